@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_CLI_H
+#define ROCEMP_CLI_CLI_H
+
+#include <getopt.h>
+#include <stdbool.h>
+
+#include "lib/error.h"
+
+#define CLI_RUN_DIR "/run/rocemp"
+
+struct cli {
+	bool json;
+	const char *run_dir;
+	struct error err;
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *help;
+	/* argv[0] is the command's name. Returns the exit status, or -1 to have cli->err printed.
+	 */
+	int (*run)(struct cli *cli, int argc, char **argv);
+};
+
+/* getopt_long() for long options alone. Gives -1 at the end, and '?' with cli->err set. */
+int cli_option(struct cli *cli, int argc, char **argv, const struct option *options);
+/* Fails if an argument is left at @next. */
+int cli_no_more(struct cli *cli, int argc, char **argv, int next);
+
+#endif

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_COMMANDS_H
+#define ROCEMP_CLI_COMMANDS_H
+
+#include "cli/cli.h"
+
+#endif

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/commands.h"
+
+static const struct command *const commands[] = {
+	NULL,
+};
+
+static int usage(void)
+{
+	puts("Usage: rocemp [-j] [--run-dir DIR] OBJECT [VERB] ...\n"
+	     "       rocemp OBJECT help\n");
+	for (const struct command *const *command = commands; *command; command++)
+		printf("  %-10s%s\n", (*command)->name, (*command)->summary);
+	puts("\n  -j, --json     print JSON\n"
+	     "  --run-dir DIR  the agent's directory (default " CLI_RUN_DIR ")");
+	return 0;
+}
+
+static bool wants_help(int argc, char **argv)
+{
+	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+		if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h") ||
+		    (i <= 2 && !strcmp(argv[i], "help")))
+			return true;
+	return false;
+}
+
+static int dispatch(struct cli *cli, int argc, char **argv)
+{
+	if (!argc || !strcmp(argv[0], "help"))
+		return usage();
+	for (const struct command *const *command = commands; *command; command++) {
+		if (strcmp(argv[0], (*command)->name) != 0)
+			continue;
+		if (wants_help(argc, argv))
+			return fputs((*command)->help, stdout) < 0;
+		optind = 0;
+		return (*command)->run(cli, argc, argv);
+	}
+	return error_set(&cli->err, "unknown object '%s'; see 'rocemp help'", argv[0]);
+}
+
+static int run(struct cli *cli, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "run-dir", required_argument, NULL, 'r' },
+		{ "help", no_argument, NULL, 'h' },
+		{},
+	};
+
+	for (;;) {
+		switch (getopt_long(argc, argv, "+:jh", options, NULL)) {
+		case -1:
+			return dispatch(cli, argc - optind, argv + optind);
+		case 'j':
+			cli->json = true;
+			break;
+		case 'r':
+			cli->run_dir = optarg;
+			break;
+		case 'h':
+			return usage();
+		default:
+			return error_set(&cli->err, "bad option '%s'; see 'rocemp help'",
+					 argv[optind - 1]);
+		}
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct cli cli = { .run_dir = CLI_RUN_DIR };
+	int status = run(&cli, argc, argv);
+
+	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
+		status = error_set(&cli.err, "cannot write the output: %s", strerror(errno));
+	if (status >= 0)
+		return status;
+	fprintf(stderr, "rocemp: %s\n", cli.err.text);
+	return 1;
+}
