@@ -4,4 +4,6 @@
 
 #include "cli/cli.h"
 
+extern const struct command topo_command;
+
 #endif

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
+	&topo_command,
 	NULL,
 };
 

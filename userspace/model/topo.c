@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "model/topo.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/util.h"
+
+static int topo_level_check(const struct topo *topo, unsigned int l, struct error *err)
+{
+	if (!topo->children[l])
+		return error_set(err, "switches of level %u have no children; give at least 1",
+				 l + 1);
+	if (!topo->parents[l] || topo->parents[l] > TOPO_MAX_PARENTS)
+		return error_set(err, "nodes of level %u have %u parents; give 1 to %u", l,
+				 topo->parents[l], TOPO_MAX_PARENTS);
+	if (topo->lanes[l] > TOPO_MAX_LANES)
+		return error_set(err, "nodes of level %u have %u lanes to a parent; give 1 to %u",
+				 l, topo->lanes[l], TOPO_MAX_LANES);
+	if (topo->children[l] > TOPO_MAX_ENDPOINTS / topo->span[l])
+		return error_set(err, "level %u takes the tree past the limit of %u hosts", l + 1,
+				 TOPO_MAX_ENDPOINTS);
+	return 0;
+}
+
+int topo_init(struct topo *topo, struct error *err)
+{
+	uint64_t nr_cables = 0;
+
+	if (!topo->height || topo->height > TOPO_MAX_HEIGHT)
+		return error_set(err, "the tree has %u levels; give 1 to %u", topo->height,
+				 TOPO_MAX_HEIGHT);
+	topo->span[0] = topo->planes[0] = 1;
+	topo->first_cable[0] = 0;
+	for (unsigned int l = 0; l < topo->height; l++) {
+		if (topo_level_check(topo, l, err))
+			return -1;
+		topo->lanes[l] = topo->lanes[l] ?: 1;
+		topo->span[l + 1] = topo->span[l] * topo->children[l];
+	}
+	topo->nr_endpoints = topo->span[topo->height];
+	/* No level has more nodes than the one below has cables, so the limit rules out overflow.
+	 */
+	for (unsigned int l = 0; l < topo->height; l++) {
+		nr_cables += (uint64_t)topo_nr_nodes(topo, l) * topo_nr_uplinks(topo, l);
+		if (nr_cables > TOPO_MAX_CABLES)
+			return error_set(err, "level %u takes the tree past the limit of %u cables",
+					 l + 1, TOPO_MAX_CABLES);
+		topo->first_cable[l + 1] = nr_cables;
+		topo->planes[l + 1] = topo->planes[l] * topo->parents[l];
+	}
+	topo->nr_links = 2 * nr_cables;
+	return 0;
+}
+
+void topo_free(struct topo *topo)
+{
+	free(topo->speeds);
+	topo->speeds = NULL;
+}
+
+void topo_set_speed(struct topo *topo, uint32_t cable, double speed)
+{
+	if (!topo->speeds) {
+		topo->speeds = xcalloc(topo->nr_links / 2, sizeof(*topo->speeds));
+		for (uint32_t i = 0; i < topo->nr_links / 2; i++)
+			topo->speeds[i] = 1;
+	}
+	topo->speeds[cable] = speed;
+}
+
+struct cable topo_cable(const struct topo *topo, uint32_t cable)
+{
+	uint32_t node, uplink, plane, subtree;
+	unsigned int l = 0;
+
+	while (cable >= topo->first_cable[l + 1])
+		l++;
+	node = (cable - topo->first_cable[l]) / topo_nr_uplinks(topo, l);
+	uplink = (cable - topo->first_cable[l]) % topo_nr_uplinks(topo, l);
+	plane = node % topo->planes[l] * topo->parents[l] + uplink / topo->lanes[l];
+	subtree = node / topo->planes[l] / topo->children[l];
+	return (struct cable){ l, node, subtree * topo->planes[l + 1] + plane,
+			       uplink % topo->lanes[l] };
+}
+
+struct node_text topo_node_format(unsigned int level, uint32_t node)
+{
+	struct node_text out;
+
+	if (level)
+		snprintf(out.text, sizeof(out.text), "s%u.%u", level, node);
+	else
+		snprintf(out.text, sizeof(out.text), "h%u", node);
+	return out;
+}
+
+unsigned int topo_route_height(const struct topo *topo, uint32_t src, uint32_t dst)
+{
+	unsigned int l = 0;
+
+	while (src / topo->span[l] != dst / topo->span[l])
+		l++;
+	return l;
+}
+
+unsigned int topo_route_links(const struct topo *topo, uint32_t src, uint32_t dst,
+			      const struct route *route, uint32_t links[ROUTE_MAX_LINKS])
+{
+	unsigned int n = 2 * route->height;
+	uint32_t plane = 0;
+
+	for (unsigned int l = 0; l < route->height; l++) {
+		uint32_t from = topo_ancestor(topo, l, src, plane);
+		uint32_t to = topo_ancestor(topo, l, dst, plane);
+		uint32_t first = route->up[l] * topo->lanes[l];
+
+		links[l] = 2 * topo_uplink(topo, l, from, first + route->up_lane[l]);
+		links[n - 1 - l] = 2 * topo_uplink(topo, l, to, first + route->down_lane[l]) + 1;
+		plane = plane * topo->parents[l] + route->up[l];
+	}
+	return n;
+}
+
+bool route_equal(const struct route *a, const struct route *b)
+{
+	return a->height == b->height && !memcmp(a->up, b->up, sizeof(a->up)) &&
+	       !memcmp(a->up_lane, b->up_lane, sizeof(a->up_lane)) &&
+	       !memcmp(a->down_lane, b->down_lane, sizeof(a->down_lane));
+}
