@@ -34,7 +34,7 @@ void *vec_grow(void *at, size_t n, size_t *cap, size_t size) __attribute__((retu
 /* Appends a zeroed element and gives its address. Earlier addresses become invalid. */
 #define vec_push(v) \
 	((v)->at = vec_grow((v)->at, (v)->n, &(v)->cap, sizeof(*(v)->at)), &(v)->at[(v)->n++])
-#define vec_for_each(p, v) for (typeof((v)->at) p = (v)->at; p && p < (v)->at + (v)->n; p++)
+#define vec_for_each(p, v) for (typeof(*(v)->at) *p = (v)->at; p && p < (v)->at + (v)->n; p++)
 #define vec_free(v) (free((v)->at), (v)->at = NULL, (v)->n = (v)->cap = 0)
 
 /* SplitMix64: the same numbers on every host, as plans require. */

@@ -31,7 +31,7 @@ int topo_init(struct topo *topo, struct error *err)
 		return error_set(err, "the tree has %u levels; give 1 to %u", topo->height,
 				 TOPO_MAX_HEIGHT);
 	topo->span[0] = topo->planes[0] = 1;
-	topo->first_cable[0] = 0;
+	topo->first_cable[0] = topo->first_subtree[0] = 0;
 	for (unsigned int l = 0; l < topo->height; l++) {
 		if (topo_level_check(topo, l, err))
 			return -1;
@@ -47,9 +47,12 @@ int topo_init(struct topo *topo, struct error *err)
 			return error_set(err, "level %u takes the tree past the limit of %u cables",
 					 l + 1, TOPO_MAX_CABLES);
 		topo->first_cable[l + 1] = nr_cables;
+		topo->first_subtree[l + 1] =
+			topo->first_subtree[l] + topo->nr_endpoints / topo->span[l];
 		topo->planes[l + 1] = topo->planes[l] * topo->parents[l];
 	}
 	topo->nr_links = 2 * nr_cables;
+	topo->nr_cuts = 2 * topo->first_subtree[topo->height];
 	return 0;
 }
 

@@ -29,9 +29,11 @@ struct topo {
 	uint32_t lanes[TOPO_MAX_HEIGHT]; /* parallel cables between a child and a parent; 0 is 1 */
 	uint32_t nr_endpoints;
 	uint32_t nr_links; /* two a cable: 2 * cable leads up, and the next one down */
+	uint32_t nr_cuts;
 	uint32_t span[TOPO_MAX_HEIGHT + 1];
 	uint32_t planes[TOPO_MAX_HEIGHT + 1];
 	uint32_t first_cable[TOPO_MAX_HEIGHT + 1];
+	uint32_t first_subtree[TOPO_MAX_HEIGHT + 1];
 	double *speeds; /* a cable's share of line rate, 0 if it is missing; NULL if all are 1 */
 };
 
@@ -93,6 +95,19 @@ static inline uint32_t topo_uplink(const struct topo *topo, unsigned int level, 
 				   uint32_t uplink)
 {
 	return topo->first_cable[level] + node * topo_nr_uplinks(topo, level) + uplink;
+}
+
+/* A cut is all the links that leave one subtree of a level, or all that enter it. */
+static inline uint32_t topo_cut(const struct topo *topo, unsigned int level, uint32_t endpoint,
+				bool down)
+{
+	return 2 * (topo->first_subtree[level] + endpoint / topo->span[level]) + down;
+}
+
+/* Below this level no route has a choice to make. */
+static inline unsigned int topo_first_choice(const struct topo *topo)
+{
+	return topo_nr_uplinks(topo, 0) == 1;
 }
 
 static inline double topo_link_speed(const struct topo *topo, uint32_t link)
