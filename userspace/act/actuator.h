@@ -42,6 +42,9 @@ struct actuator_config {
 	const struct nic *nic;
 	const char *run_dir;
 	struct sd_event *loop;
+	/* Optional. Called from the loop for each QP that is new; some may be missed under load. */
+	void (*qp_seen)(void *context, const struct qp_info *qp);
+	void *context;
 };
 
 /* Each actuator embeds this. One serves one NIC. */
