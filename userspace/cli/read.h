@@ -5,6 +5,12 @@
 #include "lib/error.h"
 #include "model/flow.h"
 
+#define READ_MAX_HOSTS TOPO_MAX_ENDPOINTS
+#define READ_MAX_NAME 253
+#define READ_MAX_FLOWS (1U << 24)
+#define READ_MAX_BYTES (1ULL << 50)
+#define READ_DEFAULT_BYTES (1U << 20)
+
 /* Host names, addresses or numbers as the user wrote them, in rank order. A host may repeat. */
 struct names {
 	char **at;
@@ -12,6 +18,8 @@ struct names {
 };
 
 void names_free(struct names *names);
+
+/* A reader overwrites its results, and leaves them empty if it fails. "-" is standard input. */
 
 int read_hosts(struct names *hosts, const char *path, struct error *err);
 /* The flows' src and dst index @hosts, which lists each name once, in order of first sight. */

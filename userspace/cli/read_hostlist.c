@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/read_hostlist.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/read_names.h"
+
+#define HOSTLIST_MAX_BRACKETS 8
+#define HOSTLIST_MAX_DIGITS 18
+
+struct range {
+	uint64_t low, high;
+	int width; /* that of the low end as written, zeros included */
+};
+
+/* Literal text, and the bracket after it. An item's last part has no ranges. */
+struct part {
+	const char *text;
+	int len;
+	VEC(struct range) ranges;
+};
+
+/* What stands between two commas outside brackets. */
+struct item {
+	struct part parts[HOSTLIST_MAX_BRACKETS + 1];
+	uint64_t count; /* saturates just past READ_MAX_HOSTS */
+	char name[READ_MAX_NAME + 2]; /* one too long, for name_check() to refuse */
+};
+
+static int bound_parse(uint64_t *value, const char **at, struct error *err)
+{
+	size_t digits = strspn(*at, "0123456789");
+
+	if (!digits || digits > HOSTLIST_MAX_DIGITS)
+		return error_set(err, "expected a number of 1 to %u digits at '%.24s'",
+				 HOSTLIST_MAX_DIGITS, *at);
+	*value = strtoull(*at, NULL, 10);
+	*at += digits;
+	return 0;
+}
+
+static int range_parse(struct range *range, const char **at, struct error *err)
+{
+	const char *start = *at + strspn(*at, " ");
+
+	*at = start;
+	if (bound_parse(&range->low, at, err))
+		return -1;
+	range->width = (int)(*at - start);
+	range->high = range->low;
+	if (**at != '-')
+		return 0;
+	++*at;
+	if (bound_parse(&range->high, at, err))
+		return -1;
+	if (range->high < range->low)
+		return error_set(err, "the range %.*s runs backwards; put the low end first",
+				 (int)(*at - start), start);
+	return 0;
+}
+
+static int bracket_parse(struct item *item, struct part *part, const char **at, struct error *err)
+{
+	uint64_t count = 0;
+
+	do {
+		struct range *range = vec_push(&part->ranges);
+
+		++*at;
+		if (range_parse(range, at, err))
+			return -1;
+		count = MIN(count + range->high - range->low + 1, READ_MAX_HOSTS + 1);
+	} while (**at == ',');
+	if (**at != ']')
+		return error_set(err, "expected ',' or ']' at '%.24s'", *at);
+	++*at;
+	item->count = MIN(item->count * count, READ_MAX_HOSTS + 1);
+	return 0;
+}
+
+static int item_parse(struct item *item, const char **at, struct error *err)
+{
+	for (struct part *part = item->parts;; part++) {
+		part->text = *at;
+		part->len = (int)strcspn(*at, "[,");
+		*at += part->len;
+		if (**at != '[')
+			return 0;
+		if (part == &item->parts[HOSTLIST_MAX_BRACKETS])
+			return error_set(err, "more than %u brackets in a name",
+					 HOSTLIST_MAX_BRACKETS);
+		if (bracket_parse(item, part, at, err))
+			return -1;
+	}
+}
+
+/* Writes @part and those after it, from @len on. The last bracket varies fastest, as in Slurm. */
+static int item_expand(struct item *item, const struct part *part, size_t len, struct names *names,
+		       struct error *err)
+{
+	size_t last = sizeof(item->name) - 1;
+
+	len += snprintf(item->name + len, last + 1 - len, "%.*s", part->len, part->text);
+	len = MIN(len, last);
+	if (!part->ranges.n) {
+		if (name_check(item->name, err))
+			return -1;
+		*vec_push(names) = xstrdup(item->name);
+	}
+	vec_for_each(range, &part->ranges) {
+		for (uint64_t i = range->low; i <= range->high; i++) {
+			size_t end = len + snprintf(item->name + len, last + 1 - len, "%0*" PRIu64,
+						    range->width, i);
+
+			if (item_expand(item, part + 1, MIN(end, last), names, err))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+static int item_take(struct names *names, const char **at, struct error *err)
+{
+	struct item item = { .count = 1 };
+	const char *start = *at;
+	int ret = item_parse(&item, at, err);
+
+	if (ret)
+		error_prefix(err, "in '%.64s': ", start);
+	else if (names->n + item.count > READ_MAX_HOSTS)
+		ret = error_set(err, "'%.*s' makes more than %u hosts; narrow its ranges",
+				(int)MIN(*at - start, 64), start, READ_MAX_HOSTS);
+	else
+		ret = item_expand(&item, item.parts, 0, names, err);
+	for (size_t i = 0; i < ARRAY_SIZE(item.parts); i++)
+		vec_free(&item.parts[i].ranges);
+	return ret;
+}
+
+int hostlist_expand(struct names *names, const char *list, struct error *err)
+{
+	while (*(list += strspn(list, ", \t")))
+		if (item_take(names, &list, err))
+			return -1;
+	return 0;
+}

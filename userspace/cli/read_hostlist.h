@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_READ_HOSTLIST_H
+#define ROCEMP_CLI_READ_HOSTLIST_H
+
+#include "cli/read.h"
+
+/*
+ * Appends the names in a Slurm hostlist expression such as "gpu[001-064,070],rack[1-2]n[1-8]".
+ * Fails, before it expands the item at fault, if @names would grow past READ_MAX_HOSTS.
+ */
+int hostlist_expand(struct names *names, const char *list, struct error *err);
+
+#endif
