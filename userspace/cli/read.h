@@ -8,7 +8,6 @@
 #define READ_MAX_HOSTS TOPO_MAX_ENDPOINTS
 #define READ_MAX_NAME 253
 #define READ_MAX_FLOWS (1U << 24)
-#define READ_MAX_BYTES (1ULL << 50)
 #define READ_DEFAULT_BYTES (1U << 20)
 
 /* Host names, addresses or numbers as the user wrote them, in rank order. A host may repeat. */

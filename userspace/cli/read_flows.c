@@ -5,6 +5,7 @@
 #include "cli/read_lines.h"
 #include "cli/read_names.h"
 #include "lib/number.h"
+#include "lib/size.h"
 
 #define FLOWS_FORM "write SRC DST [BYTES [PHASE]]"
 
@@ -59,37 +60,6 @@ static int heading_check(char *const fields[NR_FIELDS], bool *found, struct erro
 	return 0;
 }
 
-static int bytes_parse(uint64_t *bytes, const char *text, struct error *err)
-{
-	static const struct {
-		const char *const names[4];
-		uint64_t bytes;
-	} units[] = {
-		{ { "", "B" }, 1 },
-		{ { "K", "KiB" }, 1ULL << 10 },
-		{ { "M", "MiB" }, 1ULL << 20 },
-		{ { "G", "GiB" }, 1ULL << 30 },
-		{ { "T", "TiB" }, 1ULL << 40 },
-		{ { "kB" }, 1000 },
-		{ { "MB" }, 1000000 },
-		{ { "GB" }, 1000000000 },
-		{ { "TB" }, 1000000000000 },
-	};
-	size_t digits = strspn(text, "0123456789");
-	uint64_t count = strtoull(text, NULL, 10);
-
-	for (size_t i = 0; digits && i < ARRAY_SIZE(units); i++) {
-		if (text_is_among(text + digits, units[i].names) &&
-		    count <= READ_MAX_BYTES / units[i].bytes) {
-			*bytes = count * units[i].bytes;
-			return 0;
-		}
-	}
-	return error_set(err,
-			 "the size '%.64s' is not a whole number such as 4096 or 64M, up to %lluT",
-			 text, READ_MAX_BYTES >> 40);
-}
-
 static int host_take(struct name_set *hosts, uint32_t *id, const char *name, struct error *err)
 {
 	if (name_check(name, err) ||
@@ -116,7 +86,7 @@ static int flows_take_line(void *context, const struct line *line, struct error 
 		return 0;
 	if (host_take(&reader->hosts, &flow.src, fields[FIELD_SRC], err) ||
 	    host_take(&reader->hosts, &flow.dst, fields[FIELD_DST], err) ||
-	    (fields[FIELD_BYTES] && bytes_parse(&flow.bytes, fields[FIELD_BYTES], err)) ||
+	    (fields[FIELD_BYTES] && size_parse(&flow.bytes, fields[FIELD_BYTES], 0, err)) ||
 	    (fields[FIELD_PHASE] &&
 	     number_parse(&phase, fields[FIELD_PHASE], 0, UINT32_MAX, "the phase", err)))
 		return -1;
