@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The rocemp module's interface to user space and to BPF. Its sysfs files are described in
+ * Documentation/ABI/.
+ *
+ * A device is an Ethernet interface in the caller's network namespace. A QP belongs to the device
+ * of its source GID, so a VLAN interface has its own rules and QPs. Addresses are 16-byte GIDs,
+ * with IPv4 mapped to ::ffff:a.b.c.d. Integers, ports too, are in host byte order.
+ *
+ * Generic netlink
+ * ===============
+ *
+ * Every command needs CAP_NET_ADMIN and ROCEMP_A_IFINDEX, and fails with ENODEV if that is not a
+ * device. The extended ACK explains each error.
+ *
+ * ROCEMP_CMD_RULES_BEGIN
+ *	Starts an empty draft of the device's table, owned by the calling socket. It discards any
+ *	earlier draft, and is itself discarded when that socket closes.
+ *
+ * ROCEMP_CMD_RULES_ADD
+ *	Adds each ROCEMP_A_RULE to the draft. An error in a rule discards the draft: EINVAL if it
+ *	is malformed, EEXIST if its peer has a rule, E2BIG past ROCEMP_MAX_RULES.
+ *
+ * ROCEMP_CMD_RULES_COMMIT
+ *	Puts the draft in force in one step. The table stays until the next commit, whatever
+ *	becomes of the socket. ADD and COMMIT fail with ESTALE if the caller owns no draft.
+ *
+ *	A QP that connects to a rule's peer gets the port that the fewest of the device's QPs to
+ *	that peer now use, the first in order on a tie. A port listed n times takes n shares. QPs
+ *	that are already connected keep their ports.
+ *
+ * ROCEMP_CMD_QP_GET (dump only)
+ *	Returns a ROCEMP_CMD_QP_NEW message, with ROCEMP_A_IFINDEX and ROCEMP_A_QP, for each RoCEv2
+ *	QP that has connected since the module was loaded and has not been reset or destroyed.
+ *	Group ROCEMP_GENL_GROUP_QP gets the same message as each QP connects.
+ *
+ * ROCEMP_CMD_HOLD_OPEN
+ *	Lets BPF hold the device's packets for as long as the calling socket is open, and returns
+ *	ROCEMP_A_HOLD_IFINDEX. A later caller takes over.
+ *
+ * Holding packets
+ * ===============
+ *
+ * An RC QP sends two streams, each with its own order: requests, and responses (opcodes 0x0d to
+ * 0x12). To move one to another port, a tc egress program gives each of its packets the old port,
+ * puts a struct rocemp_hold_request in skb->cb, and calls
+ * bpf_clone_redirect(skb, ROCEMP_A_HOLD_IFINDEX, 0), until the result is not 0:
+ *
+ *	0			The module has the packet. Return TC_ACT_STOLEN.
+ *	ROCEMP_HOLD_MOVED	The move is over. Send this packet, and later ones, on the new port.
+ *	-ENOMEM			The module never saw the packet. Send it, and keep asking.
+ *	any other		The move is off. Send this packet, and later ones, on the old port.
+ *
+ * The last two rows include a module that is gone. When a move is over or off, all its packets
+ * have already been sent, in order. They pass tc egress again, with skb->ingress_ifindex set to
+ * ROCEMP_A_HOLD_IFINDEX and skb->tc_index to the port to give them, or to 0 for the one they have.
+ * That can happen inside the call to bpf_clone_redirect().
+ *
+ * A move is off when its time is up, memory is short, the QP retransmits, the device is disabled,
+ * the socket closes or the module unloads.
+ *
+ * Restoring order
+ * ===============
+ *
+ * While a device's sysfs file "reorder" is 1, its QPs receive each stream in PSN order. A sender
+ * may then use any path for a request or a READ response MIDDLE or LAST that it sends for the first
+ * time. Retransmissions and all other responses must keep to one path: their PSNs do not tell
+ * whether an earlier packet is still to come.
+ */
+#ifndef _UAPI_ROCEMP_H
+#define _UAPI_ROCEMP_H
+
+#include <linux/errno.h>
+#include <linux/types.h>
+
+#define ROCEMP_GENL_NAME "rocemp"
+#define ROCEMP_GENL_VERSION 1
+#define ROCEMP_GENL_GROUP_QP "qp"
+
+#define ROCEMP_MAX_RULES 65536
+#define ROCEMP_MAX_PORTS 64
+#define ROCEMP_MIN_PORT 0xc000
+
+enum rocemp_cmd {
+	ROCEMP_CMD_UNSPEC,
+	ROCEMP_CMD_RULES_BEGIN,
+	ROCEMP_CMD_RULES_ADD,
+	ROCEMP_CMD_RULES_COMMIT,
+	ROCEMP_CMD_QP_GET,
+	ROCEMP_CMD_QP_NEW,
+	ROCEMP_CMD_HOLD_OPEN,
+};
+
+enum rocemp_attr {
+	ROCEMP_A_UNSPEC,
+	ROCEMP_A_IFINDEX, /* u32 */
+	ROCEMP_A_RULE, /* nest of enum rocemp_rule_attr; may repeat */
+	ROCEMP_A_QP, /* nest of enum rocemp_qp_attr */
+	ROCEMP_A_HOLD_IFINDEX, /* u32 */
+	__ROCEMP_A_MAX
+};
+#define ROCEMP_A_MAX (__ROCEMP_A_MAX - 1)
+
+enum rocemp_rule_attr {
+	ROCEMP_A_RULE_UNSPEC,
+	ROCEMP_A_RULE_PEER, /* address */
+	ROCEMP_A_RULE_PORTS, /* 1 to ROCEMP_MAX_PORTS of u16, none below ROCEMP_MIN_PORT */
+	__ROCEMP_A_RULE_MAX
+};
+#define ROCEMP_A_RULE_MAX (__ROCEMP_A_RULE_MAX - 1)
+
+enum rocemp_qp_attr {
+	ROCEMP_A_QP_UNSPEC,
+	ROCEMP_A_QP_LOCAL, /* address */
+	ROCEMP_A_QP_PEER, /* address */
+	ROCEMP_A_QP_QPN, /* u32 */
+	ROCEMP_A_QP_PEER_QPN, /* u32 */
+	ROCEMP_A_QP_PID, /* u32, in the initial PID namespace; 0 for a kernel user */
+	ROCEMP_A_QP_COMM, /* string; empty for a kernel user */
+	ROCEMP_A_QP_TRAFFIC_CLASS, /* u8 */
+	ROCEMP_A_QP_PORT, /* u16: the source port that follows from the QP's label */
+	ROCEMP_A_QP_STEERED, /* flag: a rule chose the label */
+	__ROCEMP_A_QP_MAX
+};
+#define ROCEMP_A_QP_MAX (__ROCEMP_A_QP_MAX - 1)
+
+#define ROCEMP_HOLD_MOVED (-EALREADY)
+
+enum rocemp_hold_until {
+	/* Move once @psn is acknowledged; give up after @wait_us. For requests only. */
+	ROCEMP_HOLD_UNTIL_ACK,
+	/* Move after @wait_us, or at once if that is 0. */
+	ROCEMP_HOLD_UNTIL_TIME,
+};
+
+/**
+ * struct rocemp_hold_request - one move of one stream
+ * @ifindex: the device that the packet was leaving
+ * @id: not 0, and not that of the stream's last move. The other fields count only when it changes.
+ *	A new move takes over the packets of an unfinished one.
+ * @psn: of the last packet sent on the old port, which must be one that draws a response
+ * @wait_us: from the move's first packet. The device's hold_timeout_us ends a longer wait.
+ * @port: the new port
+ * @until: an enum rocemp_hold_until
+ */
+struct rocemp_hold_request {
+	__u32 ifindex;
+	__u32 id;
+	__u32 psn;
+	__u32 wait_us;
+	__u16 port;
+	__u16 until;
+};
+
+#endif

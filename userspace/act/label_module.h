@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_ACT_LABEL_MODULE_H
+#define ROCEMP_ACT_LABEL_MODULE_H
+
+#include "act/actuator.h"
+
+/* A connection to the kernel module, for one NIC. Any actuator may hold one. */
+struct module;
+
+/* Calls config->qp_seen, if there is one, for each QP that connects. */
+struct module *module_open(const struct actuator_config *config, struct error *err);
+void module_close(struct module *mod);
+
+int module_apply(struct module *mod, const struct rule *rules, size_t n, struct error *err);
+int module_list(struct module *mod, struct qp_list *qps, struct error *err);
+/* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */
+int module_hold_open(struct module *mod, uint32_t *hold_ifindex, struct error *err);
+
+/* The module's sysfs files for @nic, in the forms of struct actuator_ops. */
+int module_counters(const struct nic *nic, json_t *out, struct error *err);
+int module_tunables(const struct nic *nic, json_t *out, struct error *err);
+int module_tune(const struct nic *nic, const char *name, uint64_t value, struct error *err);
+
+#endif
