@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #define ROCE_UDP_PORT 4791
+/* rocemp's own: UDP for end-to-end probes, and TCP between agents. */
+#define ROCEMP_PORT 14791
 #define ROCE_PORT_MIN 0xc000
 #define ROCE_NR_PORTS 0x4000
 
