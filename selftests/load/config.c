@@ -33,7 +33,7 @@ static const struct setting settings[] = {
 	{ "flows", "FILE", "run a flows file", TEXT(flows) },
 	{ "schedule", "FILE", "run a schedule, or timed arrivals", TEXT(schedule) },
 	{ "pattern", "P", "the collective (ring)", TEXT(pattern) },
-	{ "bytes", "N", "a rank's data, or an unsized flow's (1048576)",
+	{ "bytes", "N", "a rank's data in the pattern (1048576)",
 	  NUMBER(bytes, 1, LOAD_MAX_BYTES) },
 	{ "rounds", "N", "repeat on the same QPs (1)", NUMBER(rounds, 1, 100000) },
 	{ "gap", "SEC", "idle between rounds", SECONDS(gap) },

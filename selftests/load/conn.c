@@ -7,13 +7,15 @@
 #define CONN_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 #define CONN_MAX_READS 16
 
-static struct ibv_qp *qp_create(const struct conn *conn, const struct host *host)
+static struct ibv_qp *qp_create(const struct conn *conn)
 {
+	const struct host *host = conn->src;
+	uint32_t depth = MAX(conn->nr_slots, conn->reverse->nr_slots);
 	struct ibv_qp_init_attr init = {
 		.send_cq = host->cq,
 		.recv_cq = host->cq,
-		.cap = { .max_send_wr = conn->nr_slots,
-			 .max_recv_wr = conn->nr_slots,
+		.cap = { .max_send_wr = depth,
+			 .max_recv_wr = depth,
 			 .max_send_sge = 1,
 			 .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
@@ -23,12 +25,10 @@ static struct ibv_qp *qp_create(const struct conn *conn, const struct host *host
 	return ibv_create_qp(host->pd, &init);
 }
 
-/* Returns an errno. */
-static int qp_connect(const struct config *config, const struct conn *conn, bool at_src)
+/* Connects the end at conn->src. Returns an errno. */
+static int qp_connect(const struct config *config, const struct conn *conn)
 {
-	const struct host *host = at_src ? conn->src : conn->dst;
-	const struct host *peer = at_src ? conn->dst : conn->src;
-	struct ibv_qp *qp = at_src ? conn->src_qp : conn->dst_qp;
+	const struct host *host = conn->src, *peer = conn->dst;
 	static const struct {
 		enum ibv_qp_state state;
 		int mask;
@@ -50,7 +50,7 @@ static int qp_connect(const struct config *config, const struct conn *conn, bool
 				      .traffic_class = config->tclass,
 				      .hop_limit = 64 } },
 		.path_mtu = MIN(host->mtu, peer->mtu),
-		.dest_qp_num = (at_src ? conn->dst_qp : conn->src_qp)->qp_num,
+		.dest_qp_num = conn->dst_qp->qp_num,
 		.rq_psn = config->psn,
 		.sq_psn = config->psn,
 		.max_dest_rd_atomic = CONN_MAX_READS,
@@ -63,26 +63,40 @@ static int qp_connect(const struct config *config, const struct conn *conn, bool
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(steps); i++) {
 		attr.qp_state = steps[i].state;
-		ret = ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+		ret = ibv_modify_qp(conn->src_qp, &attr, IBV_QP_STATE | steps[i].mask);
 	}
 	return ret;
+}
+
+/* Returns an errno. */
+static int conn_open_qps(const struct config *config, struct conn *conn)
+{
+	struct conn *reverse = conn->reverse;
+
+	conn->src_qp = reverse->dst_qp = qp_create(conn);
+	conn->dst_qp = reverse->src_qp = qp_create(reverse);
+	if (!conn->src_qp || !conn->dst_qp)
+		return errno;
+	return qp_connect(config, conn) ?: qp_connect(config, reverse);
 }
 
 int conn_connect(struct load *load, struct conn *conn)
 {
 	size_t size = (size_t)conn->nr_slots * conn->slot_size;
+	int ret = 0;
 
+	if (!size)
+		return 0;
 	conn->lengths = xcalloc(conn->nr_slots, sizeof(*conn->lengths));
 	conn->slots = ibv_reg_mr(conn->dst->pd, xcalloc(size, 1), size, CONN_ACCESS);
-	conn->src_qp = conn->slots ? qp_create(conn, conn->src) : NULL;
-	conn->dst_qp = conn->src_qp ? qp_create(conn, conn->dst) : NULL;
-	if (conn->dst_qp)
-		errno = qp_connect(&load->config, conn, true) ?:
-				qp_connect(&load->config, conn, false);
-	if (conn->dst_qp && !errno)
+	if (!conn->slots)
+		ret = errno;
+	else if (!conn->src_qp)
+		ret = conn_open_qps(&load->config, conn);
+	if (!ret)
 		return 0;
 	return error_set(&load->err, "cannot connect rxe%u to rxe%u: %s", conn->src->number,
-			 conn->dst->number, strerror(errno));
+			 conn->dst->number, strerror(ret));
 }
 
 /* Differs from one QP to the next, and from the slot's last use: stale or stray data shows. */

@@ -53,8 +53,12 @@ struct transfer {
 	uint32_t nr_busy;
 };
 
-/* A pair of QPs. Message n lands in slot n % nr_slots, and is checked when it completes. */
+/*
+ * One direction of a pair of QPs; it has no slots if nothing goes that way. Message n lands in
+ * slot n % nr_slots, and is checked when it completes.
+ */
 struct conn {
+	struct conn *reverse;
 	struct host *src, *dst;
 	struct ibv_qp *src_qp, *dst_qp;
 	uint32_t label;

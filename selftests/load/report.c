@@ -168,11 +168,13 @@ static json_t *report_qps(const struct load *load)
 	json_t *qps = json_array();
 
 	vec_for_each(conn, &load->conns)
-		json_array_append_new(qps, json_pack("{s:i, s:i, s:i, s:i, s:i, s:s?}", "src",
-						     conn->src->number, "dst", conn->dst->number,
-						     "src_qpn", conn->src_qp->qp_num, "dst_qpn",
-						     conn->dst_qp->qp_num, "label", conn->label,
-						     "failure", conn->failure));
+		if (conn->nr_slots)
+			json_array_append_new(qps,
+					      json_pack("{s:i, s:i, s:i, s:i, s:i, s:s?}", "src",
+							conn->src->number, "dst", conn->dst->number,
+							"src_qpn", conn->src_qp->qp_num, "dst_qpn",
+							conn->dst_qp->qp_num, "label", conn->label,
+							"failure", conn->failure));
 	return qps;
 }
 

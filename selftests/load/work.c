@@ -8,7 +8,7 @@
 #include "model/roce.h"
 #include "selftests/load/load.h"
 
-#define WORK_MAX_CONNS 65536
+#define WORK_MAX_PAIRS 65536
 
 static struct transfer *work_add(struct load *load, const char *src, const char *dst,
 				 uint32_t phase, uint64_t bytes)
@@ -56,10 +56,9 @@ static int work_read_flows(struct load *load)
 
 	for (size_t i = 0; !ret && i < flows.n; i++) {
 		const struct flow *flow = &flows.at[i];
-		/* The reader gives 1 byte to a flow with no size. */
-		uint64_t bytes = config->flows && flow->bytes == 1 ? config->bytes : flow->bytes;
+		const char *src = names.at[flow->src], *dst = names.at[flow->dst];
 
-		if (!work_add(load, names.at[flow->src], names.at[flow->dst], flow->phase, bytes))
+		if (strcmp(src, dst) != 0 && !work_add(load, src, dst, flow->phase, flow->bytes))
 			ret = -1;
 	}
 	vec_free(&flows);
@@ -131,7 +130,7 @@ static int transfer_compare(const void *left, const void *right)
 						     COMPARE(a->index, b->index);
 }
 
-static void work_add_conns(struct load *load, const struct transfer *transfer)
+static void work_add_conns(struct load *load, uint32_t src, uint32_t dst, uint32_t label)
 {
 	const struct config *config = &load->config;
 
@@ -139,9 +138,9 @@ static void work_add_conns(struct load *load, const struct transfer *transfer)
 		struct conn *conn = vec_push(&load->conns);
 		uint64_t own = mix64(config->label << 32 | load->conns.n) % LOAD_MAX_LABEL + 1;
 
-		conn->src = &load->hosts.at[transfer->src];
-		conn->dst = &load->hosts.at[transfer->dst];
-		conn->label = transfer->label ?: config->own_labels ? own : config->label;
+		conn->src = &load->hosts.at[src];
+		conn->dst = &load->hosts.at[dst];
+		conn->label = label ?: config->own_labels ? own : config->label;
 	}
 }
 
@@ -161,7 +160,23 @@ static void work_size_conns(struct load *load, const struct transfer *transfer)
 	}
 }
 
-/* As in a collective library, the nth flow between two hosts uses the same QPs in every phase. */
+static void work_link_conns(struct load *load)
+{
+	size_t qps = load->config.qps;
+
+	for (size_t i = 0; i < load->conns.n; i++) {
+		struct conn *conn = &load->conns.at[i];
+
+		conn->reverse = i / qps % 2 ? conn - qps : conn + qps;
+		conn->src->nr_slots += conn->nr_slots;
+		conn->dst->nr_slots += conn->nr_slots;
+	}
+}
+
+/*
+ * As in a collective library, the nth flow between two hosts uses the same QPs in every phase and
+ * in both directions.
+ */
 static int work_assign_conns(struct load *load)
 {
 	struct key {
@@ -169,26 +184,27 @@ static int work_assign_conns(struct load *load)
 	};
 	struct intern pairs = INTERN_INIT(struct key), groups = INTERN_INIT(struct key);
 	uint32_t *repeats = xcalloc(load->transfers.n, sizeof(*repeats));
+	uint32_t qps = load->config.qps;
 	int ret = 0;
 
-	vec_for_each(transfer, &load->transfers) {
-		struct key key = { transfer->src, transfer->dst, transfer->label, transfer->phase };
+	vec_for_each(t, &load->transfers) {
+		struct key pair = { t->src, t->dst, t->label, t->phase };
+		struct key group = { MIN(t->src, t->dst), MAX(t->src, t->dst), t->label,
+				     repeats[intern_add(&pairs, &pair)]++ };
 
-		key.n = repeats[intern_add(&pairs, &key)]++;
-		transfer->first_conn = intern_add(&groups, &key) * load->config.qps;
-		if (transfer->first_conn + load->config.qps > WORK_MAX_CONNS) {
+		t->first_conn = (2 * intern_add(&groups, &group) + (t->src > t->dst)) * qps;
+		if (groups.n * qps > WORK_MAX_PAIRS) {
 			ret = error_set(&load->err, "over %d QP pairs; run fewer flows or --qps",
-					WORK_MAX_CONNS);
+					WORK_MAX_PAIRS);
 			break;
 		}
-		if (transfer->first_conn == load->conns.n)
-			work_add_conns(load, transfer);
-		work_size_conns(load, transfer);
+		if (t->first_conn >= load->conns.n) {
+			work_add_conns(load, group.src, group.dst, t->label);
+			work_add_conns(load, group.dst, group.src, t->label);
+		}
+		work_size_conns(load, t);
 	}
-	vec_for_each(conn, &load->conns) {
-		conn->src->nr_slots += conn->nr_slots;
-		conn->dst->nr_slots += conn->nr_slots;
-	}
+	work_link_conns(load);
 	free(repeats);
 	intern_free(&groups);
 	intern_free(&pairs);
@@ -203,7 +219,7 @@ int work_prepare(struct load *load)
 		return -1;
 	n = load->transfers.n;
 	if (!n)
-		return error_set(&load->err, "the input has no flows");
+		return error_set(&load->err, "the input has no flow between two hosts");
 	qsort(load->transfers.at, n, sizeof(*load->transfers.at), transfer_compare);
 	if (load->config.duration && load->transfers.at[0].phase != load->transfers.at[n - 1].phase)
 		return error_set(&load->err, "--duration streams one phase; use --rounds for more");
