@@ -15,10 +15,6 @@ static const struct scheme *const schemes[] = {
 	&scheme_nca_up, &scheme_nca_down, &scheme_optimal,
 };
 
-struct pair_key {
-	uint32_t src, dst, index;
-};
-
 struct wish {
 	const struct topo *topo;
 	struct route route;
@@ -77,23 +73,6 @@ static int flow_check(const struct topo *topo, const struct flow *flow, struct e
 	return 0;
 }
 
-/* Gives each flow the number of earlier ones between the same hosts in the same phase. */
-static uint32_t *flows_number_qps(const struct flows *flows)
-{
-	uint32_t *qps = xcalloc(flows->n, sizeof(*qps)),
-		 *counts = xcalloc(flows->n, sizeof(*counts));
-	struct intern pairs = INTERN_INIT(struct pair_key);
-
-	for (size_t f = 0; f < flows->n; f++) {
-		struct pair_key key = { flows->at[f].src, flows->at[f].dst, flows->at[f].phase };
-
-		qps[f] = counts[intern_add(&pairs, &key)]++;
-	}
-	intern_free(&pairs);
-	free(counts);
-	return qps;
-}
-
 static uint32_t flow_freedom(const struct flow *flow)
 {
 	return flow->nr_choices ?: UINT32_MAX;
@@ -103,10 +82,10 @@ static uint32_t flow_freedom(const struct flow *flow)
 static void leads_join_qps(uint32_t *leads, const struct flows *flows)
 {
 	uint32_t *qps = flows_number_qps(flows), *best = xcalloc(flows->n, sizeof(*best));
-	struct intern ids = INTERN_INIT(struct pair_key);
+	struct intern ids = INTERN_INIT(struct flow_qp);
 
 	for (size_t f = 0; f < flows->n; f++) {
-		struct pair_key key = { flows->at[f].src, flows->at[f].dst, qps[f] };
+		struct flow_qp key = { flows->at[f].src, flows->at[f].dst, qps[f] };
 		uint32_t unseen = ids.n, id = intern_add(&ids, &key);
 
 		if (id == unseen ||

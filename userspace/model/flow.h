@@ -25,4 +25,12 @@ struct flows {
 	size_t n, cap;
 };
 
+/* The flows with one key, one a phase at most, are the traffic of one QP. */
+struct flow_qp {
+	uint32_t src, dst, ordinal;
+};
+
+/* Gives each flow's ordinal, the number of earlier ones between its hosts in its phase. Free it. */
+uint32_t *flows_number_qps(const struct flows *flows);
+
 #endif

@@ -110,6 +110,14 @@ static inline unsigned int topo_first_choice(const struct topo *topo)
 	return topo_nr_uplinks(topo, 0) == 1;
 }
 
+static inline bool topo_has_lanes(const struct topo *topo)
+{
+	for (unsigned int l = 0; l < topo->height; l++)
+		if (topo->lanes[l] > 1)
+			return true;
+	return false;
+}
+
 static inline double topo_link_speed(const struct topo *topo, uint32_t link)
 {
 	return topo->speeds ? topo->speeds[link / 2] : 1;
