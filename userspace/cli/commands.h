@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 
+extern const struct command plan_command;
 extern const struct command topo_command;
 
 #endif

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
+	&plan_command,
 	&topo_command,
 	NULL,
 };

@@ -1,49 +1,249 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "model/topo.h"
-
-#include <stdio.h>
+#include <math.h>
 
 #include "cli/commands.h"
+#include "cli/dot.h"
+#include "cli/output.h"
+#include "cli/plan_input.h"
+#include "model/load.h"
 
-static void edges_print(const struct topo *topo)
+enum view {
+	VIEW_LEVELS,
+	VIEW_EDGES = 'e',
+	VIEW_DOT = 'd',
+};
+
+/* The cables from one level to the next. */
+struct tier {
+	uint32_t nr_missing, nr_slow;
+	double oversubscription; /* in its worst subtree that has a way out */
+};
+
+static void edge_print_json(const struct dot *fabric, struct cable cable, uint32_t link)
 {
-	for (uint32_t link = 0; link < topo->nr_links; link += 2) {
-		struct cable cable = topo_cable(topo, link / 2);
+	const double *loads = fabric->loads;
+	json_t *edge =
+		json_pack("{ss ss si sf so* so*}", "lower", topo_node_str(cable.level, cable.lower),
+			  "upper", topo_node_str(cable.level + 1, cable.upper), "lane", cable.lane,
+			  "speed", topo_link_speed(fabric->topo, link), "load_up",
+			  loads ? json_real(loads[link]) : NULL, "load_down",
+			  loads ? json_real(loads[link + 1]) : NULL);
 
-		if (topo_link_speed(topo, link))
-			printf("%s %s %u %g\n", topo_node_str(cable.level, cable.lower),
-			       topo_node_str(cable.level + 1, cable.upper), cable.lane,
-			       topo_link_speed(topo, link));
+	json_dumpf(edge, stdout, JSON_REAL_PRECISION(9));
+	json_decref(edge);
+}
+
+static void edge_print_text(const struct dot *fabric, struct cable cable, uint32_t link)
+{
+	printf("%s %s %u %g", topo_node_str(cable.level, cable.lower),
+	       topo_node_str(cable.level + 1, cable.upper), cable.lane,
+	       topo_link_speed(fabric->topo, link));
+	if (fabric->loads)
+		printf(" %g %g", fabric->loads[link], fabric->loads[link + 1]);
+	putchar('\n');
+}
+
+static void edges_print(const struct cli *cli, const struct dot *fabric)
+{
+	const char *separator = "";
+
+	fputs(cli->json ? "[" : "", stdout);
+	for (uint32_t link = 0; link < fabric->topo->nr_links; link += 2) {
+		if (!topo_link_speed(fabric->topo, link))
+			continue;
+		fputs(separator, stdout);
+		separator = cli->json ? ",\n" : "";
+		(cli->json ? edge_print_json :
+			     edge_print_text)(fabric, topo_cable(fabric->topo, link / 2), link);
 	}
+	fputs(cli->json ? "]\n" : "", stdout);
+}
+
+/* The speed of all the cables that lead up from the nodes of @level over @n hosts from @first. */
+static double hosts_capacity(const struct topo *topo, unsigned int level, uint32_t first,
+			     uint32_t n)
+{
+	uint32_t end = topo_uplink(topo, level, topo_ancestor(topo, level, first + n, 0), 0);
+	double capacity = 0;
+
+	for (uint32_t cable = topo_uplink(topo, level, topo_ancestor(topo, level, first, 0), 0);
+	     cable < end; cable++)
+		capacity += topo_link_speed(topo, 2 * cable);
+	return capacity;
+}
+
+static struct tier tier_measure(const struct topo *topo, unsigned int level)
+{
+	uint32_t span = topo->span[level];
+	struct tier tier = {};
+
+	for (uint32_t id = topo->first_cable[level]; id < topo->first_cable[level + 1]; id++) {
+		double speed = topo_link_speed(topo, 2 * id);
+
+		tier.nr_missing += !speed;
+		tier.nr_slow += speed && speed < 1;
+	}
+	for (uint32_t first = 0; first < topo->nr_endpoints; first += span) {
+		double out = hosts_capacity(topo, level, first, span);
+
+		if (out)
+			tier.oversubscription = fmax(tier.oversubscription,
+						     hosts_capacity(topo, 0, first, span) / out);
+	}
+	return tier;
+}
+
+/* Describes the switches of level @l + 1, and the cables to their children. */
+static json_t *level_json(const struct topo *topo, unsigned int l)
+{
+	struct tier tier = tier_measure(topo, l);
+
+	return json_pack(
+		"{si si si si si si si si sf}", "level", l + 1, "switches",
+		topo_nr_nodes(topo, l + 1), "children", topo->children[l], "parents",
+		l + 1 < topo->height ? topo->parents[l + 1] : 0, "lanes", topo->lanes[l], "cables",
+		topo->first_cable[l + 1] - topo->first_cable[l] - tier.nr_missing, "missing",
+		tier.nr_missing, "slow", tier.nr_slow, "oversubscription", tier.oversubscription);
+}
+
+static json_t *shape_json(const struct topo *topo)
+{
+	const uint32_t *lists[] = { topo->children, topo->parents, topo->lanes };
+	char text[sizeof("xgft(6)") + ARRAY_SIZE(lists) * TOPO_MAX_HEIGHT * sizeof(",1048576")];
+	size_t len = snprintf(text, sizeof(text), "xgft(%u", topo->height);
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists) - !topo_has_lanes(topo); i++)
+		for (unsigned int l = 0; l < topo->height; l++)
+			len += snprintf(text + len, sizeof(text) - len, "%c%u", l ? ',' : ';',
+					lists[i][l]);
+	return json_sprintf("%s)", text);
+}
+
+static void levels_print(const struct cli *cli, const struct topo *topo)
+{
+	static const struct column fields[] = {
+		{ "shape", "shape" },
+		{ "hosts", "hosts" },
+		{ "top switches", "top_switches" },
+		{},
+	};
+	static const struct column columns[] = {
+		{ "LEVEL", "level" },
+		{ "SWITCHES", "switches" },
+		{ "CHILDREN", "children" },
+		{ "PARENTS", "parents" },
+		{ "LANES", "lanes" },
+		{ "CABLES", "cables" },
+		{ "MISSING", "missing" },
+		{ "SLOW", "slow" },
+		{ "OVERSUBSCRIPTION", "oversubscription" },
+		{},
+	};
+	json_t *levels = json_array(), *tree;
+	uint32_t nr_hosts = 0;
+
+	for (uint32_t host = 0; host < topo->nr_endpoints; host++)
+		nr_hosts += hosts_capacity(topo, 0, host, 1) > 0;
+	for (unsigned int l = 0; l < topo->height; l++)
+		json_array_append_new(levels, level_json(topo, l));
+	tree = json_pack("{so si si so}", "shape", shape_json(topo), "hosts", nr_hosts,
+			 "top_switches", topo->planes[topo->height], "levels", levels);
+	output(cli, tree, fields);
+	if (!cli->json) {
+		putchar('\n');
+		output(cli, levels, columns);
+	}
+	json_decref(tree);
+}
+
+/* Every source of a fabric ends here. */
+static void fabric_print(const struct cli *cli, const struct dot *fabric, enum view view)
+{
+	if (view == VIEW_DOT)
+		dot_write(stdout, fabric);
+	else if (view == VIEW_EDGES)
+		edges_print(cli, fabric);
+	else
+		levels_print(cli, fabric->topo);
+}
+
+static const char *tree_label(const void *context, unsigned int level, uint32_t node)
+{
+	return level ? NULL : tree_name(context, node);
+}
+
+/* Plans the traffic. The caller frees the loads. */
+static double *input_loads(struct plan_input *input, struct error *err)
+{
+	struct traffic traffic;
+	struct plan plan;
+	double *loads;
+
+	if (plan_input_load(input, err) || plan_make(&plan, &input->request, err))
+		return NULL;
+	traffic_init(&traffic, &input->tree.topo, &input->flows);
+	loads = load_links(&traffic, plan.routes);
+	traffic_free(&traffic);
+	plan_free(&plan);
+	return loads;
+}
+
+static int topo_show_described(struct cli *cli, struct plan_input *input, enum view view)
+{
+	struct dot fabric = { &input->tree.topo, tree_label, &input->tree, NULL };
+	double *loads = NULL;
+
+	if (input->wanted && view == VIEW_LEVELS)
+		return error_set(&cli->err, "only --dot and --edges show traffic; add one");
+	if (tree_load(&input->tree, &cli->err))
+		return -1;
+	if (input->wanted) {
+		fabric.loads = loads = input_loads(input, &cli->err);
+		if (!loads)
+			return -1;
+	}
+	fabric_print(cli, &fabric, view);
+	free(loads);
+	return 0;
 }
 
 static int topo_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "topology", required_argument, NULL, 't' },
-		{ "edges", no_argument, NULL, 'e' },
+		PLAN_INPUT_OPTIONS,
+		{ "edges", no_argument, NULL, VIEW_EDGES },
+		{ "dot", no_argument, NULL, VIEW_DOT },
 		{},
 	};
-	const char *spec = "";
-	struct topo topo;
-	int option;
+	struct plan_input input = {};
+	enum view view = VIEW_LEVELS;
+	int ret;
 
-	while ((option = cli_option(cli, argc, argv, options)) != -1) {
-		if (option == '?')
+	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;) {
+		if (option == '?' || plan_input_option(&input, option, &cli->err))
 			return -1;
-		if (option == 't')
-			spec = optarg;
+		if (option != VIEW_EDGES && option != VIEW_DOT)
+			continue;
+		if (view != VIEW_LEVELS && view != (enum view)option)
+			return error_set(&cli->err, "give either --edges or --dot");
+		view = option;
 	}
-	if (cli_no_more(cli, argc, argv, optind) || topo_parse(&topo, spec, &cli->err))
-		return -1;
-	edges_print(&topo);
-	topo_free(&topo);
-	return 0;
+	if (view == VIEW_DOT && cli->json)
+		return error_set(&cli->err, "DOT is not JSON; drop -j, or use --edges");
+	ret = cli_no_more(cli, argc, argv, optind) ?: topo_show_described(cli, &input, view);
+	plan_input_free(&input);
+	return ret;
 }
 
 const struct command topo_command = {
 	.name = "topo",
-	.summary = "describe a tree",
-	.help = "Usage: rocemp topo --topology SPEC --edges\n",
+	.summary = "describe or draw a tree",
+	.help = "Usage: rocemp topo TREE\n"
+		"       rocemp topo TREE --dot [TRAFFIC]\n"
+		"       rocemp topo TREE --edges [TRAFFIC]\n\n"
+		"Describes a tree level by level. With TRAFFIC, each link shows its planned load.\n\n"
+		"  --dot             print Graphviz DOT\n"
+		"  --edges           print LOWER UPPER LANE SPEED [LOAD_UP LOAD_DOWN] for each cable\n"
+		"\n" PLAN_INPUT_HELP,
 	.run = topo_run,
 };

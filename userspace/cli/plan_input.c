@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/plan_input.h"
+
+#include "lib/number.h"
+#include "lib/size.h"
+#include "model/pattern.h"
+
+int plan_input_option(struct plan_input *input, int option, struct error *err)
+{
+	input->wanted |= option >= INPUT_PATTERN;
+	switch (option) {
+	case INPUT_PATTERN:
+		input->pattern = optarg;
+		return 0;
+	case INPUT_HOSTS:
+		input->hosts_path = optarg;
+		return 0;
+	case INPUT_BYTES:
+		return size_parse(&input->bytes, optarg, 1, err);
+	case INPUT_FLOWS:
+		input->flows_path = optarg;
+		return 0;
+	case INPUT_PINS:
+		input->pins_path = optarg;
+		return 0;
+	case INPUT_SCHEME:
+		input->request.scheme = optarg;
+		return plan_scheme_kind(optarg, err) < 0 ? -1 : 0;
+	case INPUT_SEED:
+		return number_parse(&input->request.seed, optarg, 0, UINT32_MAX, "--seed", err);
+	case INPUT_FIXED_QPS:
+		input->request.fixed_qps = true;
+		return 0;
+	default:
+		tree_option(&input->tree, option);
+		return 0;
+	}
+}
+
+static int input_place(struct plan_input *input, const struct names *hosts, const char *path,
+		       struct error *err)
+{
+	if (tree_place(&input->tree, &input->flows, hosts, err))
+		return error_prefix(err, "%s: ", path);
+	return 0;
+}
+
+static int input_expand(struct plan_input *input, uint32_t nr_ranks, struct error *err)
+{
+	return pattern_expand(&input->flows, input->pattern, nr_ranks,
+			      input->bytes ?: READ_DEFAULT_BYTES, err);
+}
+
+static int input_expand_everywhere(struct plan_input *input, struct error *err)
+{
+	const struct tree *tree = &input->tree;
+
+	if (!tree->names.n)
+		return input_expand(input, tree->topo.nr_endpoints, err);
+	if (input_expand(input, tree->endpoints.n, err))
+		return -1;
+	vec_for_each(flow, &input->flows) {
+		flow->src = tree->endpoints.at[flow->src];
+		flow->dst = tree->endpoints.at[flow->dst];
+	}
+	return 0;
+}
+
+static int input_read_traffic(struct plan_input *input, struct error *err)
+{
+	struct names hosts;
+	int ret;
+
+	if (input->flows_path)
+		ret = read_flows(&input->flows, &hosts, input->flows_path, err);
+	else if (input->hosts_path)
+		ret = read_hosts(&hosts, input->hosts_path, err) ?:
+								   input_expand(input, hosts.n, err);
+	else
+		return input_expand_everywhere(input, err);
+	ret = ret ?: input_place(input, &hosts, input->flows_path ?: input->hosts_path, err);
+	names_free(&hosts);
+	return ret;
+}
+
+int plan_input_load(struct plan_input *input, struct error *err)
+{
+	if (!input->pattern == !input->flows_path)
+		return error_set(err, "give either --pattern P or --flows FILE");
+	if (input->flows_path && (input->hosts_path || input->bytes))
+		return error_set(err, "%s goes with --pattern; a flows file gives its own",
+				 input->hosts_path ? "--hosts" : "--bytes");
+	if (input_read_traffic(input, err) || (input->pins_path && plan_input_pin(input, err)))
+		return -1;
+	input->request.topo = &input->tree.topo;
+	input->request.flows = &input->flows;
+	input->request.scheme = input->request.scheme ?: PLAN_DEFAULT_SCHEME;
+	return 0;
+}
+
+void plan_input_free(struct plan_input *input)
+{
+	vec_free(&input->pins);
+	vec_free(&input->flows);
+	tree_free(&input->tree);
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_PLAN_INPUT_H
+#define ROCEMP_CLI_PLAN_INPUT_H
+
+#include "cli/tree.h"
+#include "decide/plan.h"
+
+/* A request for a plan, as options and files give it. Zero it before the first option. */
+struct plan_input {
+	const char *pattern, *hosts_path, *flows_path, *pins_path;
+	uint64_t bytes;
+	bool wanted; /* some option speaks of traffic */
+	struct tree tree;
+	struct flows flows;
+	VEC(struct route) pins; /* the choices of pinned flows */
+	struct plan_request request;
+};
+
+enum {
+	INPUT_PATTERN = TREE_LAST_OPTION,
+	INPUT_HOSTS,
+	INPUT_BYTES,
+	INPUT_FLOWS,
+	INPUT_PINS,
+	INPUT_SCHEME,
+	INPUT_SEED,
+	INPUT_FIXED_QPS,
+};
+
+/* clang-format off */
+#define PLAN_INPUT_OPTIONS					\
+	TREE_OPTIONS,						\
+	{ "pattern", required_argument, NULL, INPUT_PATTERN },	\
+	{ "hosts", required_argument, NULL, INPUT_HOSTS },	\
+	{ "bytes", required_argument, NULL, INPUT_BYTES },	\
+	{ "flows", required_argument, NULL, INPUT_FLOWS },	\
+	{ "pins", required_argument, NULL, INPUT_PINS },	\
+	{ "scheme", required_argument, NULL, INPUT_SCHEME },	\
+	{ "seed", required_argument, NULL, INPUT_SEED },	\
+	{ "fixed-qps", no_argument, NULL, INPUT_FIXED_QPS }
+/* clang-format on */
+
+#define PLAN_INPUT_HELP                                                                         \
+	TREE_HELP                                                                               \
+	"\nTRAFFIC is one of:\n"                                                                \
+	"  --pattern P       a collective, such as ring\n"                                      \
+	"    --hosts FILE    its ranks, one host a line (default: every host, in order)\n"      \
+	"    --bytes SIZE    its data a rank (default 1M)\n"                                    \
+	"  --flows FILE      SRC DST [BYTES [PHASE]] a line\n"                                  \
+	"with any of:\n"                                                                        \
+	"  --scheme S        optimal (default), ecmp, random, s-mod-k, d-mod-k, nca-up or\n"    \
+	"                    nca-down\n"                                                        \
+	"  --seed N          for the schemes that draw lots (default 0)\n"                      \
+	"  --fixed-qps       a QP keeps one route for all phases, as with the label actuator\n" \
+	"  --pins FILE       flows that cannot move: SRC DST UP a line, such as '0 17 0,3'\n"
+
+/* Takes optarg if @option is one of PLAN_INPUT_OPTIONS. */
+int plan_input_option(struct plan_input *input, int option, struct error *err);
+/* Reads the traffic, once the tree is loaded, and completes @input->request. */
+int plan_input_load(struct plan_input *input, struct error *err);
+/* Also after a failure. */
+void plan_input_free(struct plan_input *input);
+
+/* The part of plan_input_load() that reads @input->pins_path. */
+int plan_input_pin(struct plan_input *input, struct error *err);
+
+struct up_text {
+	char text[TOPO_MAX_HEIGHT * sizeof("1023:63:63,")];
+};
+
+/* A route as a pins file spells it. */
+struct up_text up_format(const struct topo *topo, const struct route *route);
+
+#endif

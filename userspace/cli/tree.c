@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/tree.h"
+
+#include <ctype.h>
+
+#include "lib/number.h"
+
+void tree_option(struct tree *tree, int option)
+{
+	if (option == TREE_TOPOLOGY)
+		tree->spec = optarg;
+	else if (option == TREE_NAMES)
+		tree->names_path = optarg;
+	else if (option == TREE_SLURM)
+		tree->slurm_path = optarg;
+	else if (option == TREE_SPINES)
+		tree->spines = optarg;
+}
+
+static int tree_index_names(struct tree *tree, struct error *err)
+{
+	vec_for_each(name, &tree->names) {
+		if (!*name)
+			continue;
+		if (name_set_add(&tree->known, *name) < tree->endpoints.n)
+			return error_set(err, "%s: host '%.64s' stands twice; name each host once",
+					 tree->names_path ?: tree->slurm_path, *name);
+		*vec_push(&tree->endpoints) = name - tree->names.at;
+	}
+	return 0;
+}
+
+static int tree_load_spec(struct tree *tree, struct error *err)
+{
+	if (tree->spines)
+		return error_set(err, "--spines goes with --slurm; a SPEC gives its own");
+	if (topo_parse(&tree->topo, tree->spec, err))
+		return -1;
+	if (!tree->names_path)
+		return 0;
+	if (read_hosts(&tree->names, tree->names_path, err))
+		return -1;
+	if (tree->names.n != tree->topo.nr_endpoints)
+		return error_set(err, "%s names %zu hosts and the topology has %u; name them all",
+				 tree->names_path, tree->names.n, tree->topo.nr_endpoints);
+	return 0;
+}
+
+static int tree_load_slurm(struct tree *tree, struct error *err)
+{
+	if (tree->names_path)
+		return error_set(err, "--names goes with --topology; Slurm's file gives its own");
+	return error_set(err, "this build cannot read %s", tree->slurm_path);
+}
+
+int tree_load(struct tree *tree, struct error *err)
+{
+	if (!tree->spec == !tree->slurm_path)
+		return error_set(err, "give either --topology SPEC or --slurm FILE");
+	if (tree->spec ? tree_load_spec(tree, err) : tree_load_slurm(tree, err))
+		return -1;
+	return tree_index_names(tree, err);
+}
+
+void tree_free(struct tree *tree)
+{
+	vec_free(&tree->endpoints);
+	name_set_free(&tree->known);
+	names_free(&tree->names);
+	topo_free(&tree->topo);
+}
+
+static int tree_find_number(const struct tree *tree, const char *host, uint32_t *endpoint,
+			    struct error *err)
+{
+	const char *digits = host + (tolower((unsigned char)*host) == 'h');
+	uint32_t last = tree->topo.nr_endpoints - 1;
+	uint64_t number;
+
+	if (number_parse(&number, digits, 0, last, "host", err))
+		return error_set(err,
+				 "host '%.64s' is not in the topology, which has hosts 0 to %u; "
+				 "use those numbers, or name them with --names",
+				 host, last);
+	*endpoint = number;
+	return 0;
+}
+
+int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, struct error *err)
+{
+	uint32_t id;
+
+	if (!tree->names.n)
+		return tree_find_number(tree, host, endpoint, err);
+	if (name_check(host, err))
+		return -1;
+	id = name_set_find(&tree->known, host);
+	if (id == INTERN_NONE)
+		return error_set(err, "host '%.64s' is not in %s; spell it as it stands there",
+				 host, tree->names_path ?: tree->slurm_path);
+	*endpoint = tree->endpoints.at[id];
+	return 0;
+}
+
+int tree_place(const struct tree *tree, struct flows *flows, const struct names *hosts,
+	       struct error *err)
+{
+	uint32_t *endpoints = xcalloc(hosts->n, sizeof(*endpoints));
+	int ret = 0;
+
+	for (size_t i = 0; i < hosts->n && !ret; i++)
+		ret = tree_find(tree, hosts->at[i], &endpoints[i], err);
+	for (size_t f = 0; f < flows->n && !ret; f++) {
+		flows->at[f].src = endpoints[flows->at[f].src];
+		flows->at[f].dst = endpoints[flows->at[f].dst];
+	}
+	free(endpoints);
+	return ret;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_TREE_H
+#define ROCEMP_CLI_TREE_H
+
+#include "cli/cli.h"
+#include "cli/read_names.h"
+
+/* A topology that the user describes, with its hosts' names. Zero it before the first option. */
+struct tree {
+	const char *spec, *names_path, *slurm_path, *spines;
+	struct topo topo;
+	/* One an endpoint, NULL where a port has no host; empty if hosts have only numbers. */
+	struct names names;
+	struct name_set known;
+	VEC(uint32_t) endpoints; /* of the names in @known */
+};
+
+enum {
+	TREE_TOPOLOGY = 256,
+	TREE_NAMES,
+	TREE_SLURM,
+	TREE_SPINES,
+	TREE_LAST_OPTION
+};
+
+/* clang-format off */
+#define TREE_OPTIONS						\
+	{ "topology", required_argument, NULL, TREE_TOPOLOGY },	\
+	{ "names", required_argument, NULL, TREE_NAMES },	\
+	{ "slurm", required_argument, NULL, TREE_SLURM },	\
+	{ "spines", required_argument, NULL, TREE_SPINES }
+/* clang-format on */
+
+#define TREE_HELP                                                                           \
+	"TREE is one of:\n"                                                                 \
+	"  --topology SPEC   xgft(H;M1,...;W1,...), leaf-spine(LEAVES,HOSTS,SPINES),\n"     \
+	"                    k-ary(K,H) or fat-tree(PORTS), then any of\n"                  \
+	"                    +missing(s1.0-s2.3,...) and +speed(0.5;s2.1,...)\n"            \
+	"    --names FILE    its hosts' names, leaf by leaf; without it they are numbers\n" \
+	"  --slurm FILE      a Slurm topology.conf\n"                                       \
+	"    --spines N,...  the parents of a switch at each level, from the leaves up\n"
+
+/* Takes optarg if @option is one of TREE_OPTIONS. */
+void tree_option(struct tree *tree, int option);
+int tree_load(struct tree *tree, struct error *err);
+/* Also after a failure. */
+void tree_free(struct tree *tree);
+
+/* Finds a host by its name or, in a tree with no names, by "17" or "h17". */
+int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, struct error *err);
+/* Turns the flows' src and dst from indices of @hosts into endpoints. */
+int tree_place(const struct tree *tree, struct flows *flows, const struct names *hosts,
+	       struct error *err);
+
+/* NULL if it has none. */
+static inline const char *tree_name(const struct tree *tree, uint32_t endpoint)
+{
+	return endpoint < tree->names.n ? tree->names.at[endpoint] : NULL;
+}
+
+#endif
