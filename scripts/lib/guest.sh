@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# The guest's init: runs what scripts/testbed asked for, reports its status, and powers off.
+
+CONTROL=/run/testbed
+CGROUP=/sys/fs/cgroup/testbed
+
+set -a
+# shellcheck source=/dev/null
+source $CONTROL/settings
+PATH=$ROCEMP_ROOT/build:/usr/sbin:/usr/bin
+HOME=/root
+set +a
+# shellcheck source=/dev/null
+source $CONTROL/arguments
+
+guest_run()
+{
+	echo 0 >$CGROUP/cgroup.procs
+	cd "$TESTBED_PWD" || exit 125
+	if ((${#fabric_options[@]})); then
+		# shellcheck source=scripts/lib/fabric.sh
+		(source "$ROCEMP_ROOT/scripts/lib/fabric.sh" && fabric_create "${fabric_options[@]}") ||
+			exit 125
+	fi
+	exec "$@"
+}
+
+guest_shell()
+{
+	stty -F /dev/ttyS1 rows "${TESTBED_SIZE% *}" cols "${TESTBED_SIZE#* }"
+	(guest_run setsid -c bash --rcfile <(
+		echo "PS1='testbed:\\w\\$ '; source \"\$ROCEMP_ROOT/scripts/lib/fabric.sh\""
+	)) <>/dev/ttyS1 >&0 2>&0
+}
+
+# The virtual clock races while a process waits on the host, so the command writes to pipes.
+guest_command()
+{
+	local status
+
+	exec 3> >(exec cat >>$CONTROL/stdout)
+	relays=($!)
+	if [[ $TESTBED_ONE_STREAM ]]; then
+		exec 4>&3
+	else
+		exec 4> >(exec cat >>$CONTROL/stderr)
+		relays+=($!)
+	fi
+	(guest_run "${command[@]}") </dev/null >&3 2>&4 3>&- 4>&-
+	status=$?
+	exec 3>&- 4>&-
+	echo 1 >$CGROUP/cgroup.kill
+	wait "${relays[@]}"
+	return $status
+}
+
+mkdir $CGROUP
+echo testbed >/proc/sys/kernel/hostname
+ulimit -n 65536 -l unlimited
+ip link set lo up
+if ((${#command[@]})); then
+	guest_command
+else
+	guest_shell
+fi
+echo $? >$CONTROL/status
+echo o >/proc/sysrq-trigger
+sleep infinity

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# Debian's kernels, unpacked into a per-user cache, and the module built for each.
+
+KERNELS=(6.12 6.1)
+KERNEL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/rocemp
+KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
+
+# Prints the first dependency of package $1 that matches each of the other arguments.
+kernel_depends()
+{
+	local depends pattern
+
+	depends=$(apt-cache depends "$1" 2>/dev/null | sed -n 's/^.*Depends: //p')
+	for pattern in "${@:2}"; do
+		grep -m1 -- "$pattern" <<<"$depends" || return
+	done
+}
+
+# A guest that unpacks its own kernel spends seconds on it. The offsets are the x86 boot protocol's.
+kernel_decompress()
+{
+	local image=$1 sectors offset length
+
+	sectors=$(od -An -tu1 -j $((0x1f1)) -N1 "$image")
+	read -r offset length < <(od -An -tu4 -j $((0x248)) -N8 "$image")
+	dd if="$image" iflag=skip_bytes,count_bytes bs=1M status=none \
+		skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | zstd -dc
+}
+
+# Fills the current directory, which will be renamed to $2.
+kernel_unpack()
+{
+	local release=$1 home=$2 headers deb
+
+	headers=$(kernel_depends "linux-headers-$release" -common ^linux-kbuild) || return
+	# shellcheck disable=SC2086 # one package a word
+	apt-get -qq -o APT::Sandbox::User="$(id -un)" download \
+		"linux-image-$release" "linux-headers-$release" $headers >&2 || return
+	mkdir -p usr/lib && ln -s usr/lib lib || return
+	for deb in *.deb; do
+		dpkg-deb --fsys-tarfile "$deb" |
+			tar -x --keep-directory-symlink --exclude='*/kernel/sound' \
+				--exclude='*/kernel/drivers/'{gpu,media,iio,staging,net/wireless} ||
+			return
+	done
+	rm -- *.deb
+	find lib/modules -name '*.ko.xz' -print0 | xargs -0r -n 200 -P "$(nproc)" unxz || return
+	PATH=$PATH:/usr/sbin depmod -b . "$release" || return
+	kernel_decompress "boot/vmlinuz-$release" >vmlinux || return
+	echo "include $home/usr/src/linux-headers-${release%-amd64}-common/Makefile" \
+		>"usr/src/linux-headers-$release/Makefile"
+}
+
+kernel_refresh()
+{
+	local version=$1 link=$KERNEL_CACHE/$1 package=linux-image-$1-amd64 release home
+
+	[[ $version != 6.1 ]] || package=linux-image-amd64
+	if ! release=$(kernel_depends "$package" "^linux-image-$version\\."); then
+		[[ -d $link ]] && return
+		die "apt knows no $package of version $version; on Debian 12, run 'apt-get update'"
+	fi
+	release=${release#linux-image-}
+	home=$KERNEL_CACHE/$release
+	if [[ ! -d $home ]]; then
+		say "downloading Linux $release into $KERNEL_CACHE"
+		rm -rf "$home.part"
+		(mkdir "$home.part" && cd "$home.part" && kernel_unpack "$release" "$home") ||
+			die "cannot unpack Linux $release; run 'apt-get update', and check for free space"
+		mv "$home.part" "$home"
+	fi
+	ln -sfn "$release" "$link"
+	touch "$link.checked"
+}
+
+# kernel_get VERSION: sets KERNEL_RELEASE, KERNEL_HOME and KERNEL_KDIR. Asking apt takes a second,
+# so it is asked again only when its lists have changed.
+kernel_get()
+{
+	local link=$KERNEL_CACHE/$1
+
+	[[ " ${KERNELS[*]} " == *" $1 "* ]] || die "no kernel '$1'; choose one of: ${KERNELS[*]}"
+	mkdir -p "$KERNEL_CACHE" || die "cannot write the cache; set XDG_CACHE_HOME"
+	(
+		flock 9
+		[[ -d $link && $link.checked -nt /var/lib/apt/lists ]] || kernel_refresh "$1"
+	) 9>"$link.lock" || exit
+	KERNEL_RELEASE=$(readlink "$link")
+	KERNEL_HOME=$KERNEL_CACHE/$KERNEL_RELEASE
+	KERNEL_KDIR=$KERNEL_HOME/usr/src/linux-headers-$KERNEL_RELEASE
+}
+
+# Prints the modules that mount the guest's root, in the order to load them.
+kernel_boot_modules()
+{
+	PATH=$PATH:/usr/sbin modprobe -C /dev/null -d "$KERNEL_HOME" -S "$KERNEL_RELEASE" \
+		--show-depends -a "${KERNEL_BOOT_MODULES[@]}" |
+		sed -n 's/^insmod \(.*\.ko\) *$/\1/p' | awk '!seen[$0]++'
+}
+
+# kernel_make DIR [MAKE-ARGUMENT...]: Kbuild writes beside the sources, so it gets a tree of links.
+kernel_make()
+{
+	local dir=$1
+
+	mkdir -p "$dir"
+	find "$dir" -type l -delete
+	(cd "$ROCEMP_ROOT" && find Kbuild kmod \( -name '*.[ch]' -o -name Kbuild -o -name Makefile \) \
+		! -name '*.mod.c' -print0) | while IFS= read -rd '' file; do
+		[[ $file != */* || -d $dir/${file%/*} ]] || mkdir -p "$dir/${file%/*}"
+		ln -s "$ROCEMP_ROOT/$file" "$dir/$file"
+	done
+	ln -s "$ROCEMP_ROOT"/{bpf,userspace} "$dir"
+	make -s -C "$KERNEL_KDIR" M="$dir" "${@:2}"
+}
+
+kernel_module_is_fresh()
+{
+	local ko=$1
+
+	[[ -f $ko && $ko -nt $KERNEL_HOME ]] &&
+		[[ -z $(cd "$ROCEMP_ROOT" && find Kbuild kmod bpf -newer "$ko" -print -quit 2>/dev/null) ]]
+}
+
+# kernel_build_module VERSION: after kernel_get; sets ROCEMP_KO.
+kernel_build_module()
+{
+	local dir=$ROCEMP_ROOT/build/kmod-$1
+
+	ROCEMP_KO=$dir/kmod/rocemp.ko
+	kernel_module_is_fresh "$ROCEMP_KO" && return
+	mkdir -p "$dir"
+	(
+		flock 9
+		kernel_make "$dir" >"$dir/log" 2>&1 && touch "$ROCEMP_KO" && exit
+		cat "$dir/log" >&2
+		die "the module does not build for Linux $1; --no-module boots without it"
+	) 9>"$dir/lock" || exit
+}
