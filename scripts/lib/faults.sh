@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# Faults for the fabric of fabric.sh. All are silent: links stay up, and routes stay as they are.
+
+# Loaded with the fabric, so that a fault begins when it is asked for.
+FABRIC_FAULT_MODULES=(sch_ingress cls_basic em_meta act_gact)
+
+# fabric_filter FROM TO[:LANE] FILTER: runs a tc filter on the packets of the links that match.
+# It always sits in a switch: rxe fails a QP whose own host drops a packet, and a host's hooks
+# belong to the product.
+fabric_filter()
+{
+	local from to lane dev peer switch hook want_lane='*'
+	local -A batches=()
+
+	[[ $2 != *:* ]] || want_lane=${2#*:}
+	while read -r from to lane dev peer; do
+		# shellcheck disable=SC2053
+		[[ $from == $1 && $to == ${2%:*} && $lane == $want_lane ]] || continue
+		switch=$from hook=egress
+		[[ $from != h* ]] || switch=$to dev=$peer hook=ingress
+		batches[$switch]+="qdisc replace dev $dev clsact"$'\n'
+		batches[$switch]+="filter add dev $dev $hook pref 1 basic $3"$'\n'
+		echo "$switch $dev $hook" >>"$FABRIC/faults"
+	done <"$FABRIC/links"
+	((${#batches[@]})) || fabric_error "no link leads from '$1' to '$2'" || return
+	for switch in "${!batches[@]}"; do
+		tc -n "$switch" -batch - <<<"${batches[$switch]}" || return
+	done
+}
+
+# fabric_blackhole NODE [TOWARD]: loses all that NODE sends to one neighbour, or to any.
+fabric_blackhole()
+{
+	fabric_filter "$1" "${2:-*}" 'action drop'
+}
+
+# fabric_loss FROM TO ONE_IN [MIN_BYTES]: loses at random one in so many frames of at least that size.
+fabric_loss()
+{
+	local min=${4:-1}
+
+	fabric_filter "$1" "$2" \
+		"match \"meta(pkt_len gt $((min - 1)))\" action gact continue random netrand drop $3"
+}
+
+# fabric_flap A B DOWN_SECONDS UP_SECONDS COUNT: the cable is dead, then whole, COUNT times.
+fabric_flap()
+{
+	local count lane=''
+
+	[[ $2 != *:* ]] || lane=:${2#*:}
+	for ((count = 0; count < $5; count++)); do
+		fabric_blackhole "$1" "$2" && fabric_blackhole "${2%:*}" "$1$lane" && sleep "$3" &&
+			fabric_heal && sleep "$4" || return
+	done
+}
+
+# Ends every black hole and loss.
+fabric_heal()
+{
+	local switch dev hook
+	local -A batches=() seen=()
+
+	[[ -s $FABRIC/faults ]] || return 0
+	while read -r switch dev hook; do
+		[[ ${seen[$switch $dev $hook]:-} ]] ||
+			batches[$switch]+="filter delete dev $dev $hook pref 1"$'\n'
+		seen[$switch $dev $hook]=1
+	done <"$FABRIC/faults"
+	: >"$FABRIC/faults"
+	for switch in "${!batches[@]}"; do
+		tc -n "$switch" -force -batch - <<<"${batches[$switch]}" || return
+	done
+}
+
+# fabric_reseed SWITCH SEED: changes its hash, as an upgrade might. SEED is above 0.
+fabric_reseed()
+{
+	fabric_has_seeds || fabric_error "hash seeds need Linux 6.11; use --kernel 6.12" || return
+	fabric_exec "$1" sh -c "echo $(($2)) >/proc/sys/net/ipv4/fib_multipath_hash_seed"
+}
