@@ -23,5 +23,12 @@ void names_free(struct names *names);
 int read_hosts(struct names *hosts, const char *path, struct error *err);
 /* The flows' src and dst index @hosts, which lists each name once, in order of first sight. */
 int read_flows(struct flows *flows, struct names *hosts, const char *path, struct error *err);
+/*
+ * Reads Slurm's topology.conf. @spines is NULL, or the parents of a switch at each level from the
+ * leaves up, as in "4" or "4,8". Small subtrees are padded to the size of the largest: @hosts names
+ * every endpoint, and holds NULL for those that are padding.
+ */
+int read_slurm_topology(struct topo *topo, struct names *hosts, const char *path,
+			const char *spines, struct error *err);
 
 #endif

@@ -29,7 +29,8 @@ static int entry_take_key(struct entry *entry, const char *key, const char *valu
 	static const char *const limits[] = { "max_slots", "max-slots", "slots_max", "slots-max",
 					      NULL };
 	static const char *const others[] = { "username", "user-name", "user_name", "user",
-					      "port",	  "binding",   "ifhn",	    NULL };
+					      "port",	  "binding",   "boards",    "sockets",
+					      "cores",	  "ifhn",      NULL };
 
 	if (text_is_among(key, slots))
 		return slots_parse(&entry->slots, value, err);
