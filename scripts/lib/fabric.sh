@@ -90,8 +90,9 @@ fabric_build()
 	cd $FABRIC || return
 	mapfile -t switches <switches
 	: >>hosts.sysctl
+	# The faults' modules are loaded too, so that a fault begins when it is asked for.
 	mkdir -p sys/hosts "${switches[@]/#/sys/}" &&
-		modprobe -a crc32_generic rdma_rxe veth sch_tbf "${FABRIC_FAULT_MODULES[@]}" &&
+		modprobe -a crc32_generic rdma_rxe veth sch_tbf sch_ingress cls_basic em_meta act_gact &&
 		fabric_set_shared 0 &&
 		ip -batch cables.ip || return
 	for switch in "${switches[@]}"; do

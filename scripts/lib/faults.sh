@@ -2,9 +2,6 @@
 # shellcheck shell=bash
 # Faults for the fabric of fabric.sh. All are silent: links stay up, and routes stay as they are.
 
-# Loaded with the fabric, so that a fault begins when it is asked for.
-FABRIC_FAULT_MODULES=(sch_ingress cls_basic em_meta act_gact)
-
 # fabric_filter FROM TO[:LANE] FILTER: runs a tc filter on the packets of the links that match.
 # It always sits in a switch: rxe fails a QP whose own host drops a packet, and a host's hooks
 # belong to the product.

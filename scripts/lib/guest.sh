@@ -11,6 +11,7 @@ source $CONTROL/settings
 PATH=$ROCEMP_ROOT/build:/usr/sbin:/usr/bin
 HOME=/root
 set +a
+declare -a fabric_options command
 # shellcheck source=/dev/null
 source $CONTROL/arguments
 
@@ -54,6 +55,10 @@ guest_command()
 	wait "${relays[@]}"
 	return $status
 }
+
+# Changing a file's owner makes the overlay copy it up, into memory.
+mapfile -t preload <$CONTROL/preload
+chown -fh 0 "${preload[@]}"
 
 mkdir $CGROUP
 echo testbed >/proc/sys/kernel/hostname

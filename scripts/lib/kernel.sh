@@ -74,13 +74,18 @@ kernel_refresh()
 	touch "$link.checked"
 }
 
+kernel_check()
+{
+	[[ " ${KERNELS[*]} " == *" $1 "* ]] || die "no kernel '$1'; choose one of: ${KERNELS[*]}"
+}
+
 # kernel_get VERSION: sets KERNEL_RELEASE, KERNEL_HOME and KERNEL_KDIR. Asking apt takes a second,
 # so it is asked again only when its lists have changed.
 kernel_get()
 {
 	local link=$KERNEL_CACHE/$1
 
-	[[ " ${KERNELS[*]} " == *" $1 "* ]] || die "no kernel '$1'; choose one of: ${KERNELS[*]}"
+	kernel_check "$1"
 	mkdir -p "$KERNEL_CACHE" || die "cannot write the cache; set XDG_CACHE_HOME"
 	(
 		flock 9
