@@ -133,10 +133,10 @@ static int message_post(struct load *load, struct conn *conn, uint32_t length)
 	return ret ?: ibv_post_send(read ? conn->dst_qp : conn->src_qp, &send, &bad_send);
 }
 
-void conn_post(struct load *load, struct conn *conn)
+void conn_post(struct load *load, struct conn *conn, uint64_t depth)
 {
 	while (!conn->failure && conn->unposted &&
-	       conn->posted - conn->completed < conn->nr_slots) {
+	       conn->posted - conn->completed < MIN(depth, conn->nr_slots)) {
 		uint32_t length = MIN(conn->unposted, conn->slot_size);
 		int ret = message_post(load, conn, length);
 

@@ -95,8 +95,8 @@ int host_find(struct load *load, const char *name);
 int host_start(struct load *load, struct host *host);
 
 int conn_connect(struct load *load, struct conn *conn);
-/* Fills the send queue from conn->unposted. */
-void conn_post(struct load *load, struct conn *conn);
+/* Posts from conn->unposted until @depth messages are in flight, or no slot is free. */
+void conn_post(struct load *load, struct conn *conn, uint64_t depth);
 void conn_complete(struct load *load, struct conn *conn, const struct ibv_wc *wc);
 
 int run_rounds(struct load *load);

@@ -30,12 +30,12 @@ static double run_now(const struct run *run)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - run->epoch;
 }
 
-static void run_advance(struct run *run, struct conn *conn)
+static void run_advance(struct run *run, struct conn *conn, uint64_t depth)
 {
 	struct transfer *transfer = conn->transfer;
 
 	run->progress = run_now(run);
-	conn_post(run->load, conn);
+	conn_post(run->load, conn, depth);
 	if (!conn->failure && conn->completed != conn->posted)
 		return;
 	conn->transfer = NULL;
@@ -60,7 +60,7 @@ static void run_drain(struct run *run, struct host *host)
 
 		conn_complete(run->load, conn, &wc);
 		if (conn->transfer)
-			run_advance(run, conn);
+			run_advance(run, conn, run->load->config.depth);
 	}
 }
 
@@ -123,8 +123,42 @@ static void run_begin(struct run *run, struct transfer *transfer)
 		conn->transfer = transfer;
 		conn->unposted =
 			config->duration ? UINT64_MAX : (transfer->bytes + i) / config->qps;
-		run_advance(run, conn);
+		run_advance(run, conn, 1);
 	}
+}
+
+static void run_fill(struct run *run, const struct transfer *transfer)
+{
+	const struct config *config = &run->load->config;
+
+	for (uint32_t i = 0; i < config->qps; i++) {
+		struct conn *conn = &run->load->conns.at[transfer->first_conn + i];
+
+		if (conn->transfer == transfer)
+			run_advance(run, conn, config->depth);
+	}
+}
+
+/*
+ * Starts the transfers that are due together, from @first on, and gives the next. Hosts share the
+ * CPU, so each sends one message before any fills its queue: otherwise the last would start late.
+ */
+static size_t run_start(struct run *run, size_t first, double due, double end)
+{
+	struct transfer *all = run->load->transfers.at;
+	size_t next = first;
+
+	run_until(run, fmin(due, end));
+	do {
+		/* From when it was due, so that any lateness of ours counts against the flow. */
+		all[next].began = all[next].ended = due;
+		if (run_is_live(run) && due < end)
+			run_begin(run, &all[next]);
+	} while (++next < run->load->transfers.n && all[next].phase == all[first].phase &&
+		 all[next].start == all[first].start);
+	for (size_t i = first; i < next; i++)
+		run_fill(run, &all[i]);
+	return next;
 }
 
 /* Runs the transfers from @first to the end of its phase, and gives the next. */
@@ -134,15 +168,10 @@ static size_t run_phase(struct run *run, size_t first)
 	struct transfer *all = load->transfers.at;
 	double began = run_now(run);
 	double end = load->config.duration ? began + load->config.duration : INFINITY;
-	size_t i;
+	size_t i = first;
 
-	for (i = first; i < load->transfers.n && all[i].phase == all[first].phase; i++) {
-		run_until(run, fmin(began + all[i].start, end));
-		/* From when it was due, so that any lateness of ours counts against the flow. */
-		all[i].began = all[i].ended = began + all[i].start;
-		if (run_is_live(run) && all[i].began < end)
-			run_begin(run, &all[i]);
-	}
+	while (i < load->transfers.n && all[i].phase == all[first].phase)
+		i = run_start(run, i, began + all[i].start, end);
 	while (run->nr_busy && run_is_live(run) && run_now(run) < end)
 		run_step(run, end);
 	/* What is in flight is still checked. */
