@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The table of peers, paths and links, and the verdicts on them. */
+#include "model/health_private.h"
+
+/* A queue of so many packets halves a path's weight. */
+#define HALF_WEIGHT_PACKETS 4
+/* Go-back-N sends about so many packets again for each one lost. */
+#define PACKETS_PER_LOSS 128
+
+struct health *health_create(const struct health_config *config)
+{
+	struct health *health = xcalloc(1, sizeof(*health));
+
+	health->config = *config;
+	health->peer_ids = INTERN_INIT(struct addr);
+	health->link_ids = INTERN_INIT(struct link_key);
+	return health;
+}
+
+void health_destroy(struct health *health)
+{
+	vec_for_each(peer, &health->peers)
+		vec_free(&peer->paths);
+	health_for_each_link(link, health)
+		free(link);
+	vec_free(&health->peers);
+	vec_free(&health->links);
+	intern_free(&health->peer_ids);
+	intern_free(&health->link_ids);
+	free(health);
+}
+
+void health_configure(struct health *health, const struct health_config *config)
+{
+	health->config = *config;
+}
+
+uint64_t health_packet_ns(const struct health *health)
+{
+	return health->config.packet_ns;
+}
+
+uint64_t health_generation(const struct health *health)
+{
+	return health->generation;
+}
+
+static void path_add_link(struct health *health, struct health_path *path,
+			  const struct link_key *key, enum link_role role)
+{
+	uint32_t id = intern_add(&health->link_ids, key);
+
+	if (id == health->links.n)
+		*vec_push(&health->links) = xcalloc(1, sizeof(struct health_link));
+	health->links.at[id]->role = role;
+	health->links.at[id]->crossed = true;
+	path->links[path->nr_links++] = health->links.at[id];
+}
+
+void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr_paths,
+		     uint32_t nr_hops, const struct link_key *links)
+{
+	uint32_t id = intern_add(&health->peer_ids, addr);
+	struct health_peer *peer;
+
+	peer = id == health->peers.n ? vec_push(&health->peers) : &health->peers.at[id];
+	vec_free(&peer->paths);
+	peer->answering = peer->silent = false;
+	for (uint32_t i = 0; i < nr_paths; i++) {
+		struct health_path *path = vec_push(&peer->paths);
+
+		for (uint32_t hop = 0; hop < nr_hops; hop++)
+			path_add_link(health, path, links++, hop ? LINK_FABRIC : LINK_LOCAL);
+		path_add_link(health, path, &(struct link_key){ .to = *addr }, LINK_PEER);
+	}
+}
+
+static struct health_peer *peer_find(const struct health *health, const struct addr *addr)
+{
+	uint32_t id = intern_find(&health->peer_ids, addr);
+
+	return id == INTERN_NONE ? NULL : &health->peers.at[id];
+}
+
+static struct health_path *peer_path(const struct health_peer *peer, uint32_t index)
+{
+	return peer && index < peer->paths.n ? &peer->paths.at[index] : NULL;
+}
+
+void health_probe(struct health *health, const struct addr *addr, uint32_t index,
+		  const struct probe_result *result)
+{
+	struct health_peer *peer = peer_find(health, addr);
+	struct health_path *path = peer_path(peer, index);
+	struct tally *tally;
+
+	if (!path)
+		return;
+	peer->answering = true;
+	peer->silent = false;
+	tally = &path->tally[result->large ? SIZE_LARGE : SIZE_SMALL];
+	if (result->fate == FATE_LATE)
+		tally->lost = MAX(tally->lost - 1, 0);
+	else if (!health_outage_covers(path, result->left_ns))
+		health_loss_add(health, tally, 1, result->fate == FATE_LOST);
+	if (result->timed)
+		health_delay_add(health, path, result);
+	health_outage_probe(health, path, result);
+}
+
+void health_traffic(struct health *health, const struct addr *addr, uint32_t index,
+		    uint64_t packets, uint64_t naks)
+{
+	struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	if (path)
+		health_loss_add(health, &path->tally[SIZE_LARGE], MAX(packets, naks), naks);
+}
+
+void health_peer_silent(struct health *health, const struct addr *addr)
+{
+	struct health_peer *peer = peer_find(health, addr);
+
+	if (!peer || !peer->answering)
+		return;
+	peer->answering = false;
+	peer->silent = true;
+	vec_for_each(path, &peer->paths)
+		path->sampled_ns = path->delay_ns = path->mean_delay_ns = 0;
+}
+
+static void links_mark(struct health *health)
+{
+	health_for_each_link(link, health)
+		link->crossed = link->answering = link->silent = false;
+	health_for_each_path(path, health) {
+		path_for_each_link(link, path) {
+			link->crossed = true;
+			link->answering |= path_peer->answering;
+			link->silent |= path_peer->silent;
+		}
+	}
+}
+
+void health_update(struct health *health, uint64_t now_ns)
+{
+	links_mark(health);
+	health_outage_update(health, now_ns);
+	health_loss_update(health, now_ns - health->updated_ns);
+	health_delay_update(health);
+	health->updated_ns = now_ns;
+}
+
+static enum health_state outage_state(const struct outage *outage)
+{
+	if (outage->dead)
+		return HEALTH_DEAD;
+	return outage->held ? HEALTH_HELD : HEALTH_UNKNOWN;
+}
+
+struct path_health health_path(const struct health *health, const struct addr *addr, uint32_t index)
+{
+	const struct health_peer *peer = peer_find(health, addr);
+	const struct health_path *path = peer_path(peer, index);
+	struct path_health out = { .weight = 1 };
+	uint64_t joined_ns = 0;
+
+	if (!path)
+		return out;
+	path_for_each_link(link, path) {
+		out.state = MAX(out.state, outage_state(&link->outage));
+		joined_ns += link->delay_ns;
+		for (int size = 0; size < NR_SIZES; size++)
+			if (path->lossy[size])
+				out.loss = MAX(out.loss, link->loss[size].rate);
+	}
+	out.delay_ns = path->delay_ns;
+	out.sampled_ns = path->sampled_ns;
+	out.mean_delay_ns = path->sampled_ns ? path->mean_delay_ns : joined_ns;
+	out.waiting = path->waiting;
+	if (!health_usable(out.state)) {
+		out.weight = 0;
+		return out;
+	}
+	if (out.loss > 0)
+		out.state = HEALTH_LOSSY;
+	else if (health_delay_is_slow(health, out.mean_delay_ns))
+		out.state = HEALTH_SLOW;
+	else if (peer->answering)
+		out.state = HEALTH_OK;
+	out.weight /= 1 + (double)out.mean_delay_ns /
+				  (double)(HALF_WEIGHT_PACKETS * health->config.packet_ns);
+	out.weight /= 1 + out.loss * PACKETS_PER_LOSS;
+	return out;
+}
+
+bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index)
+{
+	const struct health_path *path = peer_path(peer_find(health, addr), index);
+	bool doubt = false;
+
+	if (!path)
+		return false;
+	path_for_each_link(link, path) {
+		if (link->outage.dead && !link->outage.ambiguous)
+			return false;
+		doubt |= link->outage.run || link->outage.held;
+	}
+	return doubt;
+}
+
+static void link_judge(const struct health *health, const struct health_link *link,
+		       struct link_health *out)
+{
+	out->state = outage_state(&link->outage);
+	if (out->state != HEALTH_UNKNOWN) {
+		out->ambiguous = link->outage.ambiguous;
+	} else if (link->silent && !link->answering && link->role == LINK_PEER) {
+		out->state = HEALTH_SILENT;
+	} else if (out->loss_small > 0 || out->loss_large > 0) {
+		out->state = HEALTH_LOSSY;
+		out->ambiguous = true;
+		for (int size = 0; size < NR_SIZES; size++)
+			if (link->loss[size].rate > 0)
+				out->ambiguous &= link->loss[size].ambiguous;
+	} else if (health_delay_is_slow(health, out->delay_ns)) {
+		out->state = HEALTH_SLOW;
+		out->ambiguous = link->has_twin;
+	} else if (link->answering) {
+		out->state = HEALTH_OK;
+	}
+}
+
+bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out)
+{
+	const struct health_link *link;
+
+	while (*cursor < health->links.n && !health->links.at[*cursor]->crossed)
+		++*cursor;
+	if (*cursor == health->links.n)
+		return false;
+	link = health->links.at[*cursor];
+	*out = (struct link_health){
+		.key = *(const struct link_key *)intern_key(&health->link_ids, (*cursor)++),
+		.role = link->role,
+		.delay_ns = (link->twin ?: link)->delay_ns,
+		.loss_small = link->loss[SIZE_SMALL].rate,
+		.loss_large = link->loss[SIZE_LARGE].rate,
+		.outages = link->outage.count,
+		.held_until_ns = link->outage.held_until_ns,
+	};
+	link_judge(health, link, out);
+	return true;
+}
+
+const char *health_state_name(enum health_state state)
+{
+	static const char *const names[] = {
+		[HEALTH_UNKNOWN] = "unknown", [HEALTH_OK] = "ok",     [HEALTH_SLOW] = "slow",
+		[HEALTH_LOSSY] = "lossy",     [HEALTH_HELD] = "held", [HEALTH_DEAD] = "dead",
+		[HEALTH_SILENT] = "silent",
+	};
+
+	return names[state];
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_HEALTH_H
+#define ROCEMP_MODEL_HEALTH_H
+
+#include "lib/addr.h"
+
+/*
+ * The state of the links that lead away from one NIC. Evidence is about whole paths; it is laid on
+ * the fewest links that explain it. All times are nanoseconds on one clock of the caller's.
+ */
+struct health;
+
+/* Worse is greater. */
+enum health_state {
+	HEALTH_UNKNOWN, /* no peer beyond it answers */
+	HEALTH_OK,
+	HEALTH_SLOW,
+	HEALTH_LOSSY,
+	HEALTH_HELD, /* works again, but is not trusted yet */
+	HEALTH_DEAD,
+	HEALTH_SILENT, /* a host's link only: it answered once, and now does so on no path */
+};
+
+struct health_config {
+	uint64_t packet_ns; /* to send a full packet */
+	uint64_t patience_ns; /* losses must span this long to be an outage */
+	uint64_t hold_ns; /* after a first outage; it doubles with each further one */
+	uint64_t memory_ns; /* over which losses and outages are forgotten */
+	uint32_t lossy_ppm;
+	uint32_t slow_packets; /* a queue this long is slow */
+};
+
+/* Names a link for good. @from is none where @to belongs to that link alone. */
+struct link_key {
+	struct addr from, to;
+};
+
+enum probe_fate {
+	FATE_ARRIVED,
+	FATE_LOST, /* tell it after the arrival of the later probe that proves it */
+	FATE_LATE, /* was told as lost, and has arrived after all */
+};
+
+struct probe_result {
+	enum probe_fate fate;
+	bool large;
+	bool timed; /* @delay_ns is known */
+	uint64_t left_ns, delay_ns;
+};
+
+struct path_health {
+	enum health_state state;
+	uint64_t delay_ns, sampled_ns; /* the latest queueing delay, and when; 0 if never */
+	uint64_t mean_delay_ns;
+	double waiting; /* share of recent probes that queued at all */
+	double loss;
+	double weight; /* 1 if idle and clean, 0 if not usable */
+};
+
+enum link_role {
+	LINK_LOCAL, /* from this host */
+	LINK_FABRIC,
+	LINK_PEER, /* to a peer, or that host itself */
+};
+
+struct link_health {
+	struct link_key key;
+	enum link_role role;
+	enum health_state state;
+	bool ambiguous; /* another link in the same state would explain the evidence as well */
+	uint64_t delay_ns;
+	double loss_small, loss_large; /* 0 unless it is blamed for them */
+	uint32_t outages; /* in a row, each within the memory of the last */
+	uint64_t held_until_ns;
+};
+
+struct health *health_create(const struct health_config *config);
+void health_destroy(struct health *health);
+void health_configure(struct health *health, const struct health_config *config);
+uint64_t health_packet_ns(const struct health *health);
+
+/*
+ * Replaces the paths to @peer. @links has @nr_hops keys for each path in turn, one for the link
+ * into each switch. Links keep their outages; paths start afresh. No paths: forget the peer.
+ */
+void health_peer_set(struct health *health, const struct addr *peer, uint32_t nr_paths,
+		     uint32_t nr_hops, const struct link_key *links);
+
+/* Evidence. That about an unknown peer or path is ignored. Any probe result ends a silence. */
+void health_probe(struct health *health, const struct addr *peer, uint32_t path,
+		  const struct probe_result *result);
+void health_traffic(struct health *health, const struct addr *peer, uint32_t path, uint64_t packets,
+		    uint64_t naks);
+void health_peer_silent(struct health *health, const struct addr *peer);
+
+/* Deaths take effect at once. This does the rest, in time linear in the number of paths. */
+void health_update(struct health *health, uint64_t now_ns);
+/* Grows whenever a path may have become, or ceased to be, lossy or unusable. */
+uint64_t health_generation(const struct health *health);
+
+struct path_health health_path(const struct health *health, const struct addr *peer, uint32_t path);
+/* Would more probes on this path settle a doubt? */
+bool health_path_in_doubt(const struct health *health, const struct addr *peer, uint32_t path);
+/* Gives the links that some path crosses, one a call. Start with *@cursor at 0. */
+bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *link);
+
+const char *health_state_name(enum health_state state);
+
+static inline bool health_usable(enum health_state state)
+{
+	return state < HEALTH_HELD;
+}
+
+#endif

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Lossy links. Each link pools the counts of the paths that cross it, and scores the logarithm of
+ * how much likelier they are if it loses packets than if it is clean. Clean paths lower the score,
+ * so a host's link wins only if all its paths lose. The best link takes its paths out of the
+ * count, and the search repeats.
+ */
+#include <math.h>
+
+#include "model/health_private.h"
+
+#define LOSSES_TO_BLAME 3.5
+#define LOSSES_TO_STAY 1.5
+/* A path remembers as many packets as hold so many losses at the lossy rate. */
+#define LOSSES_REMEMBERED 8
+/* Natural logarithms of odds: 20 to 1 settles between two links, 1,000 to 1 clears one. */
+#define TIE_MARGIN 3
+#define ALIBI_MARGIN 7
+#define MAX_FAULTS 16
+
+static double lossy_rate(const struct health *health)
+{
+	return health->config.lossy_ppm / 1e6;
+}
+
+static void tally_scale(struct tally *tally, double factor)
+{
+	tally->sent *= factor;
+	tally->lost *= factor;
+}
+
+void health_loss_add(const struct health *health, struct tally *tally, double sent, double lost)
+{
+	double limit = LOSSES_REMEMBERED / lossy_rate(health);
+
+	tally->sent += sent;
+	tally->lost += lost;
+	if (tally->sent > limit)
+		tally_scale(tally, limit / tally->sent);
+}
+
+/* The log odds of @tally under its own rate against under @rate, for Poisson counts. */
+static double tally_surprise(const struct tally *tally, double rate)
+{
+	double expected = tally->sent * rate;
+
+	if (tally->lost <= 0)
+		return expected;
+	return expected - tally->lost + tally->lost * log(tally->lost / expected);
+}
+
+static double tally_rate(const struct tally *tally)
+{
+	return tally->sent > 0 ? tally->lost / tally->sent : 0;
+}
+
+static void links_pool(struct health *health, enum size_class size)
+{
+	health_for_each_link(link, health)
+		link->loss[size].pool = (struct tally){};
+	health_for_each_path(path, health) {
+		if (path->lossy[size])
+			continue;
+		path_for_each_link(link, path) {
+			link->loss[size].pool.sent += path->tally[size].sent;
+			link->loss[size].pool.lost += path->tally[size].lost;
+		}
+	}
+}
+
+/* A link that a plainly cleaner path crosses is not the one, however much the others lose. */
+static void links_clear_by_alibi(struct health *health, enum size_class size)
+{
+	health_for_each_path(path, health) {
+		const struct tally *tally = &path->tally[size];
+
+		path_for_each_link(link, path) {
+			double rate = tally_rate(&link->loss[size].pool);
+
+			if (tally_rate(tally) < rate / 4 &&
+			    tally_surprise(tally, rate) > ALIBI_MARGIN)
+				link->loss[size].gain = 0;
+		}
+	}
+}
+
+static struct health_link *links_score(struct health *health, enum size_class size)
+{
+	struct health_link *best = NULL;
+
+	links_pool(health, size);
+	health_for_each_link(link, health) {
+		struct link_loss *loss = &link->loss[size];
+
+		loss->gain = 0;
+		if (loss->rate > 0 ||
+		    loss->pool.lost < (loss->was_blamed ? LOSSES_TO_STAY : LOSSES_TO_BLAME) ||
+		    tally_rate(&loss->pool) < lossy_rate(health) / (loss->was_blamed ? 2 : 1))
+			continue;
+		loss->gain = tally_surprise(&loss->pool, lossy_rate(health) / 100);
+	}
+	links_clear_by_alibi(health, size);
+	health_for_each_link(link, health)
+		if (link->loss[size].gain > (best ? best->loss[size].gain : 0))
+			best = link;
+	return best;
+}
+
+static bool path_crosses(const struct health_path *path, const struct health_link *wanted)
+{
+	path_for_each_link(link, path)
+		if (link == wanted)
+			return true;
+	return false;
+}
+
+/* Blames @best, and the links that lie on its worst path and score about as well. */
+static void link_blame(struct health *health, struct health_link *best, enum size_class size)
+{
+	struct health_path *worst = NULL;
+	uint32_t tied = 0;
+
+	health_for_each_path(path, health)
+		if (!path->lossy[size] && path_crosses(path, best) &&
+		    (!worst || path->tally[size].lost > worst->tally[size].lost))
+			worst = path;
+	if (!worst)
+		return;
+	path_for_each_link(link, worst) {
+		struct link_loss *loss = &link->loss[size];
+
+		if (loss->gain > 0 && loss->gain > best->loss[size].gain - TIE_MARGIN) {
+			loss->rate = tally_rate(&loss->pool);
+			tied++;
+		}
+	}
+	path_for_each_link(link, worst)
+		if (link->loss[size].gain > 0)
+			link->loss[size].ambiguous = tied > 1;
+	/* While in doubt, condemn only paths that have lost: the others' traffic can settle it. */
+	health_for_each_path(path, health)
+		if (path_crosses(path, best) &&
+		    (tied == 1 || path == worst || path->tally[size].lost >= 0.5))
+			path->lossy[size] = true;
+}
+
+static void size_blame(struct health *health, enum size_class size)
+{
+	struct health_link *best;
+
+	health_for_each_link(link, health)
+		link->loss[size] = (struct link_loss){ .was_blamed = link->loss[size].rate > 0 };
+	for (int i = 0; i < MAX_FAULTS && (best = links_score(health, size)); i++)
+		link_blame(health, best, size);
+}
+
+static bool path_is_out(const struct health_path *path)
+{
+	path_for_each_link(link, path)
+		if (link->outage.dead || link->outage.held)
+			return true;
+	return false;
+}
+
+void health_loss_update(struct health *health, uint64_t elapsed_ns)
+{
+	double kept = exp(-(double)elapsed_ns / (double)health->config.memory_ns);
+
+	health_for_each_path(path, health) {
+		path->was_lossy = path->lossy[SIZE_SMALL] || path->lossy[SIZE_LARGE];
+		for (int size = 0; size < NR_SIZES; size++) {
+			/* What an outage lost says nothing of the link when it is up. */
+			tally_scale(&path->tally[size], path_is_out(path) ? 0 : kept);
+			path->lossy[size] = false;
+		}
+	}
+	size_blame(health, SIZE_SMALL);
+	size_blame(health, SIZE_LARGE);
+	health_for_each_path(path, health)
+		if (path->was_lossy != (path->lossy[SIZE_SMALL] || path->lossy[SIZE_LARGE]))
+			health->generation++;
+}

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_HEALTH_PRIVATE_H
+#define ROCEMP_MODEL_HEALTH_PRIVATE_H
+
+#include "lib/intern.h"
+#include "lib/util.h"
+#include "model/health.h"
+#include "model/path.h"
+
+/* Damaged optics lose large packets first, so the sizes are judged apart. Traffic is large. */
+enum size_class {
+	SIZE_SMALL,
+	SIZE_LARGE,
+	NR_SIZES
+};
+
+/* Fades with time. */
+struct tally {
+	double sent, lost;
+};
+
+struct outage {
+	uint64_t arrived_ns; /* when the latest probe to get across left */
+	uint32_t run; /* probes lost since */
+	uint64_t first_ns, last_ns; /* when they left */
+	bool dead, held;
+	bool ambiguous;
+	uint32_t count;
+	uint64_t revived_ns, held_until_ns;
+	uint64_t held_before_ns; /* restored if the latest outage was not this link's after all */
+};
+
+struct link_loss {
+	double rate; /* 0 unless blamed */
+	bool ambiguous;
+	/* The rest serves one pass of health_loss_update(). */
+	bool was_blamed;
+	struct tally pool;
+	double gain;
+};
+
+struct health_link {
+	enum link_role role;
+	bool crossed, answering, silent; /* it is on a path to any peer; to a peer that is so */
+	struct outage outage;
+	struct link_loss loss[NR_SIZES];
+	uint64_t delay_ns;
+	uint64_t signature; /* equal for links that the same sampled paths cross */
+	struct health_link *twin; /* such a link, if it holds the delay of both */
+	bool has_twin;
+};
+
+struct health_path {
+	uint32_t nr_links;
+	struct health_link *links[PATH_MAX_HOPS + 1];
+	struct tally tally[NR_SIZES];
+	bool lossy[NR_SIZES], was_lossy;
+	uint64_t delay_ns, sampled_ns, mean_delay_ns;
+	uint64_t unexplained_ns;
+	double waiting;
+};
+
+struct health_peer {
+	bool answering, silent;
+	VEC(struct health_path) paths;
+};
+
+struct health {
+	struct health_config config;
+	struct intern peer_ids, link_ids;
+	VEC(struct health_peer) peers;
+	VEC(struct health_link *) links;
+	uint64_t updated_ns, generation;
+};
+
+#define health_for_each_path(path, health)          \
+	vec_for_each(path##_peer, &(health)->peers) \
+		vec_for_each(path, &path##_peer->paths)
+
+#define path_for_each_link(link, path)                                    \
+	for (struct health_link *const *link##_at = (path)->links, *link; \
+	     link##_at < (path)->links + (path)->nr_links && (link = *link##_at); link##_at++)
+
+#define health_for_each_link(link, health)                                      \
+	for (struct health_link **link##_at = (health)->links.at, *link;        \
+	     link##_at && link##_at < (health)->links.at + (health)->links.n && \
+	     (link = *link##_at);                                               \
+	     link##_at++)
+
+void health_outage_probe(struct health *health, struct health_path *path,
+			 const struct probe_result *result);
+/* Was a link of @path known to be out when a probe left at @left_ns? */
+bool health_outage_covers(const struct health_path *path, uint64_t left_ns);
+void health_outage_update(struct health *health, uint64_t now_ns);
+
+void health_loss_add(const struct health *health, struct tally *tally, double sent, double lost);
+void health_loss_update(struct health *health, uint64_t elapsed_ns);
+
+void health_delay_add(const struct health *health, struct health_path *path,
+		      const struct probe_result *result);
+void health_delay_update(struct health *health);
+bool health_delay_is_slow(const struct health *health, uint64_t delay_ns);
+
+#endif
