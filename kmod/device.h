@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_DEVICE_H
+#define ROCEMP_DEVICE_H
+
+#include <linux/kobject.h>
+#include <linux/netdevice.h>
+#include <linux/percpu_counter.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "uapi/rocemp.h"
+
+/* Each is a file in sysfs. */
+struct rocemp_counters {
+	unsigned long steered;
+	unsigned long unsteered_disabled;
+	unsigned long unsteered_no_rule;
+	unsigned long unsteered_not_rocev2;
+	unsigned long unsteered_max_qps;
+	unsigned long unsteered_no_memory;
+	unsigned long connect_errors;
+	unsigned long hold_packets;
+	unsigned long hold_moves;
+	unsigned long hold_timeouts;
+	unsigned long hold_overflows;
+	unsigned long hold_retransmits;
+	unsigned long hold_cancels;
+	unsigned long hold_unknown_qp;
+	unsigned long hold_malformed;
+	unsigned long reorder_packets;
+	unsigned long reorder_timeouts;
+	unsigned long reorder_overflows;
+	unsigned long reorder_unknown_qp;
+};
+
+/* Each is a file in sysfs, and can change at any time: use READ_ONCE(). */
+struct rocemp_tunables {
+	u32 enabled;
+	u32 max_qps;
+	u32 max_held_bytes;
+	u32 hold_timeout_us;
+	u32 reorder;
+	u32 reorder_timeout_us;
+};
+
+/* The state of one Ethernet interface. It outlives the RCU readers that found it, and its QPs. */
+struct rocemp_dev {
+	struct hlist_node node;
+	struct net_device *ndev;
+	struct rocemp_tunables tunables;
+	struct rocemp_counters __percpu *counters;
+	bool dead;
+
+	/* Written under rocemp_dev_mutex. An owner is a netlink port ID, or 0 for none. */
+	struct rocemp_rules __rcu *rules;
+	struct rocemp_rules *draft;
+	u32 draft_owner;
+	u32 hold_owner;
+
+	/* Written under the lock in qp.c. */
+	struct xarray qps;
+	u32 nr_qps;
+
+	struct percpu_counter held_bytes;
+	struct kobject kobj;
+	struct rcu_work put_work;
+};
+
+#define rocemp_count(dev, name) this_cpu_inc((dev)->counters->name)
+
+/* Nests inside RTNL. */
+extern struct mutex rocemp_dev_mutex;
+/* Ordered. */
+extern struct workqueue_struct *rocemp_wq;
+
+static inline bool rocemp_dev_enabled(const struct rocemp_dev *dev)
+{
+	return READ_ONCE(dev->tunables.enabled) && !READ_ONCE(dev->dead);
+}
+
+/* Under RCU. The result also stays valid for a caller that holds rocemp_dev_mutex. */
+struct rocemp_dev *rocemp_dev_find(const struct net_device *ndev);
+struct rocemp_dev *rocemp_dev_find_by_index(struct net *net, u32 ifindex);
+
+/* Accounts for a packet that is to be held, unless the device is at its limit. */
+bool rocemp_dev_charge(struct rocemp_dev *dev, const struct sk_buff *skb);
+void rocemp_dev_uncharge(struct rocemp_dev *dev, const struct sk_buff *skb);
+
+/* Releases the packets that the device's settings no longer let it hold. */
+void rocemp_dev_settle(struct rocemp_dev *dev);
+/* Drops the drafts and holds of a netlink socket that has closed. */
+void rocemp_dev_disown(const struct net *net, u32 portid);
+void rocemp_dev_release(struct kobject *kobj);
+
+int rocemp_dev_init(void);
+void rocemp_dev_exit(void);
+
+#endif

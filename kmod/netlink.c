@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/module.h>
+#include <net/genetlink.h>
+#include <net/sock.h>
+
+#include "compat.h"
+#include "holddev.h"
+#include "ingress.h"
+#include "netlink.h"
+#include "qp.h"
+#include "rules.h"
+
+static struct genl_family rocemp_family;
+
+static const struct nla_policy rocemp_dev_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+};
+
+/* Rules are checked one by one, so that a bad one can discard the draft. */
+static const struct nla_policy rocemp_add_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+	[ROCEMP_A_RULE] = { .type = NLA_NESTED },
+};
+
+static const struct nla_policy rocemp_rule_policy[] = {
+	[ROCEMP_A_RULE_PEER] = NLA_POLICY_EXACT_LEN(sizeof(struct in6_addr)),
+	[ROCEMP_A_RULE_PORTS] = { .type = NLA_BINARY, .len = ROCEMP_MAX_PORTS * sizeof(u16) },
+};
+
+/* Under RCU. */
+static struct rocemp_dev *rocemp_netlink_dev(struct net *net, struct nlattr **attrs,
+					     struct netlink_ext_ack *extack)
+{
+	const struct nlattr *ifindex = attrs ? attrs[ROCEMP_A_IFINDEX] : NULL;
+	struct rocemp_dev *dev =
+		ifindex ? rocemp_dev_find_by_index(net, nla_get_u32(ifindex)) : NULL;
+
+	if (!dev)
+		NL_SET_ERR_MSG(extack, "not an Ethernet interface of this network namespace");
+	return dev;
+}
+
+static int rocemp_netlink_run(struct genl_info *info,
+			      int (*command)(struct rocemp_dev *dev, struct genl_info *info))
+{
+	struct rocemp_dev *dev;
+	int err;
+
+	mutex_lock(&rocemp_dev_mutex);
+	rcu_read_lock();
+	dev = rocemp_netlink_dev(genl_info_net(info), info->attrs, info->extack);
+	rcu_read_unlock();
+	err = dev ? command(dev, info) : -ENODEV;
+	mutex_unlock(&rocemp_dev_mutex);
+	return err;
+}
+
+static bool rocemp_netlink_ports_valid(const struct nlattr *attr)
+{
+	const u16 *ports = nla_data(attr);
+	unsigned int i;
+
+	for (i = 0; i < nla_len(attr) / sizeof(*ports); i++)
+		if (ports[i] < ROCEMP_MIN_PORT)
+			return false;
+	return i && nla_len(attr) == i * sizeof(*ports);
+}
+
+static int rocemp_netlink_add_rule(struct rocemp_dev *dev, const struct nlattr *rule,
+				   struct netlink_ext_ack *extack)
+{
+	struct nlattr *attrs[ROCEMP_A_RULE_MAX + 1], *ports;
+	int err;
+
+	if (nla_parse_nested(attrs, ROCEMP_A_RULE_MAX, rule, rocemp_rule_policy, extack))
+		return -EINVAL;
+	ports = attrs[ROCEMP_A_RULE_PORTS];
+	if (!attrs[ROCEMP_A_RULE_PEER] || !ports || !rocemp_netlink_ports_valid(ports)) {
+		NL_SET_ERR_MSG_ATTR(extack, rule, "a rule needs a peer, and ports from 49152 up");
+		return -EINVAL;
+	}
+
+	err = rocemp_rules_add(dev, nla_data(attrs[ROCEMP_A_RULE_PEER]), nla_data(ports),
+			       nla_len(ports) / sizeof(u16));
+	if (err == -EEXIST)
+		NL_SET_ERR_MSG_ATTR(extack, rule, "two rules have the same peer");
+	else if (err == -E2BIG)
+		NL_SET_ERR_MSG(extack, "more than " __stringify(ROCEMP_MAX_RULES) " rules");
+	return err;
+}
+
+static int rocemp_netlink_add_rules(struct rocemp_dev *dev, struct genl_info *info)
+{
+	const struct nlattr *attr;
+	int left, err;
+
+	nlmsg_for_each_attr(attr, info->nlhdr, GENL_HDRLEN, left)
+	{
+		if (nla_type(attr) != ROCEMP_A_RULE)
+			continue;
+		err = rocemp_netlink_add_rule(dev, attr, info->extack);
+		if (err) {
+			rocemp_rules_discard(dev);
+			return err;
+		}
+	}
+	return 0;
+}
+
+static int rocemp_netlink_edit_rules(struct rocemp_dev *dev, struct genl_info *info)
+{
+	if (info->genlhdr->cmd == ROCEMP_CMD_RULES_BEGIN)
+		return rocemp_rules_begin(dev, info->snd_portid);
+	if (!dev->draft || dev->draft_owner != info->snd_portid) {
+		GENL_SET_ERR_MSG(info, "no draft was begun, or another process has replaced it");
+		return -ESTALE;
+	}
+	if (info->genlhdr->cmd == ROCEMP_CMD_RULES_ADD)
+		return rocemp_netlink_add_rules(dev, info);
+	rocemp_rules_commit(dev);
+	return 0;
+}
+
+static int rocemp_netlink_rules(struct sk_buff *skb, struct genl_info *info)
+{
+	return rocemp_netlink_run(info, rocemp_netlink_edit_rules);
+}
+
+static int rocemp_netlink_own_holds(struct rocemp_dev *dev, struct genl_info *info)
+{
+	WRITE_ONCE(dev->hold_owner, info->snd_portid);
+	return rocemp_ingress_start(genl_info_net(info));
+}
+
+static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)
+{
+	struct sk_buff *reply;
+	int ifindex, err;
+	void *header;
+
+	err = rocemp_netlink_run(info, rocemp_netlink_own_holds);
+	if (err)
+		return err;
+	ifindex = rocemp_holddev_start(genl_info_net(info));
+	if (ifindex < 0)
+		return ifindex;
+
+	reply = genlmsg_new(nla_total_size(sizeof(u32)), GFP_KERNEL);
+	if (!reply)
+		return -ENOMEM;
+	header = genlmsg_put_reply(reply, info, &rocemp_family, 0, ROCEMP_CMD_HOLD_OPEN);
+	if (!header || nla_put_u32(reply, ROCEMP_A_HOLD_IFINDEX, ifindex)) {
+		nlmsg_free(reply);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(reply, header);
+	return genlmsg_reply(reply, info);
+}
+
+static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_qp_info *info)
+{
+	struct nlattr *nest = nla_nest_start(msg, ROCEMP_A_QP);
+
+	if (!nest || nla_put_in6_addr(msg, ROCEMP_A_QP_LOCAL, &info->addr[ROCEMP_LOCAL]) ||
+	    nla_put_in6_addr(msg, ROCEMP_A_QP_PEER, &info->addr[ROCEMP_PEER]) ||
+	    nla_put_u32(msg, ROCEMP_A_QP_QPN, info->qpn[ROCEMP_LOCAL]) ||
+	    nla_put_u32(msg, ROCEMP_A_QP_PEER_QPN, info->qpn[ROCEMP_PEER]) ||
+	    nla_put_u32(msg, ROCEMP_A_QP_PID, info->pid) ||
+	    nla_put_string(msg, ROCEMP_A_QP_COMM, info->comm) ||
+	    nla_put_u8(msg, ROCEMP_A_QP_TRAFFIC_CLASS, info->traffic_class) ||
+	    nla_put_u16(msg, ROCEMP_A_QP_PORT, info->port) ||
+	    (info->steered && nla_put_flag(msg, ROCEMP_A_QP_STEERED)))
+		return false;
+	nla_nest_end(msg, nest);
+	return true;
+}
+
+static int rocemp_netlink_put_qp(struct sk_buff *msg, const struct rocemp_qp *qp, u32 portid,
+				 u32 seq, int flags)
+{
+	void *header = genlmsg_put(msg, portid, seq, &rocemp_family, flags, ROCEMP_CMD_QP_NEW);
+
+	if (!header)
+		return -EMSGSIZE;
+	if (nla_put_u32(msg, ROCEMP_A_IFINDEX, qp->dev->ndev->ifindex) ||
+	    !rocemp_netlink_put_qp_info(msg, &qp->info)) {
+		genlmsg_cancel(msg, header);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(msg, header);
+	return 0;
+}
+
+/* cb->args[0] is the ID to resume from. */
+static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback *cb)
+{
+	struct rocemp_dev *dev;
+	struct rocemp_qp *qp;
+	unsigned long id;
+
+	rcu_read_lock();
+	dev = rocemp_netlink_dev(sock_net(msg->sk), rocemp_dump_attrs(cb), cb->extack);
+	if (!dev) {
+		rcu_read_unlock();
+		return -ENODEV;
+	}
+	xa_for_each_start(&dev->qps, id, qp, cb->args[0])
+	{
+		if (!READ_ONCE(qp->connector) &&
+		    rocemp_netlink_put_qp(msg, qp, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq,
+					  NLM_F_MULTI))
+			break;
+		cb->args[0] = id + 1;
+	}
+	rcu_read_unlock();
+	return msg->len;
+}
+
+void rocemp_netlink_announce(const struct rocemp_qp *qp)
+{
+	struct sk_buff *msg = genlmsg_new(NLMSG_DEFAULT_SIZE, GFP_KERNEL);
+
+	if (!msg || rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
+		nlmsg_free(msg);
+		return;
+	}
+	/* An interface that changes namespace dies first, and RCU keeps the old namespace. */
+	rcu_read_lock();
+	if (READ_ONCE(qp->dev->dead))
+		nlmsg_free(msg);
+	else
+		genlmsg_multicast_netns(&rocemp_family, dev_net(qp->dev->ndev), msg, 0, 0,
+					GFP_ATOMIC);
+	rcu_read_unlock();
+}
+
+#define ROCEMP_OP(command, attrs, ...)                                     \
+	{                                                                  \
+		.cmd = command, .flags = GENL_ADMIN_PERM, .policy = attrs, \
+		.maxattr = ARRAY_SIZE(attrs) - 1, __VA_ARGS__              \
+	}
+
+static const struct genl_ops rocemp_ops[] = {
+	ROCEMP_OP(ROCEMP_CMD_RULES_BEGIN, rocemp_dev_policy, .doit = rocemp_netlink_rules),
+	ROCEMP_OP(ROCEMP_CMD_RULES_ADD, rocemp_add_policy, .doit = rocemp_netlink_rules),
+	ROCEMP_OP(ROCEMP_CMD_RULES_COMMIT, rocemp_dev_policy, .doit = rocemp_netlink_rules),
+	ROCEMP_OP(ROCEMP_CMD_QP_GET, rocemp_dev_policy, .dumpit = rocemp_netlink_dump_qps),
+	ROCEMP_OP(ROCEMP_CMD_HOLD_OPEN, rocemp_dev_policy, .doit = rocemp_netlink_hold_open),
+};
+
+static const struct genl_multicast_group rocemp_groups[] = {
+	{ .name = ROCEMP_GENL_GROUP_QP, .flags = GENL_MCAST_CAP_NET_ADMIN },
+};
+
+static struct genl_family rocemp_family __ro_after_init = {
+	.name = ROCEMP_GENL_NAME,
+	.version = ROCEMP_GENL_VERSION,
+	.module = THIS_MODULE,
+	.netnsok = true,
+	.parallel_ops = true,
+	.ops = rocemp_ops,
+	.n_ops = ARRAY_SIZE(rocemp_ops),
+	.mcgrps = rocemp_groups,
+	.n_mcgrps = ARRAY_SIZE(rocemp_groups),
+};
+
+static int rocemp_netlink_event(struct notifier_block *block, unsigned long event, void *data)
+{
+	const struct netlink_notify *socket = data;
+
+	if (event == NETLINK_URELEASE && socket->protocol == NETLINK_GENERIC)
+		rocemp_dev_disown(socket->net, socket->portid);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rocemp_netlink_notifier = {
+	.notifier_call = rocemp_netlink_event,
+};
+
+int __init rocemp_netlink_init(void)
+{
+	int err;
+
+	err = netlink_register_notifier(&rocemp_netlink_notifier);
+	if (err)
+		return err;
+	err = genl_register_family(&rocemp_family);
+	if (err)
+		netlink_unregister_notifier(&rocemp_netlink_notifier);
+	return err;
+}
+
+void rocemp_netlink_exit(void)
+{
+	/* Announcements that are still queued need the family. */
+	flush_workqueue(rocemp_wq);
+	genl_unregister_family(&rocemp_family);
+	netlink_unregister_notifier(&rocemp_netlink_notifier);
+}

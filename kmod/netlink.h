@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_NETLINK_H
+#define ROCEMP_NETLINK_H
+
+struct rocemp_qp;
+
+void rocemp_netlink_announce(const struct rocemp_qp *qp);
+
+int rocemp_netlink_init(void);
+void rocemp_netlink_exit(void);
+
+#endif

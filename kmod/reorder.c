@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A packet waits while an earlier one of its stream is missing. Nothing is dropped, and nothing is
+ * done about loss: when the wait ends the QP sees the gap, and recovers as it always does.
+ *
+ * Recovery is go-back-N, so a packet from the past rewinds the stream. What follows it is then put
+ * in order again.
+ *
+ * Requests have consecutive PSNs, a READ taking one for each packet of its answer. Responses are
+ * consecutive only within a READ. Senders keep the rest to one path, so those need wait only for
+ * the READ before them to end.
+ */
+#include <net/dst.h>
+#include <net/ipv6.h>
+#include <rdma/ib_pack.h>
+
+#include "compat.h"
+#include "qp.h"
+
+#define rocemp_for_each_reorder(reorder, qp) \
+	for (reorder = (qp)->reorder; reorder < (qp)->reorder + ROCEMP_NR_STREAMS; reorder++)
+
+struct rocemp_reorder_cb {
+	/* IP still needs its own. */
+	union {
+		struct inet_skb_parm ipv4;
+		struct inet6_skb_parm ipv6;
+	};
+	u32 psn;
+	u32 nr_psns;
+	u8 opcode;
+	bool response;
+};
+
+static_assert(sizeof(struct rocemp_reorder_cb) <= sizeof_field(struct sk_buff, cb));
+
+static struct rocemp_reorder_cb *rocemp_reorder_cb(const struct sk_buff *skb)
+{
+	return (struct rocemp_reorder_cb *)skb->cb;
+}
+
+static bool rocemp_reorder_wanted(const struct rocemp_dev *dev)
+{
+	return READ_ONCE(dev->tunables.reorder) && rocemp_dev_enabled(dev);
+}
+
+static bool rocemp_reorder_is_old(const struct rocemp_reorder *reorder, u32 psn)
+{
+	return reorder->has_next_psn && rocemp_psn_diff(psn, reorder->next_psn) < 0;
+}
+
+static bool rocemp_reorder_ready(const struct rocemp_reorder *reorder, const struct sk_buff *skb)
+{
+	const struct rocemp_reorder_cb *cb = rocemp_reorder_cb(skb);
+
+	if (!reorder->synced || rocemp_reorder_is_old(reorder, cb->psn))
+		return true;
+	if (!reorder->gap_allowed)
+		return !rocemp_psn_diff(cb->psn, reorder->next_psn);
+	return cb->opcode != IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE &&
+	       cb->opcode != IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST;
+}
+
+static void rocemp_reorder_advance(struct rocemp_reorder *reorder,
+				   const struct rocemp_reorder_cb *cb)
+{
+	/* An old ACK answers a duplicate. Unlike old data, it does not start a replay. */
+	if (cb->opcode == IB_OPCODE_RC_ACKNOWLEDGE && rocemp_reorder_is_old(reorder, cb->psn))
+		return;
+
+	WRITE_ONCE(reorder->synced, true);
+	reorder->has_next_psn = true;
+	reorder->next_psn = cb->psn + cb->nr_psns;
+	reorder->gap_allowed = cb->response &&
+			       cb->opcode != IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST &&
+			       cb->opcode != IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE;
+}
+
+static void rocemp_reorder_deliver(struct rocemp_reorder *reorder, struct sk_buff *skb)
+{
+	lockdep_assert_held(&reorder->lock);
+	rocemp_reorder_advance(reorder, rocemp_reorder_cb(skb));
+	rcu_read_lock();
+	reorder->deliver(dev_net(skb->dev), NULL, skb);
+	rcu_read_unlock();
+}
+
+static struct sk_buff *rocemp_reorder_peek(const struct rocemp_reorder *reorder)
+{
+	return rb_to_skb(rb_first_cached(&reorder->queue));
+}
+
+static void rocemp_reorder_release(struct rocemp_reorder *reorder, struct sk_buff *skb)
+{
+	rb_erase_cached(&skb->rbnode, &reorder->queue);
+	/* The node overlaid these. */
+	skb->next = NULL;
+	skb->prev = NULL;
+	skb->dev = reorder->dev->ndev;
+	rocemp_dev_uncharge(reorder->dev, skb);
+	rocemp_reorder_deliver(reorder, skb);
+}
+
+static void rocemp_reorder_flush(struct rocemp_reorder *reorder)
+{
+	struct sk_buff *skb;
+
+	while ((skb = rocemp_reorder_peek(reorder)))
+		rocemp_reorder_release(reorder, skb);
+}
+
+static void rocemp_reorder_stop(struct rocemp_reorder *reorder)
+{
+	rocemp_reorder_flush(reorder);
+	reorder->has_next_psn = false;
+	/* Pairs with rocemp_reorder_receive(): a packet that skips the lock overtakes nothing. */
+	smp_store_release(&reorder->synced, false);
+}
+
+static void rocemp_reorder_arm(struct rocemp_reorder *reorder)
+{
+	reorder->timer_armed = true;
+	hrtimer_start(&reorder->timer, reorder->deadline, HRTIMER_MODE_ABS_SOFT);
+}
+
+/* The deadline moves with most packets, so the timer is left to catch up when it fires. */
+static void rocemp_reorder_wait(struct rocemp_reorder *reorder)
+{
+	reorder->deadline =
+		ktime_add_us(ktime_get(), READ_ONCE(reorder->dev->tunables.reorder_timeout_us));
+	if (!reorder->timer_armed ||
+	    ktime_before(reorder->deadline, hrtimer_get_expires(&reorder->timer)))
+		rocemp_reorder_arm(reorder);
+}
+
+static enum hrtimer_restart rocemp_reorder_expire(struct hrtimer *timer)
+{
+	struct rocemp_reorder *reorder = container_of(timer, struct rocemp_reorder, timer);
+
+	spin_lock(&reorder->lock);
+	reorder->timer_armed = false;
+	if (rocemp_reorder_peek(reorder)) {
+		if (ktime_before(ktime_get(), reorder->deadline)) {
+			rocemp_reorder_arm(reorder);
+		} else {
+			rocemp_count(reorder->dev, reorder_timeouts);
+			rocemp_reorder_flush(reorder);
+		}
+	}
+	spin_unlock(&reorder->lock);
+	return HRTIMER_NORESTART;
+}
+
+/* Makes @skb safe to keep beyond this RCU section. Unlike skb_dst_force(), failure spares it. */
+static bool rocemp_reorder_pin(struct sk_buff *skb)
+{
+	if (skb_dst_is_noref(skb)) {
+		if (!dst_hold_safe(skb_dst(skb)))
+			return false;
+		skb_dst_set(skb, skb_dst(skb));
+	}
+	skb_orphan(skb);
+	return true;
+}
+
+static bool rocemp_reorder_less(struct rb_node *a, const struct rb_node *b)
+{
+	return rocemp_psn_diff(rocemp_reorder_cb(rb_entry(a, struct sk_buff, rbnode))->psn,
+			       rocemp_reorder_cb(rb_entry(b, struct sk_buff, rbnode))->psn) < 0;
+}
+
+/* With no room for @skb, everything is delivered, and @skb in its place among the rest. */
+static void rocemp_reorder_overflow(struct rocemp_reorder *reorder, struct sk_buff *skb)
+{
+	struct sk_buff *first;
+
+	rocemp_count(reorder->dev, reorder_overflows);
+	while ((first = rocemp_reorder_peek(reorder)) &&
+	       rocemp_reorder_less(&first->rbnode, &skb->rbnode))
+		rocemp_reorder_release(reorder, first);
+	rocemp_reorder_deliver(reorder, skb);
+	rocemp_reorder_flush(reorder);
+}
+
+static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff *skb)
+{
+	if (rocemp_reorder_ready(reorder, skb)) {
+		rocemp_reorder_deliver(reorder, skb);
+		while ((skb = rocemp_reorder_peek(reorder)) && rocemp_reorder_ready(reorder, skb))
+			rocemp_reorder_release(reorder, skb);
+		if (skb)
+			rocemp_reorder_wait(reorder);
+	} else if (rocemp_reorder_pin(skb) && rocemp_dev_charge(reorder->dev, skb)) {
+		rocemp_count(reorder->dev, reorder_packets);
+		if (!rocemp_reorder_peek(reorder))
+			rocemp_reorder_wait(reorder);
+		rb_add_cached(&skb->rbnode, &reorder->queue, rocemp_reorder_less);
+	} else {
+		rocemp_reorder_overflow(reorder, skb);
+	}
+}
+
+bool rocemp_reorder_receive(struct rocemp_qp *qp, const struct rocemp_packet *packet,
+			    struct sk_buff *skb, rocemp_deliver_fn *deliver)
+{
+	struct rocemp_reorder *reorder = &qp->reorder[packet->stream];
+	struct rocemp_reorder_cb *cb = rocemp_reorder_cb(skb);
+	bool wanted;
+
+	/* Pairs with rocemp_reorder_stop(). */
+	if (!rocemp_reorder_wanted(qp->dev) && !smp_load_acquire(&reorder->synced))
+		return false;
+
+	spin_lock(&reorder->lock);
+	wanted = rocemp_reorder_wanted(qp->dev);
+	if (wanted) {
+		cb->psn = packet->psn;
+		cb->nr_psns = packet->read_len ? (packet->read_len - 1) / qp->info.mtu + 1 : 1;
+		cb->opcode = packet->opcode;
+		cb->response = packet->stream == ROCEMP_RESPONSES;
+		reorder->deliver = deliver;
+		rocemp_reorder_accept(reorder, skb);
+	} else {
+		rocemp_reorder_stop(reorder);
+	}
+	spin_unlock(&reorder->lock);
+	return wanted;
+}
+
+void rocemp_reorder_settle(struct rocemp_qp *qp)
+{
+	struct rocemp_reorder *reorder;
+
+	rocemp_for_each_reorder(reorder, qp)
+	{
+		spin_lock_bh(&reorder->lock);
+		if (!rocemp_reorder_wanted(qp->dev))
+			rocemp_reorder_stop(reorder);
+		spin_unlock_bh(&reorder->lock);
+	}
+}
+
+void rocemp_reorder_init(struct rocemp_qp *qp)
+{
+	struct rocemp_reorder *reorder;
+
+	rocemp_for_each_reorder(reorder, qp)
+	{
+		reorder->dev = qp->dev;
+		reorder->synced = rocemp_reorder_wanted(qp->dev);
+		spin_lock_init(&reorder->lock);
+		rocemp_timer_setup(&reorder->timer, rocemp_reorder_expire);
+	}
+	qp->reorder[ROCEMP_REQUESTS].next_psn = qp->info.first_psn;
+	qp->reorder[ROCEMP_REQUESTS].has_next_psn = true;
+	qp->reorder[ROCEMP_RESPONSES].gap_allowed = true;
+}
+
+void rocemp_reorder_destroy(struct rocemp_qp *qp)
+{
+	struct rocemp_reorder *reorder;
+
+	rocemp_for_each_reorder(reorder, qp)
+	{
+		spin_lock_bh(&reorder->lock);
+		rocemp_reorder_stop(reorder);
+		spin_unlock_bh(&reorder->lock);
+		hrtimer_cancel(&reorder->timer);
+	}
+}
