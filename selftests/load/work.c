@@ -34,14 +34,14 @@ static int work_expand(struct load *load, struct flows *flows, struct names *nam
 {
 	const struct config *config = &load->config;
 
-	if (config->hosts && read_hosts(names, config->hosts, &load->err))
-		return -1;
 	if (config->order) {
 		char *list = xstrdup(config->order), *rest = list;
 
 		while (rest)
 			*vec_push(names) = xstrdup(strsep(&rest, ","));
 		free(list);
+	} else if (read_hosts(names, config->hosts, &load->err)) {
+		return -1;
 	}
 	return pattern_expand(flows, config->pattern, names->n, config->bytes, &load->err);
 }
