@@ -61,6 +61,101 @@ static void test_permutations_never_collide(void **state)
 	}
 }
 
+/* Partial ones too, on trees of any shape: a tier with room to spare must not crowd the next. */
+static void test_permutations_stay_within_the_oversubscription(void **state)
+{
+	for (uint64_t seed = 0; seed < 150; seed++) {
+		uint32_t limit = 0;
+		uint64_t rng = seed;
+		struct plan_case c = { .topo.height = draw(&rng, 3, 4), .rng = seed };
+		struct error err;
+		struct plan plan;
+
+		for (unsigned int l = 0; l < c.topo.height; l++) {
+			c.topo.children[l] = draw(&rng, 2, 5);
+			c.topo.parents[l] = l ? draw(&rng, 2, 6) : 1 + !(seed % 5);
+			c.topo.lanes[l] = 1 + !rng_below(&rng, 4);
+		}
+		assert_int_equal(topo_init(&c.topo, &err), 0);
+		for (unsigned int l = 1; l < c.topo.height; l++)
+			limit = MAX(limit, DIV_ROUND_UP(c.topo.span[l],
+							c.topo.planes[l + 1] * c.topo.lanes[l]));
+		case_add_permutation(&c, 0);
+		c.flows.n -= seed % 3 ? 0 : rng_below(&rng, c.flows.n / 4);
+		plan = case_plan(&c, OPTIMAL);
+		assert_true(plan.max_link_load <= limit);
+		plan_free(&plan);
+		case_free(&c);
+	}
+}
+
+/* Too large for the repair to hide a fault in the colouring. */
+static void test_full_bisection_with_uneven_tiers(void **state)
+{
+	struct plan_case c;
+
+	case_init(&c, "xgft(3;15,16,16;1,16,15)", 0);
+	case_add_permutation(&c, 0);
+	case_expect(&c, OPTIMAL, 1, 1);
+	case_free(&c);
+}
+
+/* As the agent asks: every route listed, in any order and with repeats, for QPs that stay put. */
+static void test_complete_choices_change_nothing(void **state)
+{
+	struct plan_request request = { .fixed_qps = true };
+	struct plan free_plan, listed;
+	struct route routes[2 * 12];
+	struct plan_case c;
+
+	case_init(&c, "leaf-spine(5,6,3,2)", 0);
+	for (uint32_t i = 0; i < 2 * 40; i++) {
+		uint32_t src = i / 2 % 30;
+
+		case_add(&c, src, (src + 6 + i / 2 % 17) % 30)->phase = i % 2;
+	}
+	free_plan = case_plan(&c, request);
+	assert_true(free_plan.max_link_load == 2 && free_plan.lower_bound == 2);
+	for (uint32_t i = 0; i < ARRAY_SIZE(routes); i++)
+		routes[i] = route_nth(&c.topo, 2, i * 5 % 12);
+	vec_for_each(flow, &c.flows) {
+		flow->choices = routes;
+		flow->nr_choices = ARRAY_SIZE(routes);
+	}
+	listed = case_plan(&c, request);
+	for (size_t f = 0; f < c.flows.n; f++)
+		assert_true(route_equal(&free_plan.routes[f], &listed.routes[f]));
+	/* As long a list as the tree has routes, but of one route. */
+	for (uint32_t i = 0; i < ARRAY_SIZE(routes); i++)
+		routes[i] = routes[0];
+	case_expect(&c, request, 12, 12);
+	plan_free(&listed);
+	plan_free(&free_plan);
+	case_free(&c);
+}
+
+static bool keep_most(struct plan_case *c, const struct route *route)
+{
+	return rng_below(&c->rng, 8);
+}
+
+static void test_tracing_may_miss_some_routes(void **state)
+{
+	static const char *const specs[] = { "fat-tree(12)", "leaf-spine(16,16,16)",
+					     "leaf-spine(8,16,4,4)", "xgft(3;8,4,8;1,4,4;1,2,2)" };
+
+	for (uint64_t seed = 0; seed < 2 * ARRAY_SIZE(specs); seed++) {
+		struct plan_case c;
+
+		case_init(&c, specs[seed % ARRAY_SIZE(specs)], seed);
+		case_add_permutation(&c, 0);
+		vec_for_each(flow, &c.flows)
+			case_restrict(&c, flow, keep_most);
+		case_expect(&c, (struct plan_request){ .fixed_qps = true }, 1, 1);
+		case_free(&c);
+	}
+}
+
 static void test_unequal_flows_stay_within_one_of_the_bound(void **state)
 {
 	for (uint64_t seed = 0; seed < 4; seed++) {
@@ -121,6 +216,41 @@ static void test_polarised_hash_raises_the_bound(void **state)
 		case_restrict(&c, case_add(&c, i, (i + 64) % 128), keep_polarised);
 	case_expect(&c, OPTIMAL, 4, 4);
 	case_free(&c);
+}
+
+/* Every switch cuts the range of one hash into as many parts as it has next hops. */
+static bool keep_one_hash(struct plan_case *c, const struct route *route)
+{
+	double from = 0, to = 1;
+
+	for (unsigned int l = 1; l < route->height; l++) {
+		double nr_up = topo_nr_uplinks(&c->topo, l), nr_down = c->topo.lanes[l];
+		uint32_t up = route->up[l] * c->topo.lanes[l] + route->up_lane[l];
+
+		from = fmax(from, fmax(up / nr_up, route->down_lane[l] / nr_down));
+		to = fmin(to, fmin((up + 1) / nr_up, (route->down_lane[l] + 1) / nr_down));
+	}
+	return from < to;
+}
+
+static void test_polarised_fabrics_meet_the_bound(void **state)
+{
+	static const char *const specs[] = { "xgft(3;6,4,4;1,6,4)", "xgft(3;4,6,4;1,4,6)",
+					     "leaf-spine(8,12,3,4)" };
+
+	for (uint64_t seed = 0; seed < ARRAY_SIZE(specs); seed++) {
+		struct plan_case c;
+		struct plan plan;
+
+		case_init(&c, specs[seed], seed);
+		case_add_permutation(&c, 0);
+		vec_for_each(flow, &c.flows)
+			case_restrict(&c, flow, keep_one_hash);
+		plan = case_plan(&c, (struct plan_request){ .fixed_qps = true });
+		assert_true(plan.lower_bound > 1 && plan.max_link_load == plan.lower_bound);
+		plan_free(&plan);
+		case_free(&c);
+	}
 }
 
 static void test_slow_and_missing_cables(void **state)
@@ -188,9 +318,14 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_two_levels_meet_the_bound),
 		cmocka_unit_test(test_permutations_never_collide),
+		cmocka_unit_test(test_permutations_stay_within_the_oversubscription),
+		cmocka_unit_test(test_full_bisection_with_uneven_tiers),
+		cmocka_unit_test(test_complete_choices_change_nothing),
+		cmocka_unit_test(test_tracing_may_miss_some_routes),
 		cmocka_unit_test(test_unequal_flows_stay_within_one_of_the_bound),
 		cmocka_unit_test(test_repair_finds_a_hidden_plan),
 		cmocka_unit_test(test_polarised_hash_raises_the_bound),
+		cmocka_unit_test(test_polarised_fabrics_meet_the_bound),
 		cmocka_unit_test(test_slow_and_missing_cables),
 		cmocka_unit_test(test_fixed_qps_serve_all_phases),
 		cmocka_unit_test(test_replanning_leaves_good_routes_alone),

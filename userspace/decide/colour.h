@@ -17,4 +17,18 @@ struct colour_end {
 void colour_edges(uint32_t *colours, uint32_t nr_colours, const struct colour_end *left,
 		  const struct colour_end *right, uint32_t nr_edges, uint64_t seed);
 
+/*
+ * The same for vertices that form a tree: vertex v has the ancestors v / fanouts[0], that over
+ * fanouts[1], and so on. Among the edges below any of them, too, the counts of two colours differ
+ * by one at most. Each side is in order of vertex. Each vertex costs up to @nr_colours more edges.
+ */
+struct colour_tiers {
+	const uint32_t *fanouts;
+	unsigned int n;
+};
+
+void colour_edges_nested(uint32_t *colours, uint32_t nr_colours, const struct colour_end *left,
+			 const struct colour_end *right, uint32_t nr_edges,
+			 struct colour_tiers tiers, uint64_t seed);
+
 #endif

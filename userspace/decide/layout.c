@@ -43,6 +43,10 @@ static double excess_of(double load, double limit)
 
 static double link_excess(const struct layout *layout, uint32_t link, uint32_t cut, double weight)
 {
+	const uint32_t *first = &layout->topo->first_cable[layout->focus];
+
+	if (layout->focus && (link / 2 < first[0] || link / 2 >= first[1]))
+		return 0;
 	return excess_of(weight / topo_link_speed(layout->topo, link),
 			 MAX(layout->target, layout->floors[cut]));
 }
@@ -186,7 +190,14 @@ static double layout_search(struct layout *layout, const struct qp *qp, const st
 			    uint32_t avoid, struct route *route)
 {
 	struct pricing pricing = { .layout = layout, .qp = qp, .avoid = avoid };
-	struct route_search search = { layout->topo, flow, pricing_cost, &pricing, layout->rng, 0 };
+	struct route_search search = {
+		.topo = layout->topo,
+		.flow = flow,
+		.cost = pricing_cost,
+		.context = &pricing,
+		.rng = layout->rng,
+		.nr_kept = layout->focus > 1 ? layout->focus : 0,
+	};
 	double cost;
 
 	for (unsigned int l = 0; l < qp->route.height; l++) {
@@ -202,7 +213,7 @@ static double layout_search(struct layout *layout, const struct qp *qp, const st
 double layout_cost(struct layout *layout, const struct qp *qp, const struct route *route)
 {
 	struct flow pinned = *qp->flow;
-	struct route same;
+	struct route same = *route;
 
 	pinned.choices = route;
 	pinned.nr_choices = 1;

@@ -47,6 +47,11 @@ struct layout {
 	struct slot *slots; /* layer * nr_links + link */
 	double *floors; /* layer * nr_cuts + cut */
 	double target;
+	/*
+	 * Unless 0, only the links from this level to the next can have an excess, and searches
+	 * keep the parents below it. Call layout_set_target() after a change.
+	 */
+	unsigned int focus;
 	struct hop *hops; /* 1 + leg * hops_per_leg + position */
 	uint32_t hops_per_leg;
 	VEC(uint32_t) hot; /* every slot over its limit, and perhaps others */

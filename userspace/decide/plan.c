@@ -52,19 +52,22 @@ static double cost_none(void *context, const struct step *step)
 	return 0;
 }
 
-static int flow_check(const struct topo *topo, const struct flow *flow, struct error *err)
+/* Drops a list of choices that rules nothing out, so that it costs no time later. */
+static int flow_check(const struct topo *topo, struct flow *flow, struct error *err)
 {
 	struct route_search search = { .topo = topo, .flow = flow, .cost = cost_none };
+	enum choices choices;
 	struct route route;
 
 	if (MAX(flow->src, flow->dst) >= topo->nr_endpoints)
 		return error_set(err, "host %u is out of range; the topology has hosts 0 to %u",
 				 MAX(flow->src, flow->dst), topo->nr_endpoints - 1);
-	for (uint32_t i = 0; i < flow->nr_choices; i++)
-		if (!route_is_valid(topo, flow, &flow->choices[i]))
-			return error_set(err,
-					 "a route from host %u to host %u is not in the topology",
-					 flow->src, flow->dst);
+	choices = route_check_choices(topo, flow);
+	if (choices == CHOICES_INVALID)
+		return error_set(err, "a route from host %u to host %u is not in the topology",
+				 flow->src, flow->dst);
+	if (choices == CHOICES_ALL)
+		flow->nr_choices = 0;
 	if (topo->speeds && isinf(route_cheapest(&search, &route)))
 		return error_set(err,
 				 "every route from host %u to host %u lacks a cable; "
@@ -117,7 +120,9 @@ static struct route flow_pick(const struct scheme *scheme, const struct flow *fl
 			      struct pick pick)
 {
 	struct wish wish = { pick.topo, scheme->pick(&pick) };
-	struct route_search search = { pick.topo, flow, cost_distance, &wish, 0, 0 };
+	struct route_search search = {
+		.topo = pick.topo, .flow = flow, .cost = cost_distance, .context = &wish
+	};
 	struct route route;
 
 	for (int draws = scheme->redraws ? PLAN_MAX_DRAWS : 0;
@@ -183,19 +188,13 @@ static int plan_solve(struct plan *plan, const struct problem *problem, const st
 	return 0;
 }
 
-int plan_make(struct plan *plan, const struct plan_request *request, struct error *err)
+static int plan_checked(struct plan *plan, const struct plan_request *request,
+			const struct scheme *scheme, struct error *err)
 {
-	const struct scheme *scheme = scheme_find(request->scheme, err);
 	const struct flows *flows = request->flows;
 	struct problem problem = { .request = request };
 	int ret;
 
-	*plan = (struct plan){};
-	if (!scheme)
-		return -1;
-	vec_for_each(flow, flows)
-		if (flow_check(request->topo, flow, err))
-			return -1;
 	traffic_init(&problem.traffic, request->topo, flows);
 	problem.leads = xcalloc(flows->n, sizeof(*problem.leads));
 	for (size_t f = 0; f < flows->n; f++)
@@ -208,6 +207,27 @@ int plan_make(struct plan *plan, const struct plan_request *request, struct erro
 		plan_free(plan);
 	free(problem.leads);
 	traffic_free(&problem.traffic);
+	return ret;
+}
+
+int plan_make(struct plan *plan, const struct plan_request *request, struct error *err)
+{
+	const struct scheme *scheme = scheme_find(request->scheme, err);
+	struct flows flows = { .n = request->flows->n };
+	struct plan_request checked = *request;
+	int ret = 0;
+
+	*plan = (struct plan){};
+	if (!scheme)
+		return -1;
+	flows.at = xcalloc(flows.n, sizeof(*flows.at));
+	for (size_t f = 0; f < flows.n && !ret; f++) {
+		flows.at[f] = request->flows->at[f];
+		ret = flow_check(request->topo, &flows.at[f], err);
+	}
+	checked.flows = &flows;
+	ret = ret ?: plan_checked(plan, &checked, scheme, err);
+	vec_free(&flows);
 	return ret;
 }
 

@@ -52,7 +52,7 @@ static struct move chain_next_move(struct layout *layout, struct slot *slot)
 	for (uint32_t first = slot->hop; n < CHAIN_CANDIDATES && (!n || slot->hop != first);)
 		qps[n++] = layout_next_qp(layout, slot);
 	for (unsigned int i = 0, start = rng_below(&layout->rng, n); i < n; i++) {
-		struct move move = { .qp = qps[(start + i) % n] };
+		struct move move = { qps[(start + i) % n], qps[(start + i) % n]->route };
 		double cost;
 
 		if (move.qp->chain == layout->nr_chains || move.qp->flow->nr_choices == 1)
@@ -144,6 +144,17 @@ static void repair_try(struct layout *layout, struct snapshot *best, double targ
 		snapshot_restore(best, layout);
 }
 
+/*
+ * With the levels below it fixed, one level is a two-level tree, where chains rarely go astray.
+ * Free to change every level, they trade collisions between levels and end none.
+ */
+static void repair_levels(struct layout *layout, uint64_t patience)
+{
+	for (layout->focus = 1; layout->focus < layout->topo->height; layout->focus++)
+		repair_to_target(layout, 0, patience);
+	layout->focus = 0;
+}
+
 static bool layout_is_integral(const struct layout *layout)
 {
 	vec_for_each(leg, &layout->legs)
@@ -162,6 +173,8 @@ void repair_peak(struct layout *layout, double bound, uint64_t patience)
 		return;
 	integral = layout_is_integral(layout);
 	snapshot_take(&best, layout);
+	if (layout->topo->height > 2)
+		repair_levels(layout, patience);
 	repair_try(layout, &best, 0, patience);
 	for (int i = 0; i <= REPAIR_BISECTIONS && best.score.peak > target + LAYOUT_EPSILON; i++) {
 		repair_try(layout, &best, target, patience);

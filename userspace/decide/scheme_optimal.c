@@ -87,7 +87,25 @@ static uint32_t qp_vertex(const struct topo *topo, const struct qp *qp, unsigned
 		return endpoint / topo->span[1] * 2 + (qp->route.height > 1);
 	for (unsigned int l = 0; l < level; l++)
 		plane = plane * topo->parents[l] + qp->route.up[l];
-	return topo_ancestor(topo, level, endpoint, plane);
+	return plane * (topo->nr_endpoints / topo->span[level]) + endpoint / topo->span[level];
+}
+
+/*
+ * Whether a permutation could overload a link because many switches all round their share up in
+ * favour of one parent. That takes a lower tier with room to spare, or one that divides unevenly.
+ */
+static bool topo_rounds_up(const struct topo *topo)
+{
+	uint32_t nr_flows = DIV_ROUND_UP(topo->span[1], topo->planes[1]);
+
+	for (unsigned int l = 1; l < topo->height; l++) {
+		uint32_t fair = DIV_ROUND_UP(topo->span[l], topo->planes[l + 1] * topo->lanes[l]);
+
+		if (DIV_ROUND_UP(nr_flows, topo_nr_uplinks(topo, l)) > fair)
+			return true;
+		nr_flows = DIV_ROUND_UP(nr_flows, topo->parents[l]) * topo->children[l];
+	}
+	return false;
 }
 
 static struct colour_end *level_ends(const struct layout *layout, unsigned int level, bool down,
@@ -117,11 +135,17 @@ static struct colour_end *level_ends(const struct layout *layout, unsigned int l
 
 static void level_colour(struct layout *layout, unsigned int level)
 {
+	const struct topo *topo = layout->topo;
 	uint32_t n, *colours = xcalloc(layout->qps.n, sizeof(*colours));
 	struct colour_end *left = level_ends(layout, level, false, &n);
 	struct colour_end *right = level_ends(layout, level, true, &n);
+	uint32_t fanouts[TOPO_MAX_HEIGHT];
+	struct colour_tiers tiers = { fanouts, 0 };
 
-	colour_edges(colours, layout->topo->parents[level], left, right, n, rng_next(&layout->rng));
+	for (unsigned int l = level; l + 1 < topo->height && topo_rounds_up(topo); l++)
+		fanouts[tiers.n++] = l ? topo->children[l] : 2;
+	colour_edges_nested(colours, topo->parents[level], left, right, n, tiers,
+			    rng_next(&layout->rng));
 	n = 0;
 	vec_for_each(qp, &layout->qps)
 		if (qp->route.height > level)

@@ -44,9 +44,9 @@ static int crossing_compare(const void *left, const void *right)
 {
 	const struct crossing *a = left, *b = right;
 
-	return COMPARE(a->cut, b->cut)		     ?:
-		       COMPARE(b->weight, a->weight) ?:
-						       COMPARE(a->flow, b->flow);
+	if (a->cut != b->cut)
+		return COMPARE(a->cut, b->cut);
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->flow, b->flow);
 }
 
 static void bins_add(struct bins *bins, double speed, uint32_t nr_links)
@@ -143,6 +143,18 @@ static uint32_t flow_nr_routes(const struct topo *topo, const struct flow *flow)
 	return count <= BOUND_MAX_ROUTES ? count : 0;
 }
 
+/* The cable that @route takes, counted from the cut's first. */
+static uint32_t cut_cable(const struct cut *cut, const struct route *route)
+{
+	const struct topo *topo = cut->traffic->topo;
+	uint32_t plane = 0;
+
+	for (unsigned int l = 0; l <= cut->level; l++)
+		plane = plane * topo->parents[l] + route->up[l];
+	return plane * topo->lanes[cut->level] +
+	       (cut->down ? route->down_lane : route->up_lane)[cut->level];
+}
+
 static uint32_t cut_add_set(struct cut *cut, const struct flow *flow, uint64_t *all)
 {
 	const struct topo *topo = cut->traffic->topo;
@@ -156,12 +168,10 @@ static uint32_t cut_add_set(struct cut *cut, const struct flow *flow, uint64_t *
 	for (uint32_t r = 0; r < nr_routes; r++) {
 		struct route route =
 			flow->nr_choices ? flow->choices[r] : route_nth(topo, height, r);
-		uint32_t links[ROUTE_MAX_LINKS], i;
-		unsigned int n = topo_route_links(topo, flow->src, flow->dst, &route, links);
+		uint32_t i = cut_cable(cut, &route);
 
 		if (!route_is_intact(topo, flow, &route))
 			continue;
-		i = links[cut->down ? n - 1 - cut->level : cut->level] / 2 - cut->first_cable;
 		set[i / 64] |= 1ULL << i % 64;
 		all[i / 64] |= 1ULL << i % 64;
 	}

@@ -19,10 +19,19 @@ struct route_search {
 	void *context;
 	uint64_t rng; /* breaks ties */
 	uint64_t work; /* grows by one for each link looked at */
+	unsigned int nr_kept; /* levels at which the route passed in keeps its parents */
 };
 
 /* Gives the least cost of a route open to the flow, or INFINITY with @route left as it was. */
 double route_cheapest(struct route_search *search, struct route *route);
+
+enum choices {
+	CHOICES_INVALID, /* one is not in the tree */
+	CHOICES_SOME,
+	CHOICES_ALL, /* as good as none */
+};
+
+enum choices route_check_choices(const struct topo *topo, const struct flow *flow);
 
 /* Whether the tree has such a route for the flow, missing cables aside. */
 bool route_is_valid(const struct topo *topo, const struct flow *flow, const struct route *route);
