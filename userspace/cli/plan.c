@@ -7,6 +7,7 @@
 #include "cli/plan_compare.h"
 #include "cli/plan_input.h"
 #include "lib/number.h"
+#include "model/pattern.h"
 
 #define DEFAULT_MBITS 100000
 #define MAX_MBITS 100000000
@@ -202,6 +203,6 @@ const struct command plan_command = {
 		"  --summary         leave out the routes\n"
 		"  --compare         a row for every scheme\n"
 		"    --trials N      the mean and the worst of N seeds\n"
-		"    --plot FILE     also draw the rows, as SVG\n",
+		"    --plot FILE     also draw the rows, as SVG\n\n" PATTERN_HELP,
 	.run = plan_run,
 };

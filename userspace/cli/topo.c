@@ -202,6 +202,7 @@ static int topo_show_described(struct cli *cli, struct plan_input *input, enum v
 		if (!loads)
 			return -1;
 	}
+	tree_drop_padding(&input->tree);
 	fabric_print(cli, &fabric, view);
 	free(loads);
 	return 0;

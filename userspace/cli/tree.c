@@ -50,7 +50,7 @@ static int tree_load_slurm(struct tree *tree, struct error *err)
 {
 	if (tree->names_path)
 		return error_set(err, "--names goes with --topology; Slurm's file gives its own");
-	return error_set(err, "this build cannot read %s", tree->slurm_path);
+	return read_slurm_topology(&tree->topo, &tree->names, tree->slurm_path, tree->spines, err);
 }
 
 int tree_load(struct tree *tree, struct error *err)
@@ -68,6 +68,25 @@ void tree_free(struct tree *tree)
 	name_set_free(&tree->known);
 	names_free(&tree->names);
 	topo_free(&tree->topo);
+}
+
+void tree_drop_padding(struct tree *tree)
+{
+	struct topo *topo = &tree->topo;
+
+	for (unsigned int l = 0; l < topo->height && tree->endpoints.n < tree->names.n; l++) {
+		uint32_t nr_cables = topo->planes[l] * topo_nr_uplinks(topo, l);
+
+		for (uint32_t first = 0; first < topo->nr_endpoints; first += topo->span[l]) {
+			uint32_t cable = topo->first_cable[l] + first / topo->span[l] * nr_cables;
+			bool empty = true;
+
+			for (uint32_t i = 0; i < topo->span[l] && empty; i++)
+				empty = !tree_name(tree, first + i);
+			for (uint32_t i = 0; i < nr_cables && empty; i++)
+				topo_set_speed(topo, cable + i, 0);
+		}
+	}
 }
 
 static int tree_find_number(const struct tree *tree, const char *host, uint32_t *endpoint,

@@ -45,6 +45,8 @@ void tree_option(struct tree *tree, int option);
 int tree_load(struct tree *tree, struct error *err);
 /* Also after a failure. */
 void tree_free(struct tree *tree);
+/* Removes the cables of subtrees with no host. No route uses them, but a picture would. */
+void tree_drop_padding(struct tree *tree);
 
 /* Finds a host by its name or, in a tree with no names, by "17" or "h17". */
 int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, struct error *err);
