@@ -96,7 +96,7 @@ wait_for()
 	local wait_left_ms=$(($1 * 1000)) wait_ms=20 wait_pause
 
 	while ((wait_left_ms > 0)); do
-		"${@:2}" &>/dev/null && return
+		"${@:2}" &>/dev/null && return 0
 		printf -v wait_pause %d.%03d $((wait_ms / 1000)) $((wait_ms % 1000))
 		sleep "$wait_pause"
 		wait_left_ms=$((wait_left_ms - wait_ms))
@@ -125,7 +125,7 @@ tap_has_no_jobs()
 # shellcheck disable=SC2046 # one process a word
 tap_stop_jobs()
 {
-	tap_has_no_jobs && return
+	tap_has_no_jobs && return 0
 	kill $(jobs -pr)
 	wait_for 5 tap_has_no_jobs || kill -KILL $(jobs -pr)
 	wait
@@ -143,6 +143,7 @@ tap_network_is_as_found()
 	diff <(echo "$tap_network") <(tap_network_state)
 }
 
+# In a trap, a bare "return" gives the status from before the trap: what this calls must avoid it.
 tap_finish()
 {
 	local status=$? command

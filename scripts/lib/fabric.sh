@@ -154,7 +154,7 @@ fabric_await()
 	local tries
 
 	for ((tries = 0; tries < 200; tries++)); do
-		"$@" &>/dev/null && return
+		"$@" &>/dev/null && return 0
 		sleep 0.05
 	done
 	return 1
@@ -211,7 +211,7 @@ fabric_lookup()
 	local row
 
 	while read -ra row; do
-		[[ ${row[0]} == "$2" ]] && echo "${row[$3]}" && return
+		[[ ${row[0]} == "$2" ]] && echo "${row[$3]}" && return 0
 	done <"$FABRIC/$1"
 	fabric_error "'$2' is not among its $1"
 }
@@ -240,7 +240,7 @@ fabric_gid()
 
 	for index in {0..15}; do
 		read -r gid <"$gids/$index" || return
-		[[ $gid == fd00:* || $gid == *:ffff:0a00:* ]] && echo "$index" && return
+		[[ $gid == fd00:* || $gid == *:ffff:0a00:* ]] && echo "$index" && return 0
 	done
 	fabric_error "rxe$1 has no routable GID"
 }
