@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The packet actuator's entry points. None drops a packet or keeps it from a later filter. */
+#include <linux/pkt_cls.h>
+
+#include "bpf/packet_control.h"
+#include "bpf/packet_egress.h"
+#include "bpf/packet_ingress.h"
+
+char licence[] SEC("license") = "GPL";
+
+SEC("tc")
+int rocemp_egress(struct __sk_buff *skb)
+{
+	return packet_egress(skb) ? TC_ACT_STOLEN : TC_ACT_UNSPEC;
+}
+
+/* Returns whether the packet is something other than RoCE. */
+static __always_inline bool ingress(const struct roce_packet *p, int parsed)
+{
+	if (parsed == PARSE_OK || (parsed == PACKET_NOT_RC && p->opcode == ROCE_CNP))
+		packet_ingress(p);
+	return parsed == PACKET_NOT_ROCE;
+}
+
+SEC("xdp.frags")
+int rocemp_xdp(struct xdp_md *ctx)
+{
+	struct roce_packet p = {};
+
+	ingress(&p, roce_parse(&p, ctx_data(ctx), ctx_end(ctx)));
+	return XDP_PASS;
+}
+
+SEC("tc")
+int rocemp_ingress(struct __sk_buff *skb)
+{
+	struct roce_packet p = {};
+
+	ingress(&p, roce_parse_skb(&p, skb));
+	return TC_ACT_UNSPEC;
+}
+
+/* Never attached. */
+SEC("tc")
+int rocemp_control(struct __sk_buff *skb)
+{
+	struct packet_command command;
+
+	if (bpf_skb_load_bytes(skb, 0, &command, sizeof(command)))
+		return 1;
+	return packet_control(&command);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Changes a packet's source port, in the same time whatever its length. */
+#ifndef ROCEMP_BPF_ROCE_REWRITE_H
+#define ROCEMP_BPF_ROCE_REWRITE_H
+
+#include "bpf/roce_parse.h"
+
+static const __u32 icrc_table[ICRC_NR_ROWS][4][16] = {
+#include "icrc_table.inc"
+};
+
+/* As it lies in the packet, where the ICRC is little-endian. */
+static __always_inline __u32 icrc_change(__u32 length, __u32 flipped)
+{
+	const __u32(*row)[16] = icrc_table[length / 4];
+	__u32 change = row[0][flipped & 15] ^ row[1][flipped >> 4 & 15] ^
+		       row[2][flipped >> 8 & 15] ^ row[3][flipped >> 12 & 15];
+
+	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? change : __builtin_bswap32(change);
+}
+
+/* The label from which a driver would derive @port, so that a switch may hash either. */
+static __always_inline void ipv6_set_label(__be32 *word, __u16 port)
+{
+	*word = (*word & bpf_htonl(0xfff00000)) | bpf_htonl((port & 0x3fff) ?: 0x4001);
+}
+
+/* Either changes all that must change, or returns -1 and changes nothing. */
+__noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
+{
+	__u32 offset, length, old_icrc, new_icrc, *icrc;
+	struct udphdr *udp;
+	__be16 old_port;
+
+	if (!p)
+		return -1;
+	offset = p->offset;
+	length = p->length;
+	if (offset > ROCE_MAX_HEADERS || length < ROCE_OVERHEAD || length > ICRC_MAX_LENGTH)
+		return -1;
+	if (unlikely(ctx_data(skb) + offset + length > ctx_end(skb)) &&
+	    bpf_skb_pull_data(skb, offset + length))
+		return -1;
+	udp = ctx_data(skb) + offset;
+	icrc = (void *)udp + (length - ROCE_ICRC_LEN);
+	barrier_var(icrc);
+	if ((void *)(udp + 1) > ctx_end(skb) || (void *)(icrc + 1) > ctx_end(skb))
+		return -1;
+
+	if (p->ipv6 && offset >= sizeof(struct ipv6hdr)) {
+		__be32 *word = ctx_data(skb) + (offset - sizeof(struct ipv6hdr));
+
+		barrier_var(word);
+		if ((void *)(word + 1) > ctx_end(skb))
+			return -1;
+		ipv6_set_label(word, port);
+	}
+	old_port = udp->source;
+	old_icrc = *icrc;
+	new_icrc = old_icrc ^ icrc_change(length, bpf_ntohs(old_port) ^ port);
+	udp->source = bpf_htons(port);
+	*icrc = new_icrc;
+
+	/* The helper knows about checksum offload. It cannot fail on bytes that are writable. */
+	if (unlikely(p->checksummed)) {
+		offset += offsetof(struct udphdr, check);
+		bpf_l4_csum_replace(skb, offset, old_port, bpf_htons(port),
+				    BPF_F_MARK_MANGLED_0 | sizeof(old_port));
+		bpf_l4_csum_replace(skb, offset, old_icrc, new_icrc,
+				    BPF_F_MARK_MANGLED_0 | sizeof(old_icrc));
+	}
+	bpf_set_hash_invalid(skb);
+	return 0;
+}
+
+#endif

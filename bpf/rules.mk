@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Each bpf/NAME.bpf.c gives build/bpf/NAME.bpf.o and the skeleton build/bpf/NAME.skel.h.
+
+CLANG ?= clang
+LLVM_STRIP ?= llvm-strip
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+HOSTCC ?= $(CC)
+
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wshadow -Wno-unused-parameter \
+	-I. -Ibuild/bpf -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_NAMES := $(patsubst bpf/%.bpf.c,%,$(wildcard bpf/*.bpf.c))
+
+GENERATED += $(BPF_NAMES:%=build/bpf/%.skel.h)
+all: $(BPF_NAMES:%=build/bpf/%.bpf.o)
+
+build/bpf/icrc_table.inc: bpf/icrc_table.c bpf/icrc_table.h
+	$(call say,GEN)
+	@mkdir -p $(@D)
+	$(Q)$(HOSTCC) $(WARNINGS) -O2 -I. -o $(@D)/icrc_table $< && $(@D)/icrc_table >$@
+
+define bpf_compile
+	$(call say,BPF)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MD -MP -c -o $@ $< && $(LLVM_STRIP) -g $@
+endef
+
+build/bpf/%.bpf.o: bpf/%.bpf.c | build/bpf/icrc_table.inc
+	$(bpf_compile)
+
+build/bpf/%.skel.h: build/bpf/%.bpf.o
+	$(call say,SKEL)
+	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+-include $(wildcard build/bpf/*.d)

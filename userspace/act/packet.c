@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The packet actuator: BPF at tc egress rewrites the source port of each packet. */
+#include <inttypes.h>
+#include <systemd/sd-event.h>
+#include <unistd.h>
+
+#include "act/packet.h"
+
+#define TICK_US 250000
+#define MAX_DRAIN_US 60000000
+
+static struct packet *packet_of(struct actuator *act)
+{
+	return container_of(act, struct packet, base);
+}
+
+static int on_event(void *context, void *data, size_t size)
+{
+	const struct packet_event *event = data;
+	struct packet *pk = context;
+
+	if (event->type == PACKET_NEW_FLOW)
+		packet_flows_add(pk, &event->key);
+	else if (event->type == PACKET_UNPAIRED)
+		*vec_push(&pk->lone_inbound) = event->key;
+	return 0;
+}
+
+/* Brings what we know of the flows up to date. */
+static void catch_up(struct packet *pk)
+{
+	uint64_t lost;
+
+	ring_buffer__consume(pk->events);
+	lost = packet_counter(pk, PACKET_EVENTS_LOST);
+	if (lost != pk->events_lost)
+		packet_flows_search(pk);
+	pk->events_lost = lost;
+	packet_pair(pk);
+}
+
+static int on_readable(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+	catch_up(context);
+	return 0;
+}
+
+static int on_tick(sd_event_source *source, uint64_t usec, void *context)
+{
+	catch_up(context);
+	packet_flows_expire(context);
+	sd_event_source_set_time_relative(source, TICK_US);
+	return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+static int listen_for_events(struct packet *pk, struct error *err)
+{
+	struct sd_event *loop = pk->config.loop;
+	int result;
+
+	pk->events = ring_buffer__new(packet_map(pk, events), on_event, pk, NULL);
+	if (!pk->events)
+		return error_set(err, "cannot map the BPF programs' events: %m");
+	/* No count matches this one, so the first tick finds the flows that are there already. */
+	pk->events_lost = UINT64_MAX;
+	result = sd_event_add_io(loop, &pk->events_source, packet_map(pk, events), EPOLLIN,
+				 on_readable, pk);
+	if (result >= 0)
+		result = sd_event_add_time(loop, &pk->tick_source, CLOCK_MONOTONIC, 0, TICK_US / 10,
+					   on_tick, pk);
+	if (result < 0)
+		return error_set(err, "cannot watch the BPF programs' events: %s", strerror(-result));
+	return 0;
+}
+
+static void packet_free(struct packet *pk)
+{
+	sd_event_source_disable_unref(pk->tick_source);
+	sd_event_source_disable_unref(pk->events_source);
+	ring_buffer__free(pk->events);
+	packet_bpf__destroy(pk->bpf);
+	intern_free(&pk->flows);
+	vec_free(&pk->rules);
+	vec_free(&pk->lone_flows);
+	vec_free(&pk->lone_inbound);
+	free(pk);
+}
+
+static struct actuator *packet_open(const struct actuator_config *config, struct error *err)
+{
+	struct packet *pk;
+
+	if (config->nic->offloaded) {
+		error_set(err, "%s sends RoCE from hardware, where eBPF sees none of it; "
+			       "use --actuator label", config->nic->name);
+		return NULL;
+	}
+	pk = xcalloc(1, sizeof(*pk));
+	pk->base.ops = &packet_actuator;
+	pk->config = *config;
+	pk->nic = *config->nic;
+	pk->flows = INTERN_INIT(struct packet_key);
+	if (packet_load(pk, err))
+		goto free;
+	if (listen_for_events(pk, err))
+		goto detach;
+	packet_rules_adopt(pk);
+	return &pk->base;
+
+detach:
+	packet_detach(pk);
+free:
+	packet_free(pk);
+	return NULL;
+}
+
+static void set_enabled(struct packet *pk, bool enabled)
+{
+	pk->state->enabled = enabled;
+	__atomic_fetch_add(&pk->state->generation, 1, __ATOMIC_RELEASE);
+}
+
+static bool any_flow_is_away(struct packet *pk)
+{
+	struct packet_flow flow;
+
+	for (uint32_t i = 0; i < pk->flows.n; i++) {
+		if (!packet_flow_read(pk, intern_key(&pk->flows, i), &flow))
+			continue;
+		flow.want = 0;
+		if (!packet_flow_settled(pk, &flow))
+			return true;
+	}
+	return false;
+}
+
+/* Detaching puts every flow back on its own port at once. First let them go back in order. */
+static void send_flows_home(struct packet *pk)
+{
+	uint64_t deadline = packet_now() + 2 * pk->state->drain_ns;
+
+	pk->config.qp_seen = NULL;
+	set_enabled(pk, false);
+	for (catch_up(pk); any_flow_is_away(pk) && packet_now() < deadline; catch_up(pk))
+		usleep(pk->state->drain_ns / NS_PER_US / 32);
+}
+
+static void packet_close(struct actuator *act, bool keep)
+{
+	struct packet *pk = packet_of(act);
+
+	if (!keep) {
+		bool enabled = pk->state->enabled;
+
+		send_flows_home(pk);
+		packet_rules_apply(pk, NULL, 0, NULL);
+		packet_detach(pk);
+		set_enabled(pk, enabled);
+	}
+	packet_free(pk);
+}
+
+static int packet_apply(struct actuator *act, const struct rule *rules, size_t n, struct error *err)
+{
+	return packet_rules_apply(packet_of(act), rules, n, err);
+}
+
+static int packet_list(struct actuator *act, struct qp_list *qps, struct error *err)
+{
+	packet_flows_list(packet_of(act), qps);
+	return 0;
+}
+
+static void put(json_t *out, const char *name, uint64_t value)
+{
+	json_object_set_new(out, name, json_integer((json_int_t)value));
+}
+
+static int packet_counters(struct actuator *act, json_t *out, struct error *err)
+{
+#define X(id, name) put(out, name, packet_counter(packet_of(act), PACKET_##id));
+	PACKET_COUNTERS(X)
+#undef X
+	return 0;
+}
+
+static int packet_tunables(struct actuator *act, json_t *out, struct error *err)
+{
+	const struct packet *pk = packet_of(act);
+
+	put(out, "enabled", pk->state->enabled);
+	put(out, "drain_time_us", pk->state->drain_ns / NS_PER_US);
+	put(out, "report_flowlets", pk->state->report_flowlets);
+	return 0;
+}
+
+static int packet_tune(struct actuator *act, const char *name, uint64_t value, struct error *err)
+{
+	struct packet *pk = packet_of(act);
+
+	if (!strcmp(name, "drain_time_us")) {
+		if (!value || value > MAX_DRAIN_US)
+			return error_set(err, "%s cannot be %" PRIu64 "; use 1 to %d", name, value,
+					 MAX_DRAIN_US);
+		pk->state->drain_ns = value * NS_PER_US;
+		return 0;
+	}
+	if (strcmp(name, "enabled") != 0 && strcmp(name, "report_flowlets") != 0)
+		return error_set(err, "the packet actuator has no tunable '%s'; see 'rocemp get'",
+				 name);
+	if (value > 1)
+		return error_set(err, "%s cannot be %" PRIu64 "; use 0 or 1", name, value);
+	if (!strcmp(name, "enabled"))
+		set_enabled(pk, value);
+	else
+		pk->state->report_flowlets = value;
+	return 0;
+}
+
+const struct actuator_ops packet_actuator = {
+	.name = "packet",
+	.open = packet_open,
+	.close = packet_close,
+	.apply = packet_apply,
+	.list = packet_list,
+	.counters = packet_counters,
+	.tunables = packet_tunables,
+	.tune = packet_tune,
+};

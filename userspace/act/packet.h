@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Private to the packet actuator. Its users need only actuator.h. */
+#ifndef ROCEMP_ACT_PACKET_H
+#define ROCEMP_ACT_PACKET_H
+
+#include <bpf/bpf.h>
+#include <time.h>
+
+#include "act/actuator.h"
+#include "act/attach.h"
+#include "bpf/packet_abi.h"
+#include "lib/intern.h"
+#include "packet.skel.h"
+
+#define NS_PER_US 1000ULL
+#define NS_PER_S 1000000000ULL
+
+struct packet {
+	struct actuator base;
+	struct actuator_config config;
+	struct nic nic;
+
+	struct packet_bpf *bpf;
+	volatile struct packet_state *state; /* mapped from the kernel */
+	struct attachment egress, ingress;
+	struct error why_ingress;
+
+	struct ring_buffer *events;
+	struct sd_event_source *events_source, *tick_source;
+	uint64_t events_lost; /* the counter, when the maps were last searched */
+	uint64_t expired_ns;
+
+	/* A walk over a map costs its capacity, however empty it is. So its keys are kept here. */
+	struct intern flows; /* struct packet_key */
+	VEC(struct packet_rule_key) rules;
+
+	VEC(struct packet_key) lone_flows; /* those not known to be paired */
+	VEC(struct packet_key) lone_inbound; /* those to try at the next packet_pair() */
+};
+
+static inline uint64_t packet_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
+#define packet_map(pk, name) bpf_map__fd((pk)->bpf->maps.rocemp_##name)
+
+/* @key must point to a variable, which the body may not delete from the map. */
+#define packet_map_for_each(fd, key)                                \
+	for (int end_ = bpf_map_get_next_key(fd, NULL, key); !end_; \
+	     end_ = bpf_map_get_next_key(fd, key, key))
+
+static inline struct addr packet_addr(const uint32_t gid[4])
+{
+	return addr_from_raw(AF_INET6, gid);
+}
+
+/* packet_load.c */
+int packet_load(struct packet *pk, struct error *err);
+void packet_detach(struct packet *pk);
+uint64_t packet_counter(const struct packet *pk, enum packet_counter counter);
+int packet_command(const struct packet *pk, const struct packet_command *command);
+
+/* packet_rules.c */
+void packet_rules_adopt(struct packet *pk);
+int packet_rules_apply(struct packet *pk, const struct rule *rules, size_t n, struct error *err);
+int packet_check_ports(const struct addr *peer, const uint16_t *ports, uint32_t n,
+		       struct error *err);
+
+/* packet_flows.c */
+bool packet_flow_read(const struct packet *pk, const struct packet_key *key,
+		      struct packet_flow *flow);
+/* Whether the flow is on the port that it wants, or will be with its next packet. */
+bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow);
+void packet_flows_add(struct packet *pk, const struct packet_key *key);
+void packet_flows_search(struct packet *pk);
+void packet_flows_expire(struct packet *pk);
+void packet_flows_list(const struct packet *pk, struct qp_list *qps);
+
+/* packet_pair.c */
+void packet_pair(struct packet *pk);
+
+#endif

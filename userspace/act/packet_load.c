@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Loads the programs that the NIC lacks, and adopts those that it has. The device itself says what
+ * is there, so nothing is pinned and nothing is kept in a file.
+ */
+#include <errno.h>
+#include <unistd.h>
+
+#include "act/packet.h"
+
+/* Every program of the packet actuator uses this map, and no other program does. */
+#define FLOWS_MAP "rocemp_flows"
+#define STATE_MAP ".data.packet"
+
+static int find_programs(struct packet *pk, struct error *err)
+{
+	unsigned int ifindex = pk->nic.ifindex;
+	int found = attach_find(&pk->egress, ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, err);
+
+	for (enum attach_hook hook = 0; found >= 0 && hook <= ATTACH_TC_INGRESS; hook++) {
+		found = attach_find(&pk->ingress, ifindex, hook, FLOWS_MAP, err);
+		if (found > 0)
+			break;
+	}
+	return found < 0 ? error_prefix(err, "%s: ", pk->nic.name) : 0;
+}
+
+static int check_abi(const struct attachment *at, struct error *err)
+{
+	int fd = attach_map_fd(at, STATE_MAP);
+	struct packet_state state = {};
+
+	/* Ingress has no use for it. */
+	if (fd < 0)
+		return 0;
+	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, &state);
+	close(fd);
+	if (state.abi != PACKET_ABI)
+		return error_set(err, "is of version %u, not %u", state.abi, PACKET_ABI);
+	return 0;
+}
+
+static int adopt(struct packet *pk, const struct attachment *at, struct error *err)
+{
+	const char *dev = pk->nic.name;
+	struct error why;
+	char way_out[128];
+
+	if (!at->prog_id || (!attach_share_maps(at, pk->bpf->obj, &why) && !check_abi(at, &why)))
+		return 0;
+	if (at->hook < ATTACH_TC_INGRESS)
+		snprintf(way_out, sizeof(way_out), "ip link set dev %s %s off", dev,
+			 at->hook == ATTACH_XDP_NATIVE ? "xdpdrv" : "xdpgeneric");
+	else
+		snprintf(way_out, sizeof(way_out), "tc filter del dev %s %s prio %u handle %u bpf",
+			 dev, at->hook == ATTACH_TC_EGRESS ? "egress" : "ingress", at->priority,
+			 at->handle);
+	return error_set(err, "%s: the rocemp program at %s %s; remove it with '%s'", dev,
+			 attach_hook_name(at->hook), why.text, way_out);
+}
+
+static int load(struct packet *pk, struct error *err)
+{
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_egress, !pk->egress.prog_id);
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_xdp, !pk->ingress.prog_id);
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_ingress, !pk->ingress.prog_id);
+	if (!packet_bpf__load(pk->bpf)) {
+		pk->state = &pk->bpf->data_packet->state;
+		return 0;
+	}
+	if (errno == EPERM)
+		return error_set(err, "not permitted to load BPF programs; run as root, or with "
+				      "CAP_SYS_ADMIN and CAP_NET_ADMIN");
+	return error_set(err, "cannot load the BPF programs: %m; they need Linux 6.1 or later, "
+			      "and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
+}
+
+static int attach(struct packet *pk, struct attachment *at, enum attach_hook hook,
+		  const struct bpf_program *prog, struct error *err)
+{
+	/* Set first, so that an agent killed in between leaves nothing that looks an operator's. */
+	pk->state->owned |= 1U << hook;
+	if (!attach_add(at, pk->nic.ifindex, hook, bpf_program__fd(prog), err))
+		return 0;
+	pk->state->owned &= ~(1U << hook);
+	return -1;
+}
+
+static int attach_ingress(struct packet *pk, struct error *err)
+{
+	if (pk->ingress.prog_id) {
+		error_set(&pk->why_ingress, "it was there already");
+		return 0;
+	}
+	if (!attach(pk, &pk->ingress, attach_xdp_hook(pk->nic.name), pk->bpf->progs.rocemp_xdp,
+		    &pk->why_ingress))
+		return 0;
+	return attach(pk, &pk->ingress, ATTACH_TC_INGRESS, pk->bpf->progs.rocemp_ingress, err);
+}
+
+/*
+ * A flow's first packet shows that it is new only once we have watched for long enough. Until then
+ * it would have to stay on its own port, so wait: no rule should come too early to take effect.
+ */
+static void watch(struct packet *pk, bool attached_now)
+{
+	struct timespec until;
+	uint64_t ns;
+
+	if (!attached_now && pk->state->blind_ns)
+		return;
+	pk->state->blind_ns = packet_now();
+	ns = pk->state->blind_ns + pk->state->drain_ns;
+	until = (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
+		;
+}
+
+int packet_load(struct packet *pk, struct error *err)
+{
+	bool attach_egress;
+
+	/* libbpf would add pages to our one line. */
+	libbpf_set_print(NULL);
+	pk->bpf = packet_bpf__open();
+	if (!pk->bpf)
+		return error_set(err, "cannot open the BPF object: %m");
+	if (find_programs(pk, err) || adopt(pk, &pk->egress, err) || adopt(pk, &pk->ingress, err) ||
+	    load(pk, err))
+		return -1;
+
+	attach_egress = !pk->egress.prog_id;
+	if (attach_egress &&
+	    attach(pk, &pk->egress, ATTACH_TC_EGRESS, pk->bpf->progs.rocemp_egress, err))
+		return error_prefix(err, "%s: ", pk->nic.name);
+	if (attach_ingress(pk, err)) {
+		if (attach_egress)
+			attach_remove(&pk->egress);
+		return error_prefix(err, "%s: ", pk->nic.name);
+	}
+	watch(pk, attach_egress);
+	return 0;
+}
+
+/* What an operator attached is the operator's to remove. */
+void packet_detach(struct packet *pk)
+{
+	if (pk->state->owned & 1U << pk->egress.hook)
+		attach_remove(&pk->egress);
+	if (pk->state->owned & 1U << pk->ingress.hook)
+		attach_remove(&pk->ingress);
+	pk->state->owned = 0;
+}
+
+uint64_t packet_counter(const struct packet *pk, enum packet_counter counter)
+{
+	int nr_cpus = MAX(libbpf_num_possible_cpus(), 1);
+	uint64_t *values = xcalloc(nr_cpus, sizeof(*values)), sum = 0;
+
+	bpf_map_lookup_elem(packet_map(pk, counters), &(uint32_t){ counter }, values);
+	for (int cpu = 0; cpu < nr_cpus; cpu++)
+		sum += values[cpu];
+	free(values);
+	return sum;
+}
+
+int packet_command(const struct packet *pk, const struct packet_command *command)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(pk->bpf->progs.rocemp_control), &run))
+		return -1;
+	return run.retval ? -1 : 0;
+}
