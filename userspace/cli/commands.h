@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 
 extern const struct command plan_command;
+extern const struct command schedule_command;
 extern const struct command topo_command;
 
 #endif

@@ -7,6 +7,7 @@
 
 static const struct command *const commands[] = {
 	&plan_command,
+	&schedule_command,
 	&topo_command,
 	NULL,
 };

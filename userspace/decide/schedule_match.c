@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Open-shop scheduling with preemption, after Gonzalez and Sahni. An end's slack is the time for
+ * which it may idle without making the schedule longer. A round is a matching of senders with
+ * receivers, and lasts until some end's slack runs out.
+ *
+ * Every round costs the application a barrier, so the matching is one that lasts long: for a goal
+ * that falls only when none does. At a goal of one byte it need only hold the ends with no slack,
+ * and König's theorem says that some matching does.
+ */
+#include "decide/plan.h"
+#include "decide/schedule_backlog.h"
+
+#define GOAL_STEPS 32 /* a goal that is missed falls by this part of itself */
+#define VISIT_DEAD_END UINT64_MAX
+
+struct matcher {
+	struct backlog *backlog;
+	uint64_t horizon; /* the time still to fill */
+	uint64_t goal;
+	uint64_t visit;
+	VEC(struct cut *) frontier;
+};
+
+static uint64_t end_slack(const struct matcher *m, const struct cut *end)
+{
+	return m->horizon - end->left;
+}
+
+static bool end_may_idle(const struct matcher *m, const struct cut *end)
+{
+	return end_slack(m, end) >= m->goal;
+}
+
+/* Swaps the messages along the path that the search took to @far. */
+static void path_flip(struct cut *far)
+{
+	for (struct message *message = far->via; message; message = far->via) {
+		struct cut *near = message_far_end(message, far);
+		struct message *old = near->chosen;
+
+		near->chosen = far->chosen = message;
+		if (!old)
+			break;
+		far = message_far_end(old, near);
+	}
+}
+
+/* Gives whether the search is over. */
+static bool search_from(struct matcher *m, struct cut *near, bool may_evict)
+{
+	vec_for_each(entry, &near->queue) {
+		struct message *message = *entry;
+		struct cut *far = message_far_end(message, near), *rival;
+
+		if (message->left + end_slack(m, near) < m->goal)
+			break;
+		if (far->visit >= m->visit || message->left + end_slack(m, far) < m->goal)
+			continue;
+		far->visit = m->visit;
+		far->via = message;
+		rival = far->chosen ? message_far_end(far->chosen, far) : NULL;
+		if (rival && !(may_evict && end_may_idle(m, rival))) {
+			*vec_push(&m->frontier) = rival;
+			continue;
+		}
+		if (rival)
+			rival->chosen = NULL;
+		path_flip(far);
+		return true;
+	}
+	return false;
+}
+
+/*
+ * Looks breadth first for an alternating path. It unmatches no end, unless one that may idle gives
+ * way to one that may not. What a failed search saw is of no use to any later one.
+ */
+static bool end_match(struct matcher *m, struct cut *end)
+{
+	m->visit++;
+	m->frontier.n = 0;
+	*vec_push(&m->frontier) = end;
+	for (size_t i = 0; i < m->frontier.n; i++)
+		if (search_from(m, m->frontier.at[i], !end_may_idle(m, end)))
+			return true;
+	for (size_t i = 1; i < m->frontier.n; i++)
+		message_far_end(m->frontier.at[i]->chosen, m->frontier.at[i])->visit =
+			VISIT_DEAD_END;
+	return false;
+}
+
+static int end_compare(const void *left, const void *right)
+{
+	const struct cut *a = *(struct cut *const *)left, *b = *(struct cut *const *)right;
+
+	return COMPARE(b->left, a->left) ?: COMPARE(a, b);
+}
+
+/* The ends are in order of slack, so all that must be matched come before any that need not. */
+static bool matching_find(struct matcher *m)
+{
+	vec_for_each(end, &m->backlog->ends) {
+		(*end)->chosen = NULL;
+		(*end)->visit = 0;
+	}
+	vec_for_each(end, &m->backlog->ends)
+		if (!(*end)->chosen && !end_match(m, *end) && !end_may_idle(m, *end))
+			return false;
+	return true;
+}
+
+static uint64_t matching_lasts(const struct matcher *m)
+{
+	uint64_t length = m->horizon;
+
+	vec_for_each(end, &m->backlog->ends)
+		length = MIN(length,
+			     end_slack(m, *end) + ((*end)->chosen ? (*end)->chosen->left : 0));
+	return length;
+}
+
+static void round_choose(struct matcher *m, struct picks *picks)
+{
+	struct backlog *backlog = m->backlog;
+	uint64_t length;
+
+	qsort(backlog->ends.at, backlog->ends.n, sizeof(struct cut *), end_compare);
+	m->horizon = backlog->ends.at[0]->left;
+	m->goal = MIN(m->goal, backlog->ends.at[0]->queue.at[0]->left);
+	while (!matching_find(m))
+		m->goal -= DIV_ROUND_UP(m->goal, GOAL_STEPS);
+	length = matching_lasts(m);
+	picks->n = 0;
+	vec_for_each(end, &backlog->ends)
+		if (!(*end)->down && (*end)->chosen)
+			*vec_push(picks) = (struct pick){
+				.message = (*end)->chosen,
+				.bytes = MIN((*end)->chosen->left, length),
+			};
+}
+
+/* The planner routes any matching on a full-bisection tree, and some on others. */
+static bool round_route(struct backlog *backlog, struct picks *picks)
+{
+	struct flows flows = {};
+	struct plan_request request = { .topo = backlog->topo, .flows = &flows };
+	struct error unused;
+	struct plan plan;
+	bool routed;
+
+	vec_for_each(pick, picks) {
+		const struct flow *flow = &backlog->flows[pick->message->flow];
+
+		*vec_push(&flows) = (struct flow){ .src = flow->src, .dst = flow->dst, .bytes = 1 };
+	}
+	routed = !plan_make(&plan, &request, &unused);
+	for (size_t i = 0; routed && i < picks->n; i++) {
+		picks->at[i].route = plan.routes[i];
+		routed = backlog_take(backlog, &picks->at[i]) && picks->at[i].rate == 1;
+	}
+	backlog_release(backlog, picks);
+	plan_free(&plan);
+	vec_free(&flows);
+	return routed;
+}
+
+bool schedule_by_matching(struct backlog *backlog)
+{
+	struct matcher m = { .backlog = backlog, .goal = UINT64_MAX };
+	struct picks picks = {};
+	bool routed = true;
+
+	while (routed && backlog_goes_on(backlog)) {
+		round_choose(&m, &picks);
+		routed = round_route(backlog, &picks);
+		if (routed)
+			backlog_send(backlog, &picks);
+	}
+	vec_free(&m.frontier);
+	vec_free(&picks);
+	return routed;
+}
