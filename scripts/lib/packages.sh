@@ -6,8 +6,11 @@ packages_missing()
 {
 	local wanted
 
-	mapfile -t wanted < <(awk -v groups=" $* " \
-		'/^[a-z]/ && index(groups, " " $2 " ") { print $1 }' "$ROCEMP_ROOT/scripts/packages")
+	mapfile -t wanted < <(awk -v groups=" $* " '/^[a-z]/ {
+		for (i = 2; i <= NF; i++)
+			if (index(groups, " " $i " "))
+				print $1
+	}' "$ROCEMP_ROOT/scripts/packages")
 	# shellcheck disable=SC2016 # dpkg's own variables
 	comm -23 <(printf '%s\n' "${wanted[@]}" | sort -u) \
 		<(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u)
