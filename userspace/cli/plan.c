@@ -19,8 +19,7 @@ struct plan_options {
 	const char *plot_path;
 };
 
-static json_t *flow_json(const struct tree *tree, const struct flow *flow,
-			 const struct route *route)
+json_t *flow_json(const struct tree *tree, const struct flow *flow, const struct route *route)
 {
 	json_t *up = json_array(), *lanes = topo_has_lanes(&tree->topo) ? json_array() : NULL;
 

@@ -2,6 +2,8 @@
 #ifndef ROCEMP_CLI_PLAN_INPUT_H
 #define ROCEMP_CLI_PLAN_INPUT_H
 
+#include <jansson.h>
+
 #include "cli/tree.h"
 #include "decide/plan.h"
 
@@ -63,6 +65,9 @@ void plan_input_free(struct plan_input *input);
 
 /* The part of plan_input_load() that reads @input->pins_path. */
 int plan_input_pin(struct plan_input *input, struct error *err);
+
+/* A routed flow, as "rocemp -j plan" prints it. */
+json_t *flow_json(const struct tree *tree, const struct flow *flow, const struct route *route);
 
 struct up_text {
 	char text[TOPO_MAX_HEIGHT * sizeof("1023:63:63,")];

@@ -23,10 +23,12 @@ struct tie {
 	uint32_t last, size; /* kept at the root */
 };
 
+/* Holds copies of what it is sorted by: following pointers would miss the cache. */
 struct ranked_end {
 	struct colour_end end;
-	uint32_t endpoint;
-	const struct qp *qp;
+	uint32_t layer;
+	float weight;
+	uint32_t height, endpoint;
 };
 
 static uint32_t tie_root(struct tie *ties, uint32_t phase)
@@ -64,16 +66,15 @@ static struct tie *ties_make(const struct problem *problem, uint32_t *nr_layers)
 static int end_compare(const void *left, const void *right)
 {
 	const struct ranked_end *a = left, *b = right;
-	const struct leg *x = a->qp->legs, *y = b->qp->legs;
 
 	if (a->end.vertex != b->end.vertex)
 		return COMPARE(a->end.vertex, b->end.vertex);
-	if (x->layer != y->layer)
-		return COMPARE(x->layer, y->layer);
-	if (x->weight != y->weight)
-		return COMPARE(y->weight, x->weight);
-	if (a->qp->route.height != b->qp->route.height)
-		return COMPARE(b->qp->route.height, a->qp->route.height);
+	if (a->layer != b->layer)
+		return COMPARE(a->layer, b->layer);
+	if (a->weight != b->weight)
+		return COMPARE(b->weight, a->weight);
+	if (a->height != b->height)
+		return COMPARE(b->height, a->height);
 	return COMPARE(a->endpoint, b->endpoint) ?: COMPARE(a->end.edge, b->end.edge);
 }
 
@@ -121,7 +122,11 @@ static struct colour_end *level_ends(const struct layout *layout, unsigned int l
 		if (qp->route.height <= level)
 			continue;
 		ranked[n] = (struct ranked_end){
-			{ qp_vertex(layout->topo, qp, level, endpoint), n }, endpoint, qp
+			.end = { qp_vertex(layout->topo, qp, level, endpoint), n },
+			.layer = qp->legs->layer,
+			.weight = (float)qp->legs->weight,
+			.height = qp->route.height,
+			.endpoint = endpoint,
 		};
 		n++;
 	}

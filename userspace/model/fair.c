@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#include "lib/intern.h"
-
 /*
  * New rates for each flow that ends would take quadratic time. A phase has FAIR_WORK / all flows
  * steps, but at least FAIR_MIN_STEPS. With more flows than steps, rates hold for a step's share of
@@ -24,6 +22,7 @@ struct stream {
 /* A link that the phase uses. */
 struct pipe {
 	double speed, room;
+	uint32_t link;
 	uint32_t nr_waiting; /* streams on it that have no rate yet */
 	uint32_t first, end; /* in fluid.members */
 };
@@ -34,6 +33,7 @@ struct offer {
 };
 
 struct fluid {
+	uint32_t *pipe_ids; /* one a link: its pipe plus one, or 0 */
 	VEC(struct stream) streams; /* those that have not ended */
 	VEC(struct pipe) pipes;
 	uint32_t *members; /* streams, pipe by pipe */
@@ -136,11 +136,20 @@ static double fluid_step(struct fluid *fluid, double min_step)
 	return step;
 }
 
+static struct pipe *fluid_pipe(struct fluid *fluid, const struct topo *topo, uint32_t link)
+{
+	if (!fluid->pipe_ids[link]) {
+		*vec_push(&fluid->pipes) =
+			(struct pipe){ .speed = topo_link_speed(topo, link), .link = link };
+		fluid->pipe_ids[link] = fluid->pipes.n;
+	}
+	return &fluid->pipes.at[fluid->pipe_ids[link] - 1];
+}
+
 /* Gives the time that the busiest link needs. */
 static double fluid_load(struct fluid *fluid, const struct traffic *traffic,
 			 const struct route *routes, uint32_t phase)
 {
-	struct intern ids = INTERN_INIT(uint32_t);
 	double busiest = 0;
 
 	for (uint32_t at = traffic->first[phase]; at < traffic->first[phase + 1]; at++) {
@@ -150,48 +159,48 @@ static double fluid_load(struct fluid *fluid, const struct traffic *traffic,
 		stream.nr_pipes = topo_route_links(traffic->topo, flow->src, flow->dst,
 						   &routes[traffic->order[at]], stream.pipes);
 		for (uint32_t i = 0; i < stream.nr_pipes; i++) {
-			uint32_t link = stream.pipes[i];
-			struct pipe *pipe;
+			struct pipe *pipe = fluid_pipe(fluid, traffic->topo, stream.pipes[i]);
 
-			stream.pipes[i] = intern_add(&ids, &link);
-			pipe = ids.n > fluid->pipes.n ? vec_push(&fluid->pipes) :
-							&fluid->pipes.at[stream.pipes[i]];
-			pipe->speed = topo_link_speed(traffic->topo, link);
+			stream.pipes[i] = pipe - fluid->pipes.at;
 			pipe->room += stream.left;
 			busiest = MAX(busiest, pipe->room / pipe->speed);
 		}
 		if (stream.nr_pipes)
 			*vec_push(&fluid->streams) = stream;
 	}
-	intern_free(&ids);
 	return busiest;
 }
 
-static double fair_phase_time(const struct traffic *traffic, const struct route *routes,
-			      uint32_t phase)
+/* Leaves the fluid empty again. */
+static double fluid_run_phase(struct fluid *fluid, const struct traffic *traffic,
+			      const struct route *routes, uint32_t phase)
 {
 	uint32_t nr_steps = MAX(FAIR_WORK / traffic->nr_flows, FAIR_MIN_STEPS);
-	struct fluid fluid = {};
-	double busiest = fluid_load(&fluid, traffic, routes, phase), time = 0;
+	double busiest = fluid_load(fluid, traffic, routes, phase), time = 0;
+	double min_step = fluid->streams.n > nr_steps ? busiest / nr_steps : 0;
 
-	fluid.members = xcalloc(fluid.streams.n * 2 * traffic->topo->height, sizeof(uint32_t));
-	fluid.heap = xcalloc(fluid.pipes.n, sizeof(*fluid.heap));
-	for (double min_step = fluid.streams.n > nr_steps ? busiest / nr_steps : 0;
-	     fluid.streams.n;)
-		time += fluid_step(&fluid, min_step);
-	free(fluid.heap);
-	free(fluid.members);
-	vec_free(&fluid.pipes);
-	vec_free(&fluid.streams);
+	fluid->members = xcalloc(fluid->streams.n * 2 * traffic->topo->height, sizeof(uint32_t));
+	fluid->heap = xcalloc(fluid->pipes.n, sizeof(*fluid->heap));
+	while (fluid->streams.n)
+		time += fluid_step(fluid, min_step);
+	free(fluid->heap);
+	free(fluid->members);
+	vec_for_each(pipe, &fluid->pipes)
+		fluid->pipe_ids[pipe->link] = 0;
+	fluid->pipes.n = 0;
 	return time;
 }
 
 double fair_time(const struct traffic *traffic, const struct route *routes)
 {
+	struct fluid fluid = { .pipe_ids = xcalloc(traffic->topo->nr_links, sizeof(uint32_t)) };
 	double time = 0;
 
 	for (uint32_t phase = 0; phase < traffic->nr_phases; phase++)
-		time += fair_phase_time(traffic, routes, phase);
+		time += fluid_run_phase(&fluid, traffic, routes, phase);
+	vec_free(&fluid.pipes);
+	vec_free(&fluid.streams);
+	free(fluid.pipe_ids);
 	return time;
 }
 
