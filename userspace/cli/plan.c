@@ -19,7 +19,7 @@ struct plan_options {
 	const char *plot_path;
 };
 
-json_t *flow_json(const struct tree *tree, const struct flow *flow, const struct route *route)
+json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const struct route *route)
 {
 	json_t *up = json_array(), *lanes = topo_has_lanes(&tree->topo) ? json_array() : NULL;
 
@@ -43,7 +43,7 @@ static void plan_print_json(const struct plan_input *input, const struct plan *p
 	json_dumpf(summary, stdout, JSON_EMBED | JSON_REAL_PRECISION(9));
 	fputs(", \"flows\": [", stdout);
 	for (size_t f = 0; f < input->flows.n; f++) {
-		json_t *flow = flow_json(&input->tree, &input->flows.at[f], &plan->routes[f]);
+		json_t *flow = plan_flow_json(&input->tree, &input->flows.at[f], &plan->routes[f]);
 
 		fputs(f ? ",\n" : "\n", stdout);
 		json_dumpf(flow, stdout, 0);

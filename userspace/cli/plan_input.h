@@ -67,7 +67,7 @@ void plan_input_free(struct plan_input *input);
 int plan_input_pin(struct plan_input *input, struct error *err);
 
 /* A routed flow, as "rocemp -j plan" prints it. */
-json_t *flow_json(const struct tree *tree, const struct flow *flow, const struct route *route);
+json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const struct route *route);
 
 struct up_text {
 	char text[TOPO_MAX_HEIGHT * sizeof("1023:63:63,")];
