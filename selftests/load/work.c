@@ -37,8 +37,9 @@ static int work_expand(struct load *load, struct flows *flows, struct names *nam
 	if (config->order) {
 		char *list = xstrdup(config->order), *rest = list;
 
-		while (rest)
+		do
 			*vec_push(names) = xstrdup(strsep(&rest, ","));
+		while (rest);
 		free(list);
 	} else if (read_hosts(names, config->hosts, &load->err)) {
 		return -1;
