@@ -265,6 +265,22 @@ static void test_slow_and_missing_cables(void **state)
 	case_free(&c);
 }
 
+/* The switches that lack an uplink must get the few flows that stay in their pod. */
+static void test_a_full_tree_absorbs_a_lost_top_switch(void **state)
+{
+	static const char *const specs[] = { "xgft(3;8,8,8;1,8,8)+missing(s3.0)",
+					     "xgft(3;8,8,8;1,8,8)+missing(s2.1-s3.9,s2.10-s3.16)" };
+
+	for (uint64_t seed = 0; seed < 3 * ARRAY_SIZE(specs); seed++) {
+		struct plan_case c;
+
+		case_init(&c, specs[seed % ARRAY_SIZE(specs)], seed);
+		case_add_permutation(&c, 0);
+		case_expect(&c, OPTIMAL, 1, 1);
+		case_free(&c);
+	}
+}
+
 static void test_fixed_qps_serve_all_phases(void **state)
 {
 	static const uint32_t pairs[][2] = { { 0, 1 }, { 1, 2 }, { 2, 0 } };
@@ -327,6 +343,7 @@ int main(void)
 		cmocka_unit_test(test_polarised_hash_raises_the_bound),
 		cmocka_unit_test(test_polarised_fabrics_meet_the_bound),
 		cmocka_unit_test(test_slow_and_missing_cables),
+		cmocka_unit_test(test_a_full_tree_absorbs_a_lost_top_switch),
 		cmocka_unit_test(test_fixed_qps_serve_all_phases),
 		cmocka_unit_test(test_replanning_leaves_good_routes_alone),
 	};

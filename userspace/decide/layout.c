@@ -122,6 +122,14 @@ void layout_free(struct layout *layout)
 	free(layout->slots);
 }
 
+bool layout_is_uniform(const struct layout *layout)
+{
+	vec_for_each(leg, &layout->legs)
+		if (leg->weight != 1)
+			return false;
+	return true;
+}
+
 double layout_add(struct layout *layout, struct qp *qp)
 {
 	unsigned int n = qp_nr_hops(layout, qp), skipped = topo_first_choice(layout->topo);

@@ -64,6 +64,8 @@ struct layout {
 void layout_init(struct layout *layout, const struct topo *topo, uint32_t nr_layers, uint64_t seed);
 void layout_start(struct layout *layout);
 void layout_free(struct layout *layout);
+/* Whether all legs weigh the same, so that loads count them. */
+bool layout_is_uniform(const struct layout *layout);
 
 /* Both give the change in the total excess. */
 double layout_add(struct layout *layout, struct qp *qp);

@@ -155,14 +155,6 @@ static void repair_levels(struct layout *layout, uint64_t patience)
 	layout->focus = 0;
 }
 
-static bool layout_is_integral(const struct layout *layout)
-{
-	vec_for_each(leg, &layout->legs)
-		if (leg->weight != 1)
-			return false;
-	return !layout->topo->speeds;
-}
-
 void repair_peak(struct layout *layout, double bound, uint64_t patience)
 {
 	struct snapshot best = {};
@@ -171,7 +163,7 @@ void repair_peak(struct layout *layout, double bound, uint64_t patience)
 
 	if (!layout_any_hot(layout))
 		return;
-	integral = layout_is_integral(layout);
+	integral = layout_is_uniform(layout) && !layout->topo->speeds;
 	snapshot_take(&best, layout);
 	if (layout->topo->height > 2)
 		repair_levels(layout, patience);

@@ -5,7 +5,7 @@
  */
 #include <math.h>
 
-#include "decide/colour.h"
+#include "decide/levels.h"
 #include "decide/repair.h"
 #include "decide/scheme.h"
 #include "model/bound.h"
@@ -21,14 +21,6 @@ struct tie {
 	uint32_t root; /* the group's first phase */
 	uint32_t next; /* its next phase, or 0 */
 	uint32_t last, size; /* kept at the root */
-};
-
-/* Holds copies of what it is sorted by: following pointers would miss the cache. */
-struct ranked_end {
-	struct colour_end end;
-	uint32_t layer;
-	float weight;
-	uint32_t height, endpoint;
 };
 
 static uint32_t tie_root(struct tie *ties, uint32_t phase)
@@ -60,125 +52,6 @@ static struct tie *ties_make(const struct problem *problem, uint32_t *nr_layers)
 		*nr_layers = MAX(*nr_layers, root->size);
 	}
 	return ties;
-}
-
-/* Runs of a vertex's ends get distinct colours, so like QPs must stand together. */
-static int end_compare(const void *left, const void *right)
-{
-	const struct ranked_end *a = left, *b = right;
-
-	if (a->end.vertex != b->end.vertex)
-		return COMPARE(a->end.vertex, b->end.vertex);
-	if (a->layer != b->layer)
-		return COMPARE(a->layer, b->layer);
-	if (a->weight != b->weight)
-		return COMPARE(b->weight, a->weight);
-	if (a->height != b->height)
-		return COMPARE(b->height, a->height);
-	return COMPARE(a->endpoint, b->endpoint) ?: COMPARE(a->end.edge, b->end.edge);
-}
-
-/* The node whose uplinks the QP shares. Hosts with several leaves spread as one, for their sake. */
-static uint32_t qp_vertex(const struct topo *topo, const struct qp *qp, unsigned int level,
-			  uint32_t endpoint)
-{
-	uint32_t plane = 0;
-
-	if (!level)
-		return endpoint / topo->span[1] * 2 + (qp->route.height > 1);
-	for (unsigned int l = 0; l < level; l++)
-		plane = plane * topo->parents[l] + qp->route.up[l];
-	return plane * (topo->nr_endpoints / topo->span[level]) + endpoint / topo->span[level];
-}
-
-/*
- * Whether a permutation could overload a link because many switches all round their share up in
- * favour of one parent. That takes a lower tier with room to spare, or one that divides unevenly.
- */
-static bool topo_rounds_up(const struct topo *topo)
-{
-	uint32_t nr_flows = DIV_ROUND_UP(topo->span[1], topo->planes[1]);
-
-	for (unsigned int l = 1; l < topo->height; l++) {
-		uint32_t fair = DIV_ROUND_UP(topo->span[l], topo->planes[l + 1] * topo->lanes[l]);
-
-		if (DIV_ROUND_UP(nr_flows, topo_nr_uplinks(topo, l)) > fair)
-			return true;
-		nr_flows = DIV_ROUND_UP(nr_flows, topo->parents[l]) * topo->children[l];
-	}
-	return false;
-}
-
-static struct colour_end *level_ends(const struct layout *layout, unsigned int level, bool down,
-				     uint32_t *nr_edges)
-{
-	struct ranked_end *ranked = xcalloc(layout->qps.n, sizeof(*ranked));
-	struct colour_end *ends = xcalloc(layout->qps.n, sizeof(*ends));
-	uint32_t n = 0;
-
-	vec_for_each(qp, &layout->qps) {
-		uint32_t endpoint = down ? qp->flow->dst : qp->flow->src;
-
-		if (qp->route.height <= level)
-			continue;
-		ranked[n] = (struct ranked_end){
-			.end = { qp_vertex(layout->topo, qp, level, endpoint), n },
-			.layer = qp->legs->layer,
-			.weight = (float)qp->legs->weight,
-			.height = qp->route.height,
-			.endpoint = endpoint,
-		};
-		n++;
-	}
-	qsort(ranked, n, sizeof(*ranked), end_compare);
-	for (uint32_t i = 0; i < n; i++)
-		ends[i] = ranked[i].end;
-	free(ranked);
-	*nr_edges = n;
-	return ends;
-}
-
-static void level_colour(struct layout *layout, unsigned int level)
-{
-	const struct topo *topo = layout->topo;
-	uint32_t n, *colours = xcalloc(layout->qps.n, sizeof(*colours));
-	struct colour_end *left = level_ends(layout, level, false, &n);
-	struct colour_end *right = level_ends(layout, level, true, &n);
-	uint32_t fanouts[TOPO_MAX_HEIGHT];
-	struct colour_tiers tiers = { fanouts, 0 };
-
-	for (unsigned int l = level; l + 1 < topo->height && topo_rounds_up(topo); l++)
-		fanouts[tiers.n++] = l ? topo->children[l] : 2;
-	colour_edges_nested(colours, topo->parents[level], left, right, n, tiers,
-			    rng_next(&layout->rng));
-	n = 0;
-	vec_for_each(qp, &layout->qps)
-		if (qp->route.height > level)
-			qp->route.up[level] = colours[n++];
-	free(right);
-	free(left);
-	free(colours);
-}
-
-static void group_colour(struct layout *layout)
-{
-	VEC(struct qp *) barred = {};
-
-	for (unsigned int l = 0; l < layout->topo->height; l++)
-		if (layout->topo->parents[l] > 1)
-			level_colour(layout, l);
-	vec_for_each(qp, &layout->qps) {
-		layout_pick_lanes(layout, qp);
-		if (route_is_open(layout->topo, qp->flow, &qp->route))
-			layout_add(layout, qp);
-		else
-			*vec_push(&barred) = qp;
-	}
-	vec_for_each(qp, &barred) {
-		layout_cheapest(layout, *qp, UINT32_MAX, &(*qp)->route);
-		layout_add(layout, *qp);
-	}
-	vec_free(&barred);
 }
 
 static int leg_compare(const void *left, const void *right)
@@ -244,7 +117,7 @@ static void group_place(struct plan *plan, struct layout *layout, const struct p
 	uint64_t n = layout->legs.n, share = PATIENCE_A_PLAN / MAX(problem->traffic.nr_flows, 1);
 	uint64_t patience = n * (PATIENCE_A_FLOW + MIN(share, n * PATIENCE_A_FLOW));
 
-	group_colour(layout);
+	levels_colour(layout, patience);
 	repair_peak(layout, bound, patience);
 	if (problem->request->current)
 		repair_homes(layout, patience);
