@@ -11,6 +11,7 @@ static int describe(FILE *out, const char *path, const char *option, struct erro
 	int ret = read_flows(&flows, &hosts, path, err);
 
 	assert_true(!ret || (!hosts.n && !flows.n));
+	assert_int_equal(hosts.lines.n, hosts.n);
 	vec_for_each(flow, &flows)
 		fprintf(out, "%s %s %" PRIu64 " %u;", hosts.at[flow->src], hosts.at[flow->dst],
 			flow->bytes, flow->phase);
@@ -35,6 +36,8 @@ static void test_fields(void **state)
 static void test_saved_forms(void **state)
 {
 	expect("\xef\xbb\xbfSRC,DST,Bytes\r\n\"a\", b ,5,\r\n,,,\r\n", "a b 5 0;");
+	expect("phase,to,from\n3,a,b\nsrc dst size\na b 2", "b a 1048576 1;a b 2 0;");
+	expect("a b 4096.0\na b 1.048576E+06\na b 1.5K", "a b 4096 0;a b 1048576 0;a b 1536 0;");
 	expect("a;b;5;0;;\n", "a b 5 0;");
 	expect(" a\t\tb\t5 # five\n", "a b 5 0;");
 }
@@ -51,14 +54,21 @@ static void test_doubtful_lines(void **state)
 	expect("a b\nc\n", "!:2: a flow needs two hosts");
 	expect("a b 1,000", "!is not a name");
 	expect("a;b;1,5", "!the size '1,5'");
-	expect("a b 1.5M", "!the size '1.5M'");
+	expect("a b 1.5", "!the size '1.5'");
+	expect("a b 1.000", "!the size '1.000'");
+	expect("a b 1e999", "!the size '1e999'");
+	expect("a b 0x10", "!the size '0x10'");
+	expect("a b 1\xc2\xa0"
+	       "000",
+	       "!no-break space");
 	expect("a b -1", "!the size '-1'");
 	expect("a b 2T", "!the size '2T'");
 	expect("a b 99999999999999999999", "!the size");
 	expect("a b 1 M", "!the phase 'M'");
 	expect("a b 1 0 x", "!unexpected 'x'");
-	expect("dst src\na b", "!column 1 is headed 'dst'");
-	expect("src dst phase\na b 1", "!column 3 is headed 'phase'");
+	expect("src dst nbytes\na b 1", "!column 3 is headed 'nbytes'");
+	expect("src src\na b", "!column 2 is headed 'src'");
+	expect("src dst\na b 1", "!'1' is in a column with no heading");
 	expect("left right\n0 1", "!:2: '0' follows 'left'");
 	expect("a b 0", "!holds no flow");
 }

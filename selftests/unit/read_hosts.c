@@ -7,6 +7,7 @@ static int describe(FILE *out, const char *path, const char *option, struct erro
 	int ret = read_hosts(&hosts, option ?: path, err);
 
 	assert_true(!ret || !hosts.n);
+	assert_int_equal(hosts.lines.n, hosts.n);
 	for (size_t i = 0; i < hosts.n; i++)
 		fprintf(out, "%s%s", i ? " " : "", hosts.at[i]);
 	names_free(&hosts);
@@ -33,6 +34,7 @@ static void test_hostlists(void **state)
 	expect("gpu[008-010,070],login", "gpu008 gpu009 gpu010 gpu070 login");
 	expect("n[9-10, 1], m", "n9 n10 n1 m");
 	expect("r[1-2]n[0-1]-ib", "r1n0-ib r1n1-ib r2n0-ib r2n1-ib");
+	expect("a[1-2]b[1,2]c[1-2]", "a1b1c1 a1b1c2 a2b1c1 a2b1c2 a1b2c1 a1b2c2 a2b2c1 a2b2c2");
 	expect("10.0.[1-2].2\n", "10.0.1.2 10.0.2.2");
 	expect("[2-4]", "2 3 4");
 	expect("n[3-1]", "!3-1 runs backwards");

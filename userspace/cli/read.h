@@ -14,6 +14,7 @@
 struct names {
 	char **at;
 	size_t n, cap;
+	VEC(unsigned int) lines; /* where each stood, if read from a hosts or flows file */
 };
 
 void names_free(struct names *names);

@@ -20,28 +20,27 @@ enum {
 struct flows_reader {
 	struct flows *flows;
 	struct name_set hosts;
+	unsigned int columns[NR_FIELDS]; /* of each field; NR_FIELDS if a heading leaves it out */
 };
 
 /* A line has one kind of separator, so that the comma in "a b 1,000" cannot start a phase. */
-static int fields_split(char *fields[NR_FIELDS], char *text, struct error *err)
+static int cells_split(char *cells[NR_FIELDS], char *text, struct error *err)
 {
 	const char *separator = strchr(text, ';') ? ";" : strchr(text, ',') ? "," : NULL;
 
 	for (unsigned int n = 0; text && *text; n++) {
-		char *field = text_unquote(separator ? strsep(&text, separator) : text_word(&text));
+		char *cell = text_unquote(separator ? strsep(&text, separator) : text_word(&text));
 
-		if (*field && n >= NR_FIELDS)
-			return error_set(err, "unexpected '%.64s'; " FLOWS_FORM, field);
-		if (*field)
-			fields[n] = field;
+		if (*cell && n >= NR_FIELDS)
+			return error_set(err, "unexpected '%.64s'; " FLOWS_FORM, cell);
+		if (*cell)
+			cells[n] = cell;
 	}
-	if (!fields[FIELD_SRC] || !fields[FIELD_DST])
-		return error_set(err, "a flow needs two hosts; " FLOWS_FORM);
 	return 0;
 }
 
-/* Only the columns' own order counts as a heading: any other would be read wrongly. */
-static int heading_check(char *const fields[NR_FIELDS], bool *found, struct error *err)
+/* Gives the field that @title heads, or NR_FIELDS. */
+static unsigned int title_find(const char *title)
 {
 	static const char *const titles[NR_FIELDS][5] = {
 		{ "src", "source", "from", "sender" },
@@ -49,43 +48,84 @@ static int heading_check(char *const fields[NR_FIELDS], bool *found, struct erro
 		{ "bytes", "size" },
 		{ "phase", "round" },
 	};
+	unsigned int field = 0;
 
-	*found = false;
-	for (unsigned int i = 0; i < NR_FIELDS; i++)
-		*found |= text_is_among(fields[FIELD_SRC], titles[i]);
-	for (unsigned int i = 0; *found && i < NR_FIELDS; i++)
-		if (fields[i] && !text_is_among(fields[i], titles[i]))
-			return error_set(err, "column %u is headed '%.64s', not '%s'; " FLOWS_FORM,
-					 i + 1, fields[i], titles[i][0]);
+	while (field < NR_FIELDS && !(title && text_is_among(title, titles[field])))
+		field++;
+	return field;
+}
+
+/* A column with a strange title is refused, not skipped: it may hold the sizes. */
+static int heading_take(struct flows_reader *reader, char *const cells[NR_FIELDS],
+			struct error *err)
+{
+	for (unsigned int field = 0; field < NR_FIELDS; field++)
+		reader->columns[field] = NR_FIELDS;
+	for (unsigned int i = 0; i < NR_FIELDS; i++) {
+		unsigned int field = title_find(cells[i]);
+
+		if (!cells[i])
+			continue;
+		if (field == NR_FIELDS || reader->columns[field] != NR_FIELDS)
+			return error_set(
+				err,
+				"column %u is headed '%.64s'; use src, dst, bytes and phase, each once",
+				i + 1, cells[i]);
+		reader->columns[field] = i;
+	}
 	return 0;
 }
 
-static int host_take(struct name_set *hosts, uint32_t *id, const char *name, struct error *err)
+static int fields_take(const struct flows_reader *reader, char *fields[NR_FIELDS],
+		       char *cells[NR_FIELDS], struct error *err)
 {
+	for (unsigned int field = 0; field < NR_FIELDS; field++) {
+		unsigned int i = reader->columns[field];
+
+		if (i < NR_FIELDS) {
+			fields[field] = cells[i];
+			cells[i] = NULL;
+		}
+	}
+	for (unsigned int i = 0; i < NR_FIELDS; i++)
+		if (cells[i])
+			return error_set(err, "'%.64s' is in a column with no heading; add one",
+					 cells[i]);
+	return 0;
+}
+
+static int host_take(struct name_set *hosts, uint32_t *id, const char *name, unsigned int line,
+		     struct error *err)
+{
+	if (!name)
+		return error_set(err,
+				 "a flow needs two hosts; " FLOWS_FORM ", and a title after #");
 	if (name_check(name, err) ||
 	    (hosts->names.n && name_check_alike(name, hosts->names.at[0], err)))
 		return -1;
 	*id = name_set_add(hosts, name);
 	if (*id >= READ_MAX_HOSTS)
 		return error_set(err, "more than %u hosts; split the job", READ_MAX_HOSTS);
+	if (*id == hosts->names.lines.n)
+		*vec_push(&hosts->names.lines) = line;
 	return 0;
 }
 
 static int flows_take_line(void *context, const struct line *line, struct error *err)
 {
+	char *cells[NR_FIELDS] = {}, *fields[NR_FIELDS] = {};
 	struct flow flow = { .bytes = READ_DEFAULT_BYTES };
 	struct flows_reader *reader = context;
-	char *fields[NR_FIELDS] = {};
-	bool heading = false;
 	uint64_t phase = 0;
 
-	if (fields_split(fields, line->text, err) ||
-	    (!reader->hosts.names.n && heading_check(fields, &heading, err)))
+	if (cells_split(cells, line->text, err))
 		return -1;
-	if (heading)
-		return 0;
-	if (host_take(&reader->hosts, &flow.src, fields[FIELD_SRC], err) ||
-	    host_take(&reader->hosts, &flow.dst, fields[FIELD_DST], err) ||
+	/* Files that were joined have a heading each. */
+	if (title_find(cells[0]) < NR_FIELDS && title_find(cells[1]) < NR_FIELDS)
+		return heading_take(reader, cells, err);
+	if (fields_take(reader, fields, cells, err) ||
+	    host_take(&reader->hosts, &flow.src, fields[FIELD_SRC], line->number, err) ||
+	    host_take(&reader->hosts, &flow.dst, fields[FIELD_DST], line->number, err) ||
 	    (fields[FIELD_BYTES] && size_parse(&flow.bytes, fields[FIELD_BYTES], 0, err)) ||
 	    (fields[FIELD_PHASE] &&
 	     number_parse(&phase, fields[FIELD_PHASE], 0, UINT32_MAX, "the phase", err)))
@@ -124,7 +164,7 @@ static void phases_renumber(struct flows *flows)
 
 int read_flows(struct flows *flows, struct names *hosts, const char *path, struct error *err)
 {
-	struct flows_reader reader = { .flows = flows };
+	struct flows_reader reader = { .flows = flows, .columns = { 0, 1, 2, 3 } };
 	int ret;
 
 	*flows = (struct flows){};

@@ -20,13 +20,15 @@ struct part {
 	const char *text;
 	int len;
 	VEC(struct range) ranges;
+	const struct range *range; /* with @value, how far the expansion has come */
+	uint64_t value;
 };
 
 /* What stands between two commas outside brackets. */
 struct item {
 	struct part parts[HOSTLIST_MAX_BRACKETS + 1];
+	unsigned int nr_brackets;
 	uint64_t count; /* saturates just past READ_MAX_HOSTS */
-	char name[READ_MAX_NAME + 2]; /* one too long, for name_check() to refuse */
 };
 
 static int bound_parse(uint64_t *value, const char **at, struct error *err)
@@ -76,6 +78,9 @@ static int bracket_parse(struct item *item, struct part *part, const char **at, 
 	if (**at != ']')
 		return error_set(err, "expected ',' or ']' at '%.24s'", *at);
 	++*at;
+	part->range = part->ranges.at;
+	part->value = part->range->low;
+	item->nr_brackets++;
 	item->count = MIN(item->count * count, READ_MAX_HOSTS + 1);
 	return 0;
 }
@@ -96,28 +101,53 @@ static int item_parse(struct item *item, const char **at, struct error *err)
 	}
 }
 
-/* Writes @part and those after it, from @len on. The last bracket varies fastest, as in Slurm. */
-static int item_expand(struct item *item, const struct part *part, size_t len, struct names *names,
-		       struct error *err)
+/* Gives false on wrapping round to the first value. */
+static bool part_advance(struct part *part)
 {
-	size_t last = sizeof(item->name) - 1;
+	bool wraps;
 
-	len += snprintf(item->name + len, last + 1 - len, "%.*s", part->len, part->text);
-	len = MIN(len, last);
-	if (!part->ranges.n) {
-		if (name_check(item->name, err))
+	if (part->value++ < part->range->high)
+		return true;
+	wraps = ++part->range == part->ranges.at + part->ranges.n;
+	if (wraps)
+		part->range = part->ranges.at;
+	part->value = part->range->low;
+	return !wraps;
+}
+
+/* Slurm's order, and so that of the ranks: the last bracket varies fastest, and then the first. */
+static bool item_advance(struct item *item)
+{
+	for (unsigned int i = 0, n = item->nr_brackets; i < n; i++)
+		if (part_advance(&item->parts[(i + n - 1) % n]))
+			return true;
+	return false;
+}
+
+static void item_format(const struct item *item, char *name, size_t size)
+{
+	size_t len = 0;
+
+	for (unsigned int i = 0; i <= item->nr_brackets && len < size; i++) {
+		const struct part *part = &item->parts[i];
+
+		len += snprintf(name + len, size - len, "%.*s", part->len, part->text);
+		if (part->range && len < size)
+			len += snprintf(name + len, size - len, "%0*" PRIu64, part->range->width,
+					part->value);
+	}
+}
+
+static int item_expand(struct item *item, struct names *names, struct error *err)
+{
+	char name[READ_MAX_NAME + 2]; /* one too long, for name_check() to refuse */
+
+	do {
+		item_format(item, name, sizeof(name));
+		if (name_check(name, err))
 			return -1;
-		*vec_push(names) = xstrdup(item->name);
-	}
-	vec_for_each(range, &part->ranges) {
-		for (uint64_t i = range->low; i <= range->high; i++) {
-			size_t end = len + snprintf(item->name + len, last + 1 - len, "%0*" PRIu64,
-						    range->width, i);
-
-			if (item_expand(item, part + 1, MIN(end, last), names, err))
-				return -1;
-		}
-	}
+		*vec_push(names) = xstrdup(name);
+	} while (item_advance(item));
 	return 0;
 }
 
@@ -133,7 +163,7 @@ static int item_take(struct names *names, const char **at, struct error *err)
 		ret = error_set(err, "'%.*s' makes more than %u hosts; narrow its ranges",
 				(int)MIN(*at - start, 64), start, READ_MAX_HOSTS);
 	else
-		ret = item_expand(&item, item.parts, 0, names, err);
+		ret = item_expand(&item, names, err);
 	for (size_t i = 0; i < ARRAY_SIZE(item.parts); i++)
 		vec_free(&item.parts[i].ranges);
 	return ret;

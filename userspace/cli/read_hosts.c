@@ -84,7 +84,7 @@ static int entry_parse(struct entry *entry, char *text, struct error *err)
 }
 
 static int hosts_append(struct names *hosts, const struct names *names, uint64_t slots,
-			struct error *err)
+			unsigned int line, struct error *err)
 {
 	if (!names->n)
 		return error_set(err, "the line names no host");
@@ -94,8 +94,10 @@ static int hosts_append(struct names *hosts, const struct names *names, uint64_t
 	vec_for_each(name, names) {
 		if (hosts->n && name_check_alike(*name, hosts->at[0], err))
 			return -1;
-		for (uint64_t i = 0; i < slots; i++)
+		for (uint64_t i = 0; i < slots; i++) {
 			*vec_push(hosts) = xstrdup(*name);
+			*vec_push(&hosts->lines) = line;
+		}
 	}
 	return 0;
 }
@@ -107,7 +109,7 @@ static int hosts_take_line(void *hosts, const struct line *line, struct error *e
 	int ret = entry_parse(&entry, line->text, err);
 
 	ret = ret ?: hostlist_expand(&names, entry.list, err);
-	ret = ret ?: hosts_append(hosts, &names, entry.slots, err);
+	ret = ret ?: hosts_append(hosts, &names, entry.slots, line->number, err);
 	names_free(&names);
 	return ret;
 }

@@ -8,6 +8,7 @@
 #include "lib/util.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct lines {
 	FILE *file;
@@ -122,8 +123,10 @@ int lines_read(const char *path, line_fn *take, void *context, struct error *err
 		if (ret)
 			break;
 		line.text = line_clean(lines.text.at);
+		if (strstr(line.text, NO_BREAK_SPACE))
+			ret = error_set(err, "a no-break space (U+00A0); retype it, or remove it");
 		/* A spreadsheet saves an empty row as its separators. */
-		if (line.text[strspn(line.text, LINES_BLANKS ",;")])
+		else if (line.text[strspn(line.text, LINES_BLANKS ",;")])
 			ret = take(context, &line, err);
 	} while (!ret && !feof(lines.file));
 	if (lines.file != stdin)

@@ -21,6 +21,7 @@ void names_free(struct names *names)
 {
 	vec_for_each(name, names)
 		free(*name);
+	vec_free(&names->lines);
 	vec_free(names);
 }
 

@@ -30,28 +30,10 @@ static struct host_text host_format(const struct tree *tree, uint32_t endpoint)
 	return out;
 }
 
-static json_t *flow_json(const struct tree *tree, const struct flow *flow,
-			 const struct route *route)
-{
-	json_t *value =
-		json_pack("{si si s[] si ss* ss*}", "src", flow->src, "dst", flow->dst, "up",
-			  "phase", flow->phase, "src_name", tree_name(tree, flow->src), "dst_name",
-			  tree_name(tree, flow->dst));
-
-	if (topo_has_lanes(&tree->topo))
-		json_object_set_new(value, "lanes", json_array());
-	for (unsigned int l = 0; l < route->height; l++) {
-		json_array_append_new(json_object_get(value, "up"), json_integer(route->up[l]));
-		json_array_append_new(json_object_get(value, "lanes"),
-				      json_pack("[ii]", route->up_lane[l], route->down_lane[l]));
-	}
-	return value;
-}
-
 static void transfer_print_json(const struct plan_input *input, const struct transfer *transfer)
 {
 	json_t *value =
-		flow_json(&input->tree, &input->flows.at[transfer->message], &transfer->route);
+		plan_flow_json(&input->tree, &input->flows.at[transfer->message], &transfer->route);
 
 	json_object_set_new(value, "bytes", json_integer((json_int_t)transfer->bytes));
 	json_object_set_new(value, "offset", json_integer((json_int_t)transfer->offset));

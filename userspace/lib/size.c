@@ -3,6 +3,8 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,17 +28,27 @@ static uint64_t unit_parse(const char *text)
 	return unit;
 }
 
+/* Some countries write a thousand as 1.000, and C reads 0x10 and 1.0p3 as numbers too. */
+static bool number_is_plain(const char *text, const char *end)
+{
+	const char *point = memchr(text, '.', end - text);
+
+	return isdigit((unsigned char)*text) && text + strspn(text, "0123456789.eE+-") == end &&
+	       !(point && end == point + 4 && !strpbrk(point, "eE") && *text != '0');
+}
+
 int size_parse(uint64_t *bytes, const char *text, uint64_t min, struct error *err)
 {
 	char *end;
-	uint64_t count = strtoull(text, &end, 10), unit = unit_parse(end);
+	double count = strtod(text, &end), unit = (double)unit_parse(end), size = count * unit;
 
-	if (!isdigit((unsigned char)*text) || !unit || count > SIZE_MAX_BYTES / unit ||
-	    count * unit < min)
+	/* A fraction of a large unit is rounded; half a byte is a mistake. */
+	if (!number_is_plain(text, end) || !unit || size > SIZE_MAX_BYTES || size < (double)min ||
+	    (unit == 1 && size != floor(size)) || (size && size < 1))
 		return error_set(err,
 				 "the size '%.64s' is not a whole number of bytes from %" PRIu64
 				 " to %lluT, such as 4096 or 64M",
 				 text, min, SIZE_MAX_BYTES >> 40);
-	*bytes = count * unit;
+	*bytes = llround(size);
 	return 0;
 }

@@ -8,7 +8,7 @@
 
 #define SIZE_MAX_BYTES (1ULL << 40)
 
-/* Parses a count of at least @min bytes. K, M, G, T and KiB are binary; kB and so on decimal. */
+/* Parses at least @min bytes, as in 4096, 1e6 or 1.5M. K to T and KiB are binary, kB decimal. */
 int size_parse(uint64_t *bytes, const char *text, uint64_t min, struct error *err);
 
 #endif
