@@ -297,6 +297,29 @@ static void test_fixed_qps_serve_all_phases(void **state)
 	case_free(&c);
 }
 
+/* In each phase, the pair's QPs of earlier phases stand by with one byte, and a new one works. */
+static void test_idle_qps_tie_no_phases(void **state)
+{
+	struct plan_case c;
+	struct plan plan;
+
+	case_init(&c, "leaf-spine(4,4,4)", 0);
+	for (uint32_t phase = 0; phase < 12; phase++) {
+		size_t end = c.flows.n;
+
+		for (size_t f = 0; f < end; f++)
+			if (c.flows.at[f].bytes > 1)
+				case_add(&c, c.flows.at[f].src, c.flows.at[f].dst)->phase = phase;
+		case_add_permutation(&c, phase);
+		for (size_t f = c.flows.n - 16; f < c.flows.n; f++)
+			c.flows.at[f].bytes = 1 << 20;
+	}
+	plan = case_plan(&c, (struct plan_request){ .fixed_qps = true });
+	assert_float_equal(plan.max_link_load, 1, 1e-3);
+	plan_free(&plan);
+	case_free(&c);
+}
+
 static unsigned int replan_count_moves(struct plan_case *c, const struct route *current)
 {
 	struct plan plan = case_plan(c, (struct plan_request){ .seed = 7, .current = current });
@@ -345,6 +368,7 @@ int main(void)
 		cmocka_unit_test(test_slow_and_missing_cables),
 		cmocka_unit_test(test_a_full_tree_absorbs_a_lost_top_switch),
 		cmocka_unit_test(test_fixed_qps_serve_all_phases),
+		cmocka_unit_test(test_idle_qps_tie_no_phases),
 		cmocka_unit_test(test_replanning_leaves_good_routes_alone),
 	};
 

@@ -30,6 +30,15 @@ static uint32_t tie_root(struct tie *ties, uint32_t phase)
 	return phase;
 }
 
+/* One byte on a QP that works in another phase only holds the QP's place, and ties nothing. */
+static bool flow_is_idle(const struct problem *problem, uint32_t f)
+{
+	const struct traffic *traffic = &problem->traffic;
+
+	return traffic->flows[f].bytes == 1 && traffic->weights[f] < 1 &&
+	       traffic->flows[problem->leads[f]].bytes > 1;
+}
+
 static struct tie *ties_make(const struct problem *problem, uint32_t *nr_layers)
 {
 	const struct traffic *traffic = &problem->traffic;
@@ -41,7 +50,8 @@ static struct tie *ties_make(const struct problem *problem, uint32_t *nr_layers)
 		uint32_t a = tie_root(ties, traffic->flows[f].phase);
 		uint32_t b = tie_root(ties, traffic->flows[problem->leads[f]].phase);
 
-		ties[MAX(a, b)].root = MIN(a, b);
+		if (!flow_is_idle(problem, f))
+			ties[MAX(a, b)].root = MIN(a, b);
 	}
 	*nr_layers = 0;
 	for (uint32_t phase = 0; phase < traffic->nr_phases; phase++) {
@@ -101,6 +111,8 @@ static double group_load(struct layout *layout, const struct problem *problem,
 		for (uint32_t i = traffic->first[phase]; i < traffic->first[phase + 1]; i++) {
 			uint32_t f = traffic->order[i];
 
+			if (flow_is_idle(problem, f))
+				continue;
 			*vec_push(&layout->legs) =
 				(struct leg){ f, problem->leads[f], layer, traffic->weights[f] };
 		}
@@ -147,6 +159,8 @@ static int optimal_place(struct plan *plan, const struct problem *problem, struc
 		if (ties[phase].size)
 			group_place(plan, &layout, problem,
 				    group_load(&layout, problem, ties, phase));
+	for (uint32_t f = 0; f < problem->traffic.nr_flows; f++)
+		plan->routes[f] = plan->routes[problem->leads[f]];
 	layout_free(&layout);
 	free(ties);
 	return 0;
