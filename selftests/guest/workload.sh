@@ -21,7 +21,8 @@ load()
 
 	rocemp-load "${@:3}" >"$RESULT" || status=$?
 	cat "$RESULT"
-	((status == $1)) && jq -e "def near(\$x): (. / \$x - 1 | fabs) < 0.03; $2" "$RESULT"
+	((status == $1)) &&
+		jq -en "def near(\$x): (. / \$x - 1 | fabs) < 0.03; input | $2" "$RESULT"
 }
 
 # Flips the top bit of the last payload byte of each 1,084-byte packet from h0. To keep the ICRC
@@ -45,7 +46,7 @@ streams_until_told()
 	pid=$!
 	wait_for 10 test -e "$TEST_TMP/qps" && kill -USR1 $pid && sleep 0.6 && kill $pid &&
 		wait $pid && cat "$RESULT" &&
-		jq -e '.seconds < 1 and .timeline[1].slowest > 0.9' "$RESULT"
+		jq -en 'input | .seconds < 1 and .timeline[1].slowest > 0.9' "$RESULT"
 }
 
 fabric_create --topology 'xgft(2;2,2;1,1)' || exit
