@@ -9,7 +9,7 @@ set -a
 # shellcheck source=/dev/null
 source $CONTROL/settings
 PATH=$ROCEMP_ROOT/build:/usr/sbin:/usr/bin
-HOME=/root
+HOME=/run/home
 set +a
 declare -a fabric_options command
 # shellcheck source=/dev/null
@@ -60,7 +60,7 @@ guest_command()
 mapfile -t preload <$CONTROL/preload
 chown -fh 0 "${preload[@]}"
 
-mkdir $CGROUP
+mkdir $CGROUP "$HOME"
 echo testbed >/proc/sys/kernel/hostname
 ulimit -n 65536 -l unlimited
 ip link set lo up

@@ -5,6 +5,8 @@
 KERNELS=(6.12 6.1)
 KERNEL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/rocemp
 KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
+# What make and Kbuild cannot take in a path.
+KERNEL_UNSAFE_PATH='[^[:alnum:]/._+@-]'
 
 # Prints the first dependency of package $1 that matches each of the other arguments.
 kernel_depends()
@@ -86,6 +88,8 @@ kernel_get()
 	local link=$KERNEL_CACHE/$1
 
 	kernel_check "$1"
+	[[ ! $KERNEL_CACHE =~ $KERNEL_UNSAFE_PATH ]] ||
+		die "Kbuild cannot work in '$KERNEL_CACHE'; set XDG_CACHE_HOME to a plainer path"
 	mkdir -p "$KERNEL_CACHE" || die "cannot write the cache; set XDG_CACHE_HOME"
 	(
 		flock 9
@@ -107,7 +111,7 @@ kernel_boot_modules()
 # kernel_make DIR [MAKE-ARGUMENT...]: Kbuild writes beside the sources, so it gets a tree of links.
 kernel_make()
 {
-	local dir=$1
+	local dir=$1 link
 
 	mkdir -p "$dir"
 	find "$dir" -type l -delete
@@ -117,6 +121,11 @@ kernel_make()
 		ln -s "$ROCEMP_ROOT/$file" "$dir/$file"
 	done
 	ln -s "$ROCEMP_ROOT"/{bpf,userspace} "$dir"
+	if [[ $dir =~ $KERNEL_UNSAFE_PATH ]]; then
+		link=$KERNEL_CACHE/tree-$(cksum <<<"$dir" | tr ' ' -)
+		ln -sfn "$dir" "$link"
+		dir=$link
+	fi
 	make -s -C "$KERNEL_KDIR" M="$dir" "${@:2}"
 }
 
