@@ -80,6 +80,12 @@ carries_over()
 		(($(fabric_bytes s1.0 "$other") == other_before))
 }
 
+raw_probes_return()
+{
+	traceroute -nT -q 1 -s "$(fabric_addr 0)" -i "$(fabric_dev 0)" "$(fabric_addr 1)" |
+		grep -B 3 "^ 4  $(fabric_addr 1) " | grep -c ' ms$' | grep -x 4
+}
+
 tcp_crosses()
 {
 	local before
@@ -132,6 +138,7 @@ test_family()
 	check "$what: RDMA crosses the traced spine only" carries_over 1
 	check "$what: at line rate" share_is 0.95 1.03
 	check "$what: TCP between hosts crosses the fabric" tcp_crosses
+	check "$what: a raw socket hears from every hop" raw_probes_return
 	check_eq "$what: with no limit, every probe is answered" 10 "$(errors)"
 }
 
