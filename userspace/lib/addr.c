@@ -10,6 +10,19 @@ int addr_family(const struct addr *addr)
 	return memcmp(addr->bytes, mapped_prefix, sizeof(mapped_prefix)) ? AF_INET6 : AF_INET;
 }
 
+bool addr_is_routable(const struct addr *addr)
+{
+	const uint8_t *v4 = addr->bytes + sizeof(mapped_prefix);
+	struct in6_addr v6;
+
+	if (addr_family(addr) == AF_INET)
+		return v4[0] && v4[0] != IN_LOOPBACKNET && v4[0] < 224 &&
+		       (v4[0] != 169 || v4[1] != 254);
+	memcpy(&v6, addr, sizeof(v6));
+	return !IN6_IS_ADDR_UNSPECIFIED(&v6) && !IN6_IS_ADDR_LOOPBACK(&v6) &&
+	       !IN6_IS_ADDR_LINKLOCAL(&v6) && !IN6_IS_ADDR_MULTICAST(&v6);
+}
+
 struct addr addr_from_raw(int family, const void *raw)
 {
 	size_t skip = family == AF_INET ? sizeof(mapped_prefix) : 0;

@@ -28,6 +28,8 @@ struct addr_text addr_format(const struct addr *addr);
 #define addr_str(addr) (addr_format(addr).text)
 
 int addr_family(const struct addr *addr);
+/* Whether it can name one host beyond the local link. */
+bool addr_is_routable(const struct addr *addr);
 /* @raw is 4 bytes for AF_INET and 16 for AF_INET6. */
 struct addr addr_from_raw(int family, const void *raw);
 struct addr addr_from_sockaddr(const struct sockaddr *sa);

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A switch answers from its loopback address, which names the switch, or from the inbound
+ * interface, which names the cable and so the switch at its other end. Nothing is read from the
+ * value of an address. A first hop is not trusted: all leaves may share one gateway address.
+ */
+#include "model/aliases.h"
+
+struct element_key {
+	struct addr addr;
+	uint32_t level;
+};
+
+/* What the walks show about one element. */
+struct evidence {
+	bool upward, downward; /* it answered a probe that was going that way */
+	bool forked; /* one host saw two addresses before it */
+	uint32_t sighting, before; /* its last sight on the way down, and the element before it */
+	/* Of the switch that it stands for: */
+	uint32_t nr_downward;
+	uint32_t after; /* an element that follows it on the way up, plus one */
+	bool branches; /* there are others */
+};
+
+static uint32_t aliases_element(struct aliases *aliases, const struct addr *addr, uint32_t level)
+{
+	return aliases->nr_hosts +
+	       intern_add(&aliases->addrs, &(struct element_key){ *addr, level });
+}
+
+static void aliases_add_walk(struct aliases *aliases, const struct sighting *sighting,
+			     uint32_t number, uint32_t path)
+{
+	const struct addr *hops = path_hops(sighting->paths, path);
+	uint32_t nr_hops = sighting->paths->nr_hops;
+	struct walk *walk = vec_push(&aliases->walks);
+
+	*walk = (struct walk){ number, path, nr_hops / 2 + 1, { sighting->src } };
+	for (uint32_t i = 1; i < nr_hops; i++)
+		walk->elements[i] = aliases_element(aliases, &hops[i], MIN(i + 1, nr_hops - i));
+	aliases->height = MAX(aliases->height, walk->height);
+}
+
+static void evidence_gather(struct evidence *evidence, const struct aliases *aliases,
+			    const struct sighting *sightings, uint32_t level)
+{
+	vec_for_each(walk, &aliases->walks) {
+		const struct paths *paths = sightings[walk->sighting].paths;
+		uint32_t up = walk_up(walk, level), down = walk_down(walk, level), i;
+		struct evidence *lower, *owner;
+
+		if (walk->height <= level)
+			continue;
+		i = intern_find(&aliases->addrs,
+				&(struct element_key){ path_hops(paths, walk->path)[up], level });
+		if (i != INTERN_NONE)
+			evidence[aliases->nr_hosts + i].upward = true;
+		owner = &evidence[sets_find(&aliases->same, walk->elements[up])];
+		owner->branches |= owner->after && owner->after != walk->elements[up + 1] + 1;
+		owner->after = walk->elements[up + 1] + 1;
+
+		lower = &evidence[walk->elements[down]];
+		if (!lower->downward)
+			evidence[sets_find(&aliases->same, walk->elements[down])].nr_downward++;
+		else if (lower->sighting == walk->sighting)
+			lower->forked |= lower->before != walk->elements[down - 1];
+		lower->downward = true;
+		lower->sighting = walk->sighting;
+		lower->before = walk->elements[down - 1];
+	}
+}
+
+static bool evidence_is_loopback(const struct evidence *address, const struct evidence *owner)
+{
+	/* Under a lone parent with several addresses, one cable also follows several hops. */
+	bool lone_parent = owner->after && !owner->branches;
+
+	return address->upward || (address->forked && owner->nr_downward == 1 && !lone_parent);
+}
+
+/* Joins the addresses of the next level that lead down the same cable. */
+static void aliases_join_parents(struct aliases *aliases, const struct sighting *sightings,
+				 uint32_t level)
+{
+	struct evidence *evidence = xcalloc(aliases->nr_elements, sizeof(*evidence));
+
+	evidence_gather(evidence, aliases, sightings, level);
+	vec_for_each(walk, &aliases->walks) {
+		uint32_t down, lower;
+
+		if (walk->height <= level)
+			continue;
+		down = walk_down(walk, level);
+		lower = walk->elements[down];
+		if (evidence_is_loopback(&evidence[lower],
+					 &evidence[sets_find(&aliases->same, lower)]))
+			aliases->loopbacks[level] = true;
+		else
+			sets_join(&aliases->same, walk->elements[down - 1], evidence[lower].before);
+	}
+	free(evidence);
+}
+
+void aliases_init(struct aliases *aliases, const struct sighting *sightings, size_t nr_sightings,
+		  uint32_t nr_hosts, uint32_t salt)
+{
+	*aliases = (struct aliases){
+		.nr_hosts = nr_hosts,
+		.height = 1,
+		.addrs = INTERN_INIT(struct element_key),
+	};
+	for (size_t s = 0; s < nr_sightings; s++) {
+		const struct paths *paths = sightings[s].paths;
+
+		/* Up and down again is an odd number of switches. */
+		for (uint32_t i = 0; (paths->nr_hops % 2 || !paths->nr_hops) && i < paths->n; i++)
+			aliases_add_walk(aliases, &sightings[s], s,
+					 (i + salt % paths->n) % paths->n);
+	}
+	aliases->nr_elements = nr_hosts + aliases->addrs.n;
+	sets_init(&aliases->same, aliases->nr_elements);
+	vec_for_each(walk, &aliases->walks)
+		sets_join(&aliases->same, walk->elements[walk_down(walk, 1)],
+			  sightings[walk->sighting].dst);
+	for (uint32_t level = 1; level < aliases->height; level++)
+		aliases_join_parents(aliases, sightings, level);
+}
+
+void aliases_free(struct aliases *aliases)
+{
+	vec_free(&aliases->walks);
+	intern_free(&aliases->addrs);
+	sets_free(&aliases->same);
+}

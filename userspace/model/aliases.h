@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_ALIASES_H
+#define ROCEMP_MODEL_ALIASES_H
+
+#include "lib/sets.h"
+#include "model/learned.h"
+
+/* One traced path. An element stands for a host's leaf, or for an address at one level. */
+struct walk {
+	uint32_t sighting, path;
+	uint32_t height;
+	uint32_t elements[PATH_MAX_HOPS];
+};
+
+/* Which reply addresses belong to one switch. Element h is the leaf of host h. */
+struct aliases {
+	VEC(struct walk) walks;
+	uint32_t nr_hosts, nr_elements, height;
+	struct intern addrs; /* element nr_hosts + i has key i */
+	struct sets same;
+	bool loopbacks[TOPO_MAX_HEIGHT + 1]; /* the level has a switch that answers from one */
+};
+
+void aliases_init(struct aliases *aliases, const struct sighting *sightings, size_t nr_sightings,
+		  uint32_t nr_hosts, uint32_t salt);
+void aliases_free(struct aliases *aliases);
+
+/* The positions at which a walk passes @level, from 1 to its height. */
+static inline uint32_t walk_up(const struct walk *walk, uint32_t level)
+{
+	return level - 1;
+}
+
+static inline uint32_t walk_down(const struct walk *walk, uint32_t level)
+{
+	return 2 * walk->height - 1 - level;
+}
+
+#endif

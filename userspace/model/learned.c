@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Lays the traced switches out as a regular tree. A subtree is what hangs together up to a level,
+ * and a plane what hangs together from a level up. The planes above one switch get different
+ * numbers, and whatever then still differs between two switches is a parallel cable.
+ */
+#include "model/learned.h"
+
+#include "model/aliases.h"
+
+/* One direction of the cables that lead up from one switch. */
+struct side {
+	uint32_t subtree, plane, down;
+};
+
+struct side_plane {
+	uint32_t side, plane;
+};
+
+struct bundle {
+	uint32_t side, parent;
+};
+
+struct lane {
+	uint32_t bundle, element;
+};
+
+struct learner {
+	struct learned *learned;
+	struct sighting *sightings;
+	struct aliases aliases;
+	struct sets subtrees[TOPO_MAX_HEIGHT + 1], planes[TOPO_MAX_HEIGHT + 1];
+	struct route **routes; /* for each sighting */
+};
+
+static void learner_join_level(struct learner *learner, uint32_t level)
+{
+	const struct aliases *aliases = &learner->aliases;
+	struct sets *subtrees = &learner->subtrees[level], *planes = &learner->planes[level];
+
+	sets_init(subtrees, aliases->nr_elements);
+	sets_init(planes, aliases->nr_elements);
+	for (uint32_t i = 0; i < aliases->nr_elements; i++) {
+		sets_join(subtrees, i, level == aliases->height ? 0 : sets_find(&aliases->same, i));
+		sets_join(planes, i, level == 1 ? 0 : sets_find(&aliases->same, i));
+	}
+	vec_for_each(walk, &aliases->walks) {
+		for (uint32_t l = 1; l < walk->height; l++) {
+			const uint32_t *up = &walk->elements[walk_up(walk, l)];
+			const uint32_t *down = &walk->elements[walk_down(walk, l)];
+
+			sets_join(l < level ? subtrees : planes, up[0], up[1]);
+			sets_join(l < level ? subtrees : planes, down[0], down[-1]);
+		}
+	}
+}
+
+/* A subtree goes by its first host, as those are the lowest elements. */
+static uint32_t learner_subtree(const struct learner *learner, uint32_t level, uint32_t host)
+{
+	return level ? sets_find(&learner->subtrees[level], host) : host;
+}
+
+static void learner_place_hosts(struct learner *learner)
+{
+	uint32_t nr_hosts = learner->aliases.nr_hosts, span = 1;
+	uint32_t *places = xcalloc(nr_hosts, sizeof(*places));
+	struct learned *learned = learner->learned;
+
+	for (uint32_t level = 0; level < learned->topo.height; level++) {
+		uint32_t *counts = xcalloc(nr_hosts, sizeof(*counts)), most = 1;
+
+		for (uint32_t host = 0; host < nr_hosts; host++) {
+			uint32_t subtree = learner_subtree(learner, level, host);
+
+			if (subtree == host)
+				places[host] = counts[learner_subtree(learner, level + 1, host)]++;
+			most = MAX(most, places[subtree] + 1);
+			learned->endpoints[host] += places[subtree] * span;
+		}
+		learned->topo.children[level] = most;
+		span *= most;
+		free(counts);
+	}
+	free(places);
+}
+
+/* Gives each sighting room for its routes, unless it takes a longer way than the tree needs. */
+static void learner_admit(struct learner *learner, size_t nr_sightings)
+{
+	struct route *next = learner->learned->routes;
+	size_t n = 0;
+
+	vec_for_each(walk, &learner->aliases.walks) {
+		const struct sighting *s = &learner->sightings[walk->sighting];
+		uint32_t below = walk->height - 1;
+
+		if (learner_subtree(learner, below, s->src) ==
+		    learner_subtree(learner, below, s->dst))
+			continue;
+		if (!learner->routes[walk->sighting]) {
+			learner->routes[walk->sighting] = next;
+			next += s->paths->n;
+		}
+		learner->routes[walk->sighting][walk->path].height = walk->height;
+		learner->aliases.walks.at[n++] = *walk;
+	}
+	learner->aliases.walks.n = n;
+	for (size_t s = 0; s < nr_sightings; s++)
+		learner->sightings[s].routes = learner->routes[s];
+}
+
+/* The cables from one level to the next. */
+struct tier {
+	uint32_t level;
+	struct intern sides, side_planes, taken, bundles, lanes;
+	uint32_t *parents; /* for each plane of the next level */
+	VEC(uint32_t) bundle_sizes;
+	VEC(uint32_t) lane_numbers;
+};
+
+static uint32_t tier_side(struct tier *tier, const struct learner *learner, const struct walk *walk,
+			  bool down)
+{
+	const struct sighting *s = &learner->sightings[walk->sighting];
+	struct side side = {
+		learner_subtree(learner, tier->level, down ? s->dst : s->src),
+		sets_find(&learner->planes[tier->level],
+			  walk->elements[walk_up(walk, tier->level)]),
+		down,
+	};
+
+	return intern_add(&tier->sides, &side);
+}
+
+static uint32_t tier_plane(const struct tier *tier, const struct learner *learner,
+			   const struct walk *walk)
+{
+	return sets_find(&learner->planes[tier->level + 1],
+			 walk->elements[walk_up(walk, tier->level + 1)]);
+}
+
+static int side_plane_compare(const void *a, const void *b)
+{
+	const struct side_plane *x = a, *y = b;
+
+	return COMPARE(x->plane, y->plane) ?: COMPARE(x->side, y->side);
+}
+
+/* Gives each plane the lowest number that no other plane has on any of its sides. */
+static uint32_t tier_number_planes(struct tier *tier)
+{
+	size_t n = tier->side_planes.n;
+	struct side_plane *pairs = xcalloc(n, sizeof(*pairs));
+	uint32_t most = 1;
+
+	for (size_t i = 0; i < n; i++)
+		pairs[i] = *(const struct side_plane *)intern_key(&tier->side_planes, i);
+	qsort(pairs, n, sizeof(*pairs), side_plane_compare);
+	for (size_t first = 0, end; first < n; first = end) {
+		uint32_t plane = pairs[first].plane, parent = 0;
+
+		for (end = first;
+		     end < n && pairs[end].plane == plane && parent <= TOPO_MAX_PARENTS;) {
+			struct bundle bundle = { pairs[end++].side, parent };
+
+			if (intern_find(&tier->taken, &bundle) != INTERN_NONE) {
+				parent++;
+				end = first;
+			}
+		}
+		if (parent > TOPO_MAX_PARENTS) {
+			most = parent;
+			break;
+		}
+		for (size_t i = first; i < end; i++)
+			intern_add(&tier->taken, &(struct bundle){ pairs[i].side, parent });
+		tier->parents[plane] = parent;
+		most = MAX(most, parent + 1);
+	}
+	free(pairs);
+	return most;
+}
+
+/* If no way down names its cable, a parent may be counted once for each subtree that saw it. */
+static bool tier_is_ambiguous(const struct tier *tier, const struct learner *learner)
+{
+	uint32_t *degrees = xcalloc(tier->sides.n, sizeof(*degrees)), most[2] = {};
+
+	for (uint32_t i = 0; i < tier->side_planes.n; i++) {
+		const struct side_plane *pair = intern_key(&tier->side_planes, i);
+		const struct side *side = intern_key(&tier->sides, pair->side);
+
+		degrees[pair->side]++;
+		most[side->down] = MAX(most[side->down], degrees[pair->side]);
+	}
+	free(degrees);
+	return learner->aliases.loopbacks[tier->level] && most[true] > most[false];
+}
+
+static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uint32_t element)
+{
+	struct lane lane = { intern_add(&tier->bundles, &(struct bundle){ side, parent }),
+			     element };
+	uint32_t id = intern_add(&tier->lanes, &lane);
+
+	if (lane.bundle == tier->bundle_sizes.n)
+		*vec_push(&tier->bundle_sizes) = 0;
+	if (id == tier->lane_numbers.n)
+		*vec_push(&tier->lane_numbers) = tier->bundle_sizes.at[lane.bundle]++;
+	return tier->lane_numbers.at[id];
+}
+
+static void tier_route(struct tier *tier, struct learner *learner, const struct walk *walk)
+{
+	struct route *route = &learner->routes[walk->sighting][walk->path];
+	uint32_t l = tier->level, parent = tier->parents[tier_plane(tier, learner, walk)];
+	uint32_t *lanes = &learner->learned->topo.lanes[l];
+	uint32_t up = tier_lane(tier, tier_side(tier, learner, walk, false), parent,
+				walk->elements[walk_up(walk, l + 1)]);
+	uint32_t down = tier_lane(tier, tier_side(tier, learner, walk, true), parent,
+				  walk->elements[walk_down(walk, l)]);
+
+	route->up[l] = parent;
+	route->up_lane[l] = up;
+	route->down_lane[l] = down;
+	*lanes = MAX(*lanes, MAX(up, down) + 1);
+}
+
+static void learner_route_level(struct learner *learner, uint32_t level)
+{
+	struct tier tier = {
+		.level = level,
+		.sides = INTERN_INIT(struct side),
+		.side_planes = INTERN_INIT(struct side_plane),
+		.taken = INTERN_INIT(struct bundle),
+		.bundles = INTERN_INIT(struct bundle),
+		.lanes = INTERN_INIT(struct lane),
+		.parents = xcalloc(learner->aliases.nr_elements, sizeof(*tier.parents)),
+	};
+
+	vec_for_each(walk, &learner->aliases.walks) {
+		for (int down = 0; walk->height > level && down < 2; down++) {
+			struct side_plane pair = { tier_side(&tier, learner, walk, down),
+						   tier_plane(&tier, learner, walk) };
+
+			intern_add(&tier.side_planes, &pair);
+		}
+	}
+	learner->learned->topo.parents[level] = tier_number_planes(&tier);
+	learner->learned->ambiguous |= tier_is_ambiguous(&tier, learner);
+	vec_for_each(walk, &learner->aliases.walks)
+		if (walk->height > level)
+			tier_route(&tier, learner, walk);
+	intern_free(&tier.sides);
+	intern_free(&tier.side_planes);
+	intern_free(&tier.taken);
+	intern_free(&tier.bundles);
+	intern_free(&tier.lanes);
+	vec_free(&tier.bundle_sizes);
+	vec_free(&tier.lane_numbers);
+	free(tier.parents);
+}
+
+static void learner_name_links(struct learner *learner)
+{
+	struct learned *learned = learner->learned;
+	struct intern seen = INTERN_INIT(uint32_t);
+
+	vec_for_each(walk, &learner->aliases.walks) {
+		const struct sighting *s = &learner->sightings[walk->sighting];
+		const struct addr *hops = path_hops(s->paths, walk->path);
+		uint32_t links[ROUTE_MAX_LINKS];
+		uint32_t n =
+			topo_route_links(&learned->topo, learned->endpoints[s->src],
+					 learned->endpoints[s->dst], &s->routes[walk->path], links);
+
+		for (uint32_t i = 1; i + 1 < n; i++)
+			if (intern_add(&seen, &links[i]) == learned->links.n)
+				*vec_push(&learned->links) =
+					(struct learned_link){ links[i], hops[i - 1], hops[i] };
+	}
+	intern_free(&seen);
+}
+
+int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_sightings,
+		 uint32_t nr_hosts, uint32_t salt, struct error *err)
+{
+	struct learner learner = { .learned = learned, .sightings = sightings };
+	uint32_t height;
+	int ret;
+
+	aliases_init(&learner.aliases, sightings, nr_sightings, nr_hosts, salt);
+	height = learner.aliases.height;
+	*learned = (struct learned){
+		.topo = { .height = height, .parents = { 1 } },
+		.endpoints = xcalloc(nr_hosts, sizeof(*learned->endpoints)),
+		.routes = xcalloc(learner.aliases.walks.n, sizeof(*learned->routes)),
+	};
+	learner.routes = xcalloc(nr_sightings, sizeof(struct route *));
+	for (uint32_t level = 1; level <= height; level++)
+		learner_join_level(&learner, level);
+	learner_place_hosts(&learner);
+	learner_admit(&learner, nr_sightings);
+	for (uint32_t level = 1; level < height; level++)
+		learner_route_level(&learner, level);
+	ret = topo_init(&learned->topo, err);
+	if (!ret)
+		learner_name_links(&learner);
+	for (uint32_t level = 1; level <= height; level++) {
+		sets_free(&learner.subtrees[level]);
+		sets_free(&learner.planes[level]);
+	}
+	aliases_free(&learner.aliases);
+	free(learner.routes);
+	if (!ret)
+		return 0;
+	learned_free(learned);
+	return error_prefix(err, "the traces fit no fat-tree: ");
+}
+
+void learned_free(struct learned *learned)
+{
+	topo_free(&learned->topo);
+	free(learned->endpoints);
+	free(learned->routes);
+	vec_free(&learned->links);
+	*learned = (struct learned){};
+}

@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The paths to a peer form a tree of reply addresses. A sample is a source port that has been
+ * followed some way down that tree; each reply takes it one hop further. A node is sampled until
+ * another child is unlikely, and where it has only one, samples pass without a probe.
+ */
+#include "model/search.h"
+
+#include <math.h>
+
+#include "lib/util.h"
+#include "model/roce.h"
+
+/* The accepted chance of overlooking one way out of a switch. */
+#define MISS_CHANCE 1e-4
+#define SAMPLE_MAX_TRIES 4
+#define NODE_MAX_LOSSES 16
+/* Ports are taken in strides, as a hash may treat neighbours alike. STRIDE * INVERSE is 1. */
+#define PORT_STRIDE 10125
+#define PORT_INVERSE 13125
+
+enum sample_state {
+	SAMPLE_IDLE,
+	SAMPLE_SENT,
+	SAMPLE_RETIRED
+};
+
+struct sample {
+	uint32_t node;
+	uint16_t assumed; /* a bit for each depth that it passed without a probe */
+	uint8_t state, tries;
+};
+
+struct node {
+	struct addr addr;
+	uint32_t parent, child, sibling; /* node 0 is the NIC, so 0 also stands for none */
+	uint32_t depth, nr_children;
+	uint32_t stale; /* replies since the last new child */
+	uint32_t losses; /* in a row */
+	uint32_t sent[NR_PORT_KINDS];
+	VEC(uint16_t) idle[NR_PORT_KINDS]; /* may list samples that have since moved on */
+};
+
+/* The switches of a tier are alike, so the nodes of one depth pool their evidence. */
+struct tier {
+	uint32_t nr_nodes;
+	uint32_t fanout; /* the most children of any node */
+	uint32_t needed; /* replies with nothing new that rule out one more child */
+	uint32_t stale; /* such replies, at nodes that have the full fanout */
+	uint32_t sent;
+};
+
+struct search {
+	uint32_t nr_hops;
+	bool echo;
+	VEC(struct node) nodes;
+	VEC(struct sample) samples[NR_PORT_KINDS];
+	struct tier tiers[PATH_MAX_HOPS + 1];
+};
+
+void search_free(struct search *search)
+{
+	if (!search)
+		return;
+	for (int kind = 0; kind < NR_PORT_KINDS; kind++) {
+		vec_for_each(node, &search->nodes)
+			vec_free(&node->idle[kind]);
+		vec_free(&search->samples[kind]);
+	}
+	vec_free(&search->nodes);
+	free(search);
+}
+
+static uint16_t sample_port(uint32_t sample)
+{
+	return ROCE_PORT_MIN + (sample + 1) * PORT_STRIDE % ROCE_NR_PORTS;
+}
+
+static uint32_t port_sample(uint16_t port)
+{
+	return ((uint32_t)port * PORT_INVERSE - 1) % ROCE_NR_PORTS;
+}
+
+/* Gives the sample that waits for @probe's reply, if there is one. */
+static struct sample *search_sample(struct search *search, const struct search_probe *probe)
+{
+	uint32_t i = port_sample(probe->port);
+	struct sample *sample;
+
+	if (probe->port < ROCE_PORT_MIN || i >= search->samples[probe->kind].n)
+		return NULL;
+	sample = &search->samples[probe->kind].at[i];
+	if (probe->ttl > search->nr_hops || search->nodes.at[sample->node].depth + 1 != probe->ttl)
+		return NULL;
+	return sample;
+}
+
+static void sample_set(struct search *search, int kind, struct sample *sample, uint32_t at,
+		       enum sample_state state)
+{
+	struct node *from = &search->nodes.at[sample->node], *to = &search->nodes.at[at];
+	int sent = (state == SAMPLE_SENT) - (sample->state == SAMPLE_SENT);
+
+	from->sent[kind] += sent;
+	if (kind == PORT_ROCE)
+		search->tiers[from->depth].sent += sent;
+	if (from != to)
+		sample->tries = 0;
+	sample->node = at;
+	sample->state = state;
+	if (state == SAMPLE_IDLE)
+		*vec_push(&to->idle[kind]) = sample - search->samples[kind].at;
+}
+
+static struct sample *node_idle_sample(const struct search *search, uint32_t at, int kind)
+{
+	struct node *node = &search->nodes.at[at];
+
+	for (; node->idle[kind].n; node->idle[kind].n--) {
+		struct sample *sample =
+			&search->samples[kind].at[node->idle[kind].at[node->idle[kind].n - 1]];
+
+		if (sample->node == at && sample->state == SAMPLE_IDLE)
+			return sample;
+	}
+	return NULL;
+}
+
+/* The replies that a node still needs before its children count as complete. */
+static uint32_t node_doubt(const struct search *search, const struct node *node)
+{
+	const struct tier *tier = &search->tiers[node->depth];
+	uint32_t stale = node->nr_children == tier->fanout ? tier->stale : node->stale;
+
+	if (!node->nr_children)
+		return 1;
+	/* A NIC has one cable. */
+	return node->depth && stale < tier->needed ? tier->needed - stale : 0;
+}
+
+/* Echo ports pass early, as they add no nodes and can be taken back. */
+static bool node_is_passable(const struct search *search, const struct node *node, int kind)
+{
+	return node->nr_children == 1 && (kind == PORT_ECHO || !node_doubt(search, node));
+}
+
+/* Gives an idle sample at the node or, failing that, one further up that may get there. */
+static struct sample *node_pull(struct search *search, uint32_t at, int kind)
+{
+	struct sample *sample = node_idle_sample(search, at, kind);
+	uint32_t up = search->nodes.at[at].parent;
+	const struct node *parent = &search->nodes.at[up];
+
+	if (sample)
+		return sample;
+	if (!at) {
+		if (search->samples[kind].n == ROCE_NR_PORTS)
+			return NULL;
+		sample = vec_push(&search->samples[kind]);
+		sample_set(search, kind, sample, 0, SAMPLE_IDLE);
+		return sample;
+	}
+	if (!node_is_passable(search, parent, kind))
+		return parent->losses < NODE_MAX_LOSSES &&
+				       parent->sent[kind] < parent->nr_children ?
+			       node_pull(search, up, kind) :
+			       NULL;
+	sample = node_pull(search, up, kind);
+	if (sample && sample->node == up) {
+		sample->assumed |= 1 << parent->depth;
+		sample_set(search, kind, sample, at, SAMPLE_IDLE);
+	}
+	return sample;
+}
+
+struct search *search_new(uint32_t nr_hops, bool echo)
+{
+	struct search *search = xcalloc(1, sizeof(*search));
+
+	search->nr_hops = nr_hops;
+	search->echo = echo;
+	*vec_push(&search->nodes) = (struct node){};
+	/* On a shared segment this is the whole search. */
+	node_pull(search, 0, PORT_ROCE);
+	return search;
+}
+
+static bool node_probe(struct search *search, uint32_t at, int kind, struct search_probe *probe)
+{
+	struct sample *sample = node_pull(search, at, kind);
+
+	if (!sample || search->nodes.at[sample->node].depth == search->nr_hops)
+		return false;
+	sample_set(search, kind, sample, sample->node, SAMPLE_SENT);
+	*probe = (struct search_probe){ sample_port(sample - search->samples[kind].at), kind,
+					search->nodes.at[sample->node].depth + 1 };
+	return true;
+}
+
+static bool node_wants_sample(const struct search *search, const struct node *node)
+{
+	const struct tier *tier = &search->tiers[node->depth];
+	bool pooled = node->nr_children && node->nr_children == tier->fanout;
+
+	return node->depth < search->nr_hops && node->losses < NODE_MAX_LOSSES &&
+	       node_doubt(search, node) > (pooled ? tier->sent : node->sent[PORT_ROCE]);
+}
+
+/* Samples the tier's nodes evenly, so that none is judged by the others alone. */
+static bool search_confirm(struct search *search, uint32_t depth, struct search_probe *probe)
+{
+	const struct tier *tier = &search->tiers[depth];
+	uint32_t share = DIV_ROUND_UP(tier->needed, MAX(tier->nr_nodes, 1));
+
+	for (int pass = 0; pass < 2; pass++, share = UINT32_MAX)
+		vec_for_each(node, &search->nodes)
+			if (node->depth == depth && node->stale + node->sent[PORT_ROCE] < share &&
+			    node_wants_sample(search, node) &&
+			    node_probe(search, node - search->nodes.at, PORT_ROCE, probe))
+				return true;
+	return false;
+}
+
+/* First what makes a path usable, since switches answer a short burst and then slow down. */
+bool search_next(struct search *search, struct search_probe *probe)
+{
+	for (uint32_t at = 0; at < search->nodes.n; at++)
+		if (!search->nodes.at[at].nr_children &&
+		    node_wants_sample(search, &search->nodes.at[at]) &&
+		    node_probe(search, at, PORT_ROCE, probe))
+			return true;
+	for (uint32_t at = 0; search->echo && at < search->nodes.n; at++)
+		if (search->nodes.at[at].depth == search->nr_hops &&
+		    node_probe(search, at, PORT_ECHO, probe))
+			return true;
+	for (uint32_t depth = 1; depth < search->nr_hops; depth++)
+		if (search_confirm(search, depth, probe))
+			return true;
+	return false;
+}
+
+static uint32_t node_find_child(const struct search *search, uint32_t at, const struct addr *hop)
+{
+	uint32_t child = search->nodes.at[at].child;
+
+	while (child && !addr_equal(&search->nodes.at[child].addr, hop))
+		child = search->nodes.at[child].sibling;
+	return child;
+}
+
+/* Keeps siblings in order of address. */
+static uint32_t node_add_child(struct search *search, uint32_t at, const struct addr *hop)
+{
+	struct node *child = vec_push(&search->nodes), *node = &search->nodes.at[at];
+	struct tier *tier = &search->tiers[node->depth];
+	uint32_t *link = &node->child;
+
+	while (*link && addr_compare(&search->nodes.at[*link].addr, hop) < 0)
+		link = &search->nodes.at[*link].sibling;
+	*child = (struct node){ *hop, .parent = at, .sibling = *link, .depth = node->depth + 1 };
+	*link = search->nodes.n - 1;
+	search->tiers[child->depth].nr_nodes++;
+	node->stale = 0;
+	if (++node->nr_children > tier->fanout) {
+		tier->fanout = node->nr_children;
+		tier->needed = ceil(log(MISS_CHANCE) / log1p(-1.0 / (tier->fanout + 1)));
+		tier->stale = 0;
+	}
+	if (node->nr_children == 2)
+		vec_for_each(sample, &search->samples[PORT_ECHO])
+			if (sample->assumed & 1 << node->depth)
+				sample_set(search, PORT_ECHO, sample, 0, SAMPLE_RETIRED);
+	return *link;
+}
+
+bool search_answer(struct search *search, const struct search_probe *probe, const struct addr *hop)
+{
+	struct sample *sample = search_sample(search, probe);
+	struct node *node;
+	uint32_t child;
+	bool news = probe->kind == PORT_ECHO;
+
+	if (!sample)
+		return false;
+	node = &search->nodes.at[sample->node];
+	node->losses = 0;
+	child = node_find_child(search, sample->node, hop);
+	if (probe->kind == PORT_ROCE && !child && search->tiers[probe->ttl].nr_nodes < PATHS_MAX) {
+		child = node_add_child(search, sample->node, hop);
+		news = true;
+	} else if (probe->kind == PORT_ROCE) {
+		node->stale++;
+		if (node->nr_children == search->tiers[node->depth].fanout)
+			search->tiers[node->depth].stale++;
+	}
+	sample_set(search, probe->kind, sample, child, child ? SAMPLE_IDLE : SAMPLE_RETIRED);
+	return news;
+}
+
+/* Whether a new port gets to the node without a probe. */
+static bool node_is_free(const struct search *search, const struct node *node, int kind)
+{
+	while (node->depth) {
+		node = &search->nodes.at[node->parent];
+		if (!node_is_passable(search, node, kind))
+			return false;
+	}
+	return true;
+}
+
+void search_lost(struct search *search, const struct search_probe *probe, bool telling)
+{
+	struct sample *sample = search_sample(search, probe);
+	struct node *node;
+	bool retry;
+
+	if (!sample || sample->state != SAMPLE_SENT)
+		return;
+	node = &search->nodes.at[sample->node];
+	node->losses += telling;
+	/* This port may lead to a dead switch, so another is better, unless it costs replies. */
+	retry = ++sample->tries < SAMPLE_MAX_TRIES && !node_is_free(search, node, probe->kind);
+	sample_set(search, probe->kind, sample, sample->node, retry ? SAMPLE_IDLE : SAMPLE_RETIRED);
+}
+
+static void node_list_paths(const struct search *search, uint32_t at, struct paths *paths)
+{
+	const struct node *node = &search->nodes.at[at];
+
+	for (uint32_t child = node->child; child; child = search->nodes.at[child].sibling)
+		node_list_paths(search, child, paths);
+	if (node->depth < search->nr_hops)
+		return;
+	/* The first to arrive, so that a path keeps its port as the search goes on. */
+	for (int kind = 0; kind < NR_PORT_KINDS; kind++)
+		vec_for_each(i, &node->idle[kind])
+			if (!paths->ports[paths->n][kind] &&
+			    search->samples[kind].at[*i].node == at)
+				paths->ports[paths->n][kind] = sample_port(*i);
+	for (; node->depth; node = &search->nodes.at[node->parent])
+		paths->hops[paths->n * paths->nr_hops + node->depth - 1] = node->addr;
+	paths->n++;
+}
+
+void search_paths(const struct search *search, struct paths *paths)
+{
+	uint32_t n = search->tiers[search->nr_hops].nr_nodes;
+
+	*paths = (struct paths){
+		.nr_hops = search->nr_hops,
+		.hops = xcalloc((size_t)n * search->nr_hops, sizeof(*paths->hops)),
+		.ports = xcalloc(n, sizeof(*paths->ports)),
+	};
+	node_list_paths(search, 0, paths);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_OBSERVE_NIC_H
+#define ROCEMP_OBSERVE_NIC_H
+
+#include "lib/error.h"
+#include "model/nic.h"
+
+/* Describes the network device @name. One that has no RDMA device gets its IP addresses. */
+int nic_discover(struct nic *nic, const char *name, struct error *err);
+
+#endif

@@ -1,0 +1,519 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "observe/tracer.h"
+
+#include <errno.h>
+
+#include "lib/intern.h"
+#include "lib/loop.h"
+#include "lib/util.h"
+#include "model/roce.h"
+#include "model/search.h"
+#include "observe/trace_socket.h"
+
+#define MAX_ACTIVE 8
+#define MAX_PENDING 16
+
+/* Switches police their replies, so the pace follows the losses. */
+#define GAP_MIN (2 * USEC_PER_MSEC)
+#define GAP_START (10 * USEC_PER_MSEC)
+#define GAP_TELLING (200 * USEC_PER_MSEC)
+#define GAP_MAX (400 * USEC_PER_MSEC)
+#define TIMEOUT_MIN (200 * USEC_PER_MSEC)
+#define TIMEOUT_MAX (3 * USEC_PER_SEC)
+
+/* The peer's "port unreachable" quotes what is left of this TTL, which gives the distance. */
+#define DISTANCE_TTL 32
+#define DISTANCE_PORT 33434
+#define DISTANCE_TRIES 6
+#define DISTANCE_GAP (700 * USEC_PER_MSEC)
+#define DISTANCE_QUIET (4 * USEC_PER_SEC)
+
+#define CHECK_GAP (2 * USEC_PER_SEC)
+#define IN_USE (30 * USEC_PER_SEC)
+#define FORGET_AFTER (600 * USEC_PER_SEC)
+#define RETRY_AFTER (30 * USEC_PER_SEC)
+#define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
+#define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
+
+#define ID_TTL_MASK 0xf
+
+struct peer {
+	struct trace trace;
+	struct search *search; /* NULL until the distance is known */
+	bool known; /* a search has found its paths */
+	bool outdated; /* they must be searched for again */
+	uint32_t nr_pending, distance_tries;
+	uint64_t wanted_at, started_at, ended_at, distance_due;
+};
+
+struct pending {
+	struct peer *peer; /* NULL if the slot is free */
+	struct search_probe probe;
+	uint64_t sent_at;
+	bool telling;
+};
+
+/* A single probe that tests what is known. */
+struct check {
+	struct peer *peer;
+	struct search_probe probe;
+};
+
+struct tracer {
+	struct tracer_config config;
+	struct trace_socket sockets[2];
+	sd_event_source *pace, *upkeep;
+	struct intern index; /* of peers, by address */
+	VEC(struct peer *) peers;
+	VEC(struct peer *) queue; /* the running ones; the first MAX_ACTIVE are served in turn */
+	size_t turn;
+	struct pending pending[MAX_PENDING];
+	struct check check;
+	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
+	uint64_t secret, rng;
+	struct tracer_counters counters;
+};
+
+static struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr)
+{
+	uint32_t i = intern_find(&tracer->index, addr);
+
+	return i == INTERN_NONE ? NULL : tracer->peers.at[i];
+}
+
+static struct trace_socket *tracer_socket(struct tracer *tracer, const struct addr *peer)
+{
+	return &tracer->sockets[addr_family(peer) == AF_INET6];
+}
+
+/* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
+static uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port,
+			 uint8_t hop)
+{
+	uint64_t seed = mix64(tracer->secret ^ peer->started_at) + port;
+
+	return (hash_bytes(&peer->trace.peer, sizeof(struct addr), seed) & ~ID_TTL_MASK) | 0x10 |
+	       hop;
+}
+
+/* A TTL of 0 asks for the distance. */
+static int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
+{
+	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
+	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
+	struct trace_packet packet = {
+		.src = sock->local,
+		.dst = peer->trace.peer,
+		.src_port = probe->port,
+		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
+		.id = probe_id(tracer, peer, probe->port, probe->ttl),
+		.ttl = probe->ttl ?: DISTANCE_TTL,
+	};
+
+	tracer->counters.probes++;
+	peer->trace.probes += peer->trace.running;
+	return trace_socket_send(sock, &packet);
+}
+
+static uint16_t tracer_any_port(struct tracer *tracer)
+{
+	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
+}
+
+static void peer_start(struct tracer *tracer, struct peer *peer)
+{
+	if (peer->trace.running)
+		return;
+	peer->trace.running = true;
+	peer->distance_tries = 0;
+	peer->distance_due = peer->started_at = loop_now();
+	if (!peer->known || peer->outdated)
+		peer->trace.probes = peer->trace.replies = 0;
+	if (!tracer->queue.n)
+		tracer->gap = GAP_START;
+	*vec_push(&tracer->queue) = peer;
+	loop_hasten(tracer->pace, 0);
+}
+
+static void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
+{
+	size_t i = 0;
+
+	while (tracer->queue.at[i] != peer)
+		i++;
+	memmove(&tracer->queue.at[i], &tracer->queue.at[i + 1],
+		(--tracer->queue.n - i) * sizeof(struct peer *));
+	search_free(peer->search);
+	peer->search = NULL;
+	peer->ended_at = loop_now();
+	peer->trace.running = false;
+	peer->trace.failure = failure;
+	tracer->config.changed(tracer->config.context, &peer->trace, moved);
+}
+
+/* A search that finds nothing leaves the old paths in place: they may well still work. */
+static void peer_conclude(struct tracer *tracer, struct peer *peer)
+{
+	struct paths paths;
+	bool moved;
+
+	search_paths(peer->search, &paths);
+	if (!paths.n) {
+		paths_free(&paths);
+		peer_end(tracer, peer, "a switch on the way sends no ICMP time exceeded", false);
+		return;
+	}
+	moved = peer->known && !paths_equal(&paths, &peer->trace.paths);
+	if (moved)
+		tracer->relearn_gap = RELEARN_GAP_MIN;
+	paths_free(&peer->trace.paths);
+	peer->trace.paths = paths;
+	peer->trace.usec = loop_now() - peer->started_at;
+	peer->known = true;
+	peer->outdated = false;
+	peer_end(tracer, peer, NULL, moved);
+}
+
+static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
+			       const struct trace_reply *reply)
+{
+	uint32_t nr_hops = DISTANCE_TTL - reply->probe.ttl;
+
+	if (reply->verdict != TRACE_ARRIVED) {
+		peer_end(tracer, peer, "a router reports that it is unreachable", false);
+		return;
+	}
+	tracer->arrived_at = loop_now();
+	if (nr_hops > PATH_MAX_HOPS)
+		peer_end(tracer, peer, "it is more than 11 switches away", false);
+	else if (peer->known && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
+		peer_end(tracer, peer, NULL, false);
+	else
+		peer->search = search_new(nr_hops, tracer->config.echo);
+}
+
+/* Hosts limit their replies too, so a peer is given up only once no peer answers. */
+static bool peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t now)
+{
+	struct search_probe probe = { .port = tracer_any_port(tracer) };
+	int ret;
+
+	if (now < peer->distance_due)
+		return false;
+	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET) {
+		peer_end(tracer, peer, "it does not answer", false);
+		return false;
+	}
+	peer->distance_tries++;
+	peer->distance_due = now + DISTANCE_GAP + rng_below(&tracer->rng, DISTANCE_GAP / 2);
+	ret = probe_send(tracer, peer, &probe);
+	if (ret == -ENETUNREACH || ret == -EHOSTUNREACH || ret == -EACCES)
+		peer_end(tracer, peer, "this host has no route to it", false);
+	return true;
+}
+
+static uint64_t tracer_timeout(const struct tracer *tracer)
+{
+	return MIN(MAX(MAX(3 * tracer->rtt, 2 * tracer->gap), TIMEOUT_MIN), TIMEOUT_MAX);
+}
+
+static void pending_free(struct pending *pending)
+{
+	pending->peer->nr_pending--;
+	pending->peer = NULL;
+}
+
+static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
+			  const struct search_probe *probe, const struct addr *hop)
+{
+	uint64_t rtt = tracer_timeout(tracer);
+
+	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
+		if (p->peer == peer && !memcmp(&p->probe, probe, sizeof(*probe))) {
+			rtt = loop_now() - p->sent_at;
+			pending_free(p);
+		}
+	}
+	tracer->rtt = MAX(rtt, tracer->rtt - tracer->rtt / 8);
+	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
+	if (search_answer(peer->search, probe, hop) && !peer->known) {
+		paths_free(&peer->trace.paths);
+		search_paths(peer->search, &peer->trace.paths);
+		if (peer->trace.paths.n)
+			tracer->config.changed(tracer->config.context, &peer->trace, false);
+	}
+}
+
+/* One changed hash or route says little about which others changed with it. */
+static void tracer_relearn(struct tracer *tracer)
+{
+	uint64_t now = loop_now();
+
+	tracer->counters.relearns++;
+	tracer->relearn_due = now + tracer->relearn_gap;
+	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
+	vec_for_each(peer, &tracer->peers) {
+		(*peer)->outdated = true;
+		if (now - (*peer)->wanted_at < IN_USE)
+			peer_start(tracer, *peer);
+	}
+}
+
+static void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
+{
+	const struct paths *paths = &tracer->check.peer->trace.paths;
+	const struct search_probe *probe = &tracer->check.probe;
+	int path = paths_find_port(paths, probe->port);
+
+	tracer->check.peer = NULL;
+	for (uint32_t i = 0; i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
+			return;
+	tracer_relearn(tracer);
+}
+
+static void tracer_hear(void *context, const struct trace_reply *reply, const struct addr *from)
+{
+	struct tracer *tracer = context;
+	struct peer *peer = tracer_peer(tracer, &reply->probe.dst);
+	struct search_probe probe = {
+		.port = reply->probe.src_port,
+		.kind = reply->probe.dst_port == ROCEMP_PORT ? PORT_ECHO : PORT_ROCE,
+		.ttl = reply->probe.id & ID_TTL_MASK,
+	};
+	bool hop = probe.ttl && reply->verdict == TRACE_EXPIRED;
+
+	if (!peer || reply->probe.id != probe_id(tracer, peer, probe.port, probe.ttl)) {
+		tracer->counters.stray_replies++;
+		return;
+	}
+	tracer->counters.replies++;
+	if (!peer->trace.running) {
+		if (hop && tracer->check.peer == peer &&
+		    !memcmp(&tracer->check.probe, &probe, sizeof(probe)))
+			tracer_hear_check(tracer, from);
+		return;
+	}
+	peer->trace.replies++;
+	if (hop && peer->search)
+		peer_hear_hop(tracer, peer, &probe, from);
+	else if (!probe.ttl && !peer->search)
+		peer_hear_distance(tracer, peer, reply);
+	loop_hasten(tracer->pace, 0);
+}
+
+/* Gives a free slot, if there is one. */
+static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
+{
+	uint64_t timeout = tracer_timeout(tracer);
+	struct pending *slot = NULL;
+
+	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
+		if (p->peer && now - p->sent_at >= timeout) {
+			search_lost(p->peer->search, &p->probe, p->telling);
+			pending_free(p);
+			tracer->gap = MIN(tracer->gap + tracer->gap * 3 / 10, GAP_MAX);
+		}
+		if (!p->peer)
+			slot = p;
+	}
+	return slot;
+}
+
+/* Gives true if it sent a probe. */
+static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *slot, uint64_t now)
+{
+	struct search_probe probe;
+
+	if (!peer->search)
+		return peer_ask_distance(tracer, peer, now);
+	if (!search_next(peer->search, &probe)) {
+		if (!peer->nr_pending)
+			peer_conclude(tracer, peer);
+		return false;
+	}
+	*slot = (struct pending){ peer, probe, now, tracer->gap >= GAP_TELLING };
+	peer->nr_pending++;
+	/* A probe that cannot be sent counts as lost. */
+	probe_send(tracer, peer, &probe);
+	return true;
+}
+
+static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
+{
+	struct tracer *tracer = context;
+	uint64_t now = loop_now();
+	struct pending *slot = tracer_expire(tracer, now);
+
+	for (size_t i = 0; slot && now >= tracer->send_due && i < MIN(tracer->queue.n, MAX_ACTIVE);
+	     i++) {
+		tracer->turn = (tracer->turn + 1) % MIN(tracer->queue.n, MAX_ACTIVE);
+		/* The jitter keeps one peer from getting all of a limiter's tokens. */
+		if (peer_step(tracer, tracer->queue.at[tracer->turn], slot, now))
+			tracer->send_due =
+				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
+	}
+	if (tracer->queue.n)
+		loop_hasten(source,
+			    now < tracer->send_due ? tracer->send_due - now : TIMEOUT_MIN / 2);
+	return 0;
+}
+
+/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
+static void tracer_check(struct tracer *tracer, struct peer *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
+
+	tracer->check = (struct check){
+		.peer = peer,
+		.probe.port = rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer),
+		.probe.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
+	};
+	probe_send(tracer, peer, &tracer->check.probe);
+}
+
+static void peer_free(struct peer *peer)
+{
+	search_free(peer->search);
+	paths_free(&peer->trace.paths);
+	free(peer);
+}
+
+static void tracer_forget(struct tracer *tracer, uint64_t now)
+{
+	size_t n = 0;
+
+	vec_for_each(peer, &tracer->peers) {
+		if ((*peer)->trace.running || now - (*peer)->wanted_at < FORGET_AFTER)
+			tracer->peers.at[n++] = *peer;
+		else
+			peer_free(*peer);
+	}
+	if (n == tracer->peers.n)
+		return;
+	tracer->peers.n = n;
+	intern_free(&tracer->index);
+	vec_for_each(peer, &tracer->peers)
+		intern_add(&tracer->index, &(*peer)->trace.peer);
+}
+
+static int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context)
+{
+	struct tracer *tracer = context;
+	struct peer *chosen = NULL;
+	uint64_t now = loop_now();
+	uint32_t n = 0;
+
+	tracer->check.peer = NULL;
+	tracer_forget(tracer, now);
+	vec_for_each(peer, &tracer->peers)
+		if ((*peer)->known && (*peer)->trace.paths.nr_hops > 1 &&
+		    now - (*peer)->wanted_at < IN_USE && !rng_below(&tracer->rng, ++n))
+			chosen = *peer;
+	if (chosen && !tracer->queue.n && now >= tracer->relearn_due)
+		tracer_check(tracer, chosen);
+	if (tracer->peers.n)
+		loop_arm(source, CHECK_GAP);
+	return 0;
+}
+
+static struct peer *tracer_add(struct tracer *tracer, const struct addr *addr, struct error *err)
+{
+	struct peer *peer;
+
+	if (!tracer_socket(tracer, addr)->icmp) {
+		error_set(err, "%s has no routable IPv%d address to reach %s from; give it one",
+			  tracer->config.nic->name, addr_family(addr) == AF_INET ? 4 : 6,
+			  addr_str(addr));
+		return NULL;
+	}
+	if (!addr_is_routable(addr)) {
+		error_set(err, "%s is not the routable address of a host; give that of its NIC",
+			  addr_str(addr));
+		return NULL;
+	}
+	if (tracer->peers.n == TRACER_MAX_PEERS) {
+		error_set(err, "%s has reached the limit of %d peers; delete a job",
+			  tracer->config.nic->name, TRACER_MAX_PEERS);
+		return NULL;
+	}
+	peer = *vec_push(&tracer->peers) = xcalloc(1, sizeof(*peer));
+	peer->trace.peer = *addr;
+	intern_add(&tracer->index, addr);
+	loop_hasten(tracer->upkeep, CHECK_GAP);
+	return peer;
+}
+
+const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, bool fresh,
+				struct error *err)
+{
+	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, err);
+
+	if (!peer)
+		return NULL;
+	peer->wanted_at = loop_now();
+	if (fresh || (peer->trace.failure ? peer->wanted_at - peer->ended_at > RETRY_AFTER :
+					    !peer->known || peer->outdated))
+		peer_start(tracer, peer);
+	return &peer->trace;
+}
+
+const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr)
+{
+	struct peer *peer = tracer_peer(tracer, addr);
+
+	return peer ? &peer->trace : NULL;
+}
+
+const struct trace *tracer_nth(const struct tracer *tracer, size_t n)
+{
+	return n < tracer->peers.n ? &tracer->peers.at[n]->trace : NULL;
+}
+
+const struct tracer_counters *tracer_counters(const struct tracer *tracer)
+{
+	return &tracer->counters;
+}
+
+struct tracer *tracer_open(const struct tracer_config *config, struct error *err)
+{
+	const struct addr *locals[] = { &config->nic->addr4, &config->nic->addr6 };
+	struct tracer *tracer = xcalloc(1, sizeof(*tracer));
+
+	tracer->config = *config;
+	tracer->index = INTERN_INIT(struct addr);
+	tracer->relearn_gap = RELEARN_GAP_MIN;
+	arc4random_buf(&tracer->secret, sizeof(tracer->secret));
+	arc4random_buf(&tracer->rng, sizeof(tracer->rng));
+	tracer->pace = loop_timer(config->loop, tracer_pace, tracer);
+	tracer->upkeep = loop_timer(config->loop, tracer_upkeep, tracer);
+	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
+		struct trace_socket *sock = &tracer->sockets[i];
+
+		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer };
+		if (!addr_is_none(locals[i]) &&
+		    trace_socket_open(sock, config->nic, config->loop, err)) {
+			tracer_close(tracer);
+			return NULL;
+		}
+	}
+	return tracer;
+}
+
+void tracer_close(struct tracer *tracer)
+{
+	if (!tracer)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(tracer->sockets); i++)
+		trace_socket_close(&tracer->sockets[i]);
+	sd_event_source_disable_unref(tracer->pace);
+	sd_event_source_disable_unref(tracer->upkeep);
+	vec_for_each(peer, &tracer->peers)
+		peer_free(*peer);
+	vec_free(&tracer->peers);
+	vec_free(&tracer->queue);
+	intern_free(&tracer->index);
+	free(tracer);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_OBSERVE_TRACER_H
+#define ROCEMP_OBSERVE_TRACER_H
+
+#include <systemd/sd-event.h>
+
+#include "lib/error.h"
+#include "model/nic.h"
+#include "model/path.h"
+
+#define TRACER_MAX_PEERS 65536
+
+/* Learns the paths from one NIC to its peers, and learns them again when the fabric changes. */
+struct tracer;
+
+/* Valid until the loop next runs. */
+struct trace {
+	struct addr peer;
+	/* They grow during the first search. A later one replaces them only when it ends. */
+	struct paths paths;
+	bool running;
+	const char *failure; /* why the peer cannot be traced, if so */
+	uint64_t probes, replies, usec; /* of the last search */
+};
+
+struct tracer_counters {
+	uint64_t probes, replies, stray_replies, relearns;
+};
+
+struct tracer_config {
+	const struct nic *nic;
+	sd_event *loop;
+	bool echo; /* find echo ports too */
+	/* Called when a trace has more paths or has ended. @moved: it ended with other hops. */
+	void (*changed)(void *context, const struct trace *trace, bool moved);
+	void *context;
+};
+
+struct tracer *tracer_open(const struct tracer_config *config, struct error *err);
+void tracer_close(struct tracer *tracer);
+
+/*
+ * Gives the peer's trace, which it starts if need be. A trace is kept true, and kept at all, only
+ * while it is asked for. With @fresh, a known peer must first show that it still answers.
+ */
+const struct trace *tracer_want(struct tracer *tracer, const struct addr *peer, bool fresh,
+				struct error *err);
+/* Both give NULL if there is none. */
+const struct trace *tracer_find(const struct tracer *tracer, const struct addr *peer);
+const struct trace *tracer_nth(const struct tracer *tracer, size_t n);
+
+const struct tracer_counters *tracer_counters(const struct tracer *tracer);
+
+#endif
