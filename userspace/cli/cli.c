@@ -2,6 +2,20 @@
 #include "cli/cli.h"
 
 #include <stddef.h>
+#include <string.h>
+
+int cli_verb(struct cli *cli, int argc, char **argv, const struct verb *verbs)
+{
+	if (argc < 2 || *argv[1] == '-')
+		return verbs->run(cli, argc, argv);
+	for (; verbs->name; verbs++) {
+		if (!strcmp(argv[1], verbs->name)) {
+			argv[1] = argv[0];
+			return verbs->run(cli, argc - 1, argv + 1);
+		}
+	}
+	return error_set(&cli->err, "unknown verb '%s'; see 'rocemp %s help'", argv[1], argv[0]);
+}
 
 int cli_option(struct cli *cli, int argc, char **argv, const struct option *options)
 {

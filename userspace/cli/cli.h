@@ -24,6 +24,14 @@ struct command {
 	int (*run)(struct cli *cli, int argc, char **argv);
 };
 
+struct verb {
+	const char *name;
+	/* The verb is gone from argv, and argv[0] is still the command's name. */
+	int (*run)(struct cli *cli, int argc, char **argv);
+};
+
+/* Runs the verb at argv[1], or else the first of @verbs, which end with a zeroed one. */
+int cli_verb(struct cli *cli, int argc, char **argv, const struct verb *verbs);
 /* getopt_long() for long options alone. Gives -1 at the end, and '?' with cli->err set. */
 int cli_option(struct cli *cli, int argc, char **argv, const struct option *options);
 /* Fails if an argument is left at @next. */

@@ -4,6 +4,14 @@
 
 #include "cli/cli.h"
 
+extern const struct command agent_command;
+extern const struct command status_command;
+extern const struct command job_command;
+extern const struct command path_command;
+extern const struct command flow_command;
+extern const struct command link_command;
+extern const struct command get_command;
+extern const struct command set_command;
 extern const struct command plan_command;
 extern const struct command schedule_command;
 extern const struct command topo_command;

@@ -5,6 +5,7 @@
 #include "cli/dot.h"
 #include "cli/output.h"
 #include "cli/plan_input.h"
+#include "cli/topo_learned.h"
 #include "model/load.h"
 
 enum view {
@@ -208,21 +209,40 @@ static int topo_show_described(struct cli *cli, struct plan_input *input, enum v
 	return 0;
 }
 
+static int topo_show_learned(struct cli *cli, struct plan_input *input, enum view view)
+{
+	struct tree *tree = &input->tree;
+	double *loads;
+
+	if (input->wanted || tree->spec || tree->slurm_path || tree->names_path || tree->spines)
+		return error_set(&cli->err, "--learned shows the agent's own tree and jobs; drop "
+					    "the options that describe others");
+	loads = topo_learned_load(cli, tree);
+	if (!loads)
+		return -1;
+	fabric_print(cli, &(struct dot){ &tree->topo, tree_label, tree, loads }, view);
+	free(loads);
+	return 0;
+}
+
 static int topo_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct option options[] = {
 		PLAN_INPUT_OPTIONS,
+		{ "learned", no_argument, NULL, 'l' },
 		{ "edges", no_argument, NULL, VIEW_EDGES },
 		{ "dot", no_argument, NULL, VIEW_DOT },
 		{},
 	};
 	struct plan_input input = {};
 	enum view view = VIEW_LEVELS;
+	bool learned = false;
 	int ret;
 
 	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;) {
 		if (option == '?' || plan_input_option(&input, option, &cli->err))
 			return -1;
+		learned |= option == 'l';
 		if (option != VIEW_EDGES && option != VIEW_DOT)
 			continue;
 		if (view != VIEW_LEVELS && view != (enum view)option)
@@ -231,7 +251,9 @@ static int topo_run(struct cli *cli, int argc, char **argv)
 	}
 	if (view == VIEW_DOT && cli->json)
 		return error_set(&cli->err, "DOT is not JSON; drop -j, or use --edges");
-	ret = cli_no_more(cli, argc, argv, optind) ?: topo_show_described(cli, &input, view);
+	if (cli_no_more(cli, argc, argv, optind))
+		return -1;
+	ret = (learned ? topo_show_learned : topo_show_described)(cli, &input, view);
 	plan_input_free(&input);
 	return ret;
 }
@@ -241,8 +263,10 @@ const struct command topo_command = {
 	.summary = "describe or draw a tree",
 	.help = "Usage: rocemp topo TREE\n"
 		"       rocemp topo TREE --dot [TRAFFIC]\n"
-		"       rocemp topo TREE --edges [TRAFFIC]\n\n"
+		"       rocemp topo TREE --edges [TRAFFIC]\n"
+		"       rocemp topo --learned [--dot|--edges]\n\n"
 		"Describes a tree level by level. With TRAFFIC, each link shows its planned load.\n\n"
+		"  --learned         the fabric that the agent has traced, with its jobs' loads\n"
 		"  --dot             print Graphviz DOT\n"
 		"  --edges           print LOWER UPPER LANE SPEED [LOAD_UP LOAD_DOWN] for each cable\n"
 		"\n" PLAN_INPUT_HELP,

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "agent/control.h"
+#include "agent/device.h"
+#include "agent/job.h"
+#include "agent/store.h"
+#include "decide/plan.h"
+
+void agent_log(const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	vfprintf(stderr, fmt, args);
+	va_end(args);
+	fputc('\n', stderr);
+}
+
+struct device *agent_device(const struct agent *agent, const struct addr *local)
+{
+	vec_for_each(device, &agent->devices)
+		if (addr_equal(device_addr(*device, local), local))
+			return *device;
+	return NULL;
+}
+
+static int agent_lock(struct agent *agent, struct error *err)
+{
+	const char *dir = agent->config.run_dir;
+
+	if (!mkdir(dir, 0755) || errno == EEXIST)
+		agent->run_dir = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (agent->run_dir < 0)
+		return error_set(err, "cannot use %s: %s; run as root, or give --run-dir", dir,
+				 strerror(errno));
+	if (flock(agent->run_dir, LOCK_EX | LOCK_NB))
+		return error_set(err, "another agent uses %s; stop it, or give --run-dir", dir);
+	return 0;
+}
+
+static int agent_open_loop(struct agent *agent, struct error *err)
+{
+	struct rlimit files;
+	int ret = sd_event_new(&agent->loop);
+
+	for (int i = 0; ret >= 0 && i < 2; i++)
+		ret = sd_event_add_signal(agent->loop, NULL,
+					  (i ? SIGINT : SIGTERM) | SD_EVENT_SIGNAL_PROCMASK, NULL,
+					  NULL);
+	if (ret < 0)
+		return error_set(err, "cannot start the event loop: %s", strerror(-ret));
+	/* A closed log must not end the agent. */
+	signal(SIGPIPE, SIG_IGN);
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	return 0;
+}
+
+static int agent_start(struct agent *agent, struct error *err)
+{
+	if (plan_scheme_kind(agent->config.scheme, err) < 0 || agent_lock(agent, err) ||
+	    agent_open_loop(agent, err))
+		return -1;
+	for (size_t i = 0; i < agent->config.nr_devs; i++) {
+		struct device *device = device_new(agent, agent->config.devs[i], err);
+
+		if (!device)
+			return -1;
+		*vec_push(&agent->devices) = device;
+	}
+	if (store_load(agent, err))
+		return -1;
+	/* Only now is anything in force touched. */
+	vec_for_each(device, &agent->devices)
+		if (device_start(*device, err))
+			return -1;
+	return control_open(agent, err);
+}
+
+static void agent_stop(struct agent *agent)
+{
+	control_close(agent);
+	vec_for_each(job, &agent->jobs)
+		job_free(*job);
+	vec_free(&agent->jobs);
+	vec_for_each(device, &agent->devices)
+		device_free(*device);
+	vec_free(&agent->devices);
+	sd_event_unref(agent->loop);
+	if (agent->run_dir >= 0)
+		close(agent->run_dir);
+}
+
+int agent_run(const struct agent_config *config, struct error *err)
+{
+	struct agent agent = { .config = *config, .run_dir = -1 };
+	int ret = agent_start(&agent, err);
+
+	if (!ret) {
+		vec_for_each(device, &agent.devices)
+			agent_log("%s: ready, with the %s actuator", (*device)->nic.name,
+				  (*device)->act->ops->name);
+		sd_notify(0, "READY=1");
+		ret = sd_event_loop(agent.loop);
+		if (ret < 0)
+			ret = error_set(err, "the event loop failed: %s", strerror(-ret));
+	}
+	agent_stop(&agent);
+	return ret;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_AGENT_H
+#define ROCEMP_AGENT_AGENT_H
+
+#include <systemd/sd-event.h>
+
+#include "lib/addr.h"
+#include "lib/error.h"
+#include "lib/util.h"
+
+#define AGENT_MAX_DEVICES 64
+
+struct agent_config {
+	const char *run_dir;
+	const char *devs[AGENT_MAX_DEVICES];
+	size_t nr_devs;
+	const char *actuator;
+	const char *scheme; /* for jobs that name none */
+};
+
+struct agent {
+	struct agent_config config;
+	sd_event *loop;
+	int run_dir; /* open, and locked */
+	struct server *control;
+	VEC(struct device *) devices;
+	VEC(struct job *) jobs;
+};
+
+/* Serves until SIGTERM or SIGINT. */
+int agent_run(const struct agent_config *config, struct error *err);
+
+/* The device that has the address, or NULL. */
+struct device *agent_device(const struct agent *agent, const struct addr *local);
+void agent_log(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/device.h"
+
+#include "agent/exchange.h"
+#include "agent/job.h"
+#include "lib/intern.h"
+#include "observe/nic.h"
+
+static const struct actuator_ops *const actuators[] = { &label_actuator, &packet_actuator };
+
+struct rules {
+	VEC(struct rule) list;
+	struct intern peers;
+};
+
+static const struct actuator_ops *device_actuator(const struct device *device, struct error *err)
+{
+	const char *name = device->agent->config.actuator;
+
+	if (!strcmp(name, "auto"))
+		return device->nic.offloaded ? &label_actuator : &packet_actuator;
+	for (size_t i = 0; i < ARRAY_SIZE(actuators); i++)
+		if (!strcmp(name, actuators[i]->name))
+			return actuators[i];
+	error_set(err, "unknown actuator '%.64s'; choose from auto, label, packet", name);
+	return NULL;
+}
+
+static void device_traced(void *context, const struct trace *trace, bool moved)
+{
+	struct device *device = context;
+
+	if (moved)
+		agent_log("%s: the paths to %s have changed", device->nic.name,
+			  addr_str(&trace->peer));
+	if (!trace->running)
+		vec_for_each(job, &device->agent->jobs)
+			job_wake(*job);
+}
+
+static int device_open(struct device *device, const char *name, struct error *err)
+{
+	struct tracer_config config = {
+		.nic = &device->nic,
+		.loop = device->agent->loop,
+		.changed = device_traced,
+		.context = device,
+	};
+
+	if (nic_discover(&device->nic, name, err) || !device_actuator(device, err))
+		return -1;
+	vec_for_each(other, &device->agent->devices)
+		if ((*other)->nic.ifindex == device->nic.ifindex)
+			return error_set(err, "%s is named twice; give each --dev once", name);
+	device->tracer = tracer_open(&config, err);
+	return device->tracer ? exchange_open(device, err) : -1;
+}
+
+struct device *device_new(struct agent *agent, const char *name, struct error *err)
+{
+	struct device *device = xcalloc(1, sizeof(*device));
+
+	device->agent = agent;
+	if (!device_open(device, name, err))
+		return device;
+	device_free(device);
+	return NULL;
+}
+
+int device_start(struct device *device, struct error *err)
+{
+	struct actuator_config config = {
+		.nic = &device->nic,
+		.run_dir = device->agent->config.run_dir,
+		.loop = device->agent->loop,
+	};
+
+	device->act = device_actuator(device, err)->open(&config, err);
+	return device->act ? device_apply(device, err) : -1;
+}
+
+void device_free(struct device *device)
+{
+	if (device->nr_rules)
+		agent_log("%s: %zu rules stay in force; delete jobs and pins first to remove them",
+			  device->nic.name, device->nr_rules);
+	if (device->act)
+		device->act->ops->close(device->act, device->nr_rules);
+	exchange_close(device);
+	tracer_close(device->tracer);
+	vec_free(&device->pins);
+	free(device);
+}
+
+/* Gives the number of the peer's rule. */
+static uint32_t rules_for(struct rules *rules, const struct addr *peer)
+{
+	uint32_t i = intern_add(&rules->peers, peer);
+
+	if (i == rules->list.n)
+		vec_push(&rules->list)->peer = *peer;
+	return i;
+}
+
+static void rules_add(struct rules *rules, uint32_t i, uint16_t port)
+{
+	struct rule *rule = &rules->list.at[i];
+
+	if (rule->nr_ports < RULE_MAX_PORTS)
+		rule->ports[rule->nr_ports++] = port;
+}
+
+int device_apply(struct device *device, struct error *err)
+{
+	struct rules rules = { .peers = INTERN_INIT(struct addr) };
+	int ret;
+
+	vec_for_each(pin, &device->pins)
+		rules_add(&rules, rules_for(&rules, &pin->peer), pin->port);
+	vec_for_each(job, &device->agent->jobs) {
+		vec_for_each(slot, &(*job)->slots) {
+			uint32_t i;
+
+			if (slot->device != device || !slot->port)
+				continue;
+			i = rules_for(&rules, &slot->peer);
+			if (i >= device->pins.n)
+				rules_add(&rules, i, slot->port);
+		}
+	}
+	ret = device->act->ops->apply(device->act, rules.list.at, rules.list.n, err);
+	if (!ret)
+		device->nr_rules = rules.list.n;
+	vec_free(&rules.list);
+	intern_free(&rules.peers);
+	return ret;
+}
+
+struct pin *device_find_pin(const struct device *device, const struct addr *peer)
+{
+	vec_for_each(pin, &device->pins)
+		if (addr_equal(&pin->peer, peer))
+			return pin;
+	return NULL;
+}
+
+static void device_set_pin(struct device *device, const struct addr *peer, uint16_t port)
+{
+	struct pin *pin = device_find_pin(device, peer) ?: vec_push(&device->pins);
+
+	if (port)
+		*pin = (struct pin){ *peer, port };
+	else
+		*pin = device->pins.at[--device->pins.n];
+}
+
+int device_pin(struct device *device, const struct addr *peer, uint16_t port, struct error *err)
+{
+	const struct pin *pin = device_find_pin(device, peer);
+	uint16_t old = pin ? pin->port : 0;
+
+	if (!pin && !port)
+		return error_set(err, "%s is not pinned on %s; 'rocemp flow show' lists the pins",
+				 addr_str(peer), device->nic.name);
+	if (!pin && device->pins.n == DEVICE_MAX_PINS)
+		return error_set(err, "%s has reached the limit of %d pins; use a job instead",
+				 device->nic.name, DEVICE_MAX_PINS);
+	device_set_pin(device, peer, port);
+	if (!device->act || !device_apply(device, err))
+		return 0;
+	device_set_pin(device, peer, old);
+	return -1;
+}

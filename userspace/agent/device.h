@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_DEVICE_H
+#define ROCEMP_AGENT_DEVICE_H
+
+#include "act/actuator.h"
+#include "agent/agent.h"
+#include "observe/tracer.h"
+
+#define DEVICE_MAX_PINS 1024
+
+/* The operator's word that all QPs to a peer take one port. */
+struct pin {
+	struct addr peer;
+	uint16_t port;
+};
+
+/* All that the agent keeps for one NIC. */
+struct device {
+	struct agent *agent;
+	struct nic nic;
+	struct tracer *tracer;
+	struct server *exchanges[2];
+	struct actuator *act; /* NULL until it has started */
+	VEC(struct pin) pins;
+	size_t nr_rules;
+};
+
+/* Finds the NIC and opens its sockets. Nothing in force changes before device_start(). */
+struct device *device_new(struct agent *agent, const char *name, struct error *err);
+int device_start(struct device *device, struct error *err);
+/* Rules stay in force, for the next agent to take over. */
+void device_free(struct device *device);
+
+/* Puts the pins and the jobs' plans in force. */
+int device_apply(struct device *device, struct error *err);
+
+struct pin *device_find_pin(const struct device *device, const struct addr *peer);
+/* Port 0 removes the pin. */
+int device_pin(struct device *device, const struct addr *peer, uint16_t port, struct error *err);
+
+/* Its address in the family of @peer, or none. */
+static inline const struct addr *device_addr(const struct device *device, const struct addr *peer)
+{
+	return addr_family(peer) == AF_INET ? &device->nic.addr4 : &device->nic.addr6;
+}
+
+#endif

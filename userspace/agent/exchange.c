@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/exchange.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "agent/job.h"
+#include "agent/server.h"
+#include "lib/sock.h"
+#include "lib/text.h"
+#include "model/roce.h"
+
+#define MAX_CLIENTS 64
+/* What another agent may have this one trace, in all. It leaves room for local jobs. */
+#define MAX_FOREIGN_PEERS (TRACER_MAX_PEERS / 2)
+/* The most text that one hop and one record's frame can take. */
+#define HOP_TEXT_MAX (INET6_ADDRSTRLEN + 3)
+#define RECORD_TEXT_MAX 128
+
+json_t *exchange_pack_trace(const struct trace *trace)
+{
+	json_t *paths = json_array();
+
+	for (uint32_t i = 0; i < trace->paths.n; i++)
+		json_array_append_new(
+			paths, addrs_json(path_hops(&trace->paths, i), trace->paths.nr_hops));
+	return json_pack("{so so sb}", "peer", addr_json(&trace->peer), "paths", paths, "failed",
+			 trace->failure != NULL);
+}
+
+static bool exchange_unpack_hops(const json_t *list, struct paths *paths)
+{
+	for (uint32_t i = 0; i < paths->n; i++) {
+		const json_t *hops = json_array_get(list, i);
+
+		if (!json_is_array(hops) || json_array_size(hops) != paths->nr_hops)
+			return false;
+		for (uint32_t hop = 0; hop < paths->nr_hops; hop++)
+			if (!addr_from_json(&paths->hops[i * paths->nr_hops + hop],
+					    json_array_get(hops, hop)))
+				return false;
+	}
+	return true;
+}
+
+bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
+			   bool *failed)
+{
+	const json_t *list = json_object_get(record, "paths");
+	size_t n = json_array_size(list), nr_hops = json_array_size(json_array_get(list, 0));
+
+	if (!addr_from_json(peer, json_object_get(record, "peer")) || !json_is_array(list) ||
+	    n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
+		return false;
+	*failed = json_is_true(json_object_get(record, "failed")) || !n;
+	*paths = (struct paths){ n, nr_hops, xcalloc(n * nr_hops, sizeof(*paths->hops)), NULL };
+	if (exchange_unpack_hops(list, paths))
+		return true;
+	paths_free(paths);
+	return false;
+}
+
+static void exchange_note_caller(struct device *device, struct stream *client, bool changed)
+{
+	union sockaddr_any sa = {};
+	socklen_t len = sizeof(sa);
+	struct addr caller;
+
+	if (getpeername(stream_fd(client), &sa.sa, &len))
+		return;
+	caller = addr_from_sockaddr(&sa.sa);
+	vec_for_each(job, &device->agent->jobs)
+		job_hear_from(*job, &caller, changed);
+}
+
+/* Traces on demand, so that hosts may be told of a job in any order. */
+static const struct trace *exchange_trace(struct device *device, const json_t *value,
+					  struct error *err)
+{
+	struct addr peer;
+
+	if (!addr_from_json(&peer, value)) {
+		error_set(err, "a peer is not an address");
+		return NULL;
+	}
+	if (!tracer_find(device->tracer, &peer) && tracer_nth(device->tracer, MAX_FOREIGN_PEERS)) {
+		error_set(err, "this agent traces at most %d peers for others", MAX_FOREIGN_PEERS);
+		return NULL;
+	}
+	return tracer_want(device->tracer, &peer, false, err);
+}
+
+/* Gives the traces that are ready, as far as they fit. The caller asks again for the rest. */
+static json_t *exchange_answer(void *context, struct stream *client, json_t *request,
+			       struct error *err)
+{
+	json_t *peers = json_object_get(request, "peers"), *records, *value;
+	size_t room = EXCHANGE_MAX_REPLY - RECORD_TEXT_MAX, i;
+
+	if (!json_is_array(peers) || json_array_size(peers) > EXCHANGE_MAX_PEERS) {
+		error_set(err, "a request lists up to %d peers", EXCHANGE_MAX_PEERS);
+		return NULL;
+	}
+	exchange_note_caller(context, client, json_is_true(json_object_get(request, "changed")));
+	records = json_array();
+	json_array_foreach(peers, i, value) {
+		const struct trace *trace = exchange_trace(context, value, err);
+		size_t size;
+
+		if (!trace) {
+			json_decref(records);
+			return NULL;
+		}
+		size = RECORD_TEXT_MAX +
+		       (size_t)trace->paths.n * (trace->paths.nr_hops + 1) * HOP_TEXT_MAX;
+		if ((!trace->running || trace->failure) && size <= room) {
+			json_array_append_new(records, exchange_pack_trace(trace));
+			room -= size;
+		}
+	}
+	return records;
+}
+
+int exchange_open(struct device *device, struct error *err)
+{
+	static const struct server_config config = {
+		.version = EXCHANGE_VERSION,
+		.max_clients = MAX_CLIENTS,
+		.max_request = EXCHANGE_MAX_REQUEST,
+		.answer = exchange_answer,
+	};
+	const struct addr *locals[] = { &device->nic.addr4, &device->nic.addr6 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
+		int fd;
+
+		if (addr_is_none(locals[i]))
+			continue;
+		fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, locals[i], ROCEMP_PORT);
+		if (fd >= 0)
+			device->exchanges[i] =
+				server_open(device->agent->loop, fd, &config, device);
+		if (!device->exchanges[i])
+			return error_set(err,
+					 "cannot listen on %s, TCP port %d: %s; only one agent can "
+					 "serve %s",
+					 addr_str(locals[i]), ROCEMP_PORT, strerror(errno),
+					 device->nic.name);
+	}
+	return 0;
+}
+
+void exchange_close(struct device *device)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(device->exchanges); i++)
+		server_close(device->exchanges[i]);
+}
+
+struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *peers,
+			    bool changed, const struct stream_config *config, void *context)
+{
+	json_t *request = json_pack("{si so sb}", "version", EXCHANGE_VERSION, "peers", peers,
+				    "changed", changed);
+	int fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, device_addr(device, host), 0);
+	union sockaddr_any sa;
+	socklen_t len = addr_to_sockaddr(host, ROCEMP_PORT, &sa);
+	struct stream *stream;
+
+	if (fd < 0)
+		goto drop;
+	if (connect(fd, &sa.sa, len) && errno != EINPROGRESS)
+		goto close_fd;
+	stream = stream_open(device->agent->loop, fd, config, context);
+	stream_send(stream, request);
+	return stream;
+
+close_fd:
+	close(fd);
+drop:
+	json_decref(request);
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_EXCHANGE_H
+#define ROCEMP_AGENT_EXCHANGE_H
+
+/* Agents tell each other what they traced. Documentation/paths.md gives the format. */
+
+#include "agent/device.h"
+#include "agent/stream.h"
+
+#define EXCHANGE_VERSION 1
+#define EXCHANGE_MAX_PEERS 1024
+#define EXCHANGE_MAX_REQUEST (64 << 10)
+#define EXCHANGE_MAX_REPLY (4 << 20)
+
+/* Serves the device's traces, on each of its addresses. */
+int exchange_open(struct device *device, struct error *err);
+void exchange_close(struct device *device);
+
+/*
+ * Asks the agent at @host for its traces to @peers, a list that it takes. With @changed, that agent
+ * learns that ours have changed. Gives NULL with errno set.
+ */
+struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *peers,
+			    bool changed, const struct stream_config *config, void *context);
+
+json_t *exchange_pack_trace(const struct trace *trace);
+/* False if @record is malformed. A peer that could not be traced gives @failed. */
+bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
+			   bool *failed);
+
+#endif

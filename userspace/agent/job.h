@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_JOB_H
+#define ROCEMP_AGENT_JOB_H
+
+#include <jansson.h>
+
+#include "agent/agent.h"
+#include "model/flow.h"
+#include "model/path.h"
+
+#define JOBS_MAX 256
+#define JOB_MAX_NAME 64
+#define JOB_MAX_HOSTS 65536
+#define JOB_MAX_FLOWS (1U << 20)
+#define JOB_MAX_PATHS (1U << 23)
+#define JOB_NO_PATH UINT32_MAX
+
+/* Two hosts of a job, of which the first traces the second. */
+struct pair {
+	uint32_t src, dst;
+	bool private; /* the job's other hosts do not ask for it */
+	bool settled; /* what follows is up to date */
+	bool failed;
+	struct paths paths;
+};
+
+struct member {
+	struct job *job;
+	struct addr addr;
+	struct device *device; /* set if it is ours */
+	struct pair *pairs; /* from it, in order of destination */
+	uint32_t nr_pairs;
+	/* Of a remote one: */
+	uint32_t nr_unsettled;
+	struct stream *fetch;
+	const char *absence; /* why its agent gave nothing, if so */
+	bool asked, must_tell;
+	unsigned int failures;
+	uint64_t due, progress_at;
+};
+
+/* The plan for one QP of ours. */
+struct slot {
+	struct device *device;
+	struct addr peer;
+	uint16_t port; /* 0 if it stays under its leaf, where there is nothing to steer */
+	double load; /* on its busiest link */
+};
+
+struct slots {
+	struct slot *at;
+	size_t n, cap;
+};
+
+/* What the plan in force achieves, and what it had to leave out. */
+struct outcome {
+	double max_link_load, lower_bound;
+	uint32_t nr_unplanned, nr_crossing; /* flows; those that leave their leaf */
+	uint64_t nr_paths, nr_unreached; /* over all pairs; paths of the tree that no port takes */
+	bool ambiguous, narrow;
+};
+
+struct job {
+	struct agent *agent;
+	json_t *spec;
+	const char *name, *scheme, *pattern; /* within the spec */
+	uint64_t seed;
+	int kind; /* enum scheme_kind */
+	bool open_ended; /* it names no traffic, so ours may go to any host */
+	VEC(struct member) members; /* in order of address, so alike on every host */
+	struct flows flows; /* between members */
+	VEC(struct pair) pairs;
+	size_t nr_paths;
+
+	sd_event_source *timer;
+	struct device *home; /* fetches go through it */
+	uint32_t nr_fetches;
+	bool started, dirty;
+
+	bool planned;
+	struct error failure; /* empty unless the last attempt to plan failed */
+	struct slots slots;
+	uint32_t *chosen; /* each flow's path among its pair's, or JOB_NO_PATH */
+	struct outcome outcome;
+};
+
+/* job_spec.c: keeps a reference to @spec. */
+int job_parse(struct job *job, json_t *spec, struct error *err);
+struct member *job_member(const struct job *job, const struct addr *addr);
+struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst);
+
+/* job.c */
+/* Replaces any job of that name, whose plan stays in force until this one's is made. */
+struct job *job_add(struct agent *agent, json_t *spec, struct error *err);
+int job_delete(struct agent *agent, const char *name, struct error *err);
+struct job *job_find(const struct agent *agent, const char *name, struct error *err);
+void job_free(struct job *job);
+/* Has it look at its traces again. */
+void job_wake(struct job *job);
+
+/* job_fetch.c */
+/* Gives true once every remote member has answered or been given up. */
+bool job_fetch(struct job *job, bool traced);
+/* Fetches all anew, and tells the others to fetch ours. */
+void job_refetch(struct job *job);
+/* The agent at @host has called. */
+void job_hear_from(struct job *job, const struct addr *host, bool changed);
+/* Takes @paths. */
+void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
+
+/* job_plan.c: sets chosen and outcome, and gives the slots. */
+int job_plan(struct job *job, struct slots *slots, struct error *err);
+
+/* job_report.c */
+json_t *job_report(const struct job *job);
+
+#endif

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Collects the traces of a job's other hosts. */
+#include <errno.h>
+
+#include "agent/exchange.h"
+#include "agent/job.h"
+#include "lib/loop.h"
+#include "lib/text.h"
+
+#define MAX_FETCHES 64
+/* Each try has a new source port, and so another chance of a live path. */
+#define FETCH_TRIES 3
+#define FETCH_TIMEOUT (4 * USEC_PER_SEC)
+#define POLL_GAP USEC_PER_SEC
+#define STALL_LIMIT (300 * USEC_PER_SEC)
+#define ABSENT_GAP_MAX (600 * USEC_PER_SEC)
+
+static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	if (pair->failed != failed || !paths_equal(&pair->paths, paths))
+		return true;
+	return paths->ports && paths->n &&
+	       memcmp(pair->paths.ports, paths->ports, paths->n * sizeof(*paths->ports)) != 0;
+}
+
+void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed)
+{
+	job->dirty |= pair_differs(pair, paths, failed);
+	job->members.at[pair->src].nr_unsettled -= !pair->settled;
+	job->nr_paths += paths->n;
+	job->nr_paths -= pair->paths.n;
+	paths_free(&pair->paths);
+	pair->paths = *paths;
+	pair->failed = failed;
+	pair->settled = true;
+}
+
+/* What it told before still counts: the agent may be gone while its plan is in force. */
+static void member_give_up(struct member *member, const char *why)
+{
+	member->failures = MAX(member->failures, FETCH_TRIES);
+	member->absence = why;
+	member->due = loop_now() + MIN(POLL_GAP << MIN(member->failures, 16), ABSENT_GAP_MAX);
+	member->progress_at = member->due;
+}
+
+static void member_fail(struct member *member, int error)
+{
+	member->failures++;
+	if (error == ECONNREFUSED)
+		member_give_up(member, "it runs no agent");
+	else if (error == EBADMSG || error == EMSGSIZE)
+		member_give_up(member, "its agent's reply is malformed");
+	else if (member->failures >= FETCH_TRIES)
+		member_give_up(member, "its agent does not answer");
+}
+
+static bool member_take_record(struct member *member, const json_t *record)
+{
+	struct job *job = member->job;
+	const struct member *peer;
+	struct pair *pair;
+	struct paths paths;
+	struct addr addr;
+	bool failed;
+
+	if (!exchange_unpack_trace(record, &addr, &paths, &failed))
+		return false;
+	peer = job_member(job, &addr);
+	pair = peer ? job_pair(job, member - job->members.at, peer - job->members.at) : NULL;
+	if (!pair || pair->settled) {
+		paths_free(&paths);
+		return false;
+	}
+	job_settle(job, pair, &paths, failed);
+	return true;
+}
+
+static void member_heard(void *context, struct stream *stream, json_t *reply)
+{
+	json_t *records = json_object_get(reply, "result");
+	struct member *member = context;
+	uint64_t now = loop_now();
+
+	stream_finish(stream);
+	member->must_tell = false;
+	if (json_integer_value(json_object_get(reply, "version")) != EXCHANGE_VERSION) {
+		member_give_up(member, "its agent speaks another version");
+		return;
+	}
+	if (!json_is_array(records)) {
+		member_give_up(member, "its agent refused the request");
+		return;
+	}
+	for (size_t i = 0; i < json_array_size(records); i++) {
+		if (!member_take_record(member, json_array_get(records, i))) {
+			member_fail(member, EBADMSG);
+			return;
+		}
+		member->progress_at = now;
+	}
+	member->absence = NULL;
+	member->failures = 0;
+	member->due = now + POLL_GAP;
+	if (now > member->progress_at + STALL_LIMIT)
+		member_give_up(member, "its agent never finishes tracing");
+}
+
+static void member_ended(void *context, struct stream *stream, int error)
+{
+	struct member *member = context;
+
+	member->fetch = NULL;
+	member->job->nr_fetches--;
+	if (error)
+		member_fail(member, error);
+	job_wake(member->job);
+}
+
+static void member_ask(struct member *member)
+{
+	static const struct stream_config config = {
+		.max_message = EXCHANGE_MAX_REPLY,
+		.timeout = FETCH_TIMEOUT,
+		.heard = member_heard,
+		.ended = member_ended,
+	};
+	struct job *job = member->job;
+	json_t *peers = json_array();
+
+	for (uint32_t i = 0; i < member->nr_pairs && json_array_size(peers) < EXCHANGE_MAX_PEERS;
+	     i++)
+		if (!member->pairs[i].settled)
+			json_array_append_new(
+				peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
+	if (!member->asked)
+		member->progress_at = loop_now();
+	member->asked = true;
+	member->fetch =
+		exchange_ask(job->home, &member->addr, peers, member->must_tell, &config, member);
+	if (member->fetch)
+		job->nr_fetches++;
+	else
+		member_fail(member, errno);
+}
+
+bool job_fetch(struct job *job, bool traced)
+{
+	uint64_t now = loop_now();
+	bool done = true;
+
+	vec_for_each(member, &job->members) {
+		if (member->device || !member->nr_unsettled)
+			continue;
+		/* The first request sets it tracing, which takes it about as long as it takes us.
+		 */
+		if (!member->fetch && job->nr_fetches < MAX_FETCHES &&
+		    job->nr_paths <= JOB_MAX_PATHS && now >= member->due &&
+		    (traced || !member->asked || member->failures))
+			member_ask(member);
+		done &= member->absence != NULL;
+	}
+	return done;
+}
+
+static void member_reset(struct member *member)
+{
+	member->job->nr_fetches -= member->fetch != NULL;
+	stream_close(member->fetch);
+	member->fetch = NULL;
+	member->absence = NULL;
+	member->asked = false;
+	member->failures = 0;
+	member->due = 0;
+	member->nr_unsettled = member->nr_pairs;
+	for (uint32_t i = 0; i < member->nr_pairs; i++)
+		member->pairs[i].settled = false;
+	job_wake(member->job);
+}
+
+void job_refetch(struct job *job)
+{
+	vec_for_each(member, &job->members) {
+		if (!member->device) {
+			member_reset(member);
+			member->must_tell = true;
+		}
+	}
+}
+
+void job_hear_from(struct job *job, const struct addr *host, bool changed)
+{
+	struct member *member = job_member(job, host);
+
+	if (member && !member->device && (changed || member->absence))
+		member_reset(member);
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Says where a job stands, and what its plan can and cannot promise. */
+#include <inttypes.h>
+
+#include "agent/device.h"
+#include "agent/job.h"
+#include "decide/plan.h"
+#include "lib/text.h"
+
+struct tally {
+	json_t *unreachable, *absent, *notes;
+	const struct pair *first_failed;
+	const struct member *first_absent;
+	size_t nr_settled;
+};
+
+static void tally_count(struct tally *tally, const struct job *job)
+{
+	bool *failed = xcalloc(job->members.n, sizeof(*failed));
+
+	vec_for_each(pair, &job->pairs) {
+		tally->nr_settled += pair->settled || job->members.at[pair->src].absence;
+		failed[pair->dst] |= pair->failed;
+		if (pair->failed && (!tally->first_failed || job->members.at[pair->src].device))
+			tally->first_failed = pair;
+	}
+	vec_for_each(member, &job->members) {
+		if (failed[member - job->members.at]) {
+			json_array_append_new(tally->unreachable, addr_json(&member->addr));
+		} else if (member->absence) {
+			json_array_append_new(tally->absent, addr_json(&member->addr));
+			tally->first_absent = tally->first_absent ?: member;
+		}
+	}
+	free(failed);
+}
+
+static json_t *job_error(const struct job *job, const struct tally *tally)
+{
+	const struct member *src, *dst;
+	const struct trace *trace;
+
+	if (*job->failure.text)
+		return text_json(job->failure.text);
+	if (!job->planned || !tally->first_failed)
+		return NULL;
+	src = &job->members.at[tally->first_failed->src];
+	dst = &job->members.at[tally->first_failed->dst];
+	trace = src->device ? tracer_find(src->device->tracer, &dst->addr) : NULL;
+	return json_sprintf("%s is unreachable from %s: %s (%zu of %zu hosts; the rest are "
+			    "planned); check its link and route, or leave it out",
+			    addr_str(&dst->addr), addr_str(&src->addr),
+			    trace && trace->failure ? trace->failure : "it cannot be traced",
+			    json_array_size(tally->unreachable), job->members.n);
+}
+
+#define tally_note(tally, ...) json_array_append_new((tally)->notes, json_sprintf(__VA_ARGS__))
+
+static void tally_explain(struct tally *tally, const struct job *job)
+{
+	const struct outcome *outcome = &job->outcome;
+
+	if (job->kind == SCHEME_HANDS_OFF)
+		tally_note(tally, "scheme %s leaves the traffic alone", job->scheme);
+	else if (!outcome->nr_crossing && !outcome->nr_unplanned)
+		tally_note(tally, "all traffic stays under one leaf: there is nothing to steer");
+	if (tally->first_absent)
+		tally_note(tally, "no guarantee: %zu of %zu hosts share no traces, such as %s: %s",
+			   json_array_size(tally->absent), job->members.n,
+			   addr_str(&tally->first_absent->addr), tally->first_absent->absence);
+	if (outcome->nr_unplanned)
+		tally_note(tally, "%u of %zu flows have no traced path and are left to ECMP",
+			   outcome->nr_unplanned, job->flows.n);
+	if (outcome->ambiguous)
+		tally_note(tally,
+			   "no guarantee: switches answer from a mix of loopback and inbound "
+			   "addresses that hides which are the same; set all tiers alike");
+	if (outcome->nr_unreached)
+		tally_note(tally,
+			   "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
+			   "missing, or tiers share a hash seed",
+			   outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
+	if (outcome->narrow)
+		tally_note(tally, "a tier shows fewer uplinks than the one below: if it has more, "
+				  "they share a hash seed and no source port reaches the rest");
+}
+
+json_t *job_report(const struct job *job)
+{
+	struct tally tally = { .unreachable = json_array(),
+			       .absent = json_array(),
+			       .notes = json_array() };
+	const struct outcome *outcome = &job->outcome;
+	/* An open-ended job knows this host's flows alone. */
+	bool has_load = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended, sure;
+
+	tally_count(&tally, job);
+	if (job->planned)
+		tally_explain(&tally, job);
+	sure = job->planned && job->kind == SCHEME_GLOBAL && !outcome->nr_unplanned &&
+	       !outcome->ambiguous && !tally.first_failed && !tally.first_absent;
+	return json_pack("{ss ss ss ss? sI sI sI sI so? so? sb sI so so so so?}", "name", job->name,
+			 "state",
+			 *job->failure.text ? "failed" :
+			 job->planned	    ? "in-force" :
+					      "learning",
+			 "scheme", job->scheme, "pattern", job->pattern, "hosts",
+			 (json_int_t)job->members.n, "flows", (json_int_t)job->flows.n, "pairs",
+			 (json_int_t)job->pairs.n, "pairs_traced", (json_int_t)tally.nr_settled,
+			 "max_link_load", has_load ? json_real(outcome->max_link_load) : NULL,
+			 "lower_bound", has_load ? json_real(outcome->lower_bound) : NULL,
+			 "guarantee", sure, "unreached_paths", (json_int_t)outcome->nr_unreached,
+			 "unreachable", tally.unreachable, "without_agent", tally.absent, "notes",
+			 tally.notes, "error", job_error(job, &tally));
+}

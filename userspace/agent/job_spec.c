@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Turns a job's description into its hosts, its flows, and the pairs that must be traced. */
+#include "agent/device.h"
+#include "agent/job.h"
+#include "decide/plan.h"
+#include "lib/intern.h"
+#include "lib/text.h"
+#include "model/pattern.h"
+
+#define PATTERN_BYTES (1U << 30)
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
+struct pair_key {
+	uint32_t src, dst;
+};
+
+static int member_compare(const void *a, const void *b)
+{
+	return addr_compare(&((const struct member *)a)->addr, &((const struct member *)b)->addr);
+}
+
+static int pair_compare(const void *a, const void *b)
+{
+	const struct pair *x = a, *y = b;
+
+	return COMPARE(x->src, y->src) ?: COMPARE(x->dst, y->dst);
+}
+
+struct member *job_member(const struct job *job, const struct addr *addr)
+{
+	return bsearch(&(struct member){ .addr = *addr }, job->members.at, job->members.n,
+		       sizeof(struct member), member_compare);
+}
+
+struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst)
+{
+	const struct member *member = &job->members.at[src];
+
+	if (!member->nr_pairs)
+		return NULL;
+	return bsearch(&(struct pair){ .src = src, .dst = dst }, member->pairs, member->nr_pairs,
+		       sizeof(struct pair), pair_compare);
+}
+
+static int job_add_member(struct job *job, struct intern *seen, const json_t *host,
+			  struct error *err)
+{
+	struct addr addr;
+
+	if (!addr_from_json(&addr, host))
+		return error_set(err, "a host of the job is not an address");
+	if (!addr_is_routable(&addr))
+		return error_set(err, "host %s has no routable address; give that of its RoCE NIC",
+				 addr_str(&addr));
+	if (job->members.n && addr_family(&addr) != addr_family(&job->members.at->addr))
+		return error_set(err, "hosts %s and %s differ in IP version; use one throughout",
+				 addr_str(&job->members.at->addr), addr_str(&addr));
+	if (intern_add(seen, &addr) < job->members.n)
+		return 0;
+	if (job->members.n == JOB_MAX_HOSTS)
+		return error_set(err, "the job has over %d hosts; split it", JOB_MAX_HOSTS);
+	*vec_push(&job->members) =
+		(struct member){ job, addr, .device = agent_device(job->agent, &addr) };
+	return 0;
+}
+
+static int job_parse_members(struct job *job, const json_t *hosts, struct error *err)
+{
+	struct intern seen = INTERN_INIT(struct addr);
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < json_array_size(hosts); i++)
+		ret = job_add_member(job, &seen, json_array_get(hosts, i), err);
+	intern_free(&seen);
+	if (ret)
+		return -1;
+	if (job->members.n)
+		qsort(job->members.at, job->members.n, sizeof(struct member), member_compare);
+	vec_for_each(member, &job->members)
+		job->home = job->home ?: member->device;
+	if (!job->home)
+		return error_set(err, "no host of the job has an address of this agent; list the "
+				      "RoCE addresses, which 'rocemp status' shows");
+	return 0;
+}
+
+static int job_parse_flows(struct job *job, const json_t *list, size_t nr_ranks, struct error *err)
+{
+	size_t n = json_array_size(list), i;
+	json_t *item;
+
+	json_array_foreach(list, i, item) {
+		json_int_t src, dst, bytes, phase;
+
+		if (json_unpack(item, "[IIII]", &src, &dst, &bytes, &phase) ||
+		    (size_t)src >= nr_ranks || (size_t)dst >= nr_ranks || bytes < 1 ||
+		    (size_t)phase >= n)
+			return error_set(err, "flow %zu of the job is malformed", i + 1);
+		*vec_push(&job->flows) =
+			(struct flow){ .src = src, .dst = dst, .phase = phase, .bytes = bytes };
+	}
+	return 0;
+}
+
+/* Ranks become members. Traffic between the ranks of one host never reaches a cable. */
+static void job_place_flows(struct job *job, const json_t *hosts)
+{
+	uint32_t *members = xcalloc(json_array_size(hosts), sizeof(*members));
+	struct addr addr;
+	size_t n = 0;
+
+	for (size_t rank = 0; addr_from_json(&addr, json_array_get(hosts, rank)); rank++)
+		members[rank] = job_member(job, &addr) - job->members.at;
+	vec_for_each(flow, &job->flows) {
+		flow->src = members[flow->src];
+		flow->dst = members[flow->dst];
+		if (flow->src != flow->dst)
+			job->flows.at[n++] = *flow;
+	}
+	job->flows.n = n;
+	free(members);
+}
+
+static void job_flow_everywhere(struct job *job)
+{
+	for (uint32_t src = 0; src < job->members.n; src++)
+		for (uint32_t dst = 0; job->members.at[src].device && dst < job->members.n; dst++)
+			if (src != dst)
+				*vec_push(&job->flows) =
+					(struct flow){ .src = src, .dst = dst, .bytes = 1 };
+}
+
+static int job_check_flows(const struct job *job, struct error *err)
+{
+	uint32_t *ordinals;
+	int ret = 0;
+
+	if (job->flows.n > JOB_MAX_FLOWS)
+		return error_set(err,
+				 "the job has %zu flows and the limit is %u; give an oblivious "
+				 "--scheme and no pattern",
+				 job->flows.n, JOB_MAX_FLOWS);
+	ordinals = flows_number_qps(&job->flows);
+	for (size_t f = 0; !ret && f < job->flows.n; f++)
+		if (ordinals[f] == RULE_MAX_PORTS)
+			ret = error_set(err, "over %d flows go from %s to %s at once; list fewer",
+					RULE_MAX_PORTS,
+					addr_str(&job->members.at[job->flows.at[f].src].addr),
+					addr_str(&job->members.at[job->flows.at[f].dst].addr));
+	free(ordinals);
+	return ret;
+}
+
+static void job_add_pair(struct job *job, struct intern *seen, uint32_t src, uint32_t dst,
+			 bool private)
+{
+	if (src != dst && intern_add(seen, &(struct pair_key){ src, dst }) == job->pairs.n)
+		*vec_push(&job->pairs) = (struct pair){ src, dst, .private = private };
+}
+
+/* The way back shows which hosts share a leaf, and which addresses a switch. */
+static void job_share_pair(struct job *job, struct intern *seen, uint32_t a, uint32_t b)
+{
+	job_add_pair(job, seen, a, b, false);
+	job_add_pair(job, seen, b, a, false);
+}
+
+static void job_list_pairs(struct job *job)
+{
+	struct intern seen = INTERN_INIT(struct pair_key);
+
+	/* A star and a chain are enough for all hosts to number the tree alike. */
+	for (uint32_t host = 1; job->open_ended && host < job->members.n; host++) {
+		job_share_pair(job, &seen, 0, host);
+		job_share_pair(job, &seen, host - 1, host);
+	}
+	vec_for_each(flow, &job->flows) {
+		if (job->open_ended)
+			job_add_pair(job, &seen, flow->src, flow->dst, true);
+		else
+			job_share_pair(job, &seen, flow->src, flow->dst);
+	}
+	intern_free(&seen);
+	if (job->pairs.n)
+		qsort(job->pairs.at, job->pairs.n, sizeof(struct pair), pair_compare);
+	vec_for_each(pair, &job->pairs) {
+		struct member *member = &job->members.at[pair->src];
+
+		member->pairs = member->pairs ?: pair;
+		member->nr_unsettled = ++member->nr_pairs;
+	}
+}
+
+static int job_check_name(const char *name, struct error *err)
+{
+	size_t len = strlen(name);
+
+	if (len && len <= JOB_MAX_NAME && strspn(name, NAME_LETTERS) == len && *name != '.')
+		return 0;
+	return error_set(err,
+			 "bad job name '%.80s'; use up to %d letters, digits, '_', '-' and "
+			 "inner '.'",
+			 name, JOB_MAX_NAME);
+}
+
+int job_parse(struct job *job, json_t *spec, struct error *err)
+{
+	json_t *hosts, *flows = NULL;
+	json_int_t seed = 0;
+
+	job->spec = json_incref(spec);
+	if (json_unpack(spec, "{ss ss so s?s s?o s?I}", "name", &job->name, "scheme", &job->scheme,
+			"hosts", &hosts, "pattern", &job->pattern, "flows", &flows, "seed", &seed))
+		return error_set(err, "the job's description is malformed");
+	job->seed = seed;
+	job->open_ended = !job->pattern && !flows;
+	job->kind = plan_scheme_kind(job->scheme, err);
+	if (job->kind < 0 || job_check_name(job->name, err))
+		return -1;
+	if (job->open_ended && job->kind == SCHEME_GLOBAL)
+		return error_set(err, "scheme %s must know the traffic; give --pattern or --flows",
+				 job->scheme);
+	if (job_parse_members(job, hosts, err))
+		return -1;
+	if (job->pattern ? pattern_expand(&job->flows, job->pattern, json_array_size(hosts),
+					  PATTERN_BYTES, err) :
+			   job_parse_flows(job, flows, json_array_size(hosts), err))
+		return -1;
+	job_place_flows(job, hosts);
+	if (job->open_ended)
+		job_flow_everywhere(job);
+	if (job_check_flows(job, err))
+		return -1;
+	if (job->kind != SCHEME_HANDS_OFF)
+		job_list_pairs(job);
+	return 0;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_REQUEST_H
+#define ROCEMP_AGENT_REQUEST_H
+
+#include "agent/device.h"
+#include "agent/stream.h"
+
+/* A command from the CLI, with the arguments that many share. */
+struct request {
+	struct agent *agent;
+	struct stream *client;
+	json_t *args;
+	const char *name; /* or NULL */
+	struct addr peer; /* or none */
+	struct error *err;
+};
+
+/* These run once for each device that the request names, and add rows. */
+int path_trace(const struct request *request, struct device *device, json_t *rows);
+int path_show(const struct request *request, struct device *device, json_t *rows);
+int path_pin(const struct request *request, struct device *device, json_t *rows);
+int flow_show(const struct request *request, struct device *device, json_t *rows);
+int tunable_get(const struct request *request, struct device *device, json_t *rows);
+int tunable_set(const struct request *request, struct device *device, json_t *rows);
+int status_show(const struct request *request, struct device *device, json_t *rows);
+
+/* These give the result, or NULL. */
+json_t *link_show(const struct request *request);
+json_t *fabric_show(const struct request *request);
+
+static inline bool request_wants(const struct request *request, const struct addr *peer)
+{
+	return addr_is_none(&request->peer) || addr_equal(&request->peer, peer);
+}
+
+#endif

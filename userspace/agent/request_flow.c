@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Lists live QPs and planned ones, each with its path and the reason for it. */
+#include "agent/job.h"
+#include "agent/request.h"
+#include "lib/intern.h"
+#include "lib/text.h"
+#include "model/roce.h"
+
+/* A port that a pin or a plan gives to QPs towards a peer. */
+struct order_key {
+	struct addr peer;
+	uint32_t port;
+};
+
+struct order {
+	const struct job *job; /* NULL for a pin */
+	double load;
+	uint32_t nr_waiting; /* the QPs that it is for, less the live ones */
+};
+
+struct orders {
+	struct intern keys;
+	VEC(struct order) list;
+};
+
+static void orders_add(struct orders *orders, struct order_key key, struct order order)
+{
+	uint32_t i = intern_add(&orders->keys, &key);
+
+	if (i == orders->list.n)
+		*vec_push(&orders->list) = order;
+	orders->list.at[i].nr_waiting++;
+}
+
+static void orders_collect(struct orders *orders, const struct device *device)
+{
+	vec_for_each(pin, &device->pins)
+		orders_add(orders, (struct order_key){ pin->peer, pin->port }, (struct order){});
+	vec_for_each(job, &device->agent->jobs)
+		vec_for_each(slot, &(*job)->slots)
+			if (slot->device == device && !device_find_pin(device, &slot->peer))
+				orders_add(orders, (struct order_key){ slot->peer, slot->port },
+					   (struct order){ *job, slot->load, 0 });
+}
+
+static struct order *orders_find(const struct orders *orders, const struct addr *peer,
+				 uint16_t port)
+{
+	uint32_t i = intern_find(&orders->keys, &(struct order_key){ *peer, port });
+
+	return i == INTERN_NONE ? NULL : &orders->list.at[i];
+}
+
+static json_t *order_reason(const struct order *order, bool same_leaf)
+{
+	if (!order->job)
+		return json_string("pinned by the operator");
+	if (same_leaf)
+		return json_string("it stays under one leaf: nothing to steer");
+	if (!order->job->planned)
+		return json_string("from an earlier plan, until the job is planned again");
+	if (order->job->open_ended)
+		return json_sprintf("scheme %s picks this path for the pair", order->job->scheme);
+	return json_sprintf("scheme %s: its busiest link has a load of %.3g", order->job->scheme,
+			    order->load);
+}
+
+static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
+			const struct order *order, const char *state, json_t *reason)
+{
+	const struct trace *trace = tracer_find(device->tracer, peer);
+	int path = !trace ? -1 : trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
+	json_t *hops =
+		path < 0 ? NULL : addrs_json(path_hops(&trace->paths, path), trace->paths.nr_hops);
+
+	return json_pack("{ss so ss ss? so? so? so? so}", "dev", device->nic.name, "peer",
+			 addr_json(peer), "state", state, "job",
+			 order && order->job ? order->job->name : NULL, "port",
+			 port ? json_integer(port) : NULL, "label",
+			 port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops,
+			 "reason", reason);
+}
+
+static json_t *flow_live_row(const struct device *device, const struct orders *orders,
+			     const struct qp_info *qp)
+{
+	struct order *order = orders_find(orders, &qp->peer, qp->steered ? qp->port : 0);
+	json_t *reason, *row;
+
+	if (order && order->nr_waiting)
+		order->nr_waiting--;
+	if (order)
+		reason = order_reason(order, !qp->steered);
+	else if (qp->steered)
+		reason = json_string("an earlier plan put it there");
+	else
+		reason = json_string("no plan covered it: the switches' hash decides");
+	row = flow_row(device, &qp->peer, qp->port, order, qp->steered ? "steered" : "unsteered",
+		       reason);
+	json_object_update_new(row,
+			       json_pack("{ss sb so? so? so? so? sI sI}", "actuator",
+					 device->act->ops->name, "movable", qp->movable, "qpn",
+					 qp->qpn ? json_integer(qp->qpn) : NULL, "peer_qpn",
+					 qp->peer_qpn ? json_integer(qp->peer_qpn) : NULL, "pid",
+					 qp->pid ? json_integer(qp->pid) : NULL, "process",
+					 *qp->comm ? text_json(qp->comm) : NULL, "packets",
+					 (json_int_t)qp->packets, "bytes", (json_int_t)qp->bytes));
+	return row;
+}
+
+int flow_show(const struct request *request, struct device *device, json_t *rows)
+{
+	struct orders orders = { .keys = INTERN_INIT(struct order_key) };
+	struct qp_list qps = {};
+	int ret = device->act->ops->list(device->act, &qps, request->err);
+
+	orders_collect(&orders, device);
+	vec_for_each(qp, &qps)
+		if (request_wants(request, &qp->peer))
+			json_array_append_new(rows, flow_live_row(device, &orders, qp));
+	vec_for_each(order, &orders.list) {
+		const struct order_key *key = intern_key(&orders.keys, order - orders.list.at);
+
+		for (uint32_t i = 0; i < order->nr_waiting && request_wants(request, &key->peer);
+		     i++)
+			json_array_append_new(rows,
+					      flow_row(device, &key->peer, key->port, order,
+						       "planned", order_reason(order, !key->port)));
+	}
+	intern_free(&orders.keys);
+	vec_free(&orders.list);
+	vec_free(&qps);
+	return ret;
+}

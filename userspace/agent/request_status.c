@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/request.h"
+#include "lib/text.h"
+
+static json_t *status_addresses(const struct nic *nic)
+{
+	json_t *list = json_array();
+
+	if (!addr_is_none(&nic->addr4))
+		json_array_append_new(list, addr_json(&nic->addr4));
+	if (!addr_is_none(&nic->addr6))
+		json_array_append_new(list, addr_json(&nic->addr6));
+	return list;
+}
+
+/* Only a QP that is on a port of ours counts as steering: rules alone prove nothing. */
+static json_t *status_summary(const struct device *device, bool enabled, size_t nr_steered,
+			      size_t nr_qps)
+{
+	if (nr_steered)
+		return json_sprintf("steering %zu of %zu QPs", nr_steered, nr_qps);
+	if (!enabled)
+		return json_string("not steering: switched off; see 'rocemp set enabled 1'");
+	if (device->nr_rules)
+		return json_string("not steering yet: no QP has taken a planned port");
+	if (device->agent->jobs.n)
+		return json_string("not steering: no job has a flow from here to steer");
+	return json_string("not steering: there is no job; see 'rocemp job help'");
+}
+
+static void status_add_tracing(json_t *counters, const struct device *device)
+{
+	const struct tracer_counters *c = tracer_counters(device->tracer);
+
+	json_object_update_new(counters,
+			       json_pack("{sI sI sI sI}", "trace_probes", (json_int_t)c->probes,
+					 "trace_replies", (json_int_t)c->replies, "trace_strays",
+					 (json_int_t)c->stray_replies, "trace_relearns",
+					 (json_int_t)c->relearns));
+}
+
+int status_show(const struct request *request, struct device *device, json_t *rows)
+{
+	json_t *counters = json_object(), *tunables = json_object();
+	const struct nic *nic = &device->nic;
+	struct actuator *act = device->act;
+	struct qp_list qps = {};
+	size_t nr_steered = 0;
+	int ret = act->ops->list(act, &qps, request->err)		  ?:
+			  act->ops->counters(act, counters, request->err) ?:
+			  act->ops->tunables(act, tunables, request->err);
+	bool enabled = json_integer_value(json_object_get(tunables, "enabled"));
+
+	vec_for_each(qp, &qps)
+		nr_steered += qp->steered;
+	status_add_tracing(counters, device);
+	json_array_append_new(
+		rows, json_pack("{ss ss? so ss sb sb so sI sI sI so}", "dev", nic->name, "rdma_dev",
+				*nic->rdma_name ? nic->rdma_name : NULL, "addresses",
+				status_addresses(nic), "actuator", act->ops->name, "enabled",
+				enabled, "steering", nr_steered > 0, "summary",
+				status_summary(device, enabled, nr_steered, qps.n), "rules",
+				(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n,
+				"steered_qps", (json_int_t)nr_steered, "counters", counters));
+	json_decref(tunables);
+	vec_free(&qps);
+	return ret;
+}

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/request.h"
+#include "lib/number.h"
+
+int tunable_get(const struct request *request, struct device *device, json_t *rows)
+{
+	json_t *tunables = json_object(), *value;
+	int ret = device->act->ops->tunables(device->act, tunables, request->err);
+	const char *name;
+
+	if (!ret && request->name && !json_object_get(tunables, request->name))
+		ret = error_set(request->err, "%s has no tunable '%.64s'; 'rocemp get' lists them",
+				device->nic.name, request->name);
+	json_object_foreach(tunables, name, value)
+		if (!request->name || !strcmp(request->name, name))
+			json_array_append_new(rows, json_pack("{ss ss sO}", "dev", device->nic.name,
+							      "name", name, "value", value));
+	json_decref(tunables);
+	return ret;
+}
+
+int tunable_set(const struct request *request, struct device *device, json_t *rows)
+{
+	const char *text = json_string_value(json_object_get(request->args, "value"));
+	uint64_t value;
+
+	if (!request->name || !text)
+		return error_set(request->err, "give a name and a value");
+	if (number_parse(&value, text, 0, INT64_MAX, request->name, request->err) ||
+	    device->act->ops->tune(device->act, request->name, value, request->err))
+		return -1;
+	return tunable_get(request, device, rows);
+}

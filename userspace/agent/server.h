@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_SERVER_H
+#define ROCEMP_AGENT_SERVER_H
+
+#include "agent/stream.h"
+#include "lib/error.h"
+
+struct server;
+
+struct server_config {
+	unsigned int version; /* of requests and replies */
+	unsigned int max_clients; /* more wait their turn */
+	size_t max_request;
+	/* Gives the result, or NULL with @err set. */
+	json_t *(*answer)(void *context, struct stream *client, json_t *request, struct error *err);
+};
+
+/*
+ * Answers one request a connection, with {"version", "result"} or {"version", "error"}. Owns @fd,
+ * which is bound. Gives NULL with errno set.
+ */
+struct server *server_open(sd_event *loop, int fd, const struct server_config *config,
+			   void *context);
+void server_close(struct server *server);
+
+/* Called while answering: the client stays connected, and gets all that is published. */
+void server_subscribe(struct server *server, struct stream *client);
+/* Takes the reference. */
+void server_publish(struct server *server, json_t *message);
+
+#endif

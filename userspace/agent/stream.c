@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/stream.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "lib/loop.h"
+#include "lib/util.h"
+
+#define READ_CHUNK 16384
+#define MAX_BACKLOG (1 << 20)
+
+struct stream {
+	const struct stream_config *config;
+	void *context;
+	sd_event_source *io, *timer;
+	VEC(char) in;
+	VEC(char) out;
+	size_t sent;
+	bool has_heard, finishing;
+	int error;
+};
+
+int stream_fd(const struct stream *stream)
+{
+	return sd_event_source_get_io_fd(stream->io);
+}
+
+void stream_close(struct stream *stream)
+{
+	if (!stream)
+		return;
+	sd_event_source_disable_unref(stream->io);
+	sd_event_source_disable_unref(stream->timer);
+	vec_free(&stream->in);
+	vec_free(&stream->out);
+	free(stream);
+}
+
+static void stream_wait(struct stream *stream)
+{
+	bool busy = stream->out.n || stream->finishing;
+
+	sd_event_source_set_io_events(stream->io, EPOLLIN | (busy ? EPOLLOUT : 0));
+	if (stream->error)
+		loop_arm(stream->timer, 0);
+	else if (busy || !stream->has_heard)
+		loop_arm(stream->timer, stream->config->timeout);
+	else
+		sd_event_source_set_enabled(stream->timer, SD_EVENT_OFF);
+}
+
+static int stream_append(const char *text, size_t len, void *context)
+{
+	struct stream *stream = context;
+
+	while (len--)
+		*vec_push(&stream->out) = *text++;
+	return 0;
+}
+
+void stream_send(struct stream *stream, json_t *message)
+{
+	if (stream->out.n > MAX_BACKLOG) {
+		stream->error = ENOBUFS;
+	} else {
+		json_dump_callback(message, stream_append, stream, JSON_COMPACT);
+		stream_append("\n", 1, stream);
+	}
+	json_decref(message);
+	stream_wait(stream);
+}
+
+void stream_finish(struct stream *stream)
+{
+	stream->finishing = true;
+	stream_wait(stream);
+}
+
+static int stream_write(struct stream *stream)
+{
+	ssize_t len = send(stream_fd(stream), stream->out.at + stream->sent,
+			   stream->out.n - stream->sent, MSG_NOSIGNAL);
+
+	if (len < 0)
+		return errno == EAGAIN ? 0 : errno;
+	stream->sent += len;
+	if (stream->sent == stream->out.n)
+		stream->sent = stream->out.n = 0;
+	return 0;
+}
+
+static int stream_read(struct stream *stream)
+{
+	char chunk[READ_CHUNK];
+	ssize_t len = recv(stream_fd(stream), chunk, sizeof(chunk), 0);
+	json_t *message;
+
+	if (len < 0)
+		return errno == EAGAIN ? 0 : errno;
+	if (!len)
+		return ECONNRESET;
+	if (stream->has_heard)
+		return EBADMSG;
+	if (stream->in.n + len > stream->config->max_message)
+		return EMSGSIZE;
+	for (ssize_t i = 0; i < len; i++)
+		*vec_push(&stream->in) = chunk[i];
+	if (!memchr(chunk, '\n', len))
+		return 0;
+	message = json_loadb(stream->in.at, stream->in.n, 0, NULL);
+	vec_free(&stream->in);
+	if (!message)
+		return EBADMSG;
+	stream->has_heard = true;
+	stream->config->heard(stream->context, stream, message);
+	json_decref(message);
+	return 0;
+}
+
+static void stream_end(struct stream *stream, int error)
+{
+	stream->config->ended(stream->context, stream, error);
+	stream_close(stream);
+}
+
+static int stream_ready(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+	struct stream *stream = context;
+	int error = events & ~EPOLLOUT ? stream_read(stream) : 0;
+
+	if (!error && stream->out.n)
+		error = stream_write(stream);
+	if (error || (stream->finishing && !stream->out.n))
+		stream_end(stream, error);
+	else
+		stream_wait(stream);
+	return 0;
+}
+
+static int stream_expired(sd_event_source *source, uint64_t usec, void *context)
+{
+	struct stream *stream = context;
+
+	stream_end(stream, stream->error ?: ETIMEDOUT);
+	return 0;
+}
+
+struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *config,
+			   void *context)
+{
+	struct stream *stream = xcalloc(1, sizeof(*stream));
+
+	stream->config = config;
+	stream->context = context;
+	stream->io = loop_watch(loop, fd, stream_ready, stream);
+	stream->timer = loop_timer(loop, stream_expired, stream);
+	stream_wait(stream);
+	return stream;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_STREAM_H
+#define ROCEMP_AGENT_STREAM_H
+
+#include <jansson.h>
+#include <stddef.h>
+#include <systemd/sd-event.h>
+
+/* A connection that hears one line of JSON and sends any number, and never blocks. */
+struct stream;
+
+struct stream_config {
+	size_t max_message;
+	uint64_t timeout; /* in microseconds, with no byte moved while one is expected */
+	/* @message is borrowed. */
+	void (*heard)(void *context, struct stream *stream, json_t *message);
+	/* The stream is gone on return. @error is an errno, or 0 after stream_finish(). */
+	void (*ended)(void *context, struct stream *stream, int error);
+};
+
+/* Owns @fd, which may still be connecting. The callbacks come from the loop alone. */
+struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *config,
+			   void *context);
+/* Takes the reference. A reader that falls far behind is cut off. */
+void stream_send(struct stream *stream, json_t *message);
+/* Ends it once all has been sent. */
+void stream_finish(struct stream *stream);
+/* Ends it now, with no callback. Not for use within one. */
+void stream_close(struct stream *stream);
+int stream_fd(const struct stream *stream);
+
+#endif

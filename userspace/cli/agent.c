@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/agent.h"
+
+#include "agent/control.h"
+#include "cli/commands.h"
+#include "decide/plan.h"
+
+static int agent_option(struct agent_config *config, int option, struct error *err)
+{
+	switch (option) {
+	case 'd':
+		if (config->nr_devs == AGENT_MAX_DEVICES)
+			return error_set(err, "one agent serves at most %d devices; start another",
+					 AGENT_MAX_DEVICES);
+		config->devs[config->nr_devs++] = optarg;
+		return 0;
+	case 'a':
+		config->actuator = optarg;
+		return 0;
+	case 's':
+		config->scheme = optarg;
+		return 0;
+	case 'p':
+		return strcmp(optarg, "static") ?
+			       error_set(err, "unknown policy '%.64s'; choose static", optarg) :
+			       0;
+	default:
+		return -1;
+	}
+}
+
+static int agent_command_run(struct cli *cli, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "dev", required_argument, NULL, 'd' },
+		{ "actuator", required_argument, NULL, 'a' },
+		{ "scheme", required_argument, NULL, 's' },
+		{ "policy", required_argument, NULL, 'p' },
+		{},
+	};
+	struct agent_config config = {
+		.run_dir = cli->run_dir,
+		.actuator = "auto",
+		.scheme = PLAN_DEFAULT_SCHEME,
+	};
+	struct sockaddr_un sa;
+
+	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;)
+		if (agent_option(&config, option, &cli->err))
+			return -1;
+	if (cli_no_more(cli, argc, argv, optind) || control_address(&sa, cli->run_dir, &cli->err))
+		return -1;
+	if (!config.nr_devs)
+		return error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
+	return agent_run(&config, &cli->err);
+}
+
+const struct command agent_command = {
+	.name = "agent",
+	.summary = "learn paths and steer this host's traffic",
+	.help = "Usage: rocemp agent --dev IFNAME [--dev ...] [OPTION...]\n\n"
+		"Stays in the foreground, and logs to standard error. When it ends, the plans of\n"
+		"its jobs stay in force, and the next agent in the run directory takes them over.\n\n"
+		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
+		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"
+		"                    Soft-RoCE), or auto (default), which picks by the NIC\n"
+		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
+		"  --policy P        what may move a placed flow: static\n",
+	.run = agent_command_run,
+};

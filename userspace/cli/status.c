@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/client.h"
+#include "cli/commands.h"
+
+static void status_print(const struct cli *cli, json_t *devices)
+{
+	static const struct column fields[] = {
+		{ "device", "dev" },
+		{ "RDMA device", "rdma_dev" },
+		{ "addresses", "addresses" },
+		{ "actuator", "actuator" },
+		{ "policy", "policy" },
+		{ "state", "summary" },
+		{ "rules", "rules" },
+		{ "counters", "counters" },
+		{},
+	};
+	json_t *device, *value;
+	const char *name;
+	void *next;
+	size_t i;
+
+	json_array_foreach(devices, i, device) {
+		json_t *counters = json_object_get(device, "counters");
+
+		json_object_foreach_safe(counters, next, name,
+					 value) if (!json_integer_value(value))
+			json_object_del(counters, name);
+		fputs(i ? "\n" : "", stdout);
+		output(cli, device, fields);
+	}
+}
+
+static int status_run(struct cli *cli, int argc, char **argv)
+{
+	json_t *devices = client_call(cli, "status", client_parse(cli, argc, argv, 0, 0));
+	json_t *device, *status;
+	bool steering = false;
+	size_t i;
+
+	if (!devices)
+		return -1;
+	json_array_foreach(devices, i, device)
+		steering |= json_is_true(json_object_get(device, "steering"));
+	status = json_pack("{sb sb so}", "ready", true, "steering", steering, "devices", devices);
+	if (cli->json)
+		output(cli, status, NULL);
+	else
+		status_print(cli, devices);
+	json_decref(status);
+	return 0;
+}
+
+const struct command status_command = {
+	.name = "status",
+	.summary = "say whether traffic is being steered",
+	.help = "Usage: rocemp status [--dev IFNAME]\n\n"
+		"Exits 0 once the agent is ready. Counters that are 0 show only with -j.\n",
+	.run = status_run,
+};

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "lib/text.h"
+
+static int get_run(struct cli *cli, int argc, char **argv)
+{
+	static const struct column columns[] = {
+		{ "DEV", "dev" },
+		{ "NAME", "name" },
+		{ "VALUE", "value" },
+		{},
+	};
+	json_t *args = client_parse(cli, argc, argv, 0, 1);
+
+	if (args && argv[optind])
+		json_object_set_new(args, "name", text_json(argv[optind]));
+	return client_print(cli, "get", args, columns);
+}
+
+static int set_run(struct cli *cli, int argc, char **argv)
+{
+	json_t *args = client_parse(cli, argc, argv, 2, 2);
+
+	if (!args)
+		return -1;
+	json_object_set_new(args, "name", text_json(argv[optind]));
+	json_object_set_new(args, "value", text_json(argv[optind + 1]));
+	return client_print(cli, "set", args, NULL);
+}
+
+const struct command get_command = {
+	.name = "get",
+	.summary = "print tunables",
+	.help = "Usage: rocemp get [NAME] [--dev IFNAME]\n",
+	.run = get_run,
+};
+
+const struct command set_command = {
+	.name = "set",
+	.summary = "change a tunable",
+	.help = "Usage: rocemp set NAME VALUE [--dev IFNAME]\n\n"
+		"Applies at once, to all of the agent's devices unless one is named.\n"
+		"'rocemp get' lists the names; 'rocemp set enabled 0' is the off switch.\n",
+	.run = set_run,
+};
