@@ -124,6 +124,8 @@ static void test_full_bisection_is_exact(void **state)
 			case_all_to_all(&c);
 		schedule = case_schedule(&c);
 		assert_int_equal(schedule.length, busiest_endpoint(&c));
+		vec_for_each(transfer, &schedule.transfers)
+			assert_true(seed % 25 || !(transfer->offset % 4096));
 		case_end(&c, &schedule);
 	}
 }

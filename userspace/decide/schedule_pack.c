@@ -3,6 +3,7 @@
  * For trees that cannot route every matching. Each round fills the cuts that have most left to
  * carry first, and lasts for as long as it keeps the longest of them busy.
  */
+#include <assert.h>
 #include <math.h>
 
 #include "decide/schedule_backlog.h"
@@ -131,6 +132,8 @@ static void round_choose(struct packer *p)
 	vec_for_each(end, &backlog->ends)
 		if (!(*end)->nr_taken)
 			end_pick(p, *end);
+	/* Every message has a route, and the first end found all links free. */
+	assert(p->picks.at && p->picks.n);
 	backlog_release(backlog, &p->picks);
 }
 
