@@ -54,6 +54,7 @@ struct packet_state {
 	__u32 table; /* 0 or 1: the rules in force */
 	__u64 drain_ns; /* the longest that a packet is taken to wait in queues */
 	__u64 blind_ns; /* packets of a flow that has no entry may have left until this time */
+	__u64 lease_ns; /* spreads and holds need a live agent, which keeps this in the future */
 	__u32 hold_ifindex; /* of the module's device, or 0 */
 	__u32 report_flowlets;
 	__u32 owned; /* a bit for each hook at which an agent, not an operator, attached us */
@@ -198,6 +199,12 @@ static inline __s32 psn_diff(__u32 a, __u32 b)
 static inline bool packet_flow_acked(const struct packet_flow *flow, __u32 psn)
 {
 	return flow->local_qpn && psn_diff(flow->acked_psn, psn) >= 0;
+}
+
+/* Whether a response is due, as far as we know. */
+static inline bool packet_flow_waits(const struct packet_flow *flow)
+{
+	return flow->asked_ns && !packet_flow_acked(flow, flow->asked_psn);
 }
 
 /*

@@ -10,6 +10,8 @@ static __always_inline int flow_pair(struct packet_flow *flow, const struct pack
 	struct packet_key key = { .qpn = command->value };
 	struct packet_inbound *in;
 
+	if (flow->local_qpn == key.qpn)
+		return 0;
 	gid_copy(key.addr, flow->local);
 	in = bpf_map_lookup_elem(&rocemp_inbound, &key);
 	if (!in) {

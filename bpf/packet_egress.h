@@ -60,7 +60,7 @@ static __always_inline void flow_note_request(struct packet_flow *flow, const st
 		flow->acked_psn = (p->psn - 1) & ROCE_PSN_MASK;
 	if (!asks || !fresh)
 		return;
-	if (!flow->asked_ns || packet_flow_acked(flow, flow->asked_psn))
+	if (!packet_flow_waits(flow))
 		flow->asked_ns = now;
 	flow->asked_psn = p->psn;
 	if (!flow->timed_ns && !stream->hold_id) {

@@ -145,7 +145,7 @@ __noinline int stream_move(struct __sk_buff *skb, struct packet_flow *flow,
 			stream_switch(flow, p, flow->want);
 			return false;
 		}
-		if (!hold_may_begin(flow, stream, p))
+		if (now >= state.lease_ns || !hold_may_begin(flow, stream, p))
 			return false;
 		hold_begin(flow, stream);
 	}

@@ -165,7 +165,7 @@ __noinline int flow_review(struct packet_flow *flow, const struct roce_packet *p
 	flow->review_ns = p->op == OP(ACK) ? 0 : ((now >> EPOCH_SHIFT) + 1) << EPOCH_SHIFT;
 	flow_follow_rule(flow, p, now >> EPOCH_SHIFT);
 
-	spread = spread_find(p);
+	spread = now < state.lease_ns ? spread_find(p) : NULL;
 	flow->mode = spread && state.enabled ? spread->mode : PACKET_STAY;
 	flow->skew_ns = spread ? spread->skew_ns : 0;
 	if (spread && p->op != OP(ACK) && !flow->packets && !(flow->chosen | flow->planned))

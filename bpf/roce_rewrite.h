@@ -10,7 +10,7 @@ static const __u32 icrc_table[ICRC_NR_ROWS][4][16] = {
 };
 
 /* As it lies in the packet, where the ICRC is little-endian. */
-static __always_inline __u32 icrc_change(__u32 length, __u32 flipped)
+static __always_inline __u32 icrc_change(__u64 length, __u32 flipped)
 {
 	const __u32(*row)[16] = icrc_table[length / 4];
 	__u32 change = row[0][flipped & 15] ^ row[1][flipped >> 4 & 15] ^
@@ -19,42 +19,42 @@ static __always_inline __u32 icrc_change(__u32 length, __u32 flipped)
 	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? change : __builtin_bswap32(change);
 }
 
-/* The label from which a driver would derive @port, so that a switch may hash either. */
-static __always_inline void ipv6_set_label(__be32 *word, __u16 port)
+/*
+ * Sets the label from which a driver would derive @port, so that a switch may hash either. The
+ * headers must be linear. The ICRC does not cover the label.
+ */
+__noinline int ipv6_set_label(struct __sk_buff *skb, __u32 udp_offset, __u32 port)
 {
-	*word = (*word & bpf_htonl(0xfff00000)) | bpf_htonl((port & 0x3fff) ?: 0x4001);
+	__be32 *word = ctx_data(skb) + (__u8)(udp_offset - sizeof(struct ipv6hdr));
+
+	if ((void *)(word + 1) <= ctx_end(skb))
+		*word = (*word & bpf_htonl(0xfff00000)) | bpf_htonl((port & 0x3fff) ?: 0x4001);
+	return 0;
 }
 
 /* Either changes all that must change, or returns -1 and changes nothing. */
 __noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
 {
-	__u32 offset, length, old_icrc, new_icrc, *icrc;
+	__u32 old_icrc, new_icrc, *icrc;
+	__u64 offset, length;
 	struct udphdr *udp;
 	__be16 old_port;
 
 	if (!p)
 		return -1;
-	offset = p->offset;
-	length = p->length;
-	if (offset > ROCE_MAX_HEADERS || length < ROCE_OVERHEAD || length > ICRC_MAX_LENGTH)
+	if (unlikely(ctx_end(skb) - ctx_data(skb) < p->offset + p->length) &&
+	    bpf_skb_pull_data(skb, p->offset + p->length))
 		return -1;
-	if (unlikely(ctx_data(skb) + offset + length > ctx_end(skb)) &&
-	    bpf_skb_pull_data(skb, offset + length))
+	offset = (__u8)p->offset;
+	length = p->length;
+	barrier_var(length);
+	if (length > ICRC_MAX_LENGTH)
 		return -1;
 	udp = ctx_data(skb) + offset;
-	icrc = (void *)udp + (length - ROCE_ICRC_LEN);
-	barrier_var(icrc);
+	icrc = (void *)udp + ((length - ROCE_ICRC_LEN) & 0x1fff);
 	if ((void *)(udp + 1) > ctx_end(skb) || (void *)(icrc + 1) > ctx_end(skb))
 		return -1;
 
-	if (p->ipv6 && offset >= sizeof(struct ipv6hdr)) {
-		__be32 *word = ctx_data(skb) + (offset - sizeof(struct ipv6hdr));
-
-		barrier_var(word);
-		if ((void *)(word + 1) > ctx_end(skb))
-			return -1;
-		ipv6_set_label(word, port);
-	}
 	old_port = udp->source;
 	old_icrc = *icrc;
 	new_icrc = old_icrc ^ icrc_change(length, bpf_ntohs(old_port) ^ port);
@@ -69,6 +69,8 @@ __noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, 
 		bpf_l4_csum_replace(skb, offset, old_icrc, new_icrc,
 				    BPF_F_MARK_MANGLED_0 | sizeof(old_icrc));
 	}
+	if (p->ipv6)
+		ipv6_set_label(skb, p->offset, port);
 	bpf_set_hash_invalid(skb);
 	return 0;
 }

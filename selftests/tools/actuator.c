@@ -15,6 +15,10 @@ static const char usage[] =
 	"  apply [PEER=PORT[,PORT]...]...  replace all rules\n"
 	"  list | counters | tunables\n"
 	"  tune NAME VALUE\n"
+	"  state\n"
+	"  move PEER PEER_QPN PORT [dead]\n"
+	"  spread PEER=[PORT[,PORT]...] stay|flowlet|spray SKEW_US\n"
+	"  reorder PEER 0|1\n"
 	"  events                          the callbacks since the last 'events'\n"
 	"  close\n"
 	"  -                               take commands from stdin, each after the last one's answer;\n"
@@ -64,9 +68,10 @@ static int parse_rule(struct tool *t, struct rule *rule, char *text)
 
 static json_t *qp_to_json(const struct qp_info *qp)
 {
-	json_t *out = json_pack("{ss ss ss sb sb}", "local", addr_str(&qp->local), "peer",
-				addr_str(&qp->peer), "comm", qp->comm, "steered", qp->steered,
-				"movable", qp->movable);
+	json_t *out =
+		json_pack("{ss ss ss sb sb sb sb}", "local", addr_str(&qp->local), "peer",
+			  addr_str(&qp->peer), "comm", qp->comm, "steered", qp->steered, "movable",
+			  qp->movable, "sprayed", qp->sprayed, "moving", qp->moving);
 
 #define PUT(field) json_object_set_new(out, #field, json_integer((json_int_t)qp->field))
 	PUT(qpn);
@@ -76,6 +81,16 @@ static json_t *qp_to_json(const struct qp_info *qp)
 	PUT(traffic_class);
 	PUT(packets);
 	PUT(bytes);
+	PUT(moves);
+	PUT(acks_sent);
+	PUT(retransmissions);
+	PUT(idle_ns);
+	PUT(naks);
+	PUT(duplicates);
+	PUT(cnps);
+	PUT(ecn_marks);
+	PUT(rtt_ns);
+	PUT(waiting_ns);
 #undef PUT
 	return out;
 }
@@ -85,6 +100,18 @@ static void on_qp_seen(void *context, const struct qp_info *qp)
 	struct tool *t = context;
 
 	json_array_append_new(t->events, json_pack("{ss so}", "event", "qp", "qp", qp_to_json(qp)));
+}
+
+static void on_move_ended(void *context, const struct move_report *move)
+{
+	static const char *const causes[] = { "asked", "rule", "gap" };
+	struct tool *t = context;
+
+	json_array_append_new(t->events, json_pack("{ss ss si si sI so}", "event",
+						   move->abandoned ? "abandoned" : "moved", "cause",
+						   causes[move->cause], "from", move->from, "to",
+						   move->to, "took_ns", (json_int_t)move->took_ns,
+						   "qp", qp_to_json(&move->qp)));
 }
 
 /* Commands give their answer, or NULL with t->err set. */
@@ -145,6 +172,64 @@ static json_t *do_tune(struct tool *t)
 		      json_object());
 }
 
+static json_t *do_state(struct tool *t)
+{
+	struct actuator_state state;
+
+	t->act->ops->state(t->act, &state);
+	return json_pack("{ss ss sb sb ss}", "ingress", state.ingress, "why_ingress",
+			 state.why_ingress.text, "can_hold", state.can_hold, "can_reorder",
+			 state.can_reorder, "why_no_module", state.why_no_module.text);
+}
+
+static json_t *do_move(struct tool *t)
+{
+	struct qp_info qp = {};
+	uint64_t qpn, port;
+
+	if (parse_addr(t, &qp.peer, next_word(t)) || next_number(t, &qpn, 0xffffff, "QP number") ||
+	    next_number(t, &port, UINT16_MAX, "port"))
+		return NULL;
+	qp.peer_qpn = qpn;
+	return answer(t->act->ops->move(t->act, &qp, port, next_word(t), &t->err), json_object());
+}
+
+static int parse_mode(struct tool *t, enum spread_mode *mode, const char *text)
+{
+	static const char *const names[] = { "stay", "flowlet", "spray" };
+
+	for (*mode = 0; *mode < ARRAY_SIZE(names); ++*mode) {
+		if (!strcmp(text, names[*mode]))
+			return 0;
+	}
+	return error_set(&t->err, "no mode '%s'", text);
+}
+
+static json_t *do_spread(struct tool *t)
+{
+	struct spread spread = {};
+	struct rule rule = {};
+
+	if (parse_rule(t, &rule, next_word(t)) || parse_mode(t, &spread.mode, next_word(t) ?: "") ||
+	    next_number(t, &spread.skew_ns, UINT32_MAX, "skew"))
+		return NULL;
+	spread.skew_ns *= 1000;
+	spread.peer = rule.peer;
+	spread.nr_ports = rule.nr_ports;
+	memcpy(spread.ports, rule.ports, sizeof(spread.ports));
+	return answer(t->act->ops->spread(t->act, &spread, &t->err), json_object());
+}
+
+static json_t *do_reorder(struct tool *t)
+{
+	struct addr peer;
+	uint64_t on;
+
+	return answer(parse_addr(t, &peer, next_word(t)) || next_number(t, &on, 1, "switch") ||
+			      t->act->ops->reorder(t->act, &peer, on, &t->err),
+		      json_object());
+}
+
 static json_t *do_events(struct tool *t)
 {
 	json_t *out = t->events;
@@ -163,10 +248,14 @@ static json_t *do_close(struct tool *t)
 static const struct {
 	const char *name;
 	json_t *(*run)(struct tool *t);
+	bool needs_moves;
 } commands[] = {
-	{ "apply", do_apply }, { "list", do_list },	{ "counters", do_counters },
-	{ "tune", do_tune },   { "events", do_events }, { "tunables", do_tunables },
-	{ "close", do_close },
+	{ "apply", do_apply, false },	    { "list", do_list, false },
+	{ "counters", do_counters, false }, { "tune", do_tune, false },
+	{ "events", do_events, false },	    { "tunables", do_tunables, false },
+	{ "close", do_close, false },	    { "state", do_state, true },
+	{ "move", do_move, true },	    { "spread", do_spread, true },
+	{ "reorder", do_reorder, true },
 };
 
 static json_t *run(struct tool *t, char *line)
@@ -174,7 +263,8 @@ static json_t *run(struct tool *t, char *line)
 	const char *name = strtok_r(line, " \t\n", &t->words) ?: "";
 
 	for (size_t i = 0; t->act && i < ARRAY_SIZE(commands); i++) {
-		if (!strcmp(name, commands[i].name))
+		if (!strcmp(name, commands[i].name) &&
+		    (t->act->ops->move || !commands[i].needs_moves))
 			return commands[i].run(t);
 	}
 	error_set(&t->err, "no command '%s'%s", name, t->act ? "" : " after 'close'");
@@ -237,7 +327,12 @@ static int open_actuator(struct tool *t, const char *name, const char *dev, stru
 {
 	static const struct actuator_ops *const all[] = { &label_actuator, &packet_actuator };
 	struct actuator_config config = {
-		.nic = nic, .run_dir = "/run", .loop = t->loop, .qp_seen = on_qp_seen, .context = t
+		.nic = nic,
+		.run_dir = "/run",
+		.loop = t->loop,
+		.qp_seen = on_qp_seen,
+		.move_ended = on_move_ended,
+		.context = t,
 	};
 
 	snprintf(nic->name, sizeof(nic->name), "%s", dev);

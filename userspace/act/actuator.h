@@ -18,6 +18,21 @@ struct rule {
 	uint16_t ports[RULE_MAX_PORTS];
 };
 
+enum spread_mode {
+	SPREAD_STAY, /* a new QP that has no rule draws its first port */
+	SPREAD_FLOWLET, /* a QP also draws a port in each gap in which that is safe */
+	SPREAD_SPRAY, /* each packet takes the next port; the peer must restore their order */
+};
+
+/* The ports that QPs to @peer may take by themselves. A port listed n times has n shares. */
+struct spread {
+	struct addr peer;
+	enum spread_mode mode;
+	uint64_t skew_ns; /* the largest difference in one-way delay among the paths */
+	uint32_t nr_ports; /* 0 removes the spread; QPs stay where they are */
+	uint16_t ports[RULE_MAX_PORTS];
+};
+
 /* A connected QP, as far as an actuator knows it. What it does not know is zero. */
 struct qp_info {
 	struct addr local, peer;
@@ -29,6 +44,41 @@ struct qp_info {
 	bool steered; /* the port is rocemp's choice */
 	bool movable;
 	uint64_t packets, bytes; /* of data, not of ACKs */
+
+	/* The rest is known only to an actuator that sees packets. Counts never fall. */
+	bool sprayed; /* then @port carries only ACKs and retransmissions */
+	bool moving; /* it waits to leave @port */
+	uint64_t moves;
+	uint64_t acks_sent;
+	uint64_t retransmissions;
+	uint64_t idle_ns; /* since it sent anything. A destroyed QP is listed for some minutes. */
+
+	/* These need the two directions paired, so they are 0 while @qpn is. */
+	uint64_t naks; /* received, for a PSN out of sequence: our data was lost */
+	uint64_t duplicates; /* requests that came again after our answer: our ACKs are being lost */
+	uint64_t cnps; /* received: our data meets congestion */
+	uint64_t ecn_marks; /* on what we received: the peer's packets meet congestion */
+	uint64_t rtt_ns; /* from a request to its ACK, queues included; rises at once, falls slowly */
+	uint64_t waiting_ns; /* for an ACK that is due, since the request or the last ACK; else 0 */
+};
+
+enum move_cause { MOVE_ASKED, MOVE_BY_RULE, MOVE_IN_GAP };
+
+struct move_report {
+	struct qp_info qp;
+	enum move_cause cause;
+	uint16_t from, to;
+	bool abandoned; /* the QP has not gone to @to, and will not */
+	uint64_t took_ns; /* since move(), for MOVE_ASKED */
+};
+
+/* What an actuator can do just now. Each reason is empty when there is nothing to explain. */
+struct actuator_state {
+	const char *ingress; /* the hook at which it reads ACKs */
+	struct error why_ingress; /* why that is not the first choice */
+	bool can_hold; /* without this, only a QP that pauses can move in order */
+	bool can_reorder;
+	struct error why_no_module;
 };
 
 struct qp_list {
@@ -42,8 +92,17 @@ struct actuator_config {
 	const struct nic *nic;
 	const char *run_dir;
 	struct sd_event *loop;
-	/* Optional. Called from the loop for each QP that is new; some may be missed under load. */
+	/*
+	 * Optional. Called from the loop for each QP that is new; some may be missed under load. The
+	 * packet actuator calls it at a QP's first packet and, with the module, as it connects too.
+	 */
 	void (*qp_seen)(void *context, const struct qp_info *qp);
+	/*
+	 * Optional. Called from the loop, once for each move() that succeeded. Moves that a rule
+	 * causes are reported too, and with tunable "report_flowlets" those in gaps; some of these
+	 * may be missed under load.
+	 */
+	void (*move_ended)(void *context, const struct move_report *report);
 	void *context;
 };
 
@@ -67,9 +126,21 @@ struct actuator_ops {
 	int (*counters)(struct actuator *act, json_t *out, struct error *err);
 	int (*tunables)(struct actuator *act, json_t *out, struct error *err);
 	int (*tune)(struct actuator *act, const char *name, uint64_t value, struct error *err);
-	/* Asks for a live QP to go to @port as soon as that is safe. NULL if none can move. */
+
+	/* The rest are NULL in an actuator that cannot move a live QP. */
+
+	void (*state)(struct actuator *act, struct actuator_state *state);
+	/*
+	 * Sends the QP that @qp's peer and peer_qpn name to @port, as soon as that keeps its order,
+	 * or with @path_is_dead at once. Its ACKs move too. It stays there until another move, a
+	 * draw from the spread, or a change in its peer's rule. An unfinished move is abandoned.
+	 */
 	int (*move)(struct actuator *act, const struct qp_info *qp, uint16_t port,
-		    struct error *err);
+		    bool path_is_dead, struct error *err);
+	/* Replaces one peer's spread, cheaply. Spreads end with the process that set them. */
+	int (*spread)(struct actuator *act, const struct spread *spread, struct error *err);
+	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not spray. */
+	int (*reorder)(struct actuator *act, const struct addr *peer, bool on, struct error *err);
 };
 
 extern const struct actuator_ops label_actuator, packet_actuator;

@@ -4,9 +4,11 @@
 #include <systemd/sd-event.h>
 #include <unistd.h>
 
+#include "act/label_module.h"
 #include "act/packet.h"
 
-#define TICK_US 250000
+#define TICK_US 1000000
+#define LEASE_NS (5 * NS_PER_S)
 #define MAX_DRAIN_US 60000000
 
 static struct packet *packet_of(struct actuator *act)
@@ -23,6 +25,8 @@ static int on_event(void *context, void *data, size_t size)
 		packet_flows_add(pk, &event->key);
 	else if (event->type == PACKET_UNPAIRED)
 		*vec_push(&pk->lone_inbound) = event->key;
+	else
+		packet_move_event(pk, event);
 	return 0;
 }
 
@@ -37,6 +41,7 @@ static void catch_up(struct packet *pk)
 		packet_flows_search(pk);
 	pk->events_lost = lost;
 	packet_pair(pk);
+	packet_moves_review(pk);
 }
 
 static int on_readable(sd_event_source *source, int fd, uint32_t events, void *context)
@@ -47,10 +52,16 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *c
 
 static int on_tick(sd_event_source *source, uint64_t usec, void *context)
 {
-	catch_up(context);
-	packet_flows_expire(context);
+	struct packet *pk = context;
+
+	/* First, as a callback may ask for the next tick to come at once. */
 	sd_event_source_set_time_relative(source, TICK_US);
-	return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	pk->state->lease_ns = packet_now() + LEASE_NS;
+	packet_module_check(pk);
+	catch_up(pk);
+	packet_flows_expire(pk);
+	return 0;
 }
 
 static int listen_for_events(struct packet *pk, struct error *err)
@@ -66,7 +77,7 @@ static int listen_for_events(struct packet *pk, struct error *err)
 	result = sd_event_add_io(loop, &pk->events_source, packet_map(pk, events), EPOLLIN,
 				 on_readable, pk);
 	if (result >= 0)
-		result = sd_event_add_time(loop, &pk->tick_source, CLOCK_MONOTONIC, 0, TICK_US / 10,
+		result = sd_event_add_time(loop, &pk->tick_source, CLOCK_MONOTONIC, 0, 1,
 					   on_tick, pk);
 	if (result < 0)
 		return error_set(err, "cannot watch the BPF programs' events: %s", strerror(-result));
@@ -80,6 +91,7 @@ static void packet_free(struct packet *pk)
 	ring_buffer__free(pk->events);
 	packet_bpf__destroy(pk->bpf);
 	intern_free(&pk->flows);
+	vec_free(&pk->orders);
 	vec_free(&pk->rules);
 	vec_free(&pk->lone_flows);
 	vec_free(&pk->lone_inbound);
@@ -100,11 +112,15 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	pk->config = *config;
 	pk->nic = *config->nic;
 	pk->flows = INTERN_INIT(struct packet_key);
+	pk->module.keys = INTERN_INIT(struct packet_key);
 	if (packet_load(pk, err))
 		goto free;
 	if (listen_for_events(pk, err))
 		goto detach;
 	packet_rules_adopt(pk);
+	packet_spreads_clear(pk);
+	pk->state->lease_ns = packet_now() + LEASE_NS;
+	packet_module_check(pk);
 	return &pk->base;
 
 detach:
@@ -117,7 +133,7 @@ free:
 static void set_enabled(struct packet *pk, bool enabled)
 {
 	pk->state->enabled = enabled;
-	__atomic_fetch_add(&pk->state->generation, 1, __ATOMIC_RELEASE);
+	packet_publish(pk);
 }
 
 static bool any_flow_is_away(struct packet *pk)
@@ -140,6 +156,7 @@ static void send_flows_home(struct packet *pk)
 	uint64_t deadline = packet_now() + 2 * pk->state->drain_ns;
 
 	pk->config.qp_seen = NULL;
+	pk->config.move_ended = NULL;
 	set_enabled(pk, false);
 	for (catch_up(pk); any_flow_is_away(pk) && packet_now() < deadline; catch_up(pk))
 		usleep(pk->state->drain_ns / NS_PER_US / 32);
@@ -148,11 +165,13 @@ static void send_flows_home(struct packet *pk)
 static void packet_close(struct actuator *act, bool keep)
 {
 	struct packet *pk = packet_of(act);
+	bool enabled = pk->state->enabled;
 
-	if (!keep) {
-		bool enabled = pk->state->enabled;
-
+	if (!keep)
 		send_flows_home(pk);
+	packet_module_close(pk, keep);
+	packet_spreads_clear(pk);
+	if (!keep) {
 		packet_rules_apply(pk, NULL, 0, NULL);
 		packet_detach(pk);
 		set_enabled(pk, enabled);
@@ -176,11 +195,28 @@ static void put(json_t *out, const char *name, uint64_t value)
 	json_object_set_new(out, name, json_integer((json_int_t)value));
 }
 
+/* If the module has just gone, there is nothing to add. */
+static void put_module(const struct packet *pk, json_t *out,
+		       int (*get)(const struct nic *nic, json_t *out, struct error *err))
+{
+	json_t *all = json_object(), *value;
+	struct error ignored;
+	const char *name;
+
+	get(&pk->nic, all, &ignored);
+	json_object_foreach(all, name, value) {
+		if (packet_module_has(name))
+			json_object_set(out, name, value);
+	}
+	json_decref(all);
+}
+
 static int packet_counters(struct actuator *act, json_t *out, struct error *err)
 {
 #define X(id, name) put(out, name, packet_counter(packet_of(act), PACKET_##id));
 	PACKET_COUNTERS(X)
 #undef X
+	put_module(packet_of(act), out, module_counters);
 	return 0;
 }
 
@@ -191,6 +227,7 @@ static int packet_tunables(struct actuator *act, json_t *out, struct error *err)
 	put(out, "enabled", pk->state->enabled);
 	put(out, "drain_time_us", pk->state->drain_ns / NS_PER_US);
 	put(out, "report_flowlets", pk->state->report_flowlets);
+	put_module(pk, out, module_tunables);
 	return 0;
 }
 
@@ -198,6 +235,8 @@ static int packet_tune(struct actuator *act, const char *name, uint64_t value, s
 {
 	struct packet *pk = packet_of(act);
 
+	if (packet_module_has(name))
+		return module_tune(&pk->nic, name, value, err);
 	if (!strcmp(name, "drain_time_us")) {
 		if (!value || value > MAX_DRAIN_US)
 			return error_set(err, "%s cannot be %" PRIu64 "; use 1 to %d", name, value,
@@ -217,6 +256,41 @@ static int packet_tune(struct actuator *act, const char *name, uint64_t value, s
 	return 0;
 }
 
+static void packet_state(struct actuator *act, struct actuator_state *state)
+{
+	const struct packet *pk = packet_of(act);
+
+	*state = (struct actuator_state){
+		.ingress = attach_hook_name(pk->ingress.hook),
+		.why_ingress = pk->why_ingress,
+		.can_hold = pk->module.link,
+		.can_reorder = pk->module.link,
+		.why_no_module = pk->module.why_not,
+	};
+}
+
+static int packet_move(struct actuator *act, const struct qp_info *qp, uint16_t port,
+		       bool path_is_dead, struct error *err)
+{
+	struct packet *pk = packet_of(act);
+
+	if (packet_move_begin(pk, qp, port, path_is_dead, err))
+		return -1;
+	/* A flow that is idle has moved already, and will send no event. */
+	sd_event_source_set_time(pk->tick_source, 0);
+	return 0;
+}
+
+static int packet_spread(struct actuator *act, const struct spread *spread, struct error *err)
+{
+	return packet_spread_set(packet_of(act), spread, err);
+}
+
+static int packet_reorder(struct actuator *act, const struct addr *peer, bool on, struct error *err)
+{
+	return packet_module_reorder(packet_of(act), peer, on, err);
+}
+
 const struct actuator_ops packet_actuator = {
 	.name = "packet",
 	.open = packet_open,
@@ -226,4 +300,8 @@ const struct actuator_ops packet_actuator = {
 	.counters = packet_counters,
 	.tunables = packet_tunables,
 	.tune = packet_tune,
+	.state = packet_state,
+	.move = packet_move,
+	.spread = packet_spread,
+	.reorder = packet_reorder,
 };

@@ -3,7 +3,7 @@
 #include "act/packet.h"
 
 /* BPF cannot see a QP being destroyed. One that was only idle is simply new again. */
-#define IDLE_LIMIT_NS (300 * NS_PER_S)
+#define IDLE_LIMIT_NS (600 * NS_PER_S)
 
 bool packet_flow_read(const struct packet *pk, const struct packet_key *key,
 		      struct packet_flow *flow)
@@ -20,14 +20,44 @@ bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow
 							  packet_now(), pk->state->drain_ns));
 }
 
-static bool describe(const struct packet *pk, const struct packet_key *key, struct qp_info *qp)
+uint64_t packet_flow_last_sent(const struct packet_flow *flow)
 {
+	uint64_t data = MAX(flow->streams[0].sent_ns, flow->streams[1].sent_ns);
+
+	return MAX(flow->ack_sent_ns, data);
+}
+
+/* What the other direction says about the flow. */
+static void describe_pair(const struct packet *pk, const struct packet_flow *flow, uint64_t now,
+			  struct qp_info *qp)
+{
+	struct packet_key key = packet_key_of(&qp->local, qp->qpn);
+	struct packet_inbound in;
+
+	if (bpf_map_lookup_elem(packet_map(pk, inbound), &key, &in))
+		return;
+	qp->naks = in.naks;
+	qp->duplicates = in.duplicates;
+	qp->cnps = in.cnps;
+	qp->ecn_marks = in.ecn_marks;
+	qp->rtt_ns = flow->rtt_ns;
+	if (packet_flow_waits(flow))
+		qp->waiting_ns = now - MAX(flow->asked_ns, flow->acked_ns);
+}
+
+bool packet_flow_describe(const struct packet *pk, const struct packet_key *key, struct qp_info *qp)
+{
+	const struct qp_info *record = packet_module_qp(pk, key);
 	struct packet_flow flow;
 	uint16_t port;
+	uint64_t now;
+	bool settled;
 
 	if (!packet_flow_read(pk, key, &flow))
 		return false;
-	port = packet_flow_settled(pk, &flow) ? flow.want : flow.streams[flow.main].port;
+	now = packet_now();
+	settled = packet_flow_settled(pk, &flow);
+	port = settled ? flow.want : flow.streams[flow.main].port;
 	*qp = (struct qp_info){
 		.local = packet_addr(flow.local),
 		.peer = packet_addr(key->addr),
@@ -35,11 +65,23 @@ static bool describe(const struct packet *pk, const struct packet_key *key, stru
 		.peer_qpn = key->qpn,
 		.port = port ?: flow.own_port,
 		.traffic_class = flow.tclass,
-		.steered = port,
+		.steered = port || (flow.mode == PACKET_SPRAY && flow.packets),
 		.movable = true,
 		.packets = flow.packets,
 		.bytes = flow.bytes,
+		.sprayed = flow.mode == PACKET_SPRAY && flow.packets,
+		.moving = !settled,
+		.moves = flow.moves,
+		.acks_sent = flow.acks_sent,
+		.retransmissions = flow.retransmissions,
+		.idle_ns = now - MIN(now, packet_flow_last_sent(&flow)),
 	};
+	if (qp->qpn)
+		describe_pair(pk, &flow, now, qp);
+	if (record) {
+		qp->pid = record->pid;
+		memcpy(qp->comm, record->comm, sizeof(qp->comm));
+	}
 	return true;
 }
 
@@ -48,7 +90,7 @@ void packet_flows_list(const struct packet *pk, struct qp_list *qps)
 	struct qp_info qp;
 
 	for (uint32_t i = 0; i < pk->flows.n; i++) {
-		if (describe(pk, intern_key(&pk->flows, i), &qp))
+		if (packet_flow_describe(pk, intern_key(&pk->flows, i), &qp))
 			*vec_push(qps) = qp;
 	}
 }
@@ -60,8 +102,9 @@ void packet_flows_add(struct packet *pk, const struct packet_key *key)
 
 	if (intern_add(&pk->flows, key) < known)
 		return;
-	*vec_push(&pk->lone_flows) = *key;
-	if (pk->config.qp_seen && describe(pk, key, &qp))
+	if (!packet_module_pair(pk, key))
+		*vec_push(&pk->lone_flows) = *key;
+	if (pk->config.qp_seen && packet_flow_describe(pk, key, &qp))
 		pk->config.qp_seen(pk->config.context, &qp);
 }
 
@@ -76,12 +119,6 @@ void packet_flows_search(struct packet *pk)
 		*vec_push(&pk->lone_inbound) = key;
 }
 
-static uint64_t flow_last_sent(const struct packet_flow *flow)
-{
-	return MAX(flow->ack_sent_ns,
-		   MAX(flow->streams[PACKET_REQUESTS].sent_ns, flow->streams[PACKET_RESPONSES].sent_ns));
-}
-
 static void expire_flows(struct packet *pk, uint64_t now)
 {
 	struct intern kept = INTERN_INIT(struct packet_key);
@@ -93,7 +130,7 @@ static void expire_flows(struct packet *pk, uint64_t now)
 
 		if (!packet_flow_read(pk, key, &flow))
 			continue;
-		if (flow_last_sent(&flow) + IDLE_LIMIT_NS < now) {
+		if (packet_flow_last_sent(&flow) + IDLE_LIMIT_NS < now) {
 			bpf_map_delete_elem(packet_map(pk, flows), key);
 			continue;
 		}
@@ -124,10 +161,11 @@ void packet_flows_expire(struct packet *pk)
 	struct packet_inbound in;
 	struct packet_key key;
 
-	if (now < pk->expired_ns + IDLE_LIMIT_NS / 10)
+	if (now < pk->expired_ns + IDLE_LIMIT_NS / 20)
 		return;
 	pk->expired_ns = now;
 	expire_flows(pk, now);
+	packet_module_expire(pk);
 	packet_map_for_each(fd, &key) {
 		if (!bpf_map_lookup_elem(fd, &key, &in) && inbound_is_stale(pk, &in, now))
 			*vec_push(&stale) = key;

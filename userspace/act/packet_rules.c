@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The map holds two tables. New rules go into the idle one, and one store puts them in force. */
+/*
+ * What each peer's QPs may use. The map of rules holds two tables: new rules go into the idle one,
+ * and one store puts them in force. Spreads are replaced one by one.
+ */
 #include <errno.h>
 
 #include "act/packet.h"
@@ -7,8 +10,10 @@
 
 _Static_assert(RULE_MAX_PORTS == PACKET_MAX_PORTS && RULES_MAX == PACKET_MAX_RULES,
 	       "the maps must hold what the interface promises");
+_Static_assert((int)SPREAD_FLOWLET == PACKET_FLOWLET && (int)SPREAD_SPRAY == PACKET_SPRAY,
+	       "modes are stored as they come");
 
-int packet_check_ports(const struct addr *peer, const uint16_t *ports, uint32_t n,
+static int check_ports(const struct addr *peer, const uint16_t *ports, uint32_t n,
 		       struct error *err)
 {
 	if (!n || n > RULE_MAX_PORTS)
@@ -52,7 +57,7 @@ static int table_add(struct packet *pk, uint32_t table, const struct rule *rule,
 	int fd = packet_map(pk, rules);
 	struct packet_rule value;
 
-	if (packet_check_ports(&rule->peer, rule->ports, rule->nr_ports, err))
+	if (check_ports(&rule->peer, rule->ports, rule->nr_ports, err))
 		return -1;
 	memcpy(key.peer, &rule->peer, sizeof(key.peer));
 	/* A rule that is unchanged keeps its id and its claims, so none of its flows moves. */
@@ -85,8 +90,70 @@ int packet_rules_apply(struct packet *pk, const struct rule *rules, size_t n, st
 		}
 	}
 	pk->state->table = table;
-	/* A flow that sees the new generation must see the new table. */
-	__atomic_fetch_add(&pk->state->generation, 1, __ATOMIC_RELEASE);
+	packet_publish(pk);
 	table_clear(pk, !table);
 	return 0;
+}
+
+/* Each port in turn goes where it is most overdue, so that a heavy one never comes in a burst. */
+static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n)
+{
+	int shares[RULE_MAX_PORTS] = {}, due[RULE_MAX_PORTS] = {};
+
+	for (uint32_t i = 0; i < n; i++) {
+		uint32_t first = 0;
+
+		while (ports[first] != ports[i])
+			first++;
+		shares[first]++;
+	}
+	for (uint32_t slot = 0; slot < n; slot++) {
+		uint32_t next = 0;
+
+		for (uint32_t i = 0; i < n; i++) {
+			due[i] += shares[i];
+			if (due[i] > due[next])
+				next = i;
+		}
+		due[next] -= (int)n;
+		out[slot] = ports[next];
+	}
+}
+
+int packet_spread_set(struct packet *pk, const struct spread *spread, struct error *err)
+{
+	struct packet_spread old, new = { spread->skew_ns, spread->mode, spread->nr_ports, {} };
+	const struct addr *peer = &spread->peer;
+	int fd = packet_map(pk, spreads);
+
+	if (bpf_map_lookup_elem(fd, peer, &old))
+		old.mode = PACKET_STAY;
+	if (!spread->nr_ports) {
+		bpf_map_delete_elem(fd, peer);
+		new.mode = PACKET_STAY;
+	} else if (check_ports(peer, spread->ports, spread->nr_ports, err)) {
+		return -1;
+	} else {
+		interleave(new.ports, spread->ports, spread->nr_ports);
+		if (bpf_map_update_elem(fd, peer, &new, BPF_ANY))
+			return error_set(err, "cannot store the spread for %s: %m; the limit is %d peers",
+					 addr_str(peer), PACKET_MAX_SPREADS);
+	}
+	/* Flows keep only the mode. They read the ports each time that they need one. */
+	if (new.mode != old.mode)
+		packet_publish(pk);
+	return 0;
+}
+
+void packet_spreads_clear(struct packet *pk)
+{
+	VEC(struct addr) peers = {};
+	struct addr key;
+
+	packet_map_for_each(packet_map(pk, spreads), &key)
+		*vec_push(&peers) = key;
+	vec_for_each(peer, &peers)
+		bpf_map_delete_elem(packet_map(pk, spreads), peer);
+	vec_free(&peers);
+	packet_publish(pk);
 }
