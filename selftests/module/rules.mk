@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: GPL-2.0-only
+all: build/rocemp-sender
+
+build/bpf/sender.bpf.o: selftests/module/sender.bpf.c
+	$(bpf_compile)
+
+build/obj/selftests/module/sender.o: build/bpf/sender.skel.h
+
+build/rocemp-sender: build/obj/selftests/module/sender.o build/librocemp.a
+	$(call say,LD)
+	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Connects QPs to their own address, tries to connect each again, and resets every second one.
+ * Prints a line when that is done, and keeps them until it is killed.
+ */
+#include <err.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define INIT_MASK (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define RTR_MASK                                                                        \
+	(IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
+	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+
+static struct ibv_context *open_device(const char *name)
+{
+	for (struct ibv_device **device = ibv_get_device_list(NULL); device && *device; device++)
+		if (!strcmp(ibv_get_device_name(*device), name))
+			return ibv_open_device(*device);
+	return NULL;
+}
+
+static int modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask)
+{
+	attr->qp_state = state;
+	return ibv_modify_qp(qp, attr, mask);
+}
+
+static void cycle(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv_qp_attr *attr, int reset)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
+	};
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+
+	if (!qp)
+		err(1, "cannot create a QP");
+	attr->dest_qp_num = qp->qp_num;
+	if (modify(qp, attr, IBV_QPS_INIT, INIT_MASK) || modify(qp, attr, IBV_QPS_RTR, RTR_MASK))
+		errx(1, "cannot connect a QP");
+	if (!modify(qp, attr, IBV_QPS_RTR, RTR_MASK))
+		errx(1, "a QP connected twice");
+	if (reset && modify(qp, attr, IBV_QPS_RESET, IBV_QP_STATE))
+		errx(1, "cannot reset a QP");
+}
+
+int main(int argc, char **argv)
+{
+	struct ibv_qp_attr attr = {
+		.port_num = 1,
+		.path_mtu = IBV_MTU_1024,
+		.ah_attr = { .is_global = 1, .port_num = 1, .grh.hop_limit = 1 },
+	};
+	struct ibv_context *device = argc == 4 ? open_device(argv[1]) : NULL;
+	struct ibv_global_route *grh = &attr.ah_attr.grh;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+
+	if (!device)
+		errx(2, "usage: rocemp-qp-cycle RDMA_DEVICE GID_INDEX COUNT");
+	grh->sgid_index = strtoul(argv[2], NULL, 10);
+	pd = ibv_alloc_pd(device);
+	cq = ibv_create_cq(device, 1, NULL, NULL, 0);
+	if (!pd || !cq || ibv_query_gid(device, 1, grh->sgid_index, &grh->dgid))
+		err(1, "cannot set up %s", argv[1]);
+	for (long left = strtol(argv[3], NULL, 10); left > 0; left--)
+		cycle(pd, cq, &attr, left % 2 == 0);
+
+	puts("ready");
+	fflush(stdout);
+	return pause();
+}
