@@ -165,9 +165,11 @@ static int rocemp_dev_event(struct notifier_block *block, unsigned long event, v
 	struct rocemp_dev *dev;
 
 	if (event == NETDEV_REGISTER && ndev->type == ARPHRD_ETHER && !rocemp_is_holddev(ndev)) {
+		int err = rocemp_dev_create(ndev);
+
 		/* The interface is worth more than its steering, so this is no veto. */
-		if (rocemp_dev_create(ndev))
-			netdev_warn(ndev, "rocemp cannot serve this interface: out of memory\n");
+		if (err)
+			netdev_warn(ndev, "rocemp cannot serve it: %pe\n", ERR_PTR(err));
 	} else if (event == NETDEV_UNREGISTER) {
 		/* Only this function, under RTNL, removes a device. */
 		rcu_read_lock();

@@ -15,12 +15,10 @@ source "$(dirname "$0")/../module/lib.sh"
 RESULT=$TEST_TMP/result
 NEVER_US=50000000
 
-create()
+create_bands()
 {
 	local host
 
-	fabric_create --topology 'leaf-spine(2,1,1)' --rate 100 "$@" || exit
-	dev0=$(fabric_dev 0) dev1=$(fabric_dev 1) flow="$(fabric_addr 0) $(fabric_addr 1)"
 	for host in "$dev0" "$dev1"; do
 		echo "qdisc replace dev $host root handle 1: prio"
 		echo "qdisc add dev $host parent 1:1 handle 10: netem delay 40ms rate 20mbit"
@@ -45,12 +43,17 @@ moved_packets()
 	tc -s qdisc show dev "$dev0" parent 1:2 | awk '/Sent/ { print $4 }'
 }
 
+bands_are_empty()
+{
+	! tc -s qdisc show dev "$dev0" | grep 'backlog [1-9]'
+}
+
 # start OPTION...: a transfer from h0 to h1, in process $transfer. Its PSNs wrap.
 start()
 {
 	counters_mark
-	rocemp-load --flows <(echo "$flow ${size:-512K}") --psn 0xffffe0 --message 32768 --depth 16 \
-		--ack-timeout 24 --timeout 20 "$@" >"$RESULT" &
+	rocemp-load --flows <(echo "$addr0 $addr1 ${size:-512K}") --psn 0xffffe0 --message 32768 \
+		--depth 16 --ack-timeout 24 --timeout 20 "$@" >"$RESULT" &
 	transfer=$!
 }
 
@@ -64,8 +67,7 @@ ends()
 	echo "$result"
 	result=${result//[[:space:]]/}
 	[[ $order != failed ]] || return
-	[[ $result != *'"out_of_seq_request":0,"duplicate_request":0,"rcvd_seq_err":0,"completer_retry_err":0'* ]] ||
-		order=in-order
+	[[ ! $result =~ \"counters\":\{(\"[a-z_]+\":0,?){4,}\} ]] || order=in-order
 	[[ $1 == anyhow || $1 == "$order" ]]
 }
 
@@ -107,80 +109,80 @@ unblocks()
 		ends disordered && tc qdisc add dev "$dev0" clsact
 }
 
-create
+module_fabric
+create_bands
 module_load || exit
 
 moved='d_hold_moves >= 3 && d_hold_packets > 20'
 ordered='d_reorder_packets > 30 && !d_reorder_timeouts'
 
-sender h0 blind
-check 'the control: a move without a hold disorders' run disordered h0 '!d_hold_packets'
-sender h0 ack
-check 'a hold until the ACK moves in order' run in-order h0 "$moved" --depth 2
+sender "$dev0" blind
+check 'the control: a move without a hold disorders' run disordered "$dev0" '!d_hold_packets'
+sender "$dev0" ack
+check 'a hold until the ACK moves in order' run in-order "$dev0" "$moved" --depth 2
 check 'held packets take the new path' test "$(moved_packets)" -gt 20
-sender h0 failover
-check 'a new move takes over the packets' run anyhow h0 'd_hold_moves && d_hold_packets == 7 * d_hold_moves'
-sender h0 time 150000
-check 'a timed hold moves READ responses in order' run in-order h0 "$moved" --op read --depth 2
+sender "$dev0" failover
+check 'a new move takes over the packets' \
+	run anyhow "$dev0" 'd_hold_moves && d_hold_packets == 7 * d_hold_moves'
+sender "$dev0" time 150000
+check 'a timed hold moves READ responses in order' run in-order "$dev0" "$moved" --op read --depth 2
 
-sender h0 ack 5000
+sender "$dev0" ack 5000
 check 'a hold that times out keeps its path' stays d_hold_timeouts
-sender h0 time
-tune h0 hold_timeout_us 5000
+sender "$dev0" time
+tune "$dev0" hold_timeout_us 5000
 check 'hold_timeout_us ends a longer wait' stays d_hold_timeouts
-tune h0 hold_timeout_us 60000000
-tune h0 max_held_bytes 50000
+tune "$dev0" hold_timeout_us 60000000
+tune "$dev0" max_held_bytes 50000
 check 'a hold that overflows keeps its path' stays 'd_hold_overflows && d_hold_packets'
-tune h0 max_held_bytes 10000000
-check 'disabling the device releases' releases tune h0 enabled 0
-tune h0 enabled 1
+tune "$dev0" max_held_bytes 10000000
+check 'disabling the device releases' releases tune "$dev0" enabled 0
+tune "$dev0" enabled 1
 check "the owner's death releases" releases kill -KILL "$owner"
 check 'and refuses later holds' stays 'd_hold_cancels && !d_hold_packets'
-sender h0 bad
+sender "$dev0" bad
 check 'a bad request is refused' stays d_hold_malformed
 
-sender h0 ack
+sender "$dev0" ack
 fabric_blackhole s1.1 s2.0
 start --ack-timeout 16 --retries 7
-check 'a retransmission ends a hold' wait_for 10 counters h0 'd_hold_retransmits && !d_hold_moves'
+check 'a retransmission ends a hold' \
+	wait_for 10 counters "$dev0" 'd_hold_retransmits && !d_hold_moves'
 fabric_heal
 check 'and the QP recovers' ends disordered
+wait_for 10 bands_are_empty
 
-sender h0 time
+sender "$dev0" time
 check 'unloading releases' releases module_unload
 start
 check 'BPF loses nothing to a module that has gone' ends in-order
 module_load
 start --ready "$TEST_TMP/ready" --pause
 wait_for 10 test -s "$TEST_TMP/ready"
-module_unload && module_load && sender h0 ack
+module_unload && module_load && sender "$dev0" ack
 kill -USR1 $transfer
-check 'a QP older than the module is not held' eval 'ends in-order && counters h0 hold_unknown_qp'
+check 'a QP older than the module works' ends in-order
+check 'and is not held' counters "$dev0" 'hold_unknown_qp && !hold_packets'
 
-sender h0 spray
-sender h1 spray
-size=128K check 'the control: spraying disorders' run disordered h1 '!d_reorder_packets'
-tune h0 reorder 1
-tune h1 reorder 1
-check 'sprayed WRITEs arrive in order' run in-order h1 "$ordered" --qps 2
-check 'sprayed SENDs arrive in order' run in-order h1 "$ordered" --op send
-check 'sprayed READ responses arrive in order' run in-order h1 "$ordered" --op read --message 30000
-check 'and so do the READ requests' counters h0 'd_reorder_packets && !d_reorder_timeouts'
+sender "$dev0" spray
+sender "$dev1" spray
+size=128K check 'the control: spraying disorders' run disordered "$dev1" '!d_reorder_packets'
+tune "$dev0" reorder 1
+tune "$dev1" reorder 1
+check 'sprayed WRITEs arrive in order' run in-order "$dev1" "$ordered" --qps 2
+check 'sprayed SENDs arrive in order' run in-order "$dev1" "$ordered" --op send
+check 'sprayed READ responses arrive in order' \
+	run in-order "$dev1" "$ordered" --op read --message 30000
+check 'and so do the READ requests' counters "$dev0" 'd_reorder_packets && !d_reorder_timeouts'
 
 fabric_loss s1.0 s2.0 15 1000
-check 'WRITEs survive loss' run disordered h1 d_reorder_timeouts --ack-timeout 18 --retries 7
-check 'READs survive loss' run anyhow h1 d_reorder_timeouts --ack-timeout 18 --retries 7 --op read
+check 'WRITEs survive loss' run disordered "$dev1" d_reorder_timeouts --ack-timeout 18 --retries 7
+check 'READs survive loss' \
+	run anyhow "$dev1" d_reorder_timeouts --ack-timeout 18 --retries 7 --op read
 fabric_heal
-tune h1 max_held_bytes 30000
-size=128K check 'an overflow delivers everything' run disordered h1 d_reorder_overflows
-tune h1 max_held_bytes 10000000
-check 'turning reorder off delivers' unblocks tune h1 reorder 0
-
-fabric_destroy
-create --family 6 --vlan 7
-sender "$dev0" ack
-check 'holds over IPv6 on a VLAN' run in-order "$dev0" "$moved" --depth 2
-sender "$dev0" spray
+tune "$dev1" max_held_bytes 30000
+size=128K check 'an overflow delivers everything' run disordered "$dev1" d_reorder_overflows
+tune "$dev1" max_held_bytes 10000000
+check 'turning reorder off delivers' unblocks tune "$dev1" reorder 0
 tune "$dev1" reorder 1
-check 'reorders over IPv6 on a VLAN' run in-order "$dev1" "$ordered"
 check 'unloading delivers' unblocks module_unload

@@ -5,6 +5,18 @@
 # shellcheck source=selftests/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
+# Two hosts. To save time, each kernel takes one kind of network.
+# shellcheck disable=SC2034 # for the tests
+module_fabric()
+{
+	local network=(--family 6 --vlan 7)
+
+	[[ $TESTBED_KERNEL != 6.1 ]] || network=(--family 4)
+	fabric_create --topology 'leaf-spine(2,1,1)' --rate 100 "${network[@]}" || exit
+	family=${network[1]}
+	dev0=$(fabric_dev 0) dev1=$(fabric_dev 1) addr0=$(fabric_addr 0) addr1=$(fabric_addr 1)
+}
+
 module_load()
 {
 	modprobe ib_core && insmod "$ROCEMP_KO"
@@ -41,7 +53,7 @@ counters_mark()
 	local file
 
 	for file in /sys/class/net/h*/rocemp/counters/*; do
-		read -r "counter_marks[$file]" <"$file"
+		[[ ! -f $file ]] || read -r "counter_marks[$file]" <"$file"
 	done
 }
 
