@@ -8,6 +8,7 @@
 #include "lib/util.h"
 
 #define NONE UINT32_MAX
+#define BALANCE_SHORT_CHAIN 16
 #define BALANCE_MAX_PATIENCES 16
 
 struct kempe {
@@ -36,15 +37,35 @@ static void edge_hold(struct kempe *k, uint32_t edge, bool held)
 			held ? edge + 1 : 0;
 }
 
-/* Gives whether the walk came round to @start. */
-static bool chain_extend(struct kempe *k, uint32_t start, int side)
+/* Whether the edge keeps a counted one from a colour for which its group has no room. */
+static bool edge_is_needed(const struct balance *b, uint32_t edge)
 {
-	for (uint32_t edge = start;; side = !side) {
-		edge = run_edge(k, k->b->edges[edge].runs[side], k->b->colours[edge] ^ k->pair);
-		if (edge == NONE || edge == start)
-			return edge == start;
-		*vec_push(&k->chain) = edge;
+	const struct balance_edge *e = &b->edges[edge];
+
+	return !e->counts && (b->quotas[cell(b, e->groups[0], b->colours[edge])] <= 0 ||
+			      b->quotas[cell(b, e->groups[1], b->colours[edge])] <= 0);
+}
+
+/* Gives up on a long chain at an edge that is needed where it is, since most end in harm. */
+static bool chain_find(struct kempe *k, uint32_t start)
+{
+	k->chain.n = 0;
+	*vec_push(&k->chain) = start;
+	for (int first_side = 0; first_side < 2; first_side++) {
+		for (uint32_t edge = start, side = first_side;; side = !side) {
+			edge = run_edge(k, k->b->edges[edge].runs[side],
+					k->b->colours[edge] ^ k->pair);
+			k->work++;
+			if (edge == start)
+				return true;
+			if (edge == NONE)
+				break;
+			if (k->chain.n > BALANCE_SHORT_CHAIN && edge_is_needed(k->b, edge))
+				return false;
+			*vec_push(&k->chain) = edge;
+		}
 	}
+	return true;
 }
 
 /* Gives -1 if swapping the chain makes an excess grow, or else whether it makes one shrink. */
@@ -79,20 +100,15 @@ static void edge_charge(struct balance *b, uint32_t edge, int32_t amount)
 		b->quotas[cell(b, b->edges[edge].groups[side], b->colours[edge])] -= amount;
 }
 
-/* Gives @start the colour @to, unless that does harm. Gives whether it did. */
-static bool chain_swap(struct kempe *k, uint32_t start, uint32_t to)
+/* Gives @start the colour @to, unless that does harm. */
+static void chain_swap(struct kempe *k, uint32_t start, uint32_t to)
 {
 	int verdict;
 
 	k->pair = k->b->colours[start] ^ to;
-	k->chain.n = 0;
-	*vec_push(&k->chain) = start;
-	if (!chain_extend(k, start, 0))
-		chain_extend(k, start, 1);
-	k->work += k->chain.n;
-	verdict = chain_judge(k);
+	verdict = chain_find(k, start) ? chain_judge(k) : -1;
 	if (verdict < 0)
-		return false;
+		return;
 	if (verdict)
 		k->last_gain = k->work;
 	vec_for_each(edge, &k->chain) {
@@ -104,7 +120,6 @@ static bool chain_swap(struct kempe *k, uint32_t start, uint32_t to)
 		edge_hold(k, *edge, true);
 		edge_charge(k->b, *edge, 1);
 	}
-	return true;
 }
 
 static bool edge_is_over(const struct balance *b, uint32_t edge, int side)
@@ -114,7 +129,7 @@ static bool edge_is_over(const struct balance *b, uint32_t edge, int side)
 }
 
 /* Only a colour that no counted edge of the run holds can relieve the group. */
-static void edge_relieve(struct kempe *k, uint32_t edge, int side)
+static void edge_relieve(struct kempe *k, uint32_t edge, int side, bool stir)
 {
 	struct balance *b = k->b;
 
@@ -125,10 +140,11 @@ static void edge_relieve(struct kempe *k, uint32_t edge, int side)
 		if ((holder != NONE && b->edges[holder].counts) ||
 		    b->quotas[cell(b, b->edges[edge].groups[side], colour)] <= 0)
 			continue;
-		/* After a failure, any harmless swap gives the next try other chains. */
-		if (!chain_swap(k, edge, colour) && holder != NONE)
-			chain_swap(k, holder, rng_below(&b->rng, b->nr_colours));
+		chain_swap(k, edge, colour);
 	}
+	/* Any harmless swap of the crowded colour gives the next try other chains. */
+	if (stir && edge_is_over(b, edge, side))
+		chain_swap(k, edge, rng_below(&b->rng, b->nr_colours));
 }
 
 static bool balance_is_met(const struct balance *b)
@@ -151,13 +167,12 @@ void balance_run(struct balance *b, uint64_t patience)
 	k.changes = xcalloc(cell(b, b->nr_groups, 0), sizeof(*k.changes));
 	for (uint32_t edge = 0; edge < b->nr_edges; edge++)
 		edge_hold(&k, edge, true);
-	for (uint32_t edge = 0;
-	     k.work++ < MIN(k.last_gain + patience, BALANCE_MAX_PATIENCES * patience);) {
-		edge_relieve(&k, edge, 0);
-		edge_relieve(&k, edge, 1);
-		edge = (edge + 1) % b->nr_edges;
-		if (!edge && balance_is_met(b))
+	for (uint64_t i = 0;
+	     k.work++ < MIN(k.last_gain + patience, BALANCE_MAX_PATIENCES * patience); i++) {
+		if (i % b->nr_edges == 0 && balance_is_met(b))
 			break;
+		edge_relieve(&k, i % b->nr_edges, 0, i >= b->nr_edges);
+		edge_relieve(&k, i % b->nr_edges, 1, i >= b->nr_edges);
 	}
 	vec_free(&k.chain);
 	free(k.changes);
