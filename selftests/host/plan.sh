@@ -98,13 +98,13 @@ check_eq 'the number of spines comes from the user' $'2\n1' \
 RING=(--pattern ring)
 printf 'SwitchName=%s\n' 'a Nodes=gpu[1-2]' 'b Nodes=gpu[3-4]' >spineless
 printf 'SwitchName=%s\n' 'a Nodes=gpu1' 'b Switches=a,c' 'c Switches=b' >cycle
+printf '0 1\n0 4\n' >far
 refuses 'to guess the spines' --spines --slurm spineless "${RING[@]}"
 refuses 'a cycle of switches' 'cycle:[23]: ' --slurm cycle --spines 2 "${RING[@]}"
 refuses 'a hostlist without bound' ':2: .*1048576' "${SMALL[@]}" "${RING[@]}" \
 	--hosts <(printf 'a\nn[1-99999]x[1-99999]\n')
-refuses 'a host out of range' "far: .*'4'.* 0 to 3" "${SMALL[@]}" \
-	--flows "$(printf '0 1\n0 4\n' >far && echo far)"
-refuses 'a rank out of range' ": .*'4'.* 0 to 3" "${SMALL[@]}" "${RING[@]}" --hosts <(seq 2 4)
+refuses 'a host out of range' "far:2: .*'4'.* 0 to 3" "${SMALL[@]}" --flows far
+refuses 'a rank out of range' ":3: .*'4'.* 0 to 3" "${SMALL[@]}" "${RING[@]}" --hosts <(seq 2 4)
 refuses 'a name for a numbered host' "'gpu1'.*--names" "${SMALL[@]}" "${RING[@]}" --hosts names
 refuses 'a stranger' "'gpu9' is not in slurm" --slurm slurm --spines 2 --flows <(echo gpu1 gpu9)
 refuses 'too few names' '3 hosts.* 4' "${SMALL[@]}" "${RING[@]}" --names <(echo 'n[1-3]')

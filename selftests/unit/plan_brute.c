@@ -145,9 +145,30 @@ static void test_against_brute_force(void **state)
 	assert_true(tight >= 0.7 * solved);
 }
 
+static void test_guarantee_against_brute_force(void **state)
+{
+	static const char *const specs[] = { "leaf-spine(3,2,2)", "leaf-spine(2,3,3)",
+					     "leaf-spine(3,1,1,2)", "xgft(2;1,3;2,1)" };
+
+	for (uint64_t seed = 0; seed < 200; seed++) {
+		struct plan_case c;
+		struct brute b = { .c = &c, .best = INFINITY };
+
+		case_init(&c, specs[seed % ARRAY_SIZE(specs)], seed);
+		while (c.flows.n < MAX_FLOWS - 1)
+			case_add_any(&c);
+		brute_search(&b, 0);
+		case_expect(&c, (struct plan_request){ .seed = seed }, b.best, b.best);
+		case_free(&c);
+	}
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(test_against_brute_force) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_against_brute_force),
+		cmocka_unit_test(test_guarantee_against_brute_force),
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

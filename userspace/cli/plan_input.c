@@ -37,14 +37,6 @@ int plan_input_option(struct plan_input *input, int option, struct error *err)
 	}
 }
 
-static int input_place(struct plan_input *input, const struct names *hosts, const char *path,
-		       struct error *err)
-{
-	if (tree_place(&input->tree, &input->flows, hosts, err))
-		return error_prefix(err, "%s: ", path);
-	return 0;
-}
-
 static int input_expand(struct plan_input *input, uint32_t nr_ranks, struct error *err)
 {
 	return pattern_expand(&input->flows, input->pattern, nr_ranks,
@@ -78,7 +70,9 @@ static int input_read_traffic(struct plan_input *input, struct error *err)
 								   input_expand(input, hosts.n, err);
 	else
 		return input_expand_everywhere(input, err);
-	ret = ret ?: input_place(input, &hosts, input->flows_path ?: input->hosts_path, err);
+	ret = ret   ?:
+		      tree_place(&input->tree, &input->flows, &hosts,
+				 input->flows_path ?: input->hosts_path, err);
 	names_free(&hosts);
 	return ret;
 }

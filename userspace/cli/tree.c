@@ -122,13 +122,14 @@ int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, str
 }
 
 int tree_place(const struct tree *tree, struct flows *flows, const struct names *hosts,
-	       struct error *err)
+	       const char *path, struct error *err)
 {
 	uint32_t *endpoints = xcalloc(hosts->n, sizeof(*endpoints));
 	int ret = 0;
 
 	for (size_t i = 0; i < hosts->n && !ret; i++)
-		ret = tree_find(tree, hosts->at[i], &endpoints[i], err);
+		if (tree_find(tree, hosts->at[i], &endpoints[i], err))
+			ret = error_prefix(err, "%s:%u: ", path, hosts->lines.at[i]);
 	for (size_t f = 0; f < flows->n && !ret; f++) {
 		flows->at[f].src = endpoints[flows->at[f].src];
 		flows->at[f].dst = endpoints[flows->at[f].dst];

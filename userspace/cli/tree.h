@@ -50,9 +50,9 @@ void tree_drop_padding(struct tree *tree);
 
 /* Finds a host by its name or, in a tree with no names, by "17" or "h17". */
 int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, struct error *err);
-/* Turns the flows' src and dst from indices of @hosts into endpoints. */
+/* Turns the flows' src and dst from indices of @hosts, read from @path, into endpoints. */
 int tree_place(const struct tree *tree, struct flows *flows, const struct names *hosts,
-	       struct error *err);
+	       const char *path, struct error *err);
 
 /* NULL if it has none. */
 static inline const char *tree_name(const struct tree *tree, uint32_t endpoint)
