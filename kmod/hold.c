@@ -136,8 +136,7 @@ void rocemp_hold_settle(struct rocemp_qp *qp)
 {
 	struct rocemp_hold *hold;
 
-	rocemp_for_each_hold(hold, qp)
-	{
+	rocemp_for_each_hold(hold, qp) {
 		spin_lock_bh(&hold->lock);
 		if (!hold->result && !rocemp_hold_allowed(hold))
 			rocemp_hold_cancel(hold);
@@ -149,8 +148,7 @@ void rocemp_hold_init(struct rocemp_qp *qp)
 {
 	struct rocemp_hold *hold;
 
-	rocemp_for_each_hold(hold, qp)
-	{
+	rocemp_for_each_hold(hold, qp) {
 		hold->dev = qp->dev;
 		hold->result = -ECANCELED;
 		spin_lock_init(&hold->lock);
@@ -163,8 +161,7 @@ void rocemp_hold_destroy(struct rocemp_qp *qp)
 {
 	struct rocemp_hold *hold;
 
-	rocemp_for_each_hold(hold, qp)
-	{
+	rocemp_for_each_hold(hold, qp) {
 		hrtimer_cancel(&hold->timer);
 		spin_lock_bh(&hold->lock);
 		if (!hold->result)

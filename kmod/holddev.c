@@ -106,7 +106,9 @@ static struct net_device *rocemp_holddev_get(struct net *net)
 	int err;
 
 	ASSERT_RTNL();
-	for_each_netdev(net, holddev) if (rocemp_is_holddev(holddev)) return holddev;
+	for_each_netdev(net, holddev)
+		if (rocemp_is_holddev(holddev))
+			return holddev;
 
 	holddev = alloc_netdev(0, KBUILD_MODNAME "%d", NET_NAME_ENUM, rocemp_holddev_setup);
 	if (!holddev)

@@ -94,8 +94,7 @@ static int rocemp_netlink_add_rules(struct rocemp_dev *dev, struct genl_info *in
 	const struct nlattr *attr;
 	int left, err;
 
-	nlmsg_for_each_attr(attr, info->nlhdr, GENL_HDRLEN, left)
-	{
+	nlmsg_for_each_attr(attr, info->nlhdr, GENL_HDRLEN, left) {
 		if (nla_type(attr) != ROCEMP_A_RULE)
 			continue;
 		err = rocemp_netlink_add_rule(dev, attr, info->extack);
@@ -204,8 +203,7 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 		rcu_read_unlock();
 		return -ENODEV;
 	}
-	xa_for_each_start(&dev->qps, id, qp, cb->args[0])
-	{
+	xa_for_each_start(&dev->qps, id, qp, cb->args[0]) {
 		if (!READ_ONCE(qp->connector) &&
 		    rocemp_netlink_put_qp(msg, qp, NETLINK_CB(cb->skb).portid, cb->nlh->nlmsg_seq,
 					  NLM_F_MULTI))

@@ -231,8 +231,7 @@ void rocemp_reorder_settle(struct rocemp_qp *qp)
 {
 	struct rocemp_reorder *reorder;
 
-	rocemp_for_each_reorder(reorder, qp)
-	{
+	rocemp_for_each_reorder(reorder, qp) {
 		spin_lock_bh(&reorder->lock);
 		if (!rocemp_reorder_wanted(qp->dev))
 			rocemp_reorder_stop(reorder);
@@ -244,8 +243,7 @@ void rocemp_reorder_init(struct rocemp_qp *qp)
 {
 	struct rocemp_reorder *reorder;
 
-	rocemp_for_each_reorder(reorder, qp)
-	{
+	rocemp_for_each_reorder(reorder, qp) {
 		reorder->dev = qp->dev;
 		reorder->synced = rocemp_reorder_wanted(qp->dev);
 		spin_lock_init(&reorder->lock);
@@ -260,8 +258,7 @@ void rocemp_reorder_destroy(struct rocemp_qp *qp)
 {
 	struct rocemp_reorder *reorder;
 
-	rocemp_for_each_reorder(reorder, qp)
-	{
+	rocemp_for_each_reorder(reorder, qp) {
 		spin_lock_bh(&reorder->lock);
 		rocemp_reorder_stop(reorder);
 		spin_unlock_bh(&reorder->lock);

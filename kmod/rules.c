@@ -25,7 +25,8 @@ static void rocemp_rules_free(struct rocemp_rules *rules)
 {
 	struct rocemp_rule *rule, *next;
 
-	rbtree_postorder_for_each_entry_safe(rule, next, &rules->root, node) kfree(rule);
+	rbtree_postorder_for_each_entry_safe(rule, next, &rules->root, node)
+		kfree(rule);
 	kfree(rules);
 }
 
