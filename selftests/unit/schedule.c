@@ -211,6 +211,33 @@ static void test_phases_run_in_turn(void **state)
 	case_end(&c, &schedule);
 }
 
+/* What the agent does with the flows: one route a QP, for all rounds. */
+static void test_fixed_qps_overload_no_link(void **state)
+{
+	static const char *const specs[] = { "leaf-spine(4,4,4)", "leaf-spine(4,4,2)",
+					     "k-ary(2,4)" };
+
+	for (uint64_t seed = 0; seed < 6; seed++) {
+		struct flows flows;
+		struct plan_case c;
+		struct plan_request request = { &c.topo, &flows, .fixed_qps = true };
+		struct schedule schedule;
+		struct error err;
+		struct plan plan;
+
+		case_init(&c, specs[seed % ARRAY_SIZE(specs)], seed);
+		case_all_to_all(&c);
+		schedule = case_schedule(&c);
+		assert_int_equal(schedule_to_flows(&flows, &schedule, &c.topo, &c.flows, &err), 0);
+		assert_int_equal(flows.at[flows.n - 1].phase + 1, schedule.rounds.n);
+		assert_int_equal(plan_make(&plan, &request, &err), 0);
+		assert_float_equal(plan.max_link_load, 1, 0.01);
+		plan_free(&plan);
+		vec_free(&flows);
+		case_end(&c, &schedule);
+	}
+}
+
 static void expect_error(struct plan_case *c, const char *cause)
 {
 	struct schedule schedule;
@@ -246,6 +273,7 @@ int main(void)
 		cmocka_unit_test(test_other_trees_come_near_the_bound),
 		cmocka_unit_test(test_three_messages_split_over_two_spines),
 		cmocka_unit_test(test_phases_run_in_turn),
+		cmocka_unit_test(test_fixed_qps_overload_no_link),
 		cmocka_unit_test(test_refusals),
 	};
 
