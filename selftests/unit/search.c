@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "model/search.h"
+
+#include "fabric_case.h"
+
+#define WINDOW 8
+
+/* From the first host of a tree to its last. */
+struct trial {
+	const char *spec;
+	unsigned int loopbacks;
+	uint32_t loss; /* percent of replies */
+	bool dead_spine; /* the first parent of the first leaf answers and passes nothing */
+	struct plan_case c;
+	uint64_t hash_seed, nr_replies;
+};
+
+static struct route trial_route(const struct trial *t, uint16_t port, int kind)
+{
+	const struct topo *topo = &t->c.topo;
+
+	return route_nth(topo, topo->height,
+			 mix64(t->hash_seed ^ (port << 1 | kind)) %
+				 route_count(topo, topo->height));
+}
+
+static void trial_hops(const struct trial *t, uint16_t port, int kind, struct addr *hops)
+{
+	struct route route = trial_route(t, port, kind);
+
+	fabric_hops(&t->c.topo, t->loopbacks, 0, t->c.topo.nr_endpoints - 1, &route, hops);
+}
+
+static void trial_deliver(struct trial *t, struct search *search, const struct search_probe *probe)
+{
+	struct addr hops[PATH_MAX_HOPS];
+
+	if (t->dead_spine && probe->ttl > 1 && !trial_route(t, probe->port, probe->kind).up[1]) {
+		search_lost(search, probe, true);
+		return;
+	}
+	if (rng_below(&t->c.rng, 100) < t->loss) {
+		search_lost(search, probe, true);
+		/* Some are only late. */
+		if (rng_below(&t->c.rng, 4))
+			return;
+	}
+	trial_hops(t, probe->port, probe->kind, hops);
+	search_answer(search, probe, &hops[probe->ttl - 1]);
+	t->nr_replies++;
+}
+
+/* Checks each path that it finds, and gives their number. Replies come in any order. */
+static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
+{
+	struct search_probe window[WINDOW];
+	struct search *search;
+	struct paths paths;
+	uint32_t n = 0;
+
+	case_init(&t->c, t->spec, seed);
+	t->hash_seed = rng_next(&t->c.rng);
+	search = search_new(2 * t->c.topo.height - 1, echo);
+	for (;;) {
+		uint32_t i;
+
+		while (n < WINDOW && search_next(search, &window[n]))
+			n++;
+		if (!n)
+			break;
+		i = rng_below(&t->c.rng, n);
+		trial_deliver(t, search, &window[i]);
+		window[i] = window[--n];
+	}
+	search_paths(search, &paths);
+	for (n = 0; n < paths.n; n++) {
+		for (int kind = 0; kind <= echo; kind++) {
+			struct addr hops[PATH_MAX_HOPS];
+
+			assert_in_range(paths.ports[n][kind], 0xc000, 0xffff);
+			trial_hops(t, paths.ports[n][kind], kind, hops);
+			assert_int_equal(paths_find_hops(&paths, hops, paths.nr_hops), n);
+		}
+	}
+	paths_free(&paths);
+	search_free(search);
+	case_free(&t->c);
+	return n;
+}
+
+static void check_finds(struct trial trial, uint32_t nr_paths)
+{
+	for (uint64_t seed = 0; seed < 10; seed++)
+		assert_int_equal(trial_run(&trial, seed % 2, seed), nr_paths);
+}
+
+static void every_path_is_found_with_ports_that_take_it(void **state)
+{
+	for (uint32_t loss = 0; loss <= 40; loss += 40) {
+		check_finds((struct trial){ "xgft(1;2;1)", .loss = loss }, 1);
+		check_finds((struct trial){ "xgft(2;1,2;1,5)", .loss = loss }, 5);
+		check_finds((struct trial){ "xgft(2;1,2;1,32)", LOOPBACK, .loss = loss }, 32);
+		check_finds((struct trial){ "xgft(2;1,2;1,3;1,2)", .loss = loss }, 12);
+		check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", .loss = loss }, 12);
+		check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", LOOPBACK, .loss = loss }, 12);
+	}
+}
+
+static void a_dead_spine_hides_only_its_own_paths(void **state)
+{
+	check_finds((struct trial){ "xgft(2;1,2;1,4)", .dead_spine = true }, 3);
+	check_finds((struct trial){ "xgft(2;1,2;1,1)", .dead_spine = true }, 0);
+}
+
+/* Following every sample to the end would take three replies each. */
+static void hops_without_a_choice_cost_few_replies(void **state)
+{
+	struct trial trial = { .spec = "xgft(2;1,2;1,32)" };
+
+	assert_int_equal(trial_run(&trial, false, 1), 32);
+	assert_in_range(trial.nr_replies, 300, 600);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_path_is_found_with_ports_that_take_it),
+		cmocka_unit_test(a_dead_spine_hides_only_its_own_paths),
+		cmocka_unit_test(hops_without_a_choice_cost_few_replies),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
