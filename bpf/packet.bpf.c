@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The packet actuator's entry points. None drops a packet or keeps it from a later filter. */
+/* The packet actuator's entry points. None keeps any packet but a probe from a later filter. */
 #include <linux/pkt_cls.h>
 
 #include "bpf/packet_control.h"
 #include "bpf/packet_egress.h"
 #include "bpf/packet_ingress.h"
+#include "bpf/reflect.h"
 
 char licence[] SEC("license") = "GPL";
 
@@ -27,7 +28,8 @@ int rocemp_xdp(struct xdp_md *ctx)
 {
 	struct roce_packet p = {};
 
-	ingress(&p, roce_parse(&p, ctx_data(ctx), ctx_end(ctx)));
+	if (ingress(&p, roce_parse(&p, ctx_data(ctx), ctx_end(ctx))))
+		return reflect_xdp(ctx, &p);
 	return XDP_PASS;
 }
 
@@ -36,7 +38,8 @@ int rocemp_ingress(struct __sk_buff *skb)
 {
 	struct roce_packet p = {};
 
-	ingress(&p, roce_parse_skb(&p, skb));
+	if (ingress(&p, roce_parse_skb(&p, skb)))
+		return reflect_tc(skb, &p);
 	return TC_ACT_UNSPEC;
 }
 

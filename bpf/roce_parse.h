@@ -183,7 +183,10 @@ static __always_inline int roce_parse_ipv6(struct roce_packet *p, const struct i
 	return roce_parse_udp(p, (void *)(ip + 1), end, false);
 }
 
-/* Fills all of @p for PARSE_OK and PACKET_NOT_RC. It does not check that the payload is there. */
+/*
+ * Fills all of @p for PARSE_OK and PACKET_NOT_RC, and what the IP header says for any other UDP
+ * packet. It does not check that the payload is there.
+ */
 static __always_inline int roce_parse(struct roce_packet *p, const void *data, const void *end)
 {
 	const __be16 *type = data + ETH_HLEN - sizeof(*type);

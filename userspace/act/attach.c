@@ -331,3 +331,15 @@ void attach_remove(struct attachment *at)
 		tc_remove(at);
 	at->prog_id = 0;
 }
+
+uint64_t attach_counter(int map_fd, uint32_t index)
+{
+	int nr_cpus = MAX(libbpf_num_possible_cpus(), 1);
+	uint64_t *values = xcalloc(nr_cpus, sizeof(*values)), sum = 0;
+
+	bpf_map_lookup_elem(map_fd, &index, values);
+	for (int cpu = 0; cpu < nr_cpus; cpu++)
+		sum += values[cpu];
+	free(values);
+	return sum;
+}

@@ -38,4 +38,7 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 /* Does nothing if the program has gone or been replaced. The clsact qdisc stays, for others. */
 void attach_remove(struct attachment *at);
 
+/* Sums an element of a per-CPU array of 64-bit counters. */
+uint64_t attach_counter(int map_fd, uint32_t index);
+
 #endif

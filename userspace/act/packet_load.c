@@ -154,14 +154,7 @@ void packet_detach(struct packet *pk)
 
 uint64_t packet_counter(const struct packet *pk, enum packet_counter counter)
 {
-	int nr_cpus = MAX(libbpf_num_possible_cpus(), 1);
-	uint64_t *values = xcalloc(nr_cpus, sizeof(*values)), sum = 0;
-
-	bpf_map_lookup_elem(packet_map(pk, counters), &(uint32_t){ counter }, values);
-	for (int cpu = 0; cpu < nr_cpus; cpu++)
-		sum += values[cpu];
-	free(values);
-	return sum;
+	return attach_counter(packet_map(pk, counters), counter);
 }
 
 int packet_command(const struct packet *pk, const struct packet_command *command)

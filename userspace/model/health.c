@@ -101,7 +101,7 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 	tally = &path->tally[result->large ? SIZE_LARGE : SIZE_SMALL];
 	if (result->fate == FATE_LATE)
 		tally->lost = MAX(tally->lost - 1, 0);
-	else if (!health_outage_covers(path, result->left_ns))
+	else if (result->fate != FATE_TIMED && !health_outage_covers(path, result->left_ns))
 		health_loss_add(health, tally, 1, result->fate == FATE_LOST);
 	if (result->timed)
 		health_delay_add(health, path, result);

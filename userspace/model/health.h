@@ -39,6 +39,7 @@ enum probe_fate {
 	FATE_ARRIVED,
 	FATE_LOST, /* tell it after the arrival of the later probe that proves it */
 	FATE_LATE, /* was told as lost, and has arrived after all */
+	FATE_TIMED, /* was told as arrived, and now its delay is known */
 };
 
 struct probe_result {
