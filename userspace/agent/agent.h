@@ -7,13 +7,17 @@
 #include "lib/addr.h"
 #include "lib/error.h"
 #include "lib/util.h"
+#include "observe/reflector.h"
 
 #define AGENT_MAX_DEVICES 64
+#define AGENT_MAX_ALLOWED 256
 
 struct agent_config {
 	const char *run_dir;
 	const char *devs[AGENT_MAX_DEVICES];
 	size_t nr_devs;
+	struct allowance allowed[AGENT_MAX_ALLOWED];
+	size_t nr_allowed;
 	const char *actuator;
 	const char *scheme; /* for jobs that name none */
 };

@@ -3,6 +3,7 @@
 
 #include "agent/exchange.h"
 #include "agent/job.h"
+#include "agent/watch.h"
 #include "lib/intern.h"
 #include "observe/nic.h"
 
@@ -33,6 +34,7 @@ static void device_traced(void *context, const struct trace *trace, bool moved)
 	if (moved)
 		agent_log("%s: the paths to %s have changed", device->nic.name,
 			  addr_str(&trace->peer));
+	watch_trace(device->watch, trace);
 	if (!trace->running)
 		vec_for_each(job, &device->agent->jobs)
 			job_wake(*job);
@@ -43,6 +45,7 @@ static int device_open(struct device *device, const char *name, struct error *er
 	struct tracer_config config = {
 		.nic = &device->nic,
 		.loop = device->agent->loop,
+		.echo = true,
 		.changed = device_traced,
 		.context = device,
 	};
@@ -67,16 +70,29 @@ struct device *device_new(struct agent *agent, const char *name, struct error *e
 	return NULL;
 }
 
+static void device_qp_seen(void *context, const struct qp_info *qp)
+{
+	struct device *device = context;
+
+	if (device->watch)
+		watch_qp(device->watch, qp);
+}
+
 int device_start(struct device *device, struct error *err)
 {
 	struct actuator_config config = {
 		.nic = &device->nic,
 		.run_dir = device->agent->config.run_dir,
 		.loop = device->agent->loop,
+		.qp_seen = device_qp_seen,
+		.context = device,
 	};
 
 	device->act = device_actuator(device, err)->open(&config, err);
-	return device->act ? device_apply(device, err) : -1;
+	if (!device->act)
+		return -1;
+	device->watch = watch_open(device, NULL);
+	return device_apply(device, err);
 }
 
 void device_free(struct device *device)
@@ -84,6 +100,8 @@ void device_free(struct device *device)
 	if (device->nr_rules)
 		agent_log("%s: %zu rules stay in force; delete jobs and pins first to remove them",
 			  device->nic.name, device->nr_rules);
+	watch_close(device->watch);
+	device->watch = NULL;
 	if (device->act)
 		device->act->ops->close(device->act, device->nr_rules);
 	exchange_close(device);

@@ -21,6 +21,7 @@ struct device {
 	struct tracer *tracer;
 	struct server *exchanges[2];
 	struct actuator *act; /* NULL until it has started */
+	struct watch *watch; /* likewise */
 	VEC(struct pin) pins;
 	size_t nr_rules;
 };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/request.h"
 #include "agent/survey.h"
+#include "agent/watch.h"
 #include "lib/text.h"
 
 static int link_compare(const void *a, const void *b)
@@ -33,6 +34,8 @@ json_t *link_show(const struct request *request)
 		      link_compare);
 	vec_for_each(link, &survey.learned.links)
 		json_array_append_new(rows, link_row(&survey, link));
+	if (rows)
+		watch_links(request->agent, rows);
 	survey_free(&survey);
 	return rows;
 }

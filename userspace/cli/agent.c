@@ -14,6 +14,11 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 					 AGENT_MAX_DEVICES);
 		config->devs[config->nr_devs++] = optarg;
 		return 0;
+	case 'A':
+		if (config->nr_allowed == AGENT_MAX_ALLOWED)
+			return error_set(err, "give at most %d prefixes; use shorter ones",
+					 AGENT_MAX_ALLOWED);
+		return allowance_parse(&config->allowed[config->nr_allowed++], optarg, err);
 	case 'a':
 		config->actuator = optarg;
 		return 0;
@@ -34,6 +39,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	static const struct option options[] = {
 		{ "dev", required_argument, NULL, 'd' },
 		{ "actuator", required_argument, NULL, 'a' },
+		{ "allow", required_argument, NULL, 'A' },
 		{ "scheme", required_argument, NULL, 's' },
 		{ "policy", required_argument, NULL, 'p' },
 		{},
@@ -64,6 +70,7 @@ const struct command agent_command = {
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"
 		"                    Soft-RoCE), or auto (default), which picks by the NIC\n"
+		"  --allow PREFIX    answer probes from there too, besides jobs' hosts and QPs' peers\n"
 		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
 		"  --policy P        what may move a placed flow: static\n",
 	.run = agent_command_run,

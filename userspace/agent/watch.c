@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/job.h"
+#include "agent/watch_private.h"
+
+/* QPs come and go between a job's steps. A peer is answered for longer than it will probe. */
+#define PROBE_LINGER_NS (30 * NSEC_PER_SEC)
+#define ALLOW_LINGER_NS (40 * NSEC_PER_SEC)
+/* A flow on a dead path sends nothing until it times out, and needs probes more than ever. */
+#define BUSY_LINGER_NS (10 * NSEC_PER_SEC)
+#define REVIEW_SLOTS 16
+#define REVIEW_MIN_NS (200 * NSEC_PER_MSEC)
+/* A review costs about a hundredth of this for each QP and peer. */
+#define REVIEW_NS_PER_ITEM (200 * NSEC_PER_USEC)
+#define UNUSED_TICK_NS NSEC_PER_SEC
+#define HOST_BITS 128
+
+struct flow_key {
+	struct addr peer;
+	uint32_t peer_qpn;
+};
+
+static struct watch_peer *watch_peer(struct watch *watch, const struct addr *addr)
+{
+	uint32_t id = intern_add(&watch->peer_ids, addr);
+
+	if (id == watch->peers.n)
+		vec_push(&watch->peers)->addr = *addr;
+	return &watch->peers.at[id];
+}
+
+static bool is_recent(uint64_t then_ns, uint64_t now_ns, uint64_t linger_ns)
+{
+	return then_ns && now_ns - then_ns < linger_ns;
+}
+
+/*
+ * The previous hop's address tells the links into a switch apart when it answers from a loopback.
+ * A last switch that has several addresses answers from the link's own, and there the previous
+ * hop would only split one link into many.
+ */
+static struct link_key *paths_link_keys(const struct paths *paths)
+{
+	struct link_key *keys = xcalloc((size_t)paths->n * paths->nr_hops + 1, sizeof(*keys));
+	uint32_t last = paths->nr_hops - 1;
+	bool last_varies = false;
+
+	for (uint32_t i = 1; i < paths->n; i++)
+		last_varies |= !addr_equal(&path_hops(paths, i)[last], &paths->hops[last]);
+	for (size_t i = 0; i < (size_t)paths->n * paths->nr_hops; i++) {
+		uint32_t hop = i % paths->nr_hops;
+
+		keys[i].to = paths->hops[i];
+		if (hop && (hop != last || !last_varies))
+			keys[i].from = paths->hops[i - 1];
+	}
+	return keys;
+}
+
+static bool paths_probed_alike(const struct paths *a, const struct paths *b)
+{
+	if (!a->n || !b->n)
+		return a->n == b->n;
+	return paths_equal(a, b) && !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports));
+}
+
+static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
+{
+	/* Under one leaf there is no path to choose. */
+	bool probed = peer->wanted && trace && trace->paths.nr_hops > 1;
+	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
+	struct link_key *keys;
+
+	if (paths_probed_alike(&peer->paths, paths))
+		return;
+	watch->nr_probed += !!paths->n - !!peer->paths.n;
+	paths_free(&peer->paths);
+	peer->paths = (struct paths){};
+	if (paths->n)
+		paths_copy(&peer->paths, paths);
+	keys = paths_link_keys(paths);
+	prober_peer_set(watch->prober, &peer->addr, paths, keys);
+	free(keys);
+}
+
+static void watch_hasten(struct watch *watch)
+{
+	/* While probes flow, an early tick would overspend. */
+	watch->review_due_ns = MIN(watch->review_due_ns, watch_now() + REVIEW_MIN_NS / 4);
+	if (!watch->nr_probed)
+		loop_hasten(watch->timer, REVIEW_MIN_NS / 4 / NSEC_PER_USEC);
+}
+
+void watch_trace(struct watch *watch, const struct trace *trace)
+{
+	struct watch_peer *peer = watch_peer(watch, &trace->peer);
+
+	if (!peer->paths.n)
+		watch_hasten(watch);
+	peer_sync(watch, peer, trace);
+}
+
+void watch_qp(struct watch *watch, const struct qp_info *qp)
+{
+	struct watch_peer *peer = watch_peer(watch, &qp->peer);
+
+	peer->qp_ns = watch_now();
+	peer->traffic_class = qp->traffic_class;
+	if (!peer->wanted)
+		watch_hasten(watch);
+}
+
+static void flow_account(struct watch *watch, const struct qp_info *qp, struct watch_flow *flow,
+			 uint64_t now_ns)
+{
+	struct watch_peer *peer = watch_peer(watch, &qp->peer);
+	const struct watch_flow old = *flow;
+	int path;
+
+	*flow = (struct watch_flow){ qp->packets, qp->naks, qp->sprayed ? 0 : qp->port, false };
+	flow->settled = flow->port && flow->port == old.port;
+	peer->qp_ns = now_ns;
+	if (flow->packets != old.packets)
+		peer->sent_ns = now_ns;
+	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
+	if (flow->packets != old.packets || !peer->sent_ns)
+		peer->traffic_class = qp->traffic_class;
+	if (!flow->settled || !old.settled || flow->packets < old.packets || flow->naks < old.naks)
+		return;
+	path = paths_find_port(&peer->paths, flow->port);
+	if (path >= 0)
+		health_traffic(prober_health(watch->prober), &qp->peer, path,
+			       flow->packets - old.packets, flow->naks - old.naks);
+}
+
+static void flows_free(struct watch_flows *flows)
+{
+	intern_free(&flows->ids);
+	vec_free(&flows->list);
+}
+
+const struct qp_list *watch_qps(struct watch *watch)
+{
+	struct actuator *act = watch->device->act;
+	struct error ignored;
+
+	if (watch->qps_fresh)
+		return &watch->qps;
+	watch->qps_fresh = true;
+	watch->qps.n = 0;
+	if (act->ops->list(act, &watch->qps, &ignored))
+		watch->qps.n = 0;
+	return &watch->qps;
+}
+
+static void review_qps(struct watch *watch, uint64_t now_ns)
+{
+	struct watch_flows flows = { .ids = INTERN_INIT(struct flow_key) };
+	const struct qp_list *qps = watch_qps(watch);
+
+	vec_for_each(qp, qps) {
+		const struct flow_key key = { qp->peer, qp->peer_qpn };
+		uint32_t old = intern_find(&watch->flows.ids, &key);
+		struct watch_flow *flow;
+
+		if (intern_add(&flows.ids, &key) != flows.list.n)
+			continue;
+		flow = vec_push(&flows.list);
+		if (old != INTERN_NONE)
+			*flow = watch->flows.list.at[old];
+		flow_account(watch, qp, flow, now_ns);
+	}
+	flows_free(&watch->flows);
+	watch->flows = flows;
+}
+
+static void review_jobs(struct watch *watch)
+{
+	vec_for_each(peer, &watch->peers)
+		peer->in_job = false;
+	vec_for_each(job, &watch->device->agent->jobs)
+		vec_for_each(member, &(*job)->members)
+			watch_peer(watch, &member->addr)->in_job = true;
+}
+
+/* A job traces the hosts that it sends to. A QP's peer is traced on the QP's account. */
+static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t now_ns)
+{
+	struct device *device = watch->device;
+	bool enabled = watch->tunables[WATCH_ENABLED];
+	bool has_qp = is_recent(peer->qp_ns, now_ns, PROBE_LINGER_NS);
+	const struct trace *trace;
+	struct error ignored;
+
+	if (enabled && has_qp && !addr_equal(device_addr(device, &peer->addr), &peer->addr))
+		trace = tracer_want(device->tracer, &peer->addr, false, &ignored);
+	else
+		trace = tracer_find(device->tracer, &peer->addr);
+	peer->wanted = enabled && (has_qp || peer->in_job);
+	peer_sync(watch, peer, trace);
+	prober_peer_use(watch->prober, &peer->addr,
+			is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS), peer->traffic_class);
+}
+
+static void review_allowed(struct watch *watch, uint64_t now_ns)
+{
+	const struct agent_config *config = &watch->device->agent->config;
+	VEC(struct allowance) list = {};
+
+	for (size_t i = 0; i < config->nr_allowed; i++)
+		*vec_push(&list) = config->allowed[i];
+	vec_for_each(peer, &watch->peers) {
+		bool busy = is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS);
+
+		if (peer->in_job || is_recent(peer->qp_ns, now_ns, ALLOW_LINGER_NS))
+			*vec_push(&list) =
+				allowance_make(&peer->addr, HOST_BITS, busy ? PROBE_F_SENDING : 0);
+	}
+	watch->nr_not_allowed = reflector_allow(watch->reflector, list.at, list.n);
+	vec_free(&list);
+}
+
+static void watch_review(struct watch *watch, uint64_t now_ns)
+{
+	uint64_t wait_ns =
+		MAX(REVIEW_SLOTS * pace_slot_ns(prober_pace(watch->prober)), REVIEW_MIN_NS);
+
+	review_qps(watch, now_ns);
+	review_jobs(watch);
+	vec_for_each(peer, &watch->peers)
+		review_peer(watch, peer, now_ns);
+	if (watch->reflector)
+		review_allowed(watch, now_ns);
+	watch_log_links(watch);
+	watch->review_due_ns =
+		now_ns + MAX(wait_ns, (watch->peers.n + watch->flows.list.n) * REVIEW_NS_PER_ITEM);
+}
+
+static int watch_tick(sd_event_source *timer, uint64_t usec, void *context)
+{
+	struct watch *watch = context;
+	uint64_t now_ns = watch_now(), wait_ns, generation = watch->generation;
+
+	watch->qps_fresh = false;
+	if (now_ns >= watch->review_due_ns)
+		watch_review(watch, now_ns);
+	wait_ns = prober_run(watch->prober, now_ns);
+	if (watch->reflector)
+		reflector_pace(watch->reflector, pace_slot_ns(prober_pace(watch->prober)), now_ns);
+	loop_arm(timer, (watch->nr_probed ? wait_ns : UNUSED_TICK_NS) / NSEC_PER_USEC);
+	watch->generation = health_generation(watch_health(watch));
+	if (watch->ticked)
+		watch->ticked(watch->device, watch->generation != generation);
+	return 0;
+}
+
+struct watch *watch_open(struct device *device, watch_ticked_t *ticked)
+{
+	struct watch *watch = xcalloc(1, sizeof(*watch));
+	const char *dev = device->nic.name;
+	struct prober_config config;
+
+	watch->device = device;
+	watch->ticked = ticked;
+	watch->peer_ids = INTERN_INIT(struct addr);
+	watch->flows.ids = INTERN_INIT(struct flow_key);
+	watch_tunables_reset(watch);
+	config = watch_prober_config(watch);
+	watch->prober = prober_create(&device->nic, &config);
+	if (prober_start(watch->prober, &watch->why_no_prober))
+		agent_log("%s: %s", dev, watch->why_no_prober.text);
+	watch->reflector = reflector_open(&device->nic, &watch->why_no_reflector);
+	if (!watch->reflector)
+		agent_log("%s: probes go unanswered: %s", dev, watch->why_no_reflector.text);
+	else if (reflector_fallback(watch->reflector))
+		agent_log("%s: probes are answered at tc, not XDP: %s", dev,
+			  reflector_fallback(watch->reflector));
+	watch->timer = loop_timer(device->agent->loop, watch_tick, watch);
+	loop_arm(watch->timer, 0);
+	return watch;
+}
+
+void watch_close(struct watch *watch)
+{
+	if (!watch)
+		return;
+	sd_event_source_disable_unref(watch->timer);
+	if (watch->reflector)
+		reflector_close(watch->reflector);
+	prober_destroy(watch->prober);
+	vec_for_each(peer, &watch->peers)
+		paths_free(&peer->paths);
+	vec_free(&watch->peers);
+	vec_free(&watch->qps);
+	vec_free(&watch->logged);
+	intern_free(&watch->peer_ids);
+	flows_free(&watch->flows);
+	free(watch);
+}
+
+const struct health *watch_health(const struct watch *watch)
+{
+	return prober_health(watch->prober);
+}
+
+uint8_t watch_peer_flags(const struct watch *watch, const struct addr *peer)
+{
+	return prober_peer_flags(watch->prober, peer);
+}
+
+void watch_offer(struct watch *watch, uint8_t flags)
+{
+	if (watch->reflector)
+		reflector_offer(watch->reflector, flags);
+}

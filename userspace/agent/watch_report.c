@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <math.h>
+
+#include "agent/watch_private.h"
+#include "lib/text.h"
+
+static const char *const probe_counter_names[NR_PROBE_COUNTERS] = {
+	[PROBES_SENT] = "probes_sent",
+	[PROBES_SENT_LARGE] = "probes_sent_large",
+	[PROBE_BYTES] = "probe_bytes",
+	[PROBES_FAILED] = "probes_failed",
+	[PROBES_LOST] = "probes_lost",
+	[PROBES_LATE] = "probes_late",
+	[PROBES_UNSTAMPED] = "probes_unstamped",
+	[REPLIES_GOOD] = "probe_replies",
+	[REPLIES_STALE] = "probe_replies_stale",
+	[REPLIES_DUPLICATE] = "probe_replies_duplicate",
+	[REPLIES_MALFORMED] = "probe_replies_malformed",
+};
+
+static const char *const reflect_counter_names[REFLECT_NR_COUNTERS] = {
+	[REFLECT_ANSWERED] = "reflect_answered",
+	[REFLECT_NOTED] = "reflect_large",
+	[REFLECT_NOT_ALLOWED] = "reflect_not_allowed",
+	[REFLECT_OVER_SENDER_RATE] = "reflect_over_sender_rate",
+	[REFLECT_OVER_RATE] = "reflect_over_rate",
+	[REFLECT_NOT_PROBE] = "reflect_not_probe",
+	[REFLECT_OTHER_VERSION] = "reflect_other_version",
+	[REFLECT_MALFORMED] = "reflect_malformed",
+};
+
+static void counter_add(json_t *counters, const char *name, uint64_t value)
+{
+	json_object_set_new(counters, name, json_integer((json_int_t)value));
+}
+
+static json_t *probing_summary(const struct watch *watch)
+{
+	size_t nr_answering = 0;
+
+	if (*watch->why_no_prober.text)
+		return text_json(watch->why_no_prober.text);
+	if (!watch->tunables[WATCH_ENABLED])
+		return json_string("switched off; see 'rocemp set probe_enabled 1'");
+	if (!watch->nr_probed)
+		return json_string("no peer beyond this leaf");
+	vec_for_each(peer, &watch->peers)
+		nr_answering += prober_peer_answers(watch->prober, &peer->addr);
+	return json_sprintf("%zu of %zu peers answer", nr_answering, watch->nr_probed);
+}
+
+static json_t *reflector_summary(const struct watch *watch)
+{
+	const struct reflector *reflector = watch->reflector;
+
+	if (!reflector)
+		return json_sprintf("none: %s", watch->why_no_reflector.text);
+	if (reflector_fallback(reflector))
+		return json_sprintf("%s: %s", reflector_hook(reflector),
+				    reflector_fallback(reflector));
+	return json_string(reflector_hook(reflector));
+}
+
+void watch_status(const struct watch *watch, json_t *row, json_t *counters)
+{
+	uint64_t rate = pace_bits_per_second(prober_pace(watch->prober));
+
+	json_object_set_new(row, "probing", probing_summary(watch));
+	json_object_set_new(row, "reflector", reflector_summary(watch));
+	json_object_set_new(row, "measured_mbit",
+			    rate ? json_real(round((double)rate / 1e5) / 10) : json_null());
+	for (int i = 0; i < NR_PROBE_COUNTERS; i++)
+		counter_add(counters, probe_counter_names[i], prober_counters(watch->prober)[i]);
+	for (int i = 0; watch->reflector && i < REFLECT_NR_COUNTERS; i++)
+		counter_add(counters, reflect_counter_names[i],
+			    reflector_counter(watch->reflector, i));
+	counter_add(counters, "reflect_table_full", watch->nr_not_allowed);
+}
+
+static double link_held_seconds(const struct link_health *link)
+{
+	uint64_t now_ns = watch_now();
+
+	if (link->state != HEALTH_HELD || link->held_until_ns < now_ns)
+		return 0;
+	return ceil((double)(link->held_until_ns - now_ns) / NSEC_PER_SEC);
+}
+
+/* The figures behind a state, for people. */
+static json_t *link_detail(const struct link_health *link)
+{
+	const char *doubt = link->ambiguous ? "; or another link on the same paths" : "";
+
+	switch (link->state) {
+	case HEALTH_SLOW:
+		return json_sprintf("queues for %.3g ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
+				    doubt);
+	case HEALTH_LOSSY:
+		if (link->loss_small > 0)
+			return json_sprintf("loses %.3g%% of small packets%s",
+					    100 * link->loss_small, doubt);
+		return json_sprintf("loses %.3g%% of large packets%s", 100 * link->loss_large,
+				    doubt);
+	case HEALTH_HELD:
+		return json_sprintf("for %.0f s more, after outage %u%s", link_held_seconds(link),
+				    link->outages, doubt);
+	case HEALTH_DEAD:
+		return json_sprintf("outage %u%s", link->outages, doubt);
+	case HEALTH_SILENT:
+		return json_string("no path works, or its agent no longer answers");
+	default:
+		return json_null();
+	}
+}
+
+static json_t *link_fields(const struct link_health *link)
+{
+	return json_pack("{ss sb sI sf sf si sf so}", "state", health_state_name(link->state),
+			 "ambiguous", link->ambiguous, "delay_us",
+			 (json_int_t)(link->delay_ns / NSEC_PER_USEC), "loss_small",
+			 link->loss_small, "loss_large", link->loss_large, "outages", link->outages,
+			 "held_seconds", link_held_seconds(link), "detail", link_detail(link));
+}
+
+static const struct addr *link_from(const struct device *device, const struct link_health *link)
+{
+	return link->role == LINK_LOCAL ? device_addr(device, &link->key.to) : &link->key.from;
+}
+
+void watch_log_links(struct watch *watch)
+{
+	struct link_health link;
+
+	for (uint32_t next = 0; health_link_next(watch_health(watch), &next, &link);) {
+		/* Queues come and go too often. */
+		uint8_t state = link.state >= HEALTH_LOSSY ? 2 * link.state + link.ambiguous : 0;
+		const char *text;
+		json_t *detail;
+
+		while (watch->logged.n < next)
+			(void)vec_push(&watch->logged);
+		if (watch->logged.at[next - 1] == state)
+			continue;
+		watch->logged.at[next - 1] = state;
+		detail = link_detail(&link);
+		text = json_string_value(detail);
+		agent_log("%s: the link to %s%s is %s%s%s", watch->device->nic.name,
+			  link.role == LINK_PEER ? "host " : "", addr_str(&link.key.to),
+			  health_state_name(link.state), text ? ": " : "", text ?: "");
+		json_decref(detail);
+	}
+}
+
+/* Finds the row of a link by both addresses, or by its far end's where that is unique. */
+struct row_index {
+	struct intern keys;
+	VEC(size_t) rows; /* for each key; SIZE_MAX if several have it */
+	VEC(enum health_state) states; /* for each row */
+};
+
+static void index_add(struct row_index *index, const struct link_key *key, size_t row)
+{
+	uint32_t id = intern_add(&index->keys, key);
+
+	if (id == index->rows.n)
+		*vec_push(&index->rows) = row;
+	else
+		index->rows.at[id] = SIZE_MAX;
+}
+
+static size_t index_find(const struct row_index *index, const struct link_key *key)
+{
+	uint32_t id = intern_find(&index->keys, key);
+
+	if (id == INTERN_NONE)
+		id = intern_find(&index->keys, &(struct link_key){ .to = key->to });
+	return id == INTERN_NONE ? SIZE_MAX : index->rows.at[id];
+}
+
+/* For a link that is not in the learned tree's list, as no host's is. */
+static json_t *link_own_row(const struct device *device, const struct link_health *link)
+{
+	const struct addr *from = link_from(device, link);
+	json_t *row = link_fields(link);
+
+	json_object_set_new(row, "from", addr_is_none(from) ? json_null() : addr_json(from));
+	json_object_set_new(row, "to", addr_json(&link->key.to));
+	if (link->role != LINK_FABRIC)
+		json_object_update_new(
+			row,
+			json_pack("{si ss ss}", "level", 0, "direction",
+				  link->role == LINK_LOCAL ? "up" : "down",
+				  link->role == LINK_LOCAL ? "from_switch" : "to_switch", "host"));
+	return row;
+}
+
+static void device_links(const struct device *device, struct row_index *index, json_t *rows)
+{
+	struct link_health link;
+
+	for (uint32_t next = 0; health_link_next(watch_health(device->watch), &next, &link);) {
+		size_t row = link.role == LINK_FABRIC ? index_find(index, &link.key) : SIZE_MAX;
+
+		if (row == SIZE_MAX) {
+			if (link.state > HEALTH_OK)
+				json_array_append_new(rows, link_own_row(device, &link));
+		} else if (link.state > index->states.at[row]) {
+			index->states.at[row] = link.state;
+			json_object_update_new(json_array_get(rows, row), link_fields(&link));
+		}
+	}
+}
+
+void watch_links(const struct agent *agent, json_t *rows)
+{
+	struct row_index index = { .keys = INTERN_INIT(struct link_key) };
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		struct link_key key = {};
+
+		addr_from_json(&key.to, json_object_get(row, "to"));
+		index_add(&index, &key, i);
+		if (addr_from_json(&key.from, json_object_get(row, "from")))
+			index_add(&index, &key, i);
+		*vec_push(&index.states) = HEALTH_UNKNOWN;
+		json_object_update_new(row, link_fields(&(struct link_health){}));
+	}
+	vec_for_each(device, &agent->devices)
+		device_links(*device, &index, rows);
+	intern_free(&index.keys);
+	vec_free(&index.rows);
+	vec_free(&index.states);
+}
