@@ -17,7 +17,7 @@ UNITS := $(patsubst selftests/unit/%.c,build/unit/%,$(wildcard selftests/unit/*.
 
 ifneq ($(V),1)
 Q := @
-say = @printf '  %-7s %s\n' $(1) $@
+say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,@printf '  %-7s %s\n' $(1) $@)
 endif
 
 .PHONY: all unit clean
