@@ -70,6 +70,9 @@ static void test_doubtful_lines(void **state)
 	expect("src src\na b", "!column 2 is headed 'src'");
 	expect("src dst\na b 1", "!'1' is in a column with no heading");
 	expect("left right\n0 1", "!:2: '0' follows 'left'");
+	expect("a,b,,0", "!:1: the size is empty");
+	expect("src,dst,bytes\na,b,", "!:2: the size is empty");
+	expect("a,b,#N/A", "!the size '#N/A'");
 	expect("a b 0", "!holds no flow");
 }
 

@@ -21,6 +21,7 @@ struct flows_reader {
 	struct flows *flows;
 	struct name_set hosts;
 	unsigned int columns[NR_FIELDS]; /* of each field; NR_FIELDS if a heading leaves it out */
+	bool headed;
 };
 
 /* A line has one kind of separator, so that the comma in "a b 1,000" cannot start a phase. */
@@ -59,6 +60,7 @@ static unsigned int title_find(const char *title)
 static int heading_take(struct flows_reader *reader, char *const cells[NR_FIELDS],
 			struct error *err)
 {
+	reader->headed = true;
 	for (unsigned int field = 0; field < NR_FIELDS; field++)
 		reader->columns[field] = NR_FIELDS;
 	for (unsigned int i = 0; i < NR_FIELDS; i++) {
@@ -111,11 +113,23 @@ static int host_take(struct name_set *hosts, uint32_t *id, const char *name, uns
 	return 0;
 }
 
+/* An empty cell in a table is a size that was lost, so it does not take the default. */
+static int bytes_take(const struct flows_reader *reader, uint64_t *bytes,
+		      char *const fields[NR_FIELDS], struct error *err)
+{
+	if (fields[FIELD_BYTES])
+		return size_parse(bytes, fields[FIELD_BYTES], 0, err);
+	if (reader->columns[FIELD_BYTES] < NR_FIELDS && (reader->headed || fields[FIELD_PHASE]))
+		return error_set(err, "the size is empty; give one, or 0 to skip the flow");
+	*bytes = READ_DEFAULT_BYTES;
+	return 0;
+}
+
 static int flows_take_line(void *context, const struct line *line, struct error *err)
 {
 	char *cells[NR_FIELDS] = {}, *fields[NR_FIELDS] = {};
-	struct flow flow = { .bytes = READ_DEFAULT_BYTES };
 	struct flows_reader *reader = context;
+	struct flow flow = {};
 	uint64_t phase = 0;
 
 	if (cells_split(cells, line->text, err))
@@ -126,7 +140,7 @@ static int flows_take_line(void *context, const struct line *line, struct error 
 	if (fields_take(reader, fields, cells, err) ||
 	    host_take(&reader->hosts, &flow.src, fields[FIELD_SRC], line->number, err) ||
 	    host_take(&reader->hosts, &flow.dst, fields[FIELD_DST], line->number, err) ||
-	    (fields[FIELD_BYTES] && size_parse(&flow.bytes, fields[FIELD_BYTES], 0, err)) ||
+	    bytes_take(reader, &flow.bytes, fields, err) ||
 	    (fields[FIELD_PHASE] &&
 	     number_parse(&phase, fields[FIELD_PHASE], 0, UINT32_MAX, "the phase", err)))
 		return -1;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/read_lines.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -100,12 +101,22 @@ static int lines_next(struct lines *lines, struct error *err)
 	return 0;
 }
 
+/* Right after a separator, '#' starts a spreadsheet's error value, such as #N/A. */
+static char *line_comment(char *text)
+{
+	char *at = strchrnul(text, '#');
+
+	while (*at && at > text && strchr(",;", at[-1]) && isupper((unsigned char)at[1]))
+		at = strchrnul(at + 1, '#');
+	return at;
+}
+
 /* Joining files with cat leaves a byte order mark at the start of any line. */
 static char *line_clean(char *text)
 {
 	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		text += strlen(BYTE_ORDER_MARK);
-	*strchrnul(text, '#') = '\0';
+	*line_comment(text) = '\0';
 	return text_trim(text);
 }
 
