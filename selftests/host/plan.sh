@@ -120,6 +120,10 @@ refuses 'a missing file' 'absent' "${SMALL[@]}" --flows absent
 refuses 'no traffic' '--pattern P or --flows' "${SMALL[@]}"
 refuses 'no tree' '--topology SPEC or --slurm' "${RING[@]}"
 refuses 'hosts beside flows' '--hosts goes with' "${SMALL[@]}" --flows pair --hosts shuffled
-refuses 'a rate of 0' "--rate '0'" "${SMALL[@]}" "${RING[@]}" --rate 0
+refuses 'a rate of 0' "Mbit/s. '0'" "${SMALL[@]}" "${RING[@]}" --rate 0
 refuses 'a plot with nowhere to go' 'cannot write absent/' "${SMALL[@]}" "${RING[@]}" --compare \
 	--plot absent/plot.svg
+refuses 'a plot named for another format' 'the plot is SVG' "${SMALL[@]}" "${RING[@]}" --compare \
+	--plot plot.png
+check_eq '-j may follow the command' "$(rocemp -j plan "${SMALL[@]}" "${RING[@]}")" \
+	"$(rocemp plan "${SMALL[@]}" -j "${RING[@]}")"

@@ -19,8 +19,11 @@ int cli_verb(struct cli *cli, int argc, char **argv, const struct verb *verbs)
 
 int cli_option(struct cli *cli, int argc, char **argv, const struct option *options)
 {
-	int option = getopt_long(argc, argv, ":", options, NULL);
+	int option;
 
+	while ((option = getopt_long(argc, argv, ":", options, NULL)) == '?' &&
+	       (!strcmp(argv[optind - 1], "-j") || !strcmp(argv[optind - 1], "--json")))
+		cli->json = true;
 	if (option != '?' && option != ':')
 		return option;
 	error_set(&cli->err, "%s '%s'; see 'rocemp %s help'",

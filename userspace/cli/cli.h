@@ -32,7 +32,7 @@ struct verb {
 
 /* Runs the verb at argv[1], or else the first of @verbs, which end with a zeroed one. */
 int cli_verb(struct cli *cli, int argc, char **argv, const struct verb *verbs);
-/* getopt_long() for long options alone. Gives -1 at the end, and '?' with cli->err set. */
+/* getopt_long() for long options, and -j. Gives -1 at the end, and '?' with cli->err set. */
 int cli_option(struct cli *cli, int argc, char **argv, const struct option *options);
 /* Fails if an argument is left at @next. */
 int cli_no_more(struct cli *cli, int argc, char **argv, int next);

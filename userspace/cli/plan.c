@@ -131,7 +131,7 @@ static int plan_option(struct plan_options *options, int option, struct error *e
 	case '?':
 		return -1;
 	case 'm':
-		return number_parse(&options->mbits, optarg, 1, MAX_MBITS, "--rate", err);
+		return number_parse(&options->mbits, optarg, 1, MAX_MBITS, "--rate (Mbit/s)", err);
 	case 's':
 		options->summary = true;
 		return 0;

@@ -78,10 +78,14 @@ int plan_plot(json_t *rows, const char *path, struct error *err)
 		{ "Slowdown: mean (worst)", "slowdown", "worst_slowdown", "line rate", 1,
 		  PLOT_LEFT + PLOT_PANEL },
 	};
-	FILE *out = fopen(path, "we");
+	const char *extension = strrchr(basename(path), '.');
 	json_t *row;
+	FILE *out;
 	size_t i;
 
+	if (extension && strcasecmp(extension, ".svg") != 0)
+		return error_set(err, "%s: the plot is SVG; end the name with .svg", path);
+	out = fopen(path, "we");
 	if (!out)
 		return error_set(err, "cannot write %s: %s", path, strerror(errno));
 	fprintf(out,
