@@ -19,6 +19,7 @@ struct agent_config {
 	struct allowance allowed[AGENT_MAX_ALLOWED];
 	size_t nr_allowed;
 	const char *actuator;
+	const char *policy; /* NULL for the actuator's default */
 	const char *scheme; /* for jobs that name none */
 };
 

@@ -49,6 +49,12 @@ static json_t *control_job_show(const struct request *request)
 	return rows;
 }
 
+static int control_monitor(const struct request *request, struct device *device, json_t *rows)
+{
+	server_subscribe(request->agent->control, request->client);
+	return 0;
+}
+
 static const struct handler handlers[] = {
 	{ "status", .each = status_show },	{ "job-add", .once = control_job_add },
 	{ "job-del", .once = control_job_del }, { "job-show", .once = control_job_show },
@@ -56,6 +62,7 @@ static const struct handler handlers[] = {
 	{ "path-pin", .each = path_pin },	{ "flow-show", .each = flow_show },
 	{ "link-show", .once = link_show },	{ "fabric-show", .once = fabric_show },
 	{ "get", .each = tunable_get },		{ "set", .each = tunable_set },
+	{ "monitor", .each = control_monitor },
 };
 
 static json_t *control_each(const struct handler *handler, const struct request *request)

@@ -3,6 +3,7 @@
 
 #include "agent/exchange.h"
 #include "agent/job.h"
+#include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/intern.h"
 #include "observe/nic.h"
@@ -49,8 +50,13 @@ static int device_open(struct device *device, const char *name, struct error *er
 		.changed = device_traced,
 		.context = device,
 	};
+	const struct actuator_ops *ops;
 
-	if (nic_discover(&device->nic, name, err) || !device_actuator(device, err))
+	if (nic_discover(&device->nic, name, err))
+		return -1;
+	ops = device_actuator(device, err);
+	device->steer = ops ? steer_new(device, ops, device->agent->config.policy, err) : NULL;
+	if (!device->steer)
 		return -1;
 	vec_for_each(other, &device->agent->devices)
 		if ((*other)->nic.ifindex == device->nic.ifindex)
@@ -78,6 +84,18 @@ static void device_qp_seen(void *context, const struct qp_info *qp)
 		watch_qp(device->watch, qp);
 }
 
+static void device_move_ended(void *context, const struct move_report *report)
+{
+	struct device *device = context;
+
+	steer_move_ended(device->steer, report);
+}
+
+static void device_ticked(struct device *device, bool changed)
+{
+	steer_run(device->steer, changed);
+}
+
 int device_start(struct device *device, struct error *err)
 {
 	struct actuator_config config = {
@@ -85,13 +103,14 @@ int device_start(struct device *device, struct error *err)
 		.run_dir = device->agent->config.run_dir,
 		.loop = device->agent->loop,
 		.qp_seen = device_qp_seen,
+		.move_ended = device_move_ended,
 		.context = device,
 	};
 
 	device->act = device_actuator(device, err)->open(&config, err);
 	if (!device->act)
 		return -1;
-	device->watch = watch_open(device, NULL);
+	device->watch = watch_open(device, device_ticked);
 	return device_apply(device, err);
 }
 
@@ -104,6 +123,7 @@ void device_free(struct device *device)
 	device->watch = NULL;
 	if (device->act)
 		device->act->ops->close(device->act, device->nr_rules);
+	steer_free(device->steer);
 	exchange_close(device);
 	tracer_close(device->tracer);
 	vec_free(&device->pins);
@@ -128,9 +148,20 @@ static void rules_add(struct rules *rules, uint32_t i, uint16_t port)
 		rule->ports[rule->nr_ports++] = port;
 }
 
+static void rules_add_detours(struct rules *rules, const struct device *device)
+{
+	struct rule rule;
+	size_t cursor = 0;
+
+	while (rules->list.n < RULES_MAX && steer_next_detour(device->steer, &cursor, &rule))
+		if (intern_add(&rules->peers, &rule.peer) == rules->list.n)
+			*vec_push(&rules->list) = rule;
+}
+
 int device_apply(struct device *device, struct error *err)
 {
 	struct rules rules = { .peers = INTERN_INIT(struct addr) };
+	size_t nr_rules;
 	int ret;
 
 	vec_for_each(pin, &device->pins)
@@ -143,12 +174,14 @@ int device_apply(struct device *device, struct error *err)
 				continue;
 			i = rules_for(&rules, &slot->peer);
 			if (i >= device->pins.n)
-				rules_add(&rules, i, slot->port);
+				rules_add(&rules, i, steer_slot_port(device->steer, slot));
 		}
 	}
+	nr_rules = rules.list.n;
+	rules_add_detours(&rules, device);
 	ret = device->act->ops->apply(device->act, rules.list.at, rules.list.n, err);
 	if (!ret)
-		device->nr_rules = rules.list.n;
+		device->nr_rules = nr_rules;
 	vec_free(&rules.list);
 	intern_free(&rules.peers);
 	return ret;

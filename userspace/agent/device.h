@@ -22,8 +22,9 @@ struct device {
 	struct server *exchanges[2];
 	struct actuator *act; /* NULL until it has started */
 	struct watch *watch; /* likewise */
+	struct steer *steer;
 	VEC(struct pin) pins;
-	size_t nr_rules;
+	size_t nr_rules; /* of pins and jobs */
 };
 
 /* Finds the NIC and opens its sockets. Nothing in force changes before device_start(). */

@@ -14,6 +14,7 @@
 #define JOB_MAX_FLOWS (1U << 20)
 #define JOB_MAX_PATHS (1U << 23)
 #define JOB_NO_PATH UINT32_MAX
+#define SLOT_SPARES 4
 
 /* Two hosts of a job, of which the first traces the second. */
 struct pair {
@@ -44,6 +45,7 @@ struct slot {
 	struct device *device;
 	struct addr peer;
 	uint16_t port; /* 0 if it stays under its leaf, where there is nothing to steer */
+	uint16_t spares[SLOT_SPARES]; /* ports of the other paths that the plan loads least; or 0 */
 	double load; /* on its busiest link */
 };
 

@@ -92,16 +92,50 @@ static void planning_count_paths(struct planning *p)
 		p->outcome.narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
 }
 
-static double planning_route_load(const struct planning *p, const struct flow *flow,
-				  const struct route *route, const double *loads)
+struct route_load {
+	double most, sum; /* over its links between switches */
+};
+
+static struct route_load planning_route_load(const struct planning *p, const struct flow *flow,
+					     const struct route *route, const double *loads)
 {
 	uint32_t links[ROUTE_MAX_LINKS];
 	unsigned int n = topo_route_links(&p->learned.topo, flow->src, flow->dst, route, links);
-	double load = 0;
+	struct route_load load = {};
 
-	for (unsigned int i = 1; i + 1 < n; i++)
-		load = fmax(load, loads[links[i]]);
+	for (unsigned int i = 1; i + 1 < n; i++) {
+		load.most = fmax(load.most, loads[links[i]]);
+		load.sum += loads[links[i]];
+	}
 	return load;
+}
+
+static struct slot planning_slot(const struct planning *p, const struct flow *flow,
+				 const struct paths *paths, uint32_t path, const double *loads)
+{
+	struct slot slot = {
+		.port = paths->nr_hops > 1 ? paths->ports[path][PORT_ROCE] : 0,
+		.load = planning_route_load(p, flow, &flow->choices[path], loads).most,
+	};
+	double sums[SLOT_SPARES];
+
+	for (uint32_t i = 1, n = 0; i < paths->n; i++) {
+		uint32_t other = (path + i) % paths->n, at = MIN(n++, SLOT_SPARES);
+		double sum = planning_route_load(p, flow, &flow->choices[other], loads).sum;
+		uint16_t port = paths->ports[other][PORT_ROCE];
+
+		for (; at && sums[at - 1] > sum; at--) {
+			if (at < SLOT_SPARES) {
+				sums[at] = sums[at - 1];
+				slot.spares[at] = slot.spares[at - 1];
+			}
+		}
+		if (at < SLOT_SPARES) {
+			sums[at] = sum;
+			slot.spares[at] = port;
+		}
+	}
+	return slot;
 }
 
 /* A QP keeps its route through all phases, so its first flow stands for it. */
@@ -120,18 +154,18 @@ static void planning_take(struct planning *p, const struct plan *plan, struct sl
 		const struct paths *paths = &job_pair(job, own->src, own->dst)->paths;
 		struct flow_qp qp = { own->src, own->dst, ordinals[f] };
 		struct device *device = job->members.at[own->src].device;
+		struct slot *slot;
 		uint32_t path = 0;
 
 		while (path + 1 < paths->n && !route_equal(&flow->choices[path], &plan->routes[f]))
 			path++;
 		job->chosen[p->origins.at[f]] = path;
-		if (device && intern_add(&qps, &qp) == slots->n)
-			*vec_push(slots) = (struct slot){
-				.device = device,
-				.peer = job->members.at[own->dst].addr,
-				.port = paths->nr_hops > 1 ? paths->ports[path][PORT_ROCE] : 0,
-				.load = planning_route_load(p, flow, &plan->routes[f], loads),
-			};
+		if (!device || intern_add(&qps, &qp) != slots->n)
+			continue;
+		slot = vec_push(slots);
+		*slot = planning_slot(p, flow, paths, path, loads);
+		slot->device = device;
+		slot->peer = job->members.at[own->dst].addr;
 	}
 	traffic_free(&traffic);
 	intern_free(&qps);

@@ -2,6 +2,7 @@
 /* Lists live QPs and planned ones, each with its path and the reason for it. */
 #include "agent/job.h"
 #include "agent/request.h"
+#include "agent/steer.h"
 #include "lib/intern.h"
 #include "lib/text.h"
 #include "model/roce.h"
@@ -15,6 +16,7 @@ struct order_key {
 struct order {
 	const struct job *job; /* NULL for a pin */
 	double load;
+	bool detoured; /* the plan names another port, whose path is bad */
 	uint32_t nr_waiting; /* the QPs that it is for, less the live ones */
 };
 
@@ -36,11 +38,16 @@ static void orders_collect(struct orders *orders, const struct device *device)
 {
 	vec_for_each(pin, &device->pins)
 		orders_add(orders, (struct order_key){ pin->peer, pin->port }, (struct order){});
-	vec_for_each(job, &device->agent->jobs)
-		vec_for_each(slot, &(*job)->slots)
+	vec_for_each(job, &device->agent->jobs) {
+		vec_for_each(slot, &(*job)->slots) {
+			uint16_t port = steer_slot_port(device->steer, slot);
+
 			if (slot->device == device && !device_find_pin(device, &slot->peer))
-				orders_add(orders, (struct order_key){ slot->peer, slot->port },
-					   (struct order){ *job, slot->load, 0 });
+				orders_add(
+					orders, (struct order_key){ slot->peer, port },
+					(struct order){ *job, slot->load, port != slot->port, 0 });
+		}
+	}
 }
 
 static struct order *orders_find(const struct orders *orders, const struct addr *peer,
@@ -57,6 +64,8 @@ static json_t *order_reason(const struct order *order, bool same_leaf)
 		return json_string("pinned by the operator");
 	if (same_leaf)
 		return json_string("it stays under one leaf: nothing to steer");
+	if (order->detoured)
+		return json_string("its planned path is bad; see 'rocemp link show'");
 	if (!order->job->planned)
 		return json_string("from an earlier plan, until the job is planned again");
 	if (order->job->open_ended)
@@ -81,22 +90,29 @@ static json_t *flow_row(const struct device *device, const struct addr *peer, ui
 			 "reason", reason);
 }
 
+static json_t *flow_live_reason(const struct device *device, const struct order *order,
+				const struct qp_info *qp)
+{
+	json_t *reason = steer_flow_reason(device->steer, qp);
+
+	if (reason)
+		return reason;
+	if (order)
+		return order_reason(order, !qp->steered);
+	return json_string(qp->steered ? "an earlier plan or policy put it there" :
+					 "no plan covered it: the switches' hash decides");
+}
+
 static json_t *flow_live_row(const struct device *device, const struct orders *orders,
 			     const struct qp_info *qp)
 {
 	struct order *order = orders_find(orders, &qp->peer, qp->steered ? qp->port : 0);
-	json_t *reason, *row;
+	json_t *row;
 
 	if (order && order->nr_waiting)
 		order->nr_waiting--;
-	if (order)
-		reason = order_reason(order, !qp->steered);
-	else if (qp->steered)
-		reason = json_string("an earlier plan put it there");
-	else
-		reason = json_string("no plan covered it: the switches' hash decides");
 	row = flow_row(device, &qp->peer, qp->port, order, qp->steered ? "steered" : "unsteered",
-		       reason);
+		       flow_live_reason(device, order, qp));
 	json_object_update_new(row,
 			       json_pack("{ss sb so? so? so? so? sI sI}", "actuator",
 					 device->act->ops->name, "movable", qp->movable, "qpn",

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/request.h"
+#include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/text.h"
 
@@ -63,6 +64,7 @@ int status_show(const struct request *request, struct device *device, json_t *ro
 				status_summary(device, enabled, nr_steered, qps.n), "rules",
 				(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n,
 				"steered_qps", (json_int_t)nr_steered, "counters", counters));
+	steer_status(device->steer, json_array_get(rows, json_array_size(rows) - 1), counters);
 	watch_status(device->watch, json_array_get(rows, json_array_size(rows) - 1), counters);
 	json_decref(tunables);
 	vec_free(&qps);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/request.h"
+#include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/number.h"
 
@@ -9,6 +10,7 @@ int tunable_get(const struct request *request, struct device *device, json_t *ro
 	int ret = device->act->ops->tunables(device->act, tunables, request->err);
 	const char *name;
 
+	steer_tunables(device->steer, tunables);
 	watch_tunables(device->watch, tunables);
 	if (!ret && request->name && !json_object_get(tunables, request->name))
 		ret = error_set(request->err, "%s has no tunable '%.64s'; 'rocemp get' lists them",
@@ -29,7 +31,9 @@ int tunable_set(const struct request *request, struct device *device, json_t *ro
 
 	if (!request->name || !text)
 		return error_set(request->err, "give a name and a value");
-	ret = watch_tune(device->watch, request->name, text, request->err);
+	ret = steer_tune(device->steer, request->name, text, request->err);
+	if (ret > 0)
+		ret = watch_tune(device->watch, request->name, text, request->err);
 	if (ret <= 0)
 		return ret ?: tunable_get(request, device, rows);
 	if (number_parse(&value, text, 0, INT64_MAX, request->name, request->err) ||

@@ -37,6 +37,14 @@ void server_subscribe(struct server *server, struct stream *client)
 	server_client(server, client)->subscribed = true;
 }
 
+bool server_has_subscribers(const struct server *server)
+{
+	vec_for_each(client, &server->clients)
+		if (client->subscribed)
+			return true;
+	return false;
+}
+
 void server_publish(struct server *server, json_t *message)
 {
 	vec_for_each(client, &server->clients)

@@ -2,6 +2,8 @@
 #ifndef ROCEMP_AGENT_SERVER_H
 #define ROCEMP_AGENT_SERVER_H
 
+#include <stdbool.h>
+
 #include "agent/stream.h"
 #include "lib/error.h"
 
@@ -25,6 +27,7 @@ void server_close(struct server *server);
 
 /* Called while answering: the client stays connected, and gets all that is published. */
 void server_subscribe(struct server *server, struct stream *client);
+bool server_has_subscribers(const struct server *server);
 /* Takes the reference. */
 void server_publish(struct server *server, json_t *message);
 

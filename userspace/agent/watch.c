@@ -56,13 +56,6 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 	return keys;
 }
 
-static bool paths_probed_alike(const struct paths *a, const struct paths *b)
-{
-	if (!a->n || !b->n)
-		return a->n == b->n;
-	return paths_equal(a, b) && !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports));
-}
-
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
 {
 	/* Under one leaf there is no path to choose. */
@@ -70,7 +63,7 @@ static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct
 	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
 	struct link_key *keys;
 
-	if (paths_probed_alike(&peer->paths, paths))
+	if (paths_identical(&peer->paths, paths))
 		return;
 	watch->nr_probed += !!paths->n - !!peer->paths.n;
 	paths_free(&peer->paths);
@@ -300,6 +293,11 @@ void watch_close(struct watch *watch)
 const struct health *watch_health(const struct watch *watch)
 {
 	return prober_health(watch->prober);
+}
+
+const struct probe_pace *watch_pace(const struct watch *watch)
+{
+	return prober_pace(watch->prober);
 }
 
 uint8_t watch_peer_flags(const struct watch *watch, const struct addr *peer)

@@ -6,10 +6,6 @@
 #include "lib/intern.h"
 #include "lib/loop.h"
 
-#define NSEC_PER_USEC UINT64_C(1000)
-#define NSEC_PER_MSEC UINT64_C(1000000)
-#define NSEC_PER_SEC UINT64_C(1000000000)
-
 enum watch_tunable {
 	WATCH_ENABLED,
 	WATCH_SHARE_PPM,

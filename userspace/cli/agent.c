@@ -4,6 +4,7 @@
 #include "agent/control.h"
 #include "cli/commands.h"
 #include "decide/plan.h"
+#include "decide/policy.h"
 
 static int agent_option(struct agent_config *config, int option, struct error *err)
 {
@@ -26,9 +27,8 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 		config->scheme = optarg;
 		return 0;
 	case 'p':
-		return strcmp(optarg, "static") ?
-			       error_set(err, "unknown policy '%.64s'; choose static", optarg) :
-			       0;
+		config->policy = optarg;
+		return policy_find(optarg, err) ? 0 : -1;
 	default:
 		return -1;
 	}
@@ -72,6 +72,7 @@ const struct command agent_command = {
 		"                    Soft-RoCE), or auto (default), which picks by the NIC\n"
 		"  --allow PREFIX    answer probes from there too, besides jobs' hosts and QPs' peers\n"
 		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
-		"  --policy P        what may move a placed flow: static\n",
+		"  --policy P        what may move a placed flow: static (nothing; the default with\n"
+		"                    label), flowlet, adaptive (the default with packet) or spray\n",
 	.run = agent_command_run,
 };

@@ -5,12 +5,19 @@
 static void status_print(const struct cli *cli, json_t *devices)
 {
 	static const struct column fields[] = {
-		{ "device", "dev" },	      { "RDMA device", "rdma_dev" },
-		{ "addresses", "addresses" }, { "actuator", "actuator" },
-		{ "policy", "policy" },	      { "state", "summary" },
-		{ "rules", "rules" },	      { "probing", "probing" },
-		{ "reflector", "reflector" }, { "measured Mbit/s", "measured_mbit" },
-		{ "counters", "counters" },   {},
+		{ "device", "dev" },
+		{ "RDMA device", "rdma_dev" },
+		{ "addresses", "addresses" },
+		{ "actuator", "actuator" },
+		{ "policy", "policy" },
+		{ "policy limit", "policy_limit" },
+		{ "state", "summary" },
+		{ "rules", "rules" },
+		{ "probing", "probing" },
+		{ "reflector", "reflector" },
+		{ "measured Mbit/s", "measured_mbit" },
+		{ "counters", "counters" },
+		{},
 	};
 	json_t *device, *value;
 	const char *name;

@@ -41,6 +41,7 @@ const struct command set_command = {
 	.summary = "change a tunable",
 	.help = "Usage: rocemp set NAME VALUE [--dev IFNAME]\n\n"
 		"Applies at once, to all of the agent's devices unless one is named.\n"
-		"'rocemp get' lists the names; 'rocemp set enabled 0' is the off switch.\n",
+		"'rocemp get' lists the names. 'rocemp set policy P' changes what may move a flow,\n"
+		"and 'rocemp set enabled 0' is the off switch.\n",
 	.run = set_run,
 };

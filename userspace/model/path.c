@@ -26,8 +26,14 @@ int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t
 
 bool paths_equal(const struct paths *a, const struct paths *b)
 {
-	return a->n == b->n &&
-	       (!a->n || (a->nr_hops == b->nr_hops && !memcmp(a->hops, b->hops, paths_hops_size(a))));
+	return a->n == b->n && (!a->n || (a->nr_hops == b->nr_hops &&
+					  !memcmp(a->hops, b->hops, paths_hops_size(a))));
+}
+
+bool paths_identical(const struct paths *a, const struct paths *b)
+{
+	return paths_equal(a, b) &&
+	       (!a->n || !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)));
 }
 
 void paths_copy(struct paths *to, const struct paths *from)

@@ -34,6 +34,8 @@ int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t
 
 /* Ports aside. */
 bool paths_equal(const struct paths *a, const struct paths *b);
+/* Ports too, so both must be this host's own. */
+bool paths_identical(const struct paths *a, const struct paths *b);
 void paths_copy(struct paths *to, const struct paths *from);
 void paths_free(struct paths *paths);
 

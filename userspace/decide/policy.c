@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The table of policies, and the bookkeeping that they share. */
+#include <string.h>
+
+#include "decide/policy_parts.h"
+
+/* Software timestamps show no shorter queue for certain. */
+#define QUEUE_MIN_NS 100000
+/* A QP sends a window at a time, and may be silent between two. */
+#define BUSY_TICKS 2
+#define USAGE_TICKS 4
+#define REST_TICKS 2
+#define REFUSED_TICKS 64
+
+const struct policy policy_static = { .name = "static" };
+
+static const struct policy *const policies[] = {
+	&policy_static,
+	&policy_flowlet,
+	&policy_adaptive,
+	&policy_spray,
+};
+
+const struct policy *policy_find(const char *name, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(policies); i++)
+		if (!strcmp(name, policies[i]->name))
+			return policies[i];
+	error_set(err, "unknown policy '%.64s'; choose from static, flowlet, adaptive, spray",
+		  name);
+	return NULL;
+}
+
+uint64_t policy_queue_ns(const struct policy_host *host)
+{
+	return MAX(host->config.queue_packets * host->packet_ns, QUEUE_MIN_NS);
+}
+
+void policy_host_begin(struct policy_host *host, uint64_t now_ns)
+{
+	host->elapsed_ns = host->now_ns ? now_ns - host->now_ns : 0;
+	host->now_ns = now_ns;
+	host->sent_bytes = 0;
+	host->promised = 0;
+}
+
+void policy_host_settle(struct policy_host *host, double byte_ns)
+{
+	double span_ns = (double)MAX(host->elapsed_ns, USAGE_TICKS * host->tick_ns);
+	double sending_ns = (double)host->sent_bytes * byte_ns;
+
+	host->usage += (sending_ns - host->usage * (double)host->elapsed_ns) / span_ns;
+	host->promised = MIN(host->promised, 1);
+}
+
+/* A queue is no fault: it may well be of our own making. */
+static enum health_state path_fault(const struct policy_path *path)
+{
+	return path->health.state < HEALTH_LOSSY ? HEALTH_OK : path->health.state;
+}
+
+void policy_peer_begin(const struct policy_host *host, struct policy_peer *peer)
+{
+	enum health_state least = HEALTH_SILENT;
+
+	vec_for_each(path, &peer->paths)
+		least = MIN(least, path_fault(path));
+	peer->has_dead = peer->has_trouble = false;
+	vec_for_each(path, &peer->paths) {
+		bool queued = policy_path_delay(path) > policy_queue_ns(host);
+
+		path->shunned = path_fault(path) > least;
+		path->nr_flows = path->nr_homed = 0;
+		if (queued)
+			path->queued_ns = path->health.sampled_ns ?: host->now_ns;
+		peer->has_dead |= path->shunned && path->health.state == HEALTH_DEAD;
+		peer->has_trouble |= path->shunned || queued;
+	}
+}
+
+bool policy_flow_is_busy(const struct policy_host *host, const struct policy_flow *flow)
+{
+	return policy_within(host, flow->sent_ns, BUSY_TICKS);
+}
+
+/* Whatever put a flow on a planned path, that is its home, unless it has fled there. */
+static void flow_track_home(struct policy_peer *peer, struct policy_flow *flow)
+{
+	int path = flow->seen.path;
+
+	if (flow->plan_id != peer->plan_id) {
+		flow->plan_id = peer->plan_id;
+		flow->home = POLICY_NO_PATH;
+		flow->exiled_until_ns = flow->exiles = 0;
+	}
+	if (path != POLICY_NO_PATH && peer->paths.at[path].nr_planned && flow->seen.bytes &&
+	    !flow->exiled_until_ns)
+		flow->home = path;
+	if (flow->home != POLICY_NO_PATH)
+		peer->paths.at[flow->home].nr_homed++;
+}
+
+void policy_flow_observe(struct policy_host *host, struct policy_peer *peer,
+			 struct policy_flow *flow, const struct policy_sample *sample)
+{
+	const struct policy_sample *old = &flow->seen;
+
+	if (!flow->known || sample->bytes < old->bytes)
+		*flow = (struct policy_flow){
+			.seen = *sample,
+			.known = true,
+			.arrived_ns = host->now_ns,
+			.home = POLICY_NO_PATH,
+		};
+	host->sent_bytes += sample->bytes - old->bytes;
+	if (sample->bytes != old->bytes)
+		flow->sent_ns = host->now_ns;
+	if (sample->acks_sent != old->acks_sent)
+		flow->acked_ns = host->now_ns;
+	if (sample->retransmissions != old->retransmissions)
+		flow->resent_ns = host->now_ns;
+	if (sample->duplicates != old->duplicates)
+		flow->repeated_ns = host->now_ns;
+	if (sample->path != old->path)
+		flow->arrived_ns = host->now_ns;
+	flow->seen = *sample;
+	flow_track_home(peer, flow);
+	if (!policy_flow_is_busy(host, flow))
+		return;
+	host->promised += 1 / MAX(peer->planned_load, 1);
+	if (sample->path != POLICY_NO_PATH)
+		peer->paths.at[sample->path].nr_flows++;
+}
+
+void policy_offer(const struct policy *policy, const struct policy_host *host,
+		  struct policy_peer *peer, struct offer *offer)
+{
+	*offer = (struct offer){};
+	if (policy->offer && !peer->pinned && peer->paths.n > 1)
+		policy->offer(host, peer, offer);
+}
+
+/* A flow with data that is on no planned path belongs on the one with most room. */
+static void flow_find_home(struct policy_peer *peer, struct policy_flow *flow)
+{
+	struct policy_path *best = NULL;
+
+	if (flow->home != POLICY_NO_PATH || !flow->seen.bytes || !peer->plan_id)
+		return;
+	vec_for_each(path, &peer->paths)
+		if (path->nr_planned && (!best || path->nr_homed * best->nr_planned <
+							  best->nr_homed * path->nr_planned))
+			best = path;
+	if (!best)
+		return;
+	best->nr_homed++;
+	flow->home = (int)(best - peer->paths.at);
+}
+
+struct verdict policy_judge(const struct policy *policy, struct policy_host *host,
+			    struct policy_peer *peer, struct policy_flow *flow)
+{
+	struct verdict verdict;
+
+	if (!policy->judge || peer->paths.n < 2)
+		return (struct verdict){};
+	flow_find_home(peer, flow);
+	verdict = peer->pinned ? policy_go_home(host, peer, flow) : policy->judge(host, peer, flow);
+	if (!verdict.reason)
+		return verdict;
+	peer->paths.at[verdict.path].nr_flows += policy_flow_is_busy(host, flow);
+	flow->rest_until_ns = host->now_ns + REST_TICKS * host->tick_ns;
+	flow->arrived_ns = host->now_ns;
+	flow->pain_ns = flow->bearable_ns = 0;
+	if (verdict.path == flow->home)
+		flow->exiled_until_ns = 0;
+	return verdict;
+}
+
+void policy_flow_refused(const struct policy_host *host, struct policy_flow *flow)
+{
+	flow->rest_until_ns = host->now_ns + REFUSED_TICKS * host->tick_ns;
+}
