@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/search.h"
 
+#include <inttypes.h>
+
 #include "fabric_case.h"
 
 #define WINDOW 8
@@ -11,8 +13,9 @@ struct trial {
 	unsigned int loopbacks;
 	uint32_t loss; /* percent of replies */
 	bool dead_spine; /* the first parent of the first leaf answers and passes nothing */
+	uint16_t kept[2];
 	struct plan_case c;
-	uint64_t hash_seed, nr_replies;
+	uint64_t hash_seed, nr_replies, nr_by_hop[PATH_MAX_HOPS];
 };
 
 static struct route trial_route(const struct trial *t, uint16_t port, int kind)
@@ -48,6 +51,7 @@ static void trial_deliver(struct trial *t, struct search *search, const struct s
 	trial_hops(t, probe->port, probe->kind, hops);
 	search_answer(search, probe, &hops[probe->ttl - 1]);
 	t->nr_replies++;
+	t->nr_by_hop[probe->ttl - 1]++;
 }
 
 /* Checks each path that it finds, and gives their number. Replies come in any order. */
@@ -61,6 +65,8 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 	case_init(&t->c, t->spec, seed);
 	t->hash_seed = rng_next(&t->c.rng);
 	search = search_new(2 * t->c.topo.height - 1, echo);
+	for (int i = 0; i < 2 && t->kept[i]; i++)
+		search_keep(search, t->kept[i]);
 	for (;;) {
 		uint32_t i;
 
@@ -82,6 +88,8 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 			assert_int_equal(paths_find_hops(&paths, hops, paths.nr_hops), n);
 		}
 	}
+	if (t->kept[0] && !t->dead_spine)
+		assert_true(paths_find_port(&paths, t->kept[0]) >= 0);
 	paths_free(&paths);
 	search_free(search);
 	case_free(&t->c);
@@ -109,7 +117,18 @@ static void every_path_is_found_with_ports_that_take_it(void **state)
 static void a_dead_spine_hides_only_its_own_paths(void **state)
 {
 	check_finds((struct trial){ "xgft(2;1,2;1,4)", .dead_spine = true }, 3);
+	check_finds((struct trial){ "xgft(2;1,2;1,2)", .dead_spine = true }, 1);
 	check_finds((struct trial){ "xgft(2;1,2;1,1)", .dead_spine = true }, 0);
+}
+
+static void a_port_in_use_stands_for_its_path(void **state)
+{
+	check_finds((struct trial){ "xgft(1;2;1)", .kept = { 50000 } }, 1);
+	check_finds((struct trial){ "xgft(2;1,2;1,5)", .loss = 40, .kept = { 65535, 49152 } }, 5);
+	check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", .loss = 40, .kept = { 50001 } }, 12);
+	check_finds(
+		(struct trial){ "xgft(2;1,2;1,2)", .dead_spine = true, .kept = { 50000, 50001 } },
+		1);
 }
 
 /* Following every sample to the end would take three replies each. */
@@ -121,12 +140,35 @@ static void hops_without_a_choice_cost_few_replies(void **state)
 	assert_in_range(trial.nr_replies, 300, 600);
 }
 
+/* Prints the counts that Documentation/paths.md quotes. */
+static void check_cost(const char *spec, uint32_t nr_paths, uint32_t per_path)
+{
+	struct trial trial = { .spec = spec };
+	const uint64_t runs = 5;
+
+	for (uint64_t seed = 0; seed < runs; seed++)
+		assert_int_equal(trial_run(&trial, true, seed), nr_paths);
+	print_message("# %s: replies by hop:", spec);
+	for (int hop = 0; trial.nr_by_hop[hop]; hop++)
+		print_message(" %" PRIu64, trial.nr_by_hop[hop] / runs);
+	print_message("\n");
+	assert_in_range(trial.nr_replies / runs, nr_paths, nr_paths * per_path);
+}
+
+static void echo_ports_share_the_work(void **state)
+{
+	check_cost("xgft(2;1,2;1,32)", 32, 24);
+	check_cost("xgft(3;1,2,2;1,32,16)", 512, 40);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_path_is_found_with_ports_that_take_it),
 		cmocka_unit_test(a_dead_spine_hides_only_its_own_paths),
+		cmocka_unit_test(a_port_in_use_stands_for_its_path),
 		cmocka_unit_test(hops_without_a_choice_cost_few_replies),
+		cmocka_unit_test(echo_ports_share_the_work),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -87,8 +87,10 @@ static int store_read_ports(struct agent *agent, const json_t *list, struct slot
 		    port < ROCE_PORT_MIN || port > UINT16_MAX)
 			return error_set(err, "port %zu is malformed", i + 1);
 		slot.device = agent_device(agent, &local);
-		if (slot.device)
-			*vec_push(slots) = slot;
+		if (!slot.device)
+			continue;
+		tracer_keep(slot.device->tracer, &slot.peer, slot.port);
+		*vec_push(slots) = slot;
 	}
 	return 0;
 }

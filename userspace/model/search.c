@@ -14,12 +14,14 @@
 /* The accepted chance of overlooking one way out of a switch. */
 #define MISS_CHANCE 1e-4
 #define SAMPLE_MAX_TRIES 4
+#define KEPT_MAX_TRIES 32
 #define NODE_MAX_LOSSES 16
 /* Ports are taken in strides, as a hash may treat neighbours alike. STRIDE * INVERSE is 1. */
 #define PORT_STRIDE 10125
 #define PORT_INVERSE 13125
 
 enum sample_state {
+	SAMPLE_UNUSED,
 	SAMPLE_IDLE,
 	SAMPLE_SENT,
 	SAMPLE_RETIRED
@@ -29,6 +31,13 @@ struct sample {
 	uint32_t node;
 	uint16_t assumed; /* a bit for each depth that it passed without a probe */
 	uint8_t state, tries;
+	bool kept; /* it is probed at each hop, as it may lead to a switch that is silent */
+};
+
+/* An echo sample that has met a switch before any RoCE sample did. */
+struct scout {
+	struct addr hop;
+	uint16_t sample;
 };
 
 struct node {
@@ -39,6 +48,7 @@ struct node {
 	uint32_t losses; /* in a row */
 	uint32_t sent[NR_PORT_KINDS];
 	VEC(uint16_t) idle[NR_PORT_KINDS]; /* may list samples that have since moved on */
+	VEC(struct scout) scouts;
 };
 
 /* The switches of a tier are alike, so the nodes of one depth pool their evidence. */
@@ -55,6 +65,8 @@ struct search {
 	bool echo;
 	VEC(struct node) nodes;
 	VEC(struct sample) samples[NR_PORT_KINDS];
+	uint32_t first_unused[NR_PORT_KINDS]; /* or one before it */
+	VEC(uint16_t) kept; /* samples of PORT_ROCE */
 	struct tier tiers[PATH_MAX_HOPS + 1];
 };
 
@@ -67,6 +79,9 @@ void search_free(struct search *search)
 			vec_free(&node->idle[kind]);
 		vec_free(&search->samples[kind]);
 	}
+	vec_for_each(node, &search->nodes)
+		vec_free(&node->scouts);
+	vec_free(&search->kept);
 	vec_free(&search->nodes);
 	free(search);
 }
@@ -90,7 +105,8 @@ static struct sample *search_sample(struct search *search, const struct search_p
 	if (probe->port < ROCE_PORT_MIN || i >= search->samples[probe->kind].n)
 		return NULL;
 	sample = &search->samples[probe->kind].at[i];
-	if (probe->ttl > search->nr_hops || search->nodes.at[sample->node].depth + 1 != probe->ttl)
+	if (sample->state == SAMPLE_UNUSED || probe->ttl > search->nr_hops ||
+	    search->nodes.at[sample->node].depth + 1 != probe->ttl)
 		return NULL;
 	return sample;
 }
@@ -110,6 +126,26 @@ static void sample_set(struct search *search, int kind, struct sample *sample, u
 	sample->state = state;
 	if (state == SAMPLE_IDLE)
 		*vec_push(&to->idle[kind]) = sample - search->samples[kind].at;
+}
+
+static struct sample *sample_nth(struct search *search, int kind, uint32_t i)
+{
+	while (search->samples[kind].n <= i)
+		*vec_push(&search->samples[kind]) = (struct sample){};
+	return &search->samples[kind].at[i];
+}
+
+static struct sample *sample_start(struct search *search, int kind)
+{
+	for (uint32_t *i = &search->first_unused[kind]; *i < ROCE_NR_PORTS; ++*i) {
+		struct sample *sample = sample_nth(search, kind, *i);
+
+		if (sample->state == SAMPLE_UNUSED) {
+			sample_set(search, kind, sample, 0, SAMPLE_IDLE);
+			return sample;
+		}
+	}
+	return NULL;
 }
 
 static struct sample *node_idle_sample(const struct search *search, uint32_t at, int kind)
@@ -138,10 +174,17 @@ static uint32_t node_doubt(const struct search *search, const struct node *node)
 	return node->depth && stale < tier->needed ? tier->needed - stale : 0;
 }
 
-/* Echo ports pass early, as they add no nodes and can be taken back. */
+/*
+ * Echo ports pass early, as they add no nodes and can be taken back. But they never pass on the
+ * way up, where the other ways out of a switch may just be silent.
+ */
 static bool node_is_passable(const struct search *search, const struct node *node, int kind)
 {
-	return node->nr_children == 1 && (kind == PORT_ECHO || !node_doubt(search, node));
+	if (node->nr_children != 1)
+		return false;
+	if (kind == PORT_ECHO)
+		return !node->depth || node->depth > search->nr_hops / 2;
+	return !node_doubt(search, node);
 }
 
 /* Gives an idle sample at the node or, failing that, one further up that may get there. */
@@ -153,20 +196,15 @@ static struct sample *node_pull(struct search *search, uint32_t at, int kind)
 
 	if (sample)
 		return sample;
-	if (!at) {
-		if (search->samples[kind].n == ROCE_NR_PORTS)
-			return NULL;
-		sample = vec_push(&search->samples[kind]);
-		sample_set(search, kind, sample, 0, SAMPLE_IDLE);
-		return sample;
-	}
+	if (!at)
+		return sample_start(search, kind);
 	if (!node_is_passable(search, parent, kind))
 		return parent->losses < NODE_MAX_LOSSES &&
 				       parent->sent[kind] < parent->nr_children ?
 			       node_pull(search, up, kind) :
 			       NULL;
 	sample = node_pull(search, up, kind);
-	if (sample && sample->node == up) {
+	if (sample && sample->node == up && (!sample->kept || !up)) {
 		sample->assumed |= 1 << parent->depth;
 		sample_set(search, kind, sample, at, SAMPLE_IDLE);
 	}
@@ -185,16 +223,47 @@ struct search *search_new(uint32_t nr_hops, bool echo)
 	return search;
 }
 
-static bool node_probe(struct search *search, uint32_t at, int kind, struct search_probe *probe)
+void search_keep(struct search *search, uint16_t port)
 {
-	struct sample *sample = node_pull(search, at, kind);
+	struct sample *sample = sample_nth(search, PORT_ROCE, port_sample(port));
 
+	if (sample->kept)
+		return;
+	sample->kept = true;
+	*vec_push(&search->kept) = port_sample(port);
+	sample_set(search, PORT_ROCE, sample, 0, SAMPLE_IDLE);
+}
+
+static bool sample_probe(struct search *search, int kind, struct sample *sample,
+			 struct search_probe *probe)
+{
 	if (!sample || search->nodes.at[sample->node].depth == search->nr_hops)
 		return false;
 	sample_set(search, kind, sample, sample->node, SAMPLE_SENT);
 	*probe = (struct search_probe){ sample_port(sample - search->samples[kind].at), kind,
 					search->nodes.at[sample->node].depth + 1 };
 	return true;
+}
+
+static bool node_probe(struct search *search, uint32_t at, int kind, struct search_probe *probe)
+{
+	return sample_probe(search, kind, node_pull(search, at, kind), probe);
+}
+
+static bool search_follow_kept(struct search *search, struct search_probe *probe)
+{
+	vec_for_each(i, &search->kept) {
+		struct sample *sample = &search->samples[PORT_ROCE].at[*i];
+
+		if (sample->state != SAMPLE_IDLE)
+			continue;
+		if (!sample->node)
+			sample_set(search, PORT_ROCE, sample, search->nodes.at->child, SAMPLE_IDLE);
+		if (search->nodes.at[sample->node].nr_children &&
+		    sample_probe(search, PORT_ROCE, sample, probe))
+			return true;
+	}
+	return false;
 }
 
 static bool node_wants_sample(const struct search *search, const struct node *node)
@@ -229,6 +298,8 @@ bool search_next(struct search *search, struct search_probe *probe)
 		    node_wants_sample(search, &search->nodes.at[at]) &&
 		    node_probe(search, at, PORT_ROCE, probe))
 			return true;
+	if (search_follow_kept(search, probe))
+		return true;
 	for (uint32_t at = 0; search->echo && at < search->nodes.n; at++)
 		if (search->nodes.at[at].depth == search->nr_hops &&
 		    node_probe(search, at, PORT_ECHO, probe))
@@ -270,6 +341,12 @@ static uint32_t node_add_child(struct search *search, uint32_t at, const struct 
 		vec_for_each(sample, &search->samples[PORT_ECHO])
 			if (sample->assumed & 1 << node->depth)
 				sample_set(search, PORT_ECHO, sample, 0, SAMPLE_RETIRED);
+	vec_for_each(scout, &node->scouts) {
+		struct sample *sample = &search->samples[PORT_ECHO].at[scout->sample];
+
+		if (sample->node == at && addr_equal(&scout->hop, hop))
+			sample_set(search, PORT_ECHO, sample, *link, SAMPLE_IDLE);
+	}
 	return *link;
 }
 
@@ -292,6 +369,10 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 		node->stale++;
 		if (node->nr_children == search->tiers[node->depth].fanout)
 			search->tiers[node->depth].stale++;
+	} else if (!child) {
+		*vec_push(&node->scouts) = (struct scout){ *hop, port_sample(probe->port) };
+		sample_set(search, PORT_ECHO, sample, sample->node, SAMPLE_RETIRED);
+		return false;
 	}
 	sample_set(search, probe->kind, sample, child, child ? SAMPLE_IDLE : SAMPLE_RETIRED);
 	return news;
@@ -317,9 +398,12 @@ void search_lost(struct search *search, const struct search_probe *probe, bool t
 	if (!sample || sample->state != SAMPLE_SENT)
 		return;
 	node = &search->nodes.at[sample->node];
-	node->losses += telling;
+	node->losses += telling && !(sample->kept && sample->tries);
+	sample->tries++;
 	/* This port may lead to a dead switch, so another is better, unless it costs replies. */
-	retry = ++sample->tries < SAMPLE_MAX_TRIES && !node_is_free(search, node, probe->kind);
+	retry = sample->kept ? sample->tries < KEPT_MAX_TRIES :
+			       sample->tries < SAMPLE_MAX_TRIES &&
+				       !node_is_free(search, node, probe->kind);
 	sample_set(search, probe->kind, sample, sample->node, retry ? SAMPLE_IDLE : SAMPLE_RETIRED);
 }
 
@@ -331,7 +415,11 @@ static void node_list_paths(const struct search *search, uint32_t at, struct pat
 		node_list_paths(search, child, paths);
 	if (node->depth < search->nr_hops)
 		return;
-	/* The first to arrive, so that a path keeps its port as the search goes on. */
+	vec_for_each(i, &search->kept)
+		if (!paths->ports[paths->n][PORT_ROCE] &&
+		    search->samples[PORT_ROCE].at[*i].node == at)
+			paths->ports[paths->n][PORT_ROCE] = sample_port(*i);
+	/* Else the first to arrive, so that a path keeps its port as the search goes on. */
 	for (int kind = 0; kind < NR_PORT_KINDS; kind++)
 		vec_for_each(i, &node->idle[kind])
 			if (!paths->ports[paths->n][kind] &&

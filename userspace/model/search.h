@@ -16,6 +16,8 @@ struct search_probe {
 /* With @echo it finds each path's echo port too. */
 struct search *search_new(uint32_t nr_hops, bool echo);
 void search_free(struct search *search);
+/* Before the first probe: @port is in use, so it is to stand for its path. The first one wins. */
+void search_keep(struct search *search, uint16_t port);
 
 /* Gives false if nothing is worth sending now. With no probe outstanding, that is the end. */
 bool search_next(struct search *search, struct search_probe *probe);

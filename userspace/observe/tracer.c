@@ -40,6 +40,7 @@
 struct peer {
 	struct trace trace;
 	struct search *search; /* NULL until the distance is known */
+	VEC(uint16_t) kept; /* until a search has placed them */
 	bool known; /* a search has found its paths */
 	bool outdated; /* they must be searched for again */
 	uint32_t nr_pending, distance_tries;
@@ -170,8 +171,18 @@ static void peer_conclude(struct tracer *tracer, struct peer *peer)
 	peer->trace.paths = paths;
 	peer->trace.usec = loop_now() - peer->started_at;
 	peer->known = true;
+	vec_free(&peer->kept);
 	peer->outdated = false;
 	peer_end(tracer, peer, NULL, moved);
+}
+
+static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
+{
+	peer->search = search_new(nr_hops, tracer->config.echo);
+	vec_for_each(port, &peer->kept)
+		search_keep(peer->search, *port);
+	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
+		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
 }
 
 static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
@@ -189,7 +200,7 @@ static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
 	else if (peer->known && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
 		peer_end(tracer, peer, NULL, false);
 	else
-		peer->search = search_new(nr_hops, tracer->config.echo);
+		peer_search(tracer, peer, nr_hops);
 }
 
 /* Hosts limit their replies too, so a peer is given up only once no peer answers. */
@@ -378,6 +389,7 @@ static void peer_free(struct peer *peer)
 {
 	search_free(peer->search);
 	paths_free(&peer->trace.paths);
+	vec_free(&peer->kept);
 	free(peer);
 }
 
@@ -458,6 +470,17 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 					    !peer->known || peer->outdated))
 		peer_start(tracer, peer);
 	return &peer->trace;
+}
+
+void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
+{
+	struct error ignored;
+	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, &ignored);
+
+	if (!peer)
+		return;
+	peer->wanted_at = loop_now();
+	*vec_push(&peer->kept) = port;
 }
 
 const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr)

@@ -45,6 +45,8 @@ void tracer_close(struct tracer *tracer);
  */
 const struct trace *tracer_want(struct tracer *tracer, const struct addr *peer, bool fresh,
 				struct error *err);
+/* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
+void tracer_keep(struct tracer *tracer, const struct addr *peer, uint16_t port);
 /* Both give NULL if there is none. */
 const struct trace *tracer_find(const struct tracer *tracer, const struct addr *peer);
 const struct trace *tracer_nth(const struct tracer *tracer, size_t n);
