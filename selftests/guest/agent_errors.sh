@@ -1,0 +1,90 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Bad input, and peers that fail: one line, a bounded time, and the plan in force untouched.
+#
+#      s2.0    s2.1
+#      s1.0    s1.1
+#     h0 h1   h2 h3      h3 runs no agent at first
+
+# shellcheck source=selftests/agent_lib.sh
+source "$(dirname "$0")/../agent_lib.sh"
+
+ONE_LINE=$'[^\n]*'
+
+# refuses NAME REGEX ARGUMENT...
+refuses()
+{
+	check_fails "$1" "^rocemp: $ONE_LINE$2$ONE_LINE\$" agent_run 0 "${@:3}"
+}
+
+as_nobody()
+{
+	setpriv --reuid 65534 --regid 65534 --clear-groups rocemp "$@"
+}
+
+# asks TEXT: prints what h0's agent answers to another host that sends it.
+asks()
+{
+	/usr/bin/python3 -S -c '
+import socket, sys
+with socket.create_connection((sys.argv[1], 14791), 20, (sys.argv[2], 0)) as s:
+    s.sendall(sys.stdin.buffer.read())
+    print(s.makefile().readline() or "null")' "$(fabric_addr 0)" "$(fabric_addr 3)" <<<"$1"
+}
+
+fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off
+mkdir -p $AGENTS
+refuses 'no agent' 'no agent is running' status
+refuses 'an unknown device' "no network device 'nope'" agent --dev nope
+refuses 'a missing module' 'modprobe' agent --dev h0 --actuator label
+refuses 'an unknown actuator' 'choose from' agent --dev h0 --actuator magic
+check_fails 'no privilege' 'run as root' as_nobody --run-dir /tmp/nobody agent --dev h0
+
+for host in 0 1 2; do
+	agent_start $host --actuator label
+done
+check 'it finds the RDMA device' agent_says 0 '.devices[0].rdma_dev == "rxe0"' status
+refuses 'a second agent in one directory' 'another agent' agent --dev h3
+check_fails 'a second agent on one device' 'only one agent' rocemp --run-dir /tmp/second agent --dev h0
+check_fails 'an unprivileged user cannot command it' 'Permission denied' \
+	as_nobody --run-dir $AGENTS/0 set enabled 0
+
+agents_hosts_file 0 2 1 3 >"$HOSTS"
+check 'a peer without an agent: planned, with no guarantee' agent_says 0 \
+	"(.guarantee | not) and .without_agent == [\"$(fabric_addr 3)\"]" \
+	job add j --hosts "$HOSTS" --pattern ring
+agent_start 3 --actuator label
+check 'its agent is found when it comes' wait_for 60 agent_says 0 '.[0].guarantee' job show j
+
+plan=$(agent_run 0 flow show)
+printf '%s\n' "$(fabric_addr 0) $(fabric_addr 2)" "$(fabric_addr 0) $(fabric_addr 2) lots" >"$TEST_TMP/bad"
+refuses 'a malformed file' 'bad:2: ' job add j --flows "$TEST_TMP/bad"
+refuses 'a missing file' 'No such file' job add j --hosts "$TEST_TMP/none" --pattern ring
+refuses 'an unknown pattern' 'pattern' job add j --hosts "$HOSTS" --pattern spiral
+refuses 'no pattern for optimal' 'give --pattern' job add j --hosts "$HOSTS"
+refuses 'a name that is a path' 'bad job name' job add ../j --hosts "$HOSTS" --pattern ring
+refuses 'a job of other hosts' 'no host of the job' job add j --hosts <(agents_hosts_file 1 2) --pattern ring
+refuses 'host numbers' 'RoCE address' job add j --hosts <(seq 0 3) --pattern ring
+refuses 'an unknown job' "no job 'k'" job del k
+refuses 'a port that no label gives' '49152' path pin "$(fabric_addr 2)" 1000
+refuses 'an unknown tunable' 'speed' set speed 1
+refuses 'a device of another agent' 'does not serve' get --dev h1
+check_eq 'none of that touched the plan' "$plan" "$(agent_run 0 flow show)"
+
+check 'another version is told so' holds '.version == 1 and .error' asks '{"version": 2, "peers": []}'
+check 'a peer that is no host is refused' holds .error asks '{"version": 1, "peers": ["224.0.0.1"]}'
+check 'text that is no JSON gets nothing' holds '. == null' asks 'GET / HTTP/1.0'
+
+fabric_blackhole s1.1 h3
+agent_run 0 job del j
+refuses 'an unreachable peer' "$(fabric_addr 3) is unreachable" job add j --hosts "$HOSTS" --pattern ring
+check 'the others are planned' agent_says 0 "any(.peer == \"$(fabric_addr 2)\" and .port)" flow show
+refuses 'a peer with no route' 'unreachable' path show 10.0.77.2
+fabric_heal
+check 'the job recovers with the peer' wait_for 200 agent_says 0 '.[0].guarantee' job show j
+
+agent_stop 0
+echo '{"version": 1, "job"' >$AGENTS/0/job.torn.json
+check 'a torn file does not keep an agent from starting' agent_start 0 --actuator label
+check 'or from its other jobs' agent_says 0 'map(.name) == ["j"]' job show
+check 'the agents end cleanly' agents_stop
