@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_CLAIM_H
+#define ROCEMP_MODEL_CLAIM_H
+
+#include "lib/util.h"
+#include "model/health.h"
+#include "model/path.h"
+
+#define CLAIM_NO_PATH UINT32_MAX
+#define CLAIM_MAX_NAME 64
+
+enum claim_state {
+	CLAIM_PLANNED, /* not connected yet, so a change of path costs nothing */
+	CLAIM_LIVE,
+	CLAIM_FIXED,
+	NR_CLAIM_STATES
+};
+
+/* When a NIC communicates. All zero if it keeps no period. */
+struct claim_rhythm {
+	uint64_t period_us;
+	uint64_t start_us; /* of a recent burst */
+	uint64_t busy_us; /* from then until the quiet phase */
+};
+
+struct claim_peer {
+	struct addr addr;
+	uint32_t table; /* its paths, which the peers under one leaf share */
+};
+
+struct claim_job {
+	char name[CLAIM_MAX_NAME + 1];
+	uint32_t id; /* tells jobs of one name apart */
+	bool learned; /* then it is one job with the learned jobs of its peers */
+};
+
+/* The n-th QP of a job to a peer is the same QP in every claim and plan. */
+struct claim_qp {
+	uint32_t job, peer;
+	uint32_t path; /* where it is now, or CLAIM_NO_PATH */
+	enum claim_state state;
+};
+
+/* A job's phases never overlap, and have the same numbers on all of its NICs. */
+struct claim_send {
+	uint32_t qp, phase;
+	uint64_t bytes;
+};
+
+/* What one NIC tells the cluster. */
+struct claim {
+	struct addr nic;
+	VEC(struct paths) tables;
+	VEC(struct claim_peer) peers;
+	VEC(struct claim_job) jobs;
+	VEC(struct claim_qp) qps; /* job by job */
+	VEC(struct claim_send) sends; /* QP by QP */
+	VEC(struct link_key) bad_links;
+	struct claim_rhythm rhythm; /* on CLOCK_REALTIME */
+};
+
+/* Copies @paths, unless an earlier peer has the same. */
+void claim_add_peer(struct claim *claim, const struct addr *peer, const struct paths *paths);
+void claim_free(struct claim *claim);
+
+static inline const struct paths *claim_paths(const struct claim *claim, uint32_t peer)
+{
+	return &claim->tables.at[claim->peers.at[peer].table];
+}
+
+#endif
