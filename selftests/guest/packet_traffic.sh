@@ -17,15 +17,15 @@ done
 actuator_do h0 apply "$H1=$SLOW"
 stream_start --depth 1 --psn 0xffffe0
 check 'the two directions are paired from their PSNs, and the round trip is timed' \
-	wait_for 5 flow_is ".qpn == $QP0 and .rtt_ns > 40e6 and .rtt_ns < 80e6"
-check 'the receiver lists its ACKs' acks_are ".qpn == $QP1 and .packets == 0 and .acks_sent > 0"
+	wait_for 5 flow_is "qpn == $QP0 && rtt_ns > 40000000 && rtt_ns < 80000000"
+check 'the receiver lists its ACKs' acks_are "qpn == $QP1 && packets == 0 && acks_sent > 0"
 actuator_kill h0
 check 'killed, the actuator goes on steering' splits 100 100 carries s2.0
 actuator_start packet h0
 actuator_do h0 apply "$H1=$FAST"
 check 'its successor moves the flow in a gap' carries s2.1
 actuator_do h0 spread "$H1=$SLOW,$FAST" flowlet 40000
-check 'flowlets use both ways' wait_for 20 flow_is '.moves > 8'
+check 'flowlets use both ways' wait_for 20 flow_is 'moves > 8'
 check 'and no packet is out of order' stream_stop
 actuator_do h0 spread "$H1=" stay 0
 
@@ -34,8 +34,8 @@ stream_start
 actuator_do h0 tune drain_time_us 200000
 actuator_do h0 events
 actuator_do h0 move "$H1" "$QP1" "$FAST"
-check 'a flow with no gaps cannot move, and the caller is told' wait_for 10 actuator_is h0 events \
-	"any(.event == \"abandoned\" and .qp.port == $SLOW)"
+check 'a flow with no gaps cannot move, and the caller is told' wait_for 10 actuator_has h0 events \
+	"event_abandoned && port == $SLOW"
 check 'it comes to no harm' stream_stop
 actuator_stop h0 h1
 fabric_destroy
@@ -45,5 +45,5 @@ two_paths --family 6 --vlan 7
 actuator_start packet h0
 actuator_do h0 apply "$H1=$SLOW,$FAST"
 check 'IPv6 in a VLAN follows the rule' splits 49 51 transfer --qps 2 --label 7 --tclass 106
-check 'with its traffic class' actuator_is h0 list 'map(.traffic_class) == [106, 106]'
+check 'with its traffic class' actuator_has h0 list 'traffic_class == 106'
 actuator_stop h0

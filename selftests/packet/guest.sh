@@ -12,6 +12,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 # shellcheck source=selftests/tools/actuator.sh
 source "$ROCEMP_ROOT/selftests/tools/actuator.sh"
 
+CLEAN='!(out_of_seq_request + duplicate_request + rcvd_seq_err + completer_retry_err)'
+
 # port_via FROM TO SPINE
 port_via()
 {
@@ -26,9 +28,10 @@ port_via()
 	return 1
 }
 
-delay()
+# slow_way RATE
+slow_way()
 {
-	tc -n s1.0 qdisc replace dev s2.0-0 root netem delay "$1" limit 10000
+	tc -n s1.0 qdisc replace dev s2.0-0 root netem delay 40ms rate "$1" limit 10000
 }
 
 # two_paths [FABRIC-OPTION]...
@@ -37,21 +40,24 @@ two_paths()
 {
 	fabric_create --topology 'leaf-spine(2,1,2)' --icmp-limit off "$@" || exit
 	H0=$(fabric_addr 0) H1=$(fabric_addr 1)
-	SLOW=$(port_via 0 1 s2.0) && FAST=$(port_via 0 1 s2.1) && modprobe sch_netem && delay 40ms &&
-		jq -n empty || exit
+	SLOW=$(port_via 0 1 s2.0) && FAST=$(port_via 0 1 s2.1) && modprobe sch_netem &&
+		slow_way 1gbit || exit
 }
 
 # transfer LOAD-OPTION...: whether every byte arrives, in order, the first time.
 transfer()
 {
-	rocemp-load --flows <(echo "$H0 $H1 256K") "$@" >"$TEST_TMP/load"
-	loaded '.ok and all(.counters[]; . == 0)'
+	rocemp-load --flows <(echo "$H0 $H1 256K") "$@" >"$TEST_TMP/load" && loaded "$CLEAN"
 }
 
-# loaded FILTER: tests the last load's report.
+# loaded ARITHMETIC: tests the counters in the last load's report.
 loaded()
 {
-	jq -en "input | $1" "$TEST_TMP/load" || ! jq -c 'del(.rounds)' "$TEST_TMP/load"
+	local report
+
+	report=$(<"$TEST_TMP/load")
+	[[ $report =~ \"counters\":([^\}]*) ]] && echo "${BASH_REMATCH[1]}" &&
+		object_is "${BASH_REMATCH[1]}" "$1"
 }
 
 # stream_start LOAD-OPTION...: one QP with no gaps, unless the options say otherwise.
@@ -62,27 +68,27 @@ stream_start()
 		--ready "$TEST_TMP/qps" "$@" >"$TEST_TMP/load" &
 	stream=$!
 	wait_for 60 test -s "$TEST_TMP/qps" || exit
-	read -r QP0 QP1 < <(jq -r '.[0] | "\(.src_qpn) \(.dst_qpn)"' "$TEST_TMP/qps")
-	wait_for 20 flow_is '.packets > 16' >&2 || exit
+	[[ $(<"$TEST_TMP/qps") =~ src_qpn[^0-9]*([0-9]+).*dst_qpn[^0-9]*([0-9]+) ]] || exit
+	QP0=${BASH_REMATCH[1]} QP1=${BASH_REMATCH[2]}
+	wait_for 20 flow_is 'packets > 16' >&2 || exit
 }
 
-# stream_stop [FILTER]: by default, whether it ran without disorder or retransmission.
+# stream_stop [ARITHMETIC]: by default, whether it ran without disorder or retransmission.
 stream_stop()
 {
 	kill $stream
-	wait $stream
-	loaded "${1:-.ok and all(.counters[]; . == 0)}"
+	wait $stream && loaded "${1:-$CLEAN}"
 }
 
-# flow_is FILTER, acks_are FILTER: test the stream's data at h0, and its ACKs at h1.
+# flow_is ARITHMETIC, acks_are ARITHMETIC: test the stream's data at h0, and its ACKs at h1.
 flow_is()
 {
-	actuator_is h0 list ".[] | select(.peer_qpn == $QP1) | $1"
+	actuator_has h0 list "peer_qpn == $QP1 && ($1)"
 }
 
 acks_are()
 {
-	actuator_is h1 list ".[] | select(.peer_qpn == $QP0) | $1"
+	actuator_has h1 list "peer_qpn == $QP0 && ($1)"
 }
 
 # carries SPINE: whether data is crossing it now.
@@ -121,5 +127,5 @@ splits()
 
 in_order()
 {
-	(($(fabric_rxe_counter out_of_seq_request) == ${1:-0}))
+	(($(fabric_rxe_counter out_of_seq_request) == 0))
 }

@@ -57,6 +57,36 @@ actuator_is()
 	jq -en "input | $3" <<<"$answer" >/dev/null || ! echo "$answer"
 }
 
+# object_is JSON ARITHMETIC: the fields of an object, and of those inside it, are the variables, and
+# "name":"word" sets name_word. Under emulation jq takes a second to start; this takes none.
+object_is()
+{
+	local json_pairs=${1//[][{\}\" $'\n']/} json_pair
+
+	for json_pair in ${json_pairs//,/ }; do
+		[[ $json_pair != *:*:* ]] || json_pair=${json_pair#*:}
+		case $json_pair in
+		*[^a-z0-9_:]* | *:*:* | [^a-z]*) ;;
+		*:true) local "${json_pair%:*}=1" ;;
+		*:[a-z]*) local "${json_pair/:/_}=1" "${json_pair%:*}=0" ;;
+		*:*) local "${json_pair/:/=}" ;;
+		esac
+	done
+	(($2))
+}
+
+# actuator_has DEV COMMAND ARITHMETIC: whether object_is holds for the answer, or an element of it.
+actuator_has()
+{
+	local answer object
+
+	answer=$(actuator "$1" "$2") || return
+	while read -r object; do
+		object_is "$object" "$3" && return
+	done <<<"${answer//'},{'/$'\n'}"
+	! echo "$answer"
+}
+
 # actuator_kill DEV...: as a crash would.
 actuator_kill()
 {

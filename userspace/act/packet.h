@@ -28,6 +28,7 @@ struct order {
 struct packet_module {
 	struct module *link; /* NULL while there is none */
 	ino_t inode; /* of its sysfs directory, which is new each time that it loads */
+	uint64_t since_ns;
 	struct error why_not;
 	struct intern keys; /* struct packet_key: the flow of each of @qps */
 	struct qp_list qps;

@@ -6,7 +6,7 @@
 #include "act/label_module.h"
 #include "act/packet.h"
 
-/* A flow that has been silent for longer is taken for that of a QP that has gone. */
+/* A flow that has been silent for longer, or since before the module came, is taken for gone. */
 #define RECENT_NS (30 * NS_PER_S)
 
 const struct qp_info *packet_module_qp(const struct packet *pk, const struct packet_key *key)
@@ -129,6 +129,7 @@ void packet_module_check(struct packet *pk)
 		return;
 	unlink_module(pk);
 	mod->inode = st.st_ino;
+	mod->since_ns = packet_now();
 	mod->why_not = (struct error){};
 	if (!st.st_ino)
 		error_set(&mod->why_not, "the rocemp module is not loaded; run \"modprobe rocemp\"");
@@ -157,7 +158,8 @@ static int check_known(struct packet *pk, const struct addr *peer, struct error 
 		if (memcmp(key->addr, peer, sizeof(*peer)) != 0 || packet_module_qp(pk, key))
 			continue;
 		if (packet_flow_read(pk, key, &flow) &&
-		    packet_now() < packet_flow_last_sent(&flow) + RECENT_NS)
+		    packet_flow_last_sent(&flow) > pk->module.since_ns &&
+ packet_flow_last_sent(&flow) + RECENT_NS > packet_now())
 			return error_set(err, "the rocemp module did not see QP %u of %s connect; "
 					      "load it before the job starts", key->qpn, addr_str(peer));
 	}
