@@ -18,6 +18,7 @@
 #define PACKET_MAX_RULES 65536
 #define PACKET_MAX_SPREADS 16384
 #define PACKET_MAX_PORTS 64
+#define PACKET_READ_AHEAD 8
 
 /* An egress packet counts under exactly one of the names before "events_lost". */
 #define PACKET_COUNTERS(X)                \
@@ -125,7 +126,7 @@ struct packet_flow {
 	__u8 main; /* the stream that sent data last */
 	__u8 ordered; /* user space waits for @want */
 	__u8 tclass;
-	__u32 cursor; /* into the spread */
+	__u32 nr_ahead;
 	struct packet_stream streams[2];
 
 	__u32 asked_psn; /* of the last request that draws a response */
@@ -140,7 +141,10 @@ struct packet_flow {
 	__u64 ack_sent_ns, acks_sent, retransmissions, moves;
 	__u32 answered_psn; /* of the last ACK or other response */
 	__u32 last_hold_id;
+	__u32 cursor; /* into the spread */
+	__u32 padding;
 	__u32 local[4];
+	__u16 ahead[PACKET_READ_AHEAD]; /* the ports to spray next, the last one first */
 
 	__u32 acked_psn;
 	__u32 local_qpn; /* 0 until it is paired */
@@ -150,7 +154,7 @@ struct packet_flow {
 
 /* What one QP receives. */
 struct packet_inbound {
-	__u64 seen_ns; /* coarse */
+	__u64 seen_ns; /* coarse, and only until it is paired */
 	__u64 requests, responses;
 	__u32 request_psn; /* the highest */
 	__u32 acked_psn;

@@ -2,6 +2,9 @@
 /*
  * The work done for each packet that leaves. A QP sends each stream from one CPU at a time, so a
  * flow needs no lock, and flows share nothing that is written here.
+ *
+ * The common path calls nothing but the look-up and the clock: where the CPU's mitigations defeat
+ * return prediction, one call costs as much as all the rest of this file.
  */
 #ifndef ROCEMP_BPF_PACKET_EGRESS_H
 #define ROCEMP_BPF_PACKET_EGRESS_H
@@ -12,37 +15,57 @@
 /* No sender goes back this far, so the QP number must have been used again. */
 #define PSN_RESTART (1 << 20)
 
+static __always_inline bool flow_may_draw(struct packet_flow *flow, const struct roce_packet *p,
+					  __u64 now)
+{
+	const struct packet_stream *stream = stream_of(flow, p);
+
+	return stream_drained(flow, stream, p, now) && !stream->hold_id && !flow->ordered;
+}
+
 /* In a gap, draws the port for the next burst. */
 __noinline int flow_draw(struct packet_flow *flow, const struct roce_packet *p, __u64 now)
 {
 	const struct packet_spread *spread;
-	struct packet_stream *stream;
 
-	if (!flow || !p || flow->ordered)
-		return 0;
-	stream = stream_of(flow, p);
-	if (stream->hold_id || !stream_drained(flow, stream, p, now))
+	if (!flow || !p)
 		return 0;
 	spread = spread_find(p);
 	if (!spread)
 		return 0;
 	flow->skew_ns = spread->skew_ns;
-	if (stream_drained(flow, stream, p, now)) {
+	if (flow_may_draw(flow, p, now)) {
 		flow->chosen = spread_port(spread, bpf_get_prandom_u32());
 		flow->want = flow->chosen;
 	}
 	return 0;
 }
 
-/* The port for a packet that is sent for the first time, or 0 if it must keep to the home path. */
-__noinline int flow_spray(struct packet_flow *flow, const struct roce_packet *p)
+/* One look-up serves several packets. */
+__noinline int flow_read_ahead(struct packet_flow *flow, const struct roce_packet *p)
 {
 	const struct packet_spread *spread;
 
-	if (!flow || !p || p->op & OPS_RESPONSE & ~(OP(READ_MIDDLE) | OP(READ_LAST)))
+	if (!flow || !p)
 		return 0;
 	spread = spread_find(p);
-	return spread && spread->mode == PACKET_SPRAY ? spread_port(spread, flow->cursor++) : 0;
+	if (!spread || spread->mode != PACKET_SPRAY)
+		return 0;
+#pragma unroll
+	for (int i = PACKET_READ_AHEAD - 1; i >= 0; i--)
+		flow->ahead[i] = spread_port(spread, flow->cursor++);
+	flow->nr_ahead = PACKET_READ_AHEAD;
+	return 0;
+}
+
+/* The port for a packet that is sent for the first time, or 0 if it must keep to the home path. */
+static __always_inline __u32 flow_spray(struct packet_flow *flow, const struct roce_packet *p)
+{
+	if (p->op & OPS_RESPONSE & ~(OP(READ_MIDDLE) | OP(READ_LAST)))
+		return 0;
+	if (unlikely(!flow->nr_ahead))
+		flow_read_ahead(flow, p);
+	return flow->nr_ahead ? flow->ahead[--flow->nr_ahead % PACKET_READ_AHEAD] : 0;
 }
 
 static __always_inline void flow_note_request(struct packet_flow *flow, const struct roce_packet *p,
@@ -109,8 +132,8 @@ static __always_inline int flow_why_unsteered(const struct packet_flow *flow)
 }
 
 /* Returns the packet's counter. */
-__noinline int flow_send(struct __sk_buff *skb, struct packet_flow *flow,
-			 const struct roce_packet *p)
+static __always_inline int flow_send(struct __sk_buff *skb, struct packet_flow *flow,
+				     const struct roce_packet *p)
 {
 	__u64 now = bpf_ktime_get_ns();
 	struct packet_stream *stream;
@@ -118,14 +141,12 @@ __noinline int flow_send(struct __sk_buff *skb, struct packet_flow *flow,
 	bool held = false;
 	__u32 port = 0;
 
-	if (!flow || !p)
-		return PACKET_TABLE_FULL;
 	flow->own_port = p->port;
 	if (unlikely(flow_needs_review(flow, p, now)))
 		flow_review(flow, p, now);
 	if (p->op != OP(ACK)) {
 		flow->main = stream_index(p);
-		if (flow->mode == PACKET_FLOWLET)
+		if (flow->mode == PACKET_FLOWLET && flow_may_draw(flow, p, now))
 			flow_draw(flow, p, now);
 	}
 	stream = stream_of(flow, p);
@@ -144,7 +165,7 @@ __noinline int flow_send(struct __sk_buff *skb, struct packet_flow *flow,
 		port = stream->port;
 	if (!port)
 		return flow_why_unsteered(flow);
-	return roce_rewrite(skb, p, port) ? PACKET_WRITE_FAILED : counter;
+	return __roce_rewrite(skb, p, port) ? PACKET_WRITE_FAILED : counter;
 }
 
 /* Returns whether the packet is no longer ours to send. */
@@ -167,8 +188,11 @@ static __always_inline bool packet_egress(struct __sk_buff *skb)
 	if (unlikely(!flow)) {
 		flow_create(&p);
 		flow = bpf_map_lookup_elem(&rocemp_flows, &p.to);
-		if (!flow)
+		if (!flow) {
 			state.blind_ns = bpf_ktime_get_ns();
+			count(PACKET_TABLE_FULL);
+			return false;
+		}
 	}
 	result = flow_send(skb, flow, &p);
 	count(result);

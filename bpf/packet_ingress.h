@@ -98,7 +98,6 @@ __noinline int packet_ingress(const struct roce_packet *p)
 		return 0;
 	}
 	count(PACKET_RECEIVED);
-	in->seen_ns = bpf_ktime_get_coarse_ns();
 	if ((p->tclass & ECN_CE) == ECN_CE)
 		in->ecn_marks++;
 	if (!p->op)
@@ -107,7 +106,10 @@ __noinline int packet_ingress(const struct roce_packet *p)
 		n = inbound_response(in, p);
 	else
 		n = inbound_request(in, p);
-	if (unlikely(!in->peer_qpn) && !(n & (n - 1)))
+	if (likely(in->peer_qpn))
+		return 0;
+	in->seen_ns = bpf_ktime_get_coarse_ns();
+	if (!(n & (n - 1)))
 		event_send(&p->to, PACKET_UNPAIRED, 0, 0);
 	return 0;
 }

@@ -165,6 +165,8 @@ __noinline int flow_review(struct packet_flow *flow, const struct roce_packet *p
 	flow->review_ns = p->op == OP(ACK) ? 0 : ((now >> EPOCH_SHIFT) + 1) << EPOCH_SHIFT;
 	flow_follow_rule(flow, p, now >> EPOCH_SHIFT);
 
+	flow->cursor -= flow->nr_ahead;
+	flow->nr_ahead = 0;
 	spread = now < state.lease_ns ? spread_find(p) : NULL;
 	flow->mode = spread && state.enabled ? spread->mode : PACKET_STAY;
 	flow->skew_ns = spread ? spread->skew_ns : 0;

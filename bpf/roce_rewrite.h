@@ -21,27 +21,25 @@ static __always_inline __u32 icrc_change(__u64 length, __u32 flipped)
 
 /*
  * Sets the label from which a driver would derive @port, so that a switch may hash either. The
- * headers must be linear. The ICRC does not cover the label.
+ * ICRC does not cover the label.
  */
-__noinline int ipv6_set_label(struct __sk_buff *skb, __u32 udp_offset, __u32 port)
+static __always_inline void ipv6_set_label(struct __sk_buff *skb, __u64 udp_offset, __u32 port)
 {
 	__be32 *word = ctx_data(skb) + (__u8)(udp_offset - sizeof(struct ipv6hdr));
 
 	if ((void *)(word + 1) <= ctx_end(skb))
 		*word = (*word & bpf_htonl(0xfff00000)) | bpf_htonl((port & 0x3fff) ?: 0x4001);
-	return 0;
 }
 
 /* Either changes all that must change, or returns -1 and changes nothing. */
-__noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
+static __always_inline int __roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p,
+					  __u32 port)
 {
 	__u32 old_icrc, new_icrc, *icrc;
 	__u64 offset, length;
 	struct udphdr *udp;
 	__be16 old_port;
 
-	if (!p)
-		return -1;
 	if (unlikely(ctx_end(skb) - ctx_data(skb) < p->offset + p->length) &&
 	    bpf_skb_pull_data(skb, p->offset + p->length))
 		return -1;
@@ -71,8 +69,15 @@ __noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, 
 	}
 	if (p->ipv6)
 		ipv6_set_label(skb, p->offset, port);
-	bpf_set_hash_invalid(skb);
+	if (skb->hash)
+		bpf_set_hash_invalid(skb);
 	return 0;
+}
+
+/* The same, for all but the common path. */
+__noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
+{
+	return p ? __roce_rewrite(skb, p, port) : -1;
 }
 
 #endif
