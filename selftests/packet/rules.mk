@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-all: build/bpf/bystander.bpf.o
+all: build/bpf/bystander.bpf.o build/rocemp-packet-cost
+GENERATED += build/bpf/cost.skel.h
 
 build/bpf/%.bpf.o: selftests/packet/%.bpf.c | build/bpf/icrc_table.inc
 	$(bpf_compile)
+
+build/rocemp-packet-cost: build/obj/selftests/packet/cost.o build/librocemp.a
+	$(call say,LD)
+	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)

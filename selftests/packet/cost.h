@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_SELFTESTS_PACKET_COST_H
+#define ROCEMP_SELFTESTS_PACKET_COST_H
+
+#define COST_OWN_PORT 49999
+#define COST_FIRST_QPN 16
+
+#endif
