@@ -23,6 +23,12 @@ static __always_inline int flow_pair(struct packet_flow *flow, const struct pack
 		if (!in)
 			return 1;
 	}
+	/* What an earlier QP of this number was told acknowledges nothing of this one's. */
+	if (!gid_equal(in->peer, command->flow.addr) ||
+	    (in->peer_qpn && in->peer_qpn != command->flow.qpn)) {
+		in->requests = 0;
+		in->responses = 0;
+	}
 	gid_copy(in->peer, command->flow.addr);
 	/* The ACK that would end the round trip being timed may have come already. */
 	flow->timed_ns = 0;

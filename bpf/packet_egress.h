@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The work done for each packet that leaves. A QP sends each stream from one CPU at a time, so a
- * flow needs no lock, and flows share nothing that is written here.
+ * The work done for each packet that leaves. Flows share nothing that is written here, and take no
+ * lock: a QP sends each stream from one CPU at a time. Its two streams may review the flow at once,
+ * which counts a claim twice for an epoch. The module orders its releases against the sender.
  *
  * The common path calls nothing but the look-up and the clock: where the CPU's mitigations defeat
  * return prediction, one call costs as much as all the rest of this file.
@@ -78,8 +79,8 @@ static __always_inline void flow_note_request(struct packet_flow *flow, const st
 	/* The ACK of a packet that was sent twice times neither. */
 	if (!fresh)
 		flow->timed_ns = 0;
-	/* The first request, or one that the sender does not take for acknowledged. */
-	if (unlikely(!stream->sent_ns || (!fresh && psn_diff(p->psn, flow->acked_psn) <= 0)))
+	/* The first request, or one that is not acknowledged after all: the QP may be a new one. */
+	if (unlikely(!stream->sent_ns || psn_diff(p->psn, flow->acked_psn) <= 0))
 		flow->acked_psn = (p->psn - 1) & ROCE_PSN_MASK;
 	if (!asks || !fresh)
 		return;

@@ -78,11 +78,6 @@ static __always_inline struct packet_inbound *inbound_get(const struct roce_pack
 	return in;
 }
 
-static __always_inline bool gid_equal(const __u32 *a, const __u32 *b)
-{
-	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
-}
-
 /* For an RC packet or a CNP. */
 __noinline int packet_ingress(const struct roce_packet *p)
 {

@@ -240,14 +240,14 @@ static __always_inline long reflect_turn(void *ctx, bool xdp, const struct roce_
 	       reflect_store(ctx, xdp, p->offset, d, sizeof(*d));
 }
 
-/* @p was zeroed, and then found not to be RoCE. It has a length only if it is UDP. */
+/* @p was zeroed, and then found not to be RoCE. It has a foreign port only if it is UDP. */
 static __always_inline int reflect(void *ctx, bool xdp, const struct roce_packet *p)
 {
 	struct reflect_datagram d;
 	int verdict;
 
-	if (!p->length || reflect_load(ctx, xdp, p->offset, &d, sizeof(d)) ||
-	    d.udp.dest != bpf_htons(PROBE_PORT) || d.msg.magic != bpf_htonl(PROBE_MAGIC))
+	if (p->foreign_port != PROBE_PORT || reflect_load(ctx, xdp, p->offset, &d, sizeof(d)) ||
+	    d.msg.magic != bpf_htonl(PROBE_MAGIC))
 		return REFLECT_PASS;
 	verdict = reflect_answer(p, &d);
 	return verdict == REFLECT_SEND && reflect_turn(ctx, xdp, p, &d) ? REFLECT_DROP : verdict;

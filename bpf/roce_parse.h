@@ -87,6 +87,7 @@ struct roce_packet {
 	__u32 op; /* OP() of an RC opcode, otherwise 0 */
 	__u32 offset, length; /* of the UDP datagram */
 	__u16 port;
+	__u16 foreign_port; /* the destination port, if it is not RoCE's */
 	__u8 opcode;
 	__u8 ack_request;
 	__u8 syndrome;
@@ -117,14 +118,21 @@ static __always_inline void gid_copy(__u32 *to, const __u32 *from)
 	to[3] = from[3];
 }
 
+static __always_inline bool gid_equal(const __u32 *a, const __u32 *b)
+{
+	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]));
+}
+
 /* p->length is what the IP header says. */
 static __always_inline int roce_parse_udp(struct roce_packet *p, const struct roce_headers *h,
 					  const void *end, bool fragment)
 {
 	if ((void *)(&h->udp + 1) > end)
 		return PARSE_SHORT;
-	if (h->udp.dest != bpf_htons(ROCE_UDP_PORT))
+	if (h->udp.dest != bpf_htons(ROCE_UDP_PORT)) {
+		p->foreign_port = bpf_ntohs(h->udp.dest);
 		return PACKET_NOT_ROCE;
+	}
 	if (unlikely(fragment))
 		return PACKET_FRAGMENT;
 	if ((void *)(h + 1) > end)

@@ -10,12 +10,15 @@ static const __u32 icrc_table[ICRC_NR_ROWS][4][16] = {
 };
 
 /* As it lies in the packet, where the ICRC is little-endian. */
-static __always_inline __u32 icrc_change(__u64 length, __u32 flipped)
+static __always_inline __u32 icrc_change(__u64 length, __u64 flipped)
 {
 	const __u32(*row)[16] = icrc_table[length / 4];
-	__u32 change = row[0][flipped & 15] ^ row[1][flipped >> 4 & 15] ^
-		       row[2][flipped >> 8 & 15] ^ row[3][flipped >> 12 & 15];
+	__u32 change;
 
+	/* Else the compiler drops the last mask, which older verifiers need. */
+	barrier_var(flipped);
+	change = row[0][flipped & 15] ^ row[1][flipped >> 4 & 15] ^ row[2][flipped >> 8 & 15] ^
+		 row[3][flipped >> 12 & 15];
 	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? change : __builtin_bswap32(change);
 }
 

@@ -119,13 +119,13 @@ static int link_module(struct packet *pk, struct error *err)
 void packet_module_check(struct packet *pk)
 {
 	struct packet_module *mod = &pk->module;
-	char path[64];
+	char path[64], name[IF_NAMESIZE];
 	struct stat st;
 
 	snprintf(path, sizeof(path), "/sys/class/net/%s/rocemp", pk->nic.name);
 	if (stat(path, &st))
 		st.st_ino = 0;
-	if (mod->link && st.st_ino == mod->inode)
+	if (mod->link && st.st_ino == mod->inode && if_indextoname(pk->state->hold_ifindex, name))
 		return;
 	unlink_module(pk);
 	mod->inode = st.st_ino;
