@@ -27,8 +27,10 @@ endef
 build/bpf/%.bpf.o: bpf/%.bpf.c | build/bpf/icrc_table.inc
 	$(bpf_compile)
 
-build/bpf/%.skel.h: build/bpf/%.bpf.o
+# clang-tidy cannot see libbpf free a skeleton, and would report a leak.
+build/bpf/%.skel.h: build/bpf/%.bpf.o bpf/rules.mk
 	$(call say,SKEL)
-	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+	$(Q){ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $< name $*_bpf && \
+		echo '/* NOLINTEND */'; } >$@
 
 -include $(wildcard build/bpf/*.d)

@@ -56,7 +56,7 @@ transfer_with_loss()
 		(($(fabric_bytes s1.0 's2.*') - before > 540000))
 }
 
-two_paths
+two_paths --family 4
 defer rmmod rocemp
 actuator_start packet h0 h1
 check_fails 'without the module, no peer may spray' 'modprobe rocemp' actuator h1 reorder "$H0" 1
@@ -123,7 +123,7 @@ for op in write read; do
 done
 fabric_heal
 actuator_do h1 reorder "$H0" 0
-transfer >/dev/null
+transfer --op write >/dev/null
 check 'they would not, were the order not restored' loaded 'out_of_seq_request > 0'
 actuator_do h0 spread "$H1=" stay 0
 

@@ -74,10 +74,10 @@ check_eq 'it takes effect once all is acknowledged' $B \
 	"$(ports "in $P 20 ack 1" "out $P 10 only 2")"
 check_eq 'READ responses, and ACKs behind them, wait for a gap' "$A $A" \
 	"$(ports "out $P 11 read-only 70001" "out $P 11 ack 70002")"
-ports "out $P 12 only 0x500000" "in $P 22 ack 0x500000" "out $P 12 only 0x100000" >/dev/null
+ports "out $P 12 only 0x500000" "in $P 30 ack 0x500000" "out $P 12 only 0x100000" >/dev/null
 actuator_do near move "$P" 12 $C
 check_eq "an earlier QP's ACKs do not count for a new one of the same number" "$B $C" \
-	"$(ports "out $P 12 only 0x100001" "in $P 22 ack 0x100001" "out $P 12 only 0x100002")"
+	"$(ports "out $P 12 only 0x100001" "in $P 30 ack 0x100001" "out $P 12 only 0x100002")"
 
 actuator_do near tune enabled 0
 check_eq 'switched off, a flow goes back to its own port in order' "$B $OWN" \

@@ -34,8 +34,16 @@
 struct cost_case {
 	const char *name;
 	uint32_t payload;
-	enum { EGRESS, XDP, TC_INGRESS } hook;
-	enum { TEST_RUN, VETH_LINEAR, VETH_PAGED } way;
+	enum {
+		EGRESS,
+		XDP,
+		TC_INGRESS
+	} hook;
+	enum {
+		TEST_RUN,
+		VETH_LINEAR,
+		VETH_PAGED
+	} way;
 	enum packet_mode mode;
 	bool ipv6, ack, foreign, many;
 };
@@ -59,7 +67,12 @@ static const struct cost_case cases[] = {
 	{ "veth egress, 4096 B in pages", .payload = 4096, .way = VETH_PAGED },
 };
 
-enum { EMPTY, FLOOR, ROCEMP, NR_PROGRAMS };
+enum {
+	EMPTY,
+	FLOOR,
+	ROCEMP,
+	NR_PROGRAMS
+};
 
 struct frame {
 	uint8_t bytes[4608];
@@ -153,7 +166,8 @@ static double run_time_ns(int fd)
 static double veth_run(struct trial *t)
 {
 	/* The kernel makes this much of the frame linear. rxe's frames are linear throughout. */
-	struct virtio_net_hdr layout = { .hdr_len = t->c->way == VETH_PAGED ? 128 : t->frame.length };
+	struct virtio_net_hdr layout = { .hdr_len =
+						 t->c->way == VETH_PAGED ? 128 : t->frame.length };
 	struct iovec parts[] = { { &layout, sizeof(layout) }, { t->frame.bytes, t->frame.length } };
 	double start = run_time_ns(t->feed);
 	struct attachment at;
@@ -211,7 +225,9 @@ static double sample(struct trial *t, int program)
 static void trial_steer(struct trial *t)
 {
 	struct packet_rule rule = { .id = 1, .nr_ports = 1, .ports = { PORT } };
-	struct packet_spread spread = { .mode = t->c->mode, .nr_ports = 2, .ports = { PORT, PORT } };
+	struct packet_spread spread = { .mode = t->c->mode,
+					.nr_ports = 2,
+					.ports = { PORT, PORT } };
 	struct packet_key key = packet_key_of(&t->peer, 0);
 	struct packet_rule_key rule_key = {};
 
@@ -252,11 +268,14 @@ static void trial_load(struct trial *t, uint32_t nr_flows)
 	must(packet_bpf__load(t->packet) || cost_bpf__load(t->cost), "load the BPF programs");
 
 	t->feed = bpf_program__fd(xdp ? t->cost->progs.xdp_feed : t->cost->progs.tc_feed);
-	t->programs[EMPTY] = bpf_program__fd(xdp ? t->cost->progs.xdp_empty : t->cost->progs.tc_empty);
-	t->programs[FLOOR] = bpf_program__fd(xdp ? t->cost->progs.xdp_floor : t->cost->progs.tc_floor);
-	t->programs[ROCEMP] = bpf_program__fd(xdp		   ? t->packet->progs.rocemp_xdp :
-					      t->c->hook == EGRESS ? t->packet->progs.rocemp_egress :
-								     t->packet->progs.rocemp_ingress);
+	t->programs[EMPTY] =
+		bpf_program__fd(xdp ? t->cost->progs.xdp_empty : t->cost->progs.tc_empty);
+	t->programs[FLOOR] =
+		bpf_program__fd(xdp ? t->cost->progs.xdp_floor : t->cost->progs.tc_floor);
+	t->programs[ROCEMP] =
+		bpf_program__fd(xdp		     ? t->packet->progs.rocemp_xdp :
+				t->c->hook == EGRESS ? t->packet->progs.rocemp_egress :
+						       t->packet->progs.rocemp_ingress);
 }
 
 static void trial_prepare(struct trial *t, const struct cost_case *c)
@@ -339,7 +358,8 @@ static void veth_open(const char *name)
 	link.sll_ifindex = (int)veth;
 	veth_socket = socket(AF_PACKET, SOCK_RAW, 0);
 	must(!veth || veth_socket < 0 ||
-		     setsockopt(veth_socket, SOL_PACKET, PACKET_VNET_HDR, &(int){ 1 }, sizeof(int)) ||
+		     setsockopt(veth_socket, SOL_PACKET, PACKET_VNET_HDR, &(int){ 1 },
+				sizeof(int)) ||
 		     bind(veth_socket, (struct sockaddr *)&link, sizeof(link)),
 	     "open the veth");
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Builds RoCEv2 frames, with the ICRC summed over every byte, and sends them past a device's hooks."""
+"""Builds RoCEv2 frames, with the ICRC summed in full, and sends them past a device's hooks."""
 
 import ipaddress
 import socket

@@ -76,8 +76,8 @@ stream_start()
 # stream_stop [ARITHMETIC]: by default, whether it ran without disorder or retransmission.
 stream_stop()
 {
-	kill $stream
-	wait $stream && loaded "${1:-$CLEAN}"
+	kill "$stream"
+	wait "$stream" && loaded "${1:-$CLEAN}"
 }
 
 # flow_is ARITHMETIC, acks_are ARITHMETIC: test the stream's data at h0, and its ACKs at h1.

@@ -55,14 +55,20 @@ struct qp_info {
 
 	/* These need the two directions paired, so they are 0 while @qpn is. */
 	uint64_t naks; /* received, for a PSN out of sequence: our data was lost */
-	uint64_t duplicates; /* requests that came again after our answer: our ACKs are being lost */
+	uint64_t
+		duplicates; /* requests that came again after our answer: our ACKs are being lost */
 	uint64_t cnps; /* received: our data meets congestion */
 	uint64_t ecn_marks; /* on what we received: the peer's packets meet congestion */
-	uint64_t rtt_ns; /* from a request to its ACK, queues included; rises at once, falls slowly */
+	uint64_t rtt_ns; /* from a request to its ACK, queues included; rises at once, falls slowly
+			  */
 	uint64_t waiting_ns; /* for an ACK that is due, since the request or the last ACK; else 0 */
 };
 
-enum move_cause { MOVE_ASKED, MOVE_BY_RULE, MOVE_IN_GAP };
+enum move_cause {
+	MOVE_ASKED,
+	MOVE_BY_RULE,
+	MOVE_IN_GAP
+};
 
 struct move_report {
 	struct qp_info qp;
@@ -93,8 +99,9 @@ struct actuator_config {
 	const char *run_dir;
 	struct sd_event *loop;
 	/*
-	 * Optional. Called from the loop for each QP that is new; some may be missed under load. The
-	 * packet actuator calls it at a QP's first packet and, with the module, as it connects too.
+	 * Optional. Called from the loop for each QP that is new; some may be missed under load.
+	 * The packet actuator calls it at a QP's first packet and, with the module, as it connects
+	 * too.
 	 */
 	void (*qp_seen)(void *context, const struct qp_info *qp);
 	/*
@@ -139,7 +146,8 @@ struct actuator_ops {
 		    bool path_is_dead, struct error *err);
 	/* Replaces one peer's spread, cheaply. Spreads end with the process that set them. */
 	int (*spread)(struct actuator *act, const struct spread *spread, struct error *err);
-	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not spray. */
+	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not
+	 * spray. */
 	int (*reorder)(struct actuator *act, const struct addr *peer, bool on, struct error *err);
 };
 

@@ -245,7 +245,8 @@ static int tc_add(struct attachment *at, int prog_fd)
 
 	if (result && result != -EEXIST)
 		return result;
-	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle. */
+	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle.
+	 */
 	for (uint32_t i = 0; i < TC_NR_PRIORITIES; i++) {
 		LIBBPF_OPTS(bpf_tc_opts, opts, .prog_fd = prog_fd,
 			    .priority = TC_FIRST_PRIORITY + i);
@@ -298,7 +299,8 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 	if (is_xdp(at) && (result == -EBUSY || result == -EEXIST))
 		return error_set(err, "%s is taken by another program", name);
 	if (is_xdp(at) && (result == -ERANGE || result == -EINVAL))
-		return error_set(err, "the driver refuses %s with this MTU or these settings", name);
+		return error_set(err, "the driver refuses %s with this MTU or these settings",
+				 name);
 	return error_set(err, "cannot attach at %s: %s", name, strerror(-result));
 }
 

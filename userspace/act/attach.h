@@ -7,7 +7,12 @@
 
 #include "lib/error.h"
 
-enum attach_hook { ATTACH_XDP_NATIVE, ATTACH_XDP_GENERIC, ATTACH_TC_INGRESS, ATTACH_TC_EGRESS };
+enum attach_hook {
+	ATTACH_XDP_NATIVE,
+	ATTACH_XDP_GENERIC,
+	ATTACH_TC_INGRESS,
+	ATTACH_TC_EGRESS
+};
 
 /* It holds no resource, and the program stays attached when the process ends. */
 struct attachment {

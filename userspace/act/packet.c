@@ -77,10 +77,11 @@ static int listen_for_events(struct packet *pk, struct error *err)
 	result = sd_event_add_io(loop, &pk->events_source, packet_map(pk, events), EPOLLIN,
 				 on_readable, pk);
 	if (result >= 0)
-		result = sd_event_add_time(loop, &pk->tick_source, CLOCK_MONOTONIC, 0, 1,
-					   on_tick, pk);
+		result = sd_event_add_time(loop, &pk->tick_source, CLOCK_MONOTONIC, 0, 1, on_tick,
+					   pk);
 	if (result < 0)
-		return error_set(err, "cannot watch the BPF programs' events: %s", strerror(-result));
+		return error_set(err, "cannot watch the BPF programs' events: %s",
+				 strerror(-result));
 	return 0;
 }
 
@@ -103,8 +104,10 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	struct packet *pk;
 
 	if (config->nic->offloaded) {
-		error_set(err, "%s sends RoCE from hardware, where eBPF sees none of it; "
-			       "use --actuator label", config->nic->name);
+		error_set(err,
+			  "%s sends RoCE from hardware, where eBPF sees none of it; "
+			  "use --actuator label",
+			  config->nic->name);
 		return NULL;
 	}
 	pk = xcalloc(1, sizeof(*pk));

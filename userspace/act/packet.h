@@ -20,7 +20,11 @@
 struct order {
 	struct packet_key key;
 	uint16_t from, to;
-	enum { ORDER_OPEN, ORDER_DONE, ORDER_ABANDONED } state;
+	enum {
+		ORDER_OPEN,
+		ORDER_DONE,
+		ORDER_ABANDONED
+	} state;
 	uint64_t since_ns;
 };
 
@@ -113,7 +117,7 @@ uint64_t packet_flow_last_sent(const struct packet_flow *flow);
 /* Whether the flow is on the port that it wants, or will be with its next packet. */
 bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow);
 bool packet_flow_describe(const struct packet *pk, const struct packet_key *key,
- struct qp_info *qp);
+			  struct qp_info *qp);
 void packet_flows_add(struct packet *pk, const struct packet_key *key);
 void packet_flows_search(struct packet *pk);
 void packet_flows_expire(struct packet *pk);

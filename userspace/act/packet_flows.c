@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Follows the flows that BPF creates, describes them, and forgets those that have long been idle. */
+/* Follows the flows that BPF creates, describes them, and forgets those that have long been idle.
+ */
 #include "act/packet.h"
 
 /* BPF cannot see a QP being destroyed. One that was only idle is simply new again. */
@@ -16,8 +17,9 @@ bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow
 	const struct packet_stream *stream = &flow->streams[flow->main];
 
 	return stream->port == flow->want || stream->forced ||
-	       (!stream->hold_id && packet_stream_drained(flow, stream, flow->main == PACKET_REQUESTS,
-							  packet_now(), pk->state->drain_ns));
+	       (!stream->hold_id &&
+		packet_stream_drained(flow, stream, flow->main == PACKET_REQUESTS, packet_now(),
+				      pk->state->drain_ns));
 }
 
 uint64_t packet_flow_last_sent(const struct packet_flow *flow)
@@ -113,10 +115,8 @@ void packet_flows_search(struct packet *pk)
 {
 	struct packet_key key;
 
-	packet_map_for_each(packet_map(pk, flows), &key)
-		packet_flows_add(pk, &key);
-	packet_map_for_each(packet_map(pk, inbound), &key)
-		*vec_push(&pk->lone_inbound) = key;
+	packet_map_for_each(packet_map(pk, flows), &key) packet_flows_add(pk, &key);
+	packet_map_for_each(packet_map(pk, inbound), &key) * vec_push(&pk->lone_inbound) = key;
 }
 
 static void expire_flows(struct packet *pk, uint64_t now)
@@ -166,7 +166,8 @@ void packet_flows_expire(struct packet *pk)
 	pk->expired_ns = now;
 	expire_flows(pk, now);
 	packet_module_expire(pk);
-	packet_map_for_each(fd, &key) {
+	packet_map_for_each(fd, &key)
+	{
 		if (!bpf_map_lookup_elem(fd, &key, &in) && inbound_is_stale(pk, &in, now))
 			*vec_push(&stale) = key;
 	}

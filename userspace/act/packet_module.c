@@ -20,9 +20,9 @@ bool packet_module_pair(const struct packet *pk, const struct packet_key *key)
 {
 	const struct qp_info *qp = packet_module_qp(pk, key);
 
-	return qp && !packet_command(pk, &(struct packet_command){ .op = PACKET_PAIR,
-								   .flow = *key,
-								   .value = qp->qpn });
+	return qp &&
+	       !packet_command(pk, &(struct packet_command){
+					   .op = PACKET_PAIR, .flow = *key, .value = qp->qpn });
 }
 
 static struct packet_key remember(struct packet_module *mod, const struct qp_info *qp)
@@ -109,7 +109,8 @@ static int link_module(struct packet *pk, struct error *err)
 
 	pk->module.link = module_open(&config, err);
 	if (!pk->module.link || module_hold_open(pk->module.link, &ifindex, err) ||
-	    learn_all(pk, err) || (pk->module.reordered.n && module_tune(&pk->nic, "reorder", 1, err)))
+	    learn_all(pk, err) ||
+	    (pk->module.reordered.n && module_tune(&pk->nic, "reorder", 1, err)))
 		return -1;
 	pk->state->hold_ifindex = ifindex;
 	return 0;
@@ -132,7 +133,8 @@ void packet_module_check(struct packet *pk)
 	mod->since_ns = packet_now();
 	mod->why_not = (struct error){};
 	if (!st.st_ino)
-		error_set(&mod->why_not, "the rocemp module is not loaded; run \"modprobe rocemp\"");
+		error_set(&mod->why_not,
+			  "the rocemp module is not loaded; run \"modprobe rocemp\"");
 	else if (link_module(pk, &mod->why_not))
 		unlink_module(pk);
 }
@@ -159,9 +161,11 @@ static int check_known(struct packet *pk, const struct addr *peer, struct error 
 			continue;
 		if (packet_flow_read(pk, key, &flow) &&
 		    packet_flow_last_sent(&flow) > pk->module.since_ns &&
- packet_flow_last_sent(&flow) + RECENT_NS > packet_now())
-			return error_set(err, "the rocemp module did not see QP %u of %s connect; "
-					      "load it before the job starts", key->qpn, addr_str(peer));
+		    packet_flow_last_sent(&flow) + RECENT_NS > packet_now())
+			return error_set(err,
+					 "the rocemp module did not see QP %u of %s connect; "
+					 "load it before the job starts",
+					 key->qpn, addr_str(peer));
 	}
 	return 0;
 }
@@ -179,7 +183,8 @@ int packet_module_reorder(struct packet *pk, const struct addr *peer, bool on, s
 		if (i == mod->reordered.n)
 			return 0;
 		mod->reordered.at[i] = mod->reordered.at[--mod->reordered.n];
-		return mod->reordered.n || !mod->link ? 0 : module_tune(&pk->nic, "reorder", 0, err);
+		return mod->reordered.n || !mod->link ? 0 :
+							module_tune(&pk->nic, "reorder", 0, err);
 	}
 	if (!mod->link)
 		return error_set(err, "%s", mod->why_not.text);

@@ -57,7 +57,8 @@ int packet_move_begin(struct packet *pk, const struct qp_info *qp, uint16_t port
 	if (earlier)
 		order_check(pk, earlier);
 	if (!packet_flow_describe(pk, &command.flow, &before) || packet_command(pk, &command))
-		return error_set(err, "nothing has been sent to QP %u of %s; see 'rocemp flow show'",
+		return error_set(err,
+				 "nothing has been sent to QP %u of %s; see 'rocemp flow show'",
 				 qp->peer_qpn, addr_str(&qp->peer));
 	if (earlier && earlier->state == ORDER_OPEN)
 		earlier->state = ORDER_ABANDONED;

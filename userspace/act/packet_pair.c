@@ -73,7 +73,8 @@ static int by_peer(const void *a, const void *b)
 {
 	const struct arrival *x = a, *y = b;
 
-	return memcmp(x->in.peer, y->in.peer, sizeof(x->in.peer)) ?: COMPARE(x->key.qpn, y->key.qpn);
+	return memcmp(x->in.peer, y->in.peer, sizeof(x->in.peer)) ?:
+								    COMPARE(x->key.qpn, y->key.qpn);
 }
 
 static int by_key(const void *a, const void *b)

@@ -21,8 +21,8 @@ static int check_ports(const struct addr *peer, const uint16_t *ports, uint32_t 
 				 RULE_MAX_PORTS);
 	for (uint32_t i = 0; i < n; i++) {
 		if (ports[i] < ROCE_PORT_MIN)
-			return error_set(err, "port %u for %s is too low; use %d to 65535", ports[i],
-					 addr_str(peer), ROCE_PORT_MIN);
+			return error_set(err, "port %u for %s is too low; use %d to 65535",
+					 ports[i], addr_str(peer), ROCE_PORT_MIN);
 	}
 	return 0;
 }
@@ -44,8 +44,7 @@ void packet_rules_adopt(struct packet *pk)
 {
 	struct packet_rule_key key;
 
-	packet_map_for_each(packet_map(pk, rules), &key)
-		*vec_push(&pk->rules) = key;
+	packet_map_for_each(packet_map(pk, rules), &key) * vec_push(&pk->rules) = key;
 	/* An agent may have been killed while it filled or cleared the idle table. */
 	table_clear(pk, !pk->state->table);
 }
@@ -136,8 +135,9 @@ int packet_spread_set(struct packet *pk, const struct spread *spread, struct err
 	} else {
 		interleave(new.ports, spread->ports, spread->nr_ports);
 		if (bpf_map_update_elem(fd, peer, &new, BPF_ANY))
-			return error_set(err, "cannot store the spread for %s: %m; the limit is %d peers",
-					 addr_str(peer), PACKET_MAX_SPREADS);
+			return error_set(
+				err, "cannot store the spread for %s: %m; the limit is %d peers",
+				addr_str(peer), PACKET_MAX_SPREADS);
 	}
 	/* Flows keep only the mode. They read the ports each time that they need one. */
 	if (new.mode != old.mode)
@@ -150,8 +150,7 @@ void packet_spreads_clear(struct packet *pk)
 	VEC(struct addr) peers = {};
 	struct addr key;
 
-	packet_map_for_each(packet_map(pk, spreads), &key)
-		*vec_push(&peers) = key;
+	packet_map_for_each(packet_map(pk, spreads), &key) * vec_push(&peers) = key;
 	vec_for_each(peer, &peers)
 		bpf_map_delete_elem(packet_map(pk, spreads), peer);
 	vec_free(&peers);
