@@ -18,7 +18,8 @@ actuator_do h0 apply "$H1=$SLOW"
 stream_start --depth 1 --psn 0xffffe0
 check 'the two directions are paired from their PSNs, and the round trip is timed' \
 	wait_for 5 flow_is "qpn == $QP0 && rtt_ns > 40000000 && rtt_ns < 80000000"
-check 'the receiver lists its ACKs' acks_are "qpn == $QP1 && packets == 0 && acks_sent > 0"
+check 'the receiver lists its ACKs' \
+	wait_for 5 acks_are "qpn == $QP1 && packets == 0 && acks_sent > 0"
 actuator_kill h0
 check 'killed, the actuator goes on steering' splits 100 100 carries s2.0
 actuator_start packet h0

@@ -304,7 +304,7 @@ static void trial_prepare(struct trial *t, const struct cost_case *c)
 
 static void trial_round(struct trial *t, uint32_t round)
 {
-	double ns[NR_PROGRAMS];
+	double ns[NR_PROGRAMS] = {};
 
 	/* Each takes its turn at finding the caches cold. */
 	for (uint32_t i = round; i < round + NR_PROGRAMS; i++)
