@@ -2,7 +2,9 @@
 # Turns the lines of 'rocemp topo --edges' into files under `dir`: for each switch, and for the
 # hosts together, NAME.ip and NAME.tc (batches) and NAME.sysctl; and the tables that fabric.sh reads.
 #
-# Cable c has two ports: 2c at its lower node and 2c + 1 at its upper one.
+# Cable c has two ports: 2c at its lower node and 2c + 1 at its upper one. A host with
+# several cables bonds them. With `plugged` or `unplugged` set to a member, such as h3-1, this
+# only prints "SWITCH COMMAND" lines that bring the routes to its host up to date.
 
 function fail(message) {
 	print "fabric: " message >"/dev/stderr"
@@ -12,13 +14,23 @@ function fail(message) {
 
 function peer(p) { return p % 2 ? p - 1 : p + 1 }
 function is_host(name) { return name ~ /^h/ }
-function mac(p) { return sprintf("02:00:00:00:%02x:%02x", int(p / 256), p % 256) }
+function is_member(p) { return bond != "off" && is_host(node[p - p % 2]) }
+
+# The cables of a bond share their addresses, at the switches too, as with MLAG.
+function first_port(p) { return is_member(p) ? ports[node[p - p % 2], 0] + p % 2 : p }
+
+function mac(p) {
+	p = first_port(p)
+	return sprintf("02:00:00:00:%02x:%02x", int(p / 256), p % 256)
+}
 
 # An address without its last part. Tests compare text, so IPv6 takes its shortest form.
 function host_net(name,    n) {
 	n = substr(name, 2)
 	return v6 ? "fd00::" (n + 0 ? n ":" : "") : "10.0." n "."
 }
+
+function host_prefix(name) { return host_net(name) (v6 ? "0/112" : "0/24") }
 
 # Park and Miller's generator, so that a seed means the same under every awk.
 function random(n) {
@@ -42,8 +54,8 @@ function port_add(p, name, other, lane) {
 	}
 	ports[name, nr_ports[name]++] = p
 	node[p] = name
-	dev[p] = is_host(name) ? name : other "-" lane
-	routed[p] = dev[p] (vlan && (is_host(name) || is_host(other)) ? "." vlan : "")
+	dev[p] = !is_host(name) ? other "-" lane : bond == "off" ? name : name "-" lane
+	routed[p] = (is_host(name) ? name : dev[p]) (vlan && (is_host(name) || is_host(other)) ? "." vlan : "")
 }
 
 # Random addresses are all even, so that no two form a /31.
@@ -76,20 +88,35 @@ function port_end(p) {
 
 function via(p) { return "via " address[peer(p)] " dev " routed[p] " onlink" }
 
-function port_configure(p,    name, bare) {
+# Gives the device `link`, which is the port's own or its bond, the port's address.
+function link_configure(p, link,    name, bare) {
 	name = node[p]
 	bare = v6 && is_host(name) ? "" : " addrgenmode none"
 	if (bare)
-		emit(name, "ip", "link set " dev[p] bare)
-	emit(name, "ip", "link set " dev[p] " up")
-	if (routed[p] != dev[p]) {
-		emit(name, "ip", "link add link " dev[p] " name " routed[p] " type vlan id " vlan)
+		emit(name, "ip", "link set " link bare)
+	emit(name, "ip", "link set " link " up")
+	if (routed[p] != link) {
+		emit(name, "ip", "link add link " link " name " routed[p] " type vlan id " vlan)
 		emit(name, "ip", "link set " routed[p] " addrgenmode none")
 		emit(name, "ip", "link set " routed[p] " up")
 	}
 	emit(name, "ip", "address add " address[p] "/" prefix[p] " dev " routed[p] \
 		(is_host(name) ? "" : " noprefixroute") (v6 ? " nodad" : ""))
 	emit(name, "ip", "neighbour add " address[peer(p)] " lladdr " mac(peer(p)) " dev " routed[p])
+}
+
+function port_configure(p,    name) {
+	name = node[p]
+	if (!is_member(p) || !is_host(name)) {
+		link_configure(p, dev[p])
+	} else {
+		if (p == first_port(p)) {
+			emit(name, "ip", "link add name " name " address " mac(p) " mtu " mtu \
+				" type bond mode balance-xor miimon 20 xmit_hash_policy " bond)
+			link_configure(p, name)
+		}
+		emit(name, "ip", "link set " dev[p] " master " name)
+	}
 	# A bucket of two frames makes up for late timers. The queue is too deep to overflow.
 	emit(name, "tc", sprintf("qdisc add dev %s root tbf rate %.0fbit burst %d limit 256m", dev[p],
 				 rate * 1e6 * speed[int(p / 2)], 2 * (mtu + 18)))
@@ -155,14 +182,15 @@ function switch_configure(name, number,    i) {
 function route_add(name, host, up, reached,    i, p, hops) {
 	for (i = 0; i < nr_ports[name]; i++) {
 		p = ports[name, i]
-		if (p % 2 != up && node[peer(p)] in reached)
+		if (p % 2 != up && node[peer(p)] in reached && dev[p] != unplugged)
 			hops = hops " nexthop " via(p)
 	}
 	if (!hops)
 		return
 	reached[name] = 1
-	emit(name, "ip", "route add " host_net(host) (v6 ? "0/112" : "0/24") \
-		(name in loopback ? " src " loopback[name] : "") hops)
+	routes[name, host] = "route replace " host_prefix(host) \
+		(name in loopback ? " src " loopback[name] : "") hops
+	emit(name, "ip", routes[name, host])
 }
 
 # What a routing protocol would settle on: down if the host lies below, and otherwise up to the
@@ -179,6 +207,32 @@ function routes_add(host,    l, s, reached) {
 				route_add(switches[s], host, 1, reached)
 }
 
+# A port that has been down has lost its neighbour and, under IPv6, its address and routes.
+function port_print_plug(p,    lines, n, i) {
+	print node[p], "route delete " host_prefix(node[p - 1])
+	n = split(text[node[p] ".ip"], lines, "\n")
+	for (i = 1; i <= n; i++)
+		if (index(lines[i] " ", " dev " routed[p] " ") && sub(/ add /, " replace ", lines[i]))
+			print node[p], lines[i]
+}
+
+# A switch stops using a way before that way ends, and starts only once it is there.
+function member_print_change(member,    p, host, s, name) {
+	for (p = 1; p < 2 * nr_cables && dev[p] != member; p += 2)
+		;
+	if (p > 2 * nr_cables || !is_member(p))
+		fail("no bond has a member " member)
+	host = node[p - 1]
+	print node[p], "link set " member (plugged ? " up" : " down")
+	if (plugged)
+		port_print_plug(p)
+	for (s = 0; s < nr_switches; s++) {
+		name = switches[plugged ? s : nr_switches - 1 - s]
+		print name, (name, host) in routes ? routes[name, host] : \
+			"route replace blackhole " host_prefix(host)
+	}
+}
+
 BEGIN {
 	v6 = family == 6
 	state = seed + 12345
@@ -186,8 +240,10 @@ BEGIN {
 }
 
 {
-	if (is_host($1) && $1 in nr_ports)
-		fail($1 " has several cables; give each host one, with w1 = 1")
+	if (is_host($1) && bond != "off")
+		$3 = $1 in nr_ports ? nr_ports[$1] : 0
+	else if (is_host($1) && $1 in nr_ports)
+		fail($1 " has several cables; give each host one, with w1 = 1, or add --bond")
 	if (NR > 4096 || (is_host($1) && substr($1, 2) + 0 > 255))
 		fail("the testbed holds at most 256 hosts and 4096 cables; give a smaller tree")
 	port_add(2 * nr_cables, $1, $2, $3)
@@ -211,10 +267,14 @@ END {
 	for (s = 0; s < nr_switches; s++)
 		switch_configure(switches[s], s)
 	for (p = 0; p < 2 * nr_cables; p += 2) {
-		if (is_host(node[p])) {
+		if (is_host(node[p]) && p == first_port(p)) {
 			host_configure(p)
 			routes_add(node[p])
 		}
+	}
+	if (plugged unplugged) {
+		member_print_change(plugged unplugged)
+		exit
 	}
 	for (name in text) {
 		printf "%s", text[name] >(dir "/" name)

@@ -23,13 +23,15 @@ fabric_parse()
 {
 	local -A legal=([topology]='.+' [rate]='[0-9]{1,6}(\.[0-9]+)?' [mtu]='[0-9]{4}' [family]='4|6'
 		[reply]='inbound|loopback' [addresses]='ordered|random' [seed]='[0-9]{1,6}'
-		[icmp-limit]='on|off' [hash]='distinct|same' [vlan]='[0-9]{1,4}')
+		[icmp-limit]='on|off' [hash]='distinct|same' [vlan]='[0-9]{1,4}'
+		[bond]='off|layer3\+4|layer2|layer2\+3|encap3\+4')
 	local -A expected=([rate]='Mbit/s, above 0' [mtu]='1280 to 9999' [seed]='0 to 999999'
-		[vlan]='1 to 4094, or 0 for none' [topology]='a tree, such as leaf-spine(4,4,4)')
+		[vlan]='1 to 4094, or 0 for none' [topology]='a tree, such as leaf-spine(4,4,4)'
+		[bond]='off, or a hash policy such as layer3+4')
 	local name
 
 	FABRIC_OPTION=([topology]='' [rate]=10 [mtu]=4200 [family]=4 [reply]=inbound
-		[addresses]=ordered [seed]=1 [icmp-limit]=on [hash]=distinct [vlan]=0)
+		[addresses]=ordered [seed]=1 [icmp-limit]=on [hash]=distinct [vlan]=0 [bond]=off)
 	while (($#)); do
 		[[ $1 == --?* && $# -gt 1 && -v legal[${1#--}] ]] ||
 			fabric_error "'$1' is unknown, or needs a value; see scripts/testbed --help" || return
@@ -53,18 +55,41 @@ fabric_option_is_legal()
 	esac
 }
 
+# fabric_edges: the cables. With --bond, a host's rails are its cables.
+fabric_edges()
+{
+	local topo=("$FABRIC_LIB/../../build/rocemp" topo --topology "${FABRIC_OPTION[topology]}")
+	local edges
+
+	edges=$("${topo[@]}" --edges) || return
+	if [[ ${FABRIC_OPTION[bond]} == off || ${FABRIC_OPTION[topology],,} != *rails* ]]; then
+		echo "$edges"
+		return
+	fi
+	"${topo[@]}" --rails | awk -v edges="$edges" -F '[=,]' '
+		{ for (i = 2; i <= NF; i++) host[$i] = "h" (NR - 1) }
+		END {
+			FS = " "
+			n = split(edges, lines, "\n")
+			for (i = 1; i <= n; i++) {
+				$0 = lines[i]
+				print ($1 in host ? host[$1] : $1), $2, $3, $4
+			}
+		}'
+}
+
 # fabric_generate DIR: after fabric_parse, writes the commands that build the fabric.
 fabric_generate()
 {
 	local name variables=()
 
-	for name in rate mtu family reply addresses seed icmp-limit hash vlan; do
+	for name in rate mtu family reply addresses seed icmp-limit hash vlan bond; do
 		variables+=(-v "${name/-/_}=${FABRIC_OPTION[$name]}")
 	done
 	! fabric_has_seeds || variables+=(-v seeded=1)
 	mkdir "$1" &&
-		"$FABRIC_LIB/../../build/rocemp" topo --topology "${FABRIC_OPTION[topology]}" --edges \
-			>"$1/edges" &&
+		fabric_edges >"$1/edges" &&
+		printf '%s\n' "${variables[@]}" >"$1/variables" &&
 		awk -v dir="$1" "${variables[@]}" -f "$FABRIC_LIB/fabric.awk" "$1/edges" &&
 		echo "${FABRIC_OPTION[rate]} ${FABRIC_OPTION[family]}" >"$1/settings"
 }
@@ -93,6 +118,7 @@ fabric_build()
 	# The faults' modules are loaded too, so that a fault begins when it is asked for.
 	mkdir -p sys/hosts "${switches[@]/#/sys/}" &&
 		modprobe -a crc32_generic rdma_rxe veth sch_tbf sch_ingress cls_basic em_meta act_gact &&
+		{ [[ ${FABRIC_OPTION[bond]} == off ]] || modprobe bonding max_bonds=0; } &&
 		fabric_set_shared 0 &&
 		ip -batch cables.ip || return
 	for switch in "${switches[@]}"; do
@@ -176,6 +202,7 @@ fabric_destroy()
 		printf 'route flush table 1%03d\n' "${hosts[@]}"
 		# One deletion of a group waits for RCU once, not once a device.
 		printf 'link set h%s group 4791\n' "${hosts[@]}"
+		awk '$1 ~ /^h/ { print "link set", $4, "group 4791" }' $FABRIC/links
 		echo 'link delete group 4791'
 		printf 'netns delete %s\n' "${switches[@]}"
 	} | ip "-$family" -force -batch - || status=1

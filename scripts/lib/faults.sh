@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# Faults for the fabric of fabric.sh. All are silent: links stay up, and routes stay as they are.
+# Faults for the fabric of fabric.sh. All but fabric_unplug are silent: links stay up, and routes
+# stay as they are.
 
 # fabric_filter FROM TO[:LANE] FILTER: runs a tc filter on the packets of the links that match.
 # It always sits in a switch: rxe fails a QP whose own host drops a packet, and a host's hooks
@@ -69,6 +70,36 @@ fabric_heal()
 	for switch in "${!batches[@]}"; do
 		tc -n "$switch" -force -batch - <<<"${batches[$switch]}" || return
 	done
+}
+
+# fabric_replug plugged|unplugged HOST MEMBER
+fabric_replug()
+{
+	local variables commands switch command order=()
+	local -A batches=()
+
+	mapfile -t variables <"$FABRIC/variables"
+	mkdir -p "$FABRIC/scratch"
+	commands=$(awk -v dir="$FABRIC/scratch" "${variables[@]}" -v "$1=h$2-$3" \
+		-f "$FABRIC_LIB/fabric.awk" "$FABRIC/edges") || return
+	while read -r switch command; do
+		[[ -v batches[$switch] ]] || order+=("$switch")
+		batches[$switch]+=$command$'\n'
+	done <<<"$commands"
+	for switch in "${order[@]}"; do
+		ip -n "$switch" -batch - <<<"${batches[$switch]}" || return
+	done
+}
+
+# fabric_unplug HOST MEMBER: one member of the host's bond loses its carrier, and routes follow.
+fabric_unplug()
+{
+	fabric_replug unplugged "$@"
+}
+
+fabric_plug()
+{
+	fabric_replug plugged "$@"
 }
 
 # fabric_reseed SWITCH SEED: changes its hash, as an upgrade might. SEED is above 0.
