@@ -4,6 +4,7 @@
 #include "lib/number.h"
 #include "lib/size.h"
 #include "model/pattern.h"
+#include "model/rails.h"
 
 int plan_input_option(struct plan_input *input, int option, struct error *err)
 {
@@ -43,10 +44,57 @@ static int input_expand(struct plan_input *input, uint32_t nr_ranks, struct erro
 			      input->bytes ?: READ_DEFAULT_BYTES, err);
 }
 
+static void strays_warn(struct strays strays, const char *ends, const char *why)
+{
+	if (strays.n)
+		fprintf(stderr, "rocemp: %zu flows are left out, such as from %s %u to %u: %s\n",
+			strays.n, ends, strays.src, strays.dst, why);
+}
+
+/* Takes @rails->nics. */
+static int input_expand_rails(struct plan_input *input, struct rails *rails, uint32_t nr_ranks,
+			      struct error *err)
+{
+	int ret = input_expand(input, nr_ranks, err);
+
+	if (!ret && input->flows.n * rails->nr_rails > PATTERN_MAX_FLOWS)
+		ret = error_set(err, "on %u rails the pattern has over %u flows; give fewer ranks",
+				rails->nr_rails, PATTERN_MAX_FLOWS);
+	if (!ret)
+		strays_warn(rails_stripe(rails, &input->flows), "rank", "they share no rail");
+	free(rails->nics);
+	return ret;
+}
+
+static int input_expand_hosts(struct plan_input *input, const struct names *hosts,
+			      struct error *err)
+{
+	struct names nics;
+	struct rails rails = { .nr_rails = hosts_list_nics(&nics, hosts) };
+	int ret = 0;
+
+	rails.nics = xcalloc(nics.n, sizeof(*rails.nics));
+	for (size_t i = 0; i < nics.n && !ret; i++) {
+		rails.nics[i] = RAIL_NONE;
+		if (nics.at[i] && tree_find(&input->tree, nics.at[i], &rails.nics[i], err))
+			ret = error_prefix(err, "%s:%u: ", input->hosts_path, nics.lines.at[i]);
+	}
+	names_free(&nics);
+	if (!ret)
+		return input_expand_rails(input, &rails, hosts->n, err);
+	free(rails.nics);
+	return -1;
+}
+
 static int input_expand_everywhere(struct plan_input *input, struct error *err)
 {
 	const struct tree *tree = &input->tree;
+	struct rails rails;
 
+	if (tree->topo.rails) {
+		rails_of_tree(&rails, &tree->topo);
+		return input_expand_rails(input, &rails, topo_nr_hosts(&tree->topo), err);
+	}
 	if (!tree->names.n)
 		return input_expand(input, tree->topo.nr_endpoints, err);
 	if (input_expand(input, tree->endpoints.n, err))
@@ -64,15 +112,13 @@ static int input_read_traffic(struct plan_input *input, struct error *err)
 	int ret;
 
 	if (input->flows_path)
-		ret = read_flows(&input->flows, &hosts, input->flows_path, err);
+		ret = read_flows(&input->flows, &hosts, input->flows_path, err) ||
+		      tree_place(&input->tree, &input->flows, &hosts, input->flows_path, err);
 	else if (input->hosts_path)
-		ret = read_hosts(&hosts, input->hosts_path, err) ?:
-								   input_expand(input, hosts.n, err);
+		ret = read_hosts(&hosts, input->hosts_path, err) ||
+		      input_expand_hosts(input, &hosts, err);
 	else
 		return input_expand_everywhere(input, err);
-	ret = ret   ?:
-		      tree_place(&input->tree, &input->flows, &hosts,
-				 input->flows_path ?: input->hosts_path, err);
 	names_free(&hosts);
 	return ret;
 }
@@ -86,6 +132,9 @@ int plan_input_load(struct plan_input *input, struct error *err)
 				 input->hosts_path ? "--hosts" : "--bytes");
 	if (input_read_traffic(input, err) || (input->pins_path && plan_input_pin(input, err)))
 		return -1;
+	if (input->tree.topo.split)
+		strays_warn(rails_keep_to_planes(&input->tree.topo, &input->flows), "port",
+			    "their planes do not meet");
 	input->request.topo = &input->tree.topo;
 	input->request.flows = &input->flows;
 	input->request.scheme = input->request.scheme ?: PLAN_DEFAULT_SCHEME;

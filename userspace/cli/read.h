@@ -15,6 +15,7 @@ struct names {
 	char **at;
 	size_t n, cap;
 	VEC(unsigned int) lines; /* where each stood, if read from a hosts or flows file */
+	VEC(char *) rails; /* if read from a hosts file: each one's "NIC,NIC,...", or NULL */
 };
 
 void names_free(struct names *names);
@@ -22,6 +23,11 @@ void names_free(struct names *names);
 /* A reader overwrites its results, and leaves them empty if it fails. "-" is standard input. */
 
 int read_hosts(struct names *hosts, const char *path, struct error *err);
+/*
+ * Lists each rank's NIC on each rail, with NULL where it has none, and gives the number of rails.
+ * A host that was given no rails is its own NIC, on the first.
+ */
+uint32_t hosts_list_nics(struct names *nics, const struct names *hosts);
 /* The flows' src and dst index @hosts, which lists each name once, in order of first sight. */
 int read_flows(struct flows *flows, struct names *hosts, const char *path, struct error *err);
 /*

@@ -21,6 +21,9 @@ void names_free(struct names *names)
 {
 	vec_for_each(name, names)
 		free(*name);
+	vec_for_each(rails, &names->rails)
+		free(*rails);
+	vec_free(&names->rails);
 	vec_free(&names->lines);
 	vec_free(names);
 }

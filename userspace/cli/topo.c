@@ -5,13 +5,18 @@
 #include "cli/dot.h"
 #include "cli/output.h"
 #include "cli/plan_input.h"
+#include "cli/topo_compare.h"
 #include "cli/topo_learned.h"
+#include "lib/number.h"
 #include "model/load.h"
+#include "model/rails.h"
 
 enum view {
 	VIEW_LEVELS,
 	VIEW_EDGES = 'e',
 	VIEW_DOT = 'd',
+	VIEW_RAILS = 'r',
+	VIEW_COMPARE = 'c',
 };
 
 /* The cables from one level to the next. */
@@ -99,12 +104,13 @@ static json_t *level_json(const struct topo *topo, unsigned int l)
 {
 	struct tier tier = tier_measure(topo, l);
 
-	return json_pack(
-		"{si si si si si si si si sf}", "level", l + 1, "switches",
-		topo_nr_nodes(topo, l + 1), "children", topo->children[l], "parents",
-		l + 1 < topo->height ? topo->parents[l + 1] : 0, "lanes", topo->lanes[l], "cables",
-		topo->first_cable[l + 1] - topo->first_cable[l] - tier.nr_missing, "missing",
-		tier.nr_missing, "slow", tier.nr_slow, "oversubscription", tier.oversubscription);
+	return json_pack("{si si si si si si si si sf}", "level", l + 1, "switches",
+			 topo_nr_nodes(topo, l + 1), "children", topo->children[l], "parents",
+			 l + 1 < topo_cabled_height(topo) ? topo->parents[l + 1] : 0, "lanes",
+			 topo->lanes[l], "cables",
+			 topo->first_cable[l + 1] - topo->first_cable[l] - tier.nr_missing,
+			 "missing", tier.nr_missing, "slow", tier.nr_slow, "oversubscription",
+			 tier.oversubscription);
 }
 
 static json_t *shape_json(const struct topo *topo)
@@ -125,6 +131,8 @@ static void levels_print(const struct cli *cli, const struct topo *topo)
 	static const struct column fields[] = {
 		{ "shape", "shape" },
 		{ "hosts", "hosts" },
+		{ "rails", "rails" },
+		{ "rails meet at", "rail_place" },
 		{ "top switches", "top_switches" },
 		{},
 	};
@@ -141,20 +149,59 @@ static void levels_print(const struct cli *cli, const struct topo *topo)
 		{},
 	};
 	json_t *levels = json_array(), *tree;
+	struct topo whole = topo_without_rails(topo);
+	unsigned int height = topo_cabled_height(topo);
 	uint32_t nr_hosts = 0;
 
 	for (uint32_t host = 0; host < topo->nr_endpoints; host++)
 		nr_hosts += hosts_capacity(topo, 0, host, 1) > 0;
-	for (unsigned int l = 0; l < topo->height; l++)
+	for (unsigned int l = 0; l < height; l++)
 		json_array_append_new(levels, level_json(topo, l));
-	tree = json_pack("{so si si so}", "shape", shape_json(topo), "hosts", nr_hosts,
-			 "top_switches", topo->planes[topo->height], "levels", levels);
+	tree = json_pack("{so si si so}", "shape", shape_json(&whole), "hosts", nr_hosts,
+			 "top_switches", topo_nr_nodes(topo, height), "levels", levels);
+	if (topo->rails)
+		json_object_update_new(tree, json_pack("{si si ss}", "hosts", topo_nr_hosts(topo),
+						       "rails", topo->rails, "rail_place",
+						       topo_rail_place(topo)));
 	output(cli, tree, fields);
 	if (!cli->json) {
 		putchar('\n');
 		output(cli, levels, columns);
 	}
 	json_decref(tree);
+}
+
+static json_t *port_json(const struct dot *fabric, uint32_t port)
+{
+	if (port == RAIL_NONE)
+		return json_null();
+	return json_string(fabric->label(fabric->context, 0, port) ?: topo_node_str(0, port));
+}
+
+/* As a hosts file, or as an array of each host's ports. */
+static void rails_print(const struct cli *cli, const struct dot *fabric)
+{
+	json_t *hosts = json_array(), *ports, *port;
+	struct rails rails;
+	size_t host, rail;
+
+	rails_of_tree(&rails, fabric->topo);
+	for (uint32_t i = 0; i < fabric->topo->nr_endpoints; i++) {
+		if (!(i % rails.nr_rails))
+			json_array_append_new(hosts, json_array());
+		json_array_append_new(json_array_get(hosts, i / rails.nr_rails),
+				      port_json(fabric, rails.nics[i]));
+	}
+	if (cli->json)
+		output(cli, hosts, NULL);
+	json_array_foreach(cli->json ? NULL : hosts, host, ports) {
+		printf("host%zu rails", host);
+		json_array_foreach(ports, rail, port)
+			printf("%c%s", rail ? ',' : '=', json_string_value(port) ?: "-");
+		putchar('\n');
+	}
+	json_decref(hosts);
+	free(rails.nics);
 }
 
 /* Every source of a fabric ends here. */
@@ -164,6 +211,8 @@ static void fabric_print(const struct cli *cli, const struct dot *fabric, enum v
 		dot_write(stdout, fabric);
 	else if (view == VIEW_EDGES)
 		edges_print(cli, fabric);
+	else if (view == VIEW_RAILS)
+		rails_print(cli, fabric);
 	else
 		levels_print(cli, fabric->topo);
 }
@@ -194,10 +243,13 @@ static int topo_show_described(struct cli *cli, struct plan_input *input, enum v
 	struct dot fabric = { &input->tree.topo, tree_label, &input->tree, NULL };
 	double *loads = NULL;
 
-	if (input->wanted && view == VIEW_LEVELS)
+	if (input->wanted && view != VIEW_DOT && view != VIEW_EDGES)
 		return error_set(&cli->err, "only --dot and --edges show traffic; add one");
 	if (tree_load(&input->tree, &cli->err))
 		return -1;
+	if (view == VIEW_RAILS && !input->tree.topo.rails)
+		return error_set(&cli->err,
+				 "the tree has no rails; add +rails(R,PLACE) to its SPEC");
 	if (input->wanted) {
 		fabric.loads = loads = input_loads(input, &cli->err);
 		if (!loads)
@@ -214,7 +266,8 @@ static int topo_show_learned(struct cli *cli, struct plan_input *input, enum vie
 	struct tree *tree = &input->tree;
 	double *loads;
 
-	if (input->wanted || tree->spec || tree->slurm_path || tree->names_path || tree->spines)
+	if (input->wanted || tree->spec || tree->slurm_path || tree->names_path || tree->spines ||
+	    view == VIEW_RAILS || view == VIEW_COMPARE)
 		return error_set(&cli->err, "--learned shows the agent's own tree and jobs; drop "
 					    "the options that describe others");
 	loads = topo_learned_load(cli, tree);
@@ -232,28 +285,42 @@ static int topo_run(struct cli *cli, int argc, char **argv)
 		{ "learned", no_argument, NULL, 'l' },
 		{ "edges", no_argument, NULL, VIEW_EDGES },
 		{ "dot", no_argument, NULL, VIEW_DOT },
+		{ "rails", no_argument, NULL, VIEW_RAILS },
+		{ "compare", no_argument, NULL, VIEW_COMPARE },
+		{ "failures", required_argument, NULL, 'f' },
 		{},
 	};
 	struct plan_input input = {};
 	enum view view = VIEW_LEVELS;
+	uint64_t failures = 0;
 	bool learned = false;
 	int ret;
 
 	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;) {
 		if (option == '?' || plan_input_option(&input, option, &cli->err))
 			return -1;
+		if (option == 'f' &&
+		    number_parse(&failures, optarg, 1, RAILS_MAX_FAILURES, "--failures", &cli->err))
+			return -1;
 		learned |= option == 'l';
-		if (option != VIEW_EDGES && option != VIEW_DOT)
+		if (option != VIEW_EDGES && option != VIEW_DOT && option != VIEW_RAILS &&
+		    option != VIEW_COMPARE)
 			continue;
 		if (view != VIEW_LEVELS && view != (enum view)option)
-			return error_set(&cli->err, "give either --edges or --dot");
+			return error_set(&cli->err,
+					 "give either --edges, --dot, --rails or --compare");
 		view = option;
 	}
 	if (view == VIEW_DOT && cli->json)
 		return error_set(&cli->err, "DOT is not JSON; drop -j, or use --edges");
+	if (failures && view != VIEW_COMPARE)
+		return error_set(&cli->err, "--failures goes with --compare");
 	if (cli_no_more(cli, argc, argv, optind))
 		return -1;
-	ret = (learned ? topo_show_learned : topo_show_described)(cli, &input, view);
+	if (view == VIEW_COMPARE && !learned)
+		ret = topo_compare(cli, &input, failures ?: 1);
+	else
+		ret = (learned ? topo_show_learned : topo_show_described)(cli, &input, view);
 	plan_input_free(&input);
 	return ret;
 }
@@ -264,11 +331,16 @@ const struct command topo_command = {
 	.help = "Usage: rocemp topo TREE\n"
 		"       rocemp topo TREE --dot [TRAFFIC]\n"
 		"       rocemp topo TREE --edges [TRAFFIC]\n"
+		"       rocemp topo TREE --rails\n"
+		"       rocemp topo TREE --compare [--failures K] [--pattern P] [--scheme S]\n"
 		"       rocemp topo --learned [--dot|--edges]\n\n"
 		"Describes a tree level by level. With TRAFFIC, each link shows its planned load.\n\n"
 		"  --learned         the fabric that the agent has traced, with its jobs' loads\n"
 		"  --dot             print Graphviz DOT\n"
 		"  --edges           print LOWER UPPER LANE SPEED [LOAD_UP LOAD_DOWN] for each cable\n"
+		"  --rails           print each host's ports, as a hosts file\n"
+		"  --compare         set the places for a host's rails (by default 2) side by side\n"
+		"    --failures K    the number of switches that fail at once (default 1)\n"
 		"\n" PLAN_INPUT_HELP,
 	.run = topo_run,
 };

@@ -35,6 +35,7 @@ enum {
 	"TREE is one of:\n"                                                                 \
 	"  --topology SPEC   xgft(H;M1,...;W1,...), leaf-spine(LEAVES,HOSTS,SPINES),\n"     \
 	"                    k-ary(K,H) or fat-tree(PORTS), then any of\n"                  \
+	"                    +rails(R,leaf|pod|core|planes),\n"                             \
 	"                    +missing(s1.0-s2.3,...) and +speed(0.5;s2.1,...)\n"            \
 	"    --names FILE    its hosts' names, leaf by leaf; without it they are numbers\n" \
 	"  --slurm FILE      a Slurm topology.conf\n"                                       \

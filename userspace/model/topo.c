@@ -72,6 +72,73 @@ void topo_set_speed(struct topo *topo, uint32_t cable, double speed)
 	topo->speeds[cable] = speed;
 }
 
+static int topo_split(struct topo *topo, uint32_t planes, struct error *err)
+{
+	unsigned int top = topo->height;
+
+	if (top == TOPO_MAX_HEIGHT)
+		return error_set(err, "planes have at most %u levels", TOPO_MAX_HEIGHT - 1);
+	topo->children[top - 1] /= planes;
+	topo->children[top] = planes;
+	topo->parents[top] = topo->lanes[top] = 1;
+	topo->height++;
+	topo->split = true;
+	if (topo_init(topo, err))
+		return -1;
+	for (uint32_t cable = topo->first_cable[top]; cable < topo->first_cable[top + 1]; cable++)
+		topo_set_speed(topo, cable, 0);
+	return 0;
+}
+
+int topo_set_rails(struct topo *topo, uint32_t rails, unsigned int level, struct error *err)
+{
+	unsigned int l = MIN(level, topo->height) - 1;
+
+	if (topo->children[l] % rails)
+		return error_set(err,
+				 "switches of level %u have %u children; give a multiple of %u",
+				 l + 1, topo->children[l], rails);
+	topo->rails = rails;
+	topo->rail_level = level;
+	return level > topo->height ? topo_split(topo, rails, err) : 0;
+}
+
+struct topo topo_without_rails(const struct topo *topo)
+{
+	struct topo whole = { .height = topo_cabled_height(topo) };
+	struct error ignored;
+
+	memcpy(whole.children, topo->children, sizeof(whole.children));
+	memcpy(whole.parents, topo->parents, sizeof(whole.parents));
+	memcpy(whole.lanes, topo->lanes, sizeof(whole.lanes));
+	if (topo->split)
+		whole.children[whole.height - 1] *= topo->rails;
+	topo_init(&whole, &ignored);
+	return whole;
+}
+
+uint32_t topo_rail_port(const struct topo *topo, uint32_t host, uint32_t rail)
+{
+	uint32_t stride = topo->span[topo->rail_level - 1];
+
+	return (host / stride * topo->rails + rail) * stride + host % stride;
+}
+
+const char *topo_rail_place(const struct topo *topo)
+{
+	static const char *const places[TOPO_MAX_HEIGHT] = { "leaf", "pod", "core", "4", "5", "6" };
+
+	return topo->split ? "planes" : places[topo->rail_level - 1];
+}
+
+bool topo_is_damaged(const struct topo *topo)
+{
+	for (uint32_t cable = 0; cable < topo->first_cable[topo_cabled_height(topo)]; cable++)
+		if (topo_link_speed(topo, 2 * cable) != 1)
+			return true;
+	return false;
+}
+
 struct cable topo_cable(const struct topo *topo, uint32_t cable)
 {
 	uint32_t node, uplink, plane, subtree;

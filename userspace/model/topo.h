@@ -12,6 +12,7 @@
 #define TOPO_MAX_CABLES (1U << 22)
 #define TOPO_MAX_PARENTS 1024
 #define TOPO_MAX_LANES 64
+#define TOPO_MAX_RAILS 16
 #define ROUTE_MAX_LINKS (2 * TOPO_MAX_HEIGHT)
 
 /*
@@ -35,6 +36,12 @@ struct topo {
 	uint32_t first_cable[TOPO_MAX_HEIGHT + 1];
 	uint32_t first_subtree[TOPO_MAX_HEIGHT + 1];
 	double *speeds; /* a cable's share of line rate, 0 if it is missing; NULL if all are 1 */
+
+	/* If hosts have several ports, each an endpoint: how many, and the level at which they
+	 * meet. */
+	uint32_t rails;
+	unsigned int rail_level;
+	bool split; /* the rails are planes that never meet: the top level has no cables */
 };
 
 /* One way between two endpoints: up to a common ancestor, and down through the same planes. */
@@ -61,6 +68,17 @@ int topo_parse(struct topo *topo, const char *spec, struct error *err);
 void topo_free(struct topo *topo);
 void topo_set_speed(struct topo *topo, uint32_t cable, double speed);
 
+/* Groups a whole tree's endpoints into hosts. One @level above its top splits it into planes. */
+int topo_set_rails(struct topo *topo, uint32_t rails, unsigned int level, struct error *err);
+/* The whole tree that it was before that. */
+struct topo topo_without_rails(const struct topo *topo);
+/* The endpoint that is a host's port on a rail. */
+uint32_t topo_rail_port(const struct topo *topo, uint32_t host, uint32_t rail);
+/* Where a host's ports meet, as a SPEC spells it. */
+const char *topo_rail_place(const struct topo *topo);
+/* Whether a cable is missing, or of another speed. */
+bool topo_is_damaged(const struct topo *topo);
+
 struct cable topo_cable(const struct topo *topo, uint32_t cable);
 /* "hN" for an endpoint and "sL.I" for a switch. */
 struct node_text topo_node_format(unsigned int level, uint32_t node);
@@ -73,6 +91,16 @@ unsigned int topo_route_height(const struct topo *topo, uint32_t src, uint32_t d
 unsigned int topo_route_links(const struct topo *topo, uint32_t src, uint32_t dst,
 			      const struct route *route, uint32_t links[ROUTE_MAX_LINKS]);
 bool route_equal(const struct route *a, const struct route *b);
+
+static inline uint32_t topo_nr_hosts(const struct topo *topo)
+{
+	return topo->nr_endpoints / (topo->rails ?: 1);
+}
+
+static inline unsigned int topo_cabled_height(const struct topo *topo)
+{
+	return topo->height - topo->split;
+}
 
 static inline uint32_t topo_nr_nodes(const struct topo *topo, unsigned int level)
 {

@@ -145,7 +145,7 @@ static int parse_node(struct parser *p, struct node *node)
 		return parse_number(p, "", &node->number, 0, p->topo->nr_endpoints - 1, "a host");
 	if (!parser_accept(p, "s"))
 		return error_set(p->err, "expected a host such as h0, or a switch such as s1.0");
-	if (parse_number(p, "", &node->level, 1, p->topo->height, "a level"))
+	if (parse_number(p, "", &node->level, 1, topo_cabled_height(p->topo), "a level"))
 		return -1;
 	return parse_number(p, ".", &node->number, 0, topo_nr_nodes(p->topo, node->level) - 1,
 			    "a switch");
@@ -164,7 +164,7 @@ static void node_set_speed(struct topo *topo, struct node node, double speed)
 	uint32_t subtree = node.number / topo->planes[node.level];
 	unsigned int l = node.level;
 
-	if (l < topo->height)
+	if (l < topo_cabled_height(topo))
 		uplinks_set_speed(topo, l, node.number, 0, topo_nr_uplinks(topo, l), speed);
 	if (!l--)
 		return;
@@ -216,15 +216,47 @@ static int parse_cables(struct parser *p, double speed)
 	return parser_expect(p, ")");
 }
 
+static int parse_rail_level(struct parser *p, uint32_t *level)
+{
+	static const char *const places[] = { "leaf", "pod", "core" };
+	uint32_t height = p->topo->height;
+
+	*level = height + 1;
+	if (parser_accept(p, "planes"))
+		return 0;
+	for (*level = 1; *level <= MIN(height, ARRAY_SIZE(places)); ++*level)
+		if (parser_accept(p, places[*level - 1]))
+			return 0;
+	return parse_number(p, "", level, 1, height,
+			    height > 2 ? "leaf, pod, core, planes or a level" :
+					 "leaf, planes or a level (pod is 2)");
+}
+
+static int parse_rails(struct parser *p)
+{
+	uint32_t rails, level = MIN(p->topo->height, 2);
+
+	if (p->topo->speeds || p->topo->rails)
+		return error_set(p->err, "give rails() once, right after the shape");
+	if (parse_number(p, "(", &rails, 2, TOPO_MAX_RAILS, "the rails") ||
+	    (parser_accept(p, ",") && parse_rail_level(p, &level)) ||
+	    topo_set_rails(p->topo, rails, level, p->err))
+		return -1;
+	return parser_expect(p, ")");
+}
+
 static int parse_exception(struct parser *p)
 {
 	double speed;
 	char *end;
 
+	if (parser_accept(p, "rails"))
+		return parse_rails(p);
 	if (parser_accept(p, "missing"))
 		return parser_expect(p, "(") ?: parse_cables(p, 0);
 	if (!parser_accept(p, "speed"))
-		return error_set(p->err, "expected missing(CABLE,...) or speed(SHARE;CABLE,...)");
+		return error_set(p->err, "expected rails(R,PLACE), missing(CABLE,...) or "
+					 "speed(SHARE;CABLE,...)");
 	if (parser_expect(p, "("))
 		return -1;
 	speed = strtod(p->at, &end);
