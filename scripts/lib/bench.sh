@@ -19,6 +19,7 @@ source "$ROCEMP_ROOT/scripts/lib/jobs.sh"
 BENCH_RUNS=12
 # Of the host's time, for one case.
 BENCH_TIMEOUT=3600
+BENCH_ICMP_LIMIT=on
 
 # bench_record ROW VALUE [MIN [MAX]]: the values of one row are summarised together. Those of rows
 # with a MIN make the figure, which is the least of them.
@@ -28,6 +29,12 @@ bench_record()
 	printf '{"case":"%s","row":"%s","value":%s,"min":%s,"max":%s}\n' \
 		"$BENCH_CASE" "$1" "$2" "${3:-null}" "${4:-null}" >>"$TESTBED_OUT/records"
 	[[ ! $BENCH_VERBOSE ]] || say "$BENCH_CASE: $1: $2"
+}
+
+# bench_fabric TOPOLOGY [FABRIC-OPTION...]
+bench_fabric()
+{
+	fabric_create --icmp-limit "$BENCH_ICMP_LIMIT" --topology "$@"
 }
 
 # bench_load FILTER LOAD-OPTION...: prints the jq FILTER of a run on a loss-free fabric. A packet
@@ -55,6 +62,7 @@ bench_parse()
 		--json) json=1 ;;
 		-v | --verbose) BENCH_VERBOSE=1 ;;
 		--runs) BENCH_RUNS=${2:-} && shift ;;
+		--icmp-limit) BENCH_ICMP_LIMIT=${2:-} && shift ;;
 		--kernel) testbed+=(--kernel "${2:-}") && shift ;;
 		--in-guest) BENCH_CASE=${2:-} && shift ;;
 		*)
@@ -65,6 +73,7 @@ bench_parse()
 		shift || die "the last option needs a value; see --help"
 	done
 	[[ $BENCH_RUNS =~ ^[1-9][0-9]{0,3}$ ]] || die "runs '$BENCH_RUNS': give 1 to 9999"
+	[[ $BENCH_ICMP_LIMIT =~ ^(on|off)$ ]] || die "icmp-limit '$BENCH_ICMP_LIMIT': give on or off"
 	((${#cases[@]})) || read -ra cases <<<"$known"
 }
 
@@ -72,10 +81,11 @@ bench_usage()
 {
 	cat <<-END
 
-		  --json           print JSON
-		  --runs N         repetitions ($BENCH_RUNS)
-		  --kernel 6.1     instead of 6.12
-		  -v, --verbose    print each result as it comes
+		  --json            print JSON
+		  --runs N          repetitions ($BENCH_RUNS)
+		  --kernel 6.1      instead of 6.12
+		  --icmp-limit off  switches answer every trace, which shortens the run
+		  -v, --verbose     print each result as it comes
 
 		JOBS is the number of cases that run at once (one a core).
 	END
@@ -85,8 +95,8 @@ bench_case_boot()
 {
 	say "running $1"
 	"$ROCEMP_ROOT/scripts/testbed" "${testbed[@]}" --timeout $BENCH_TIMEOUT --out "$work/$1" -- \
-		"$(realpath "$0")" --in-guest "$1" --runs "$BENCH_RUNS" ${BENCH_VERBOSE:+-v} >&2 ||
-		echo "$1" >>"$work/broken"
+		"$(realpath "$0")" --in-guest "$1" --runs "$BENCH_RUNS" --icmp-limit "$BENCH_ICMP_LIMIT" \
+		${BENCH_VERBOSE:+-v} >&2 || echo "$1" >>"$work/broken"
 }
 
 bench_main()
