@@ -37,7 +37,7 @@ struct member {
 	const char *absence; /* why its agent gave nothing, if so */
 	bool asked, must_tell;
 	unsigned int failures;
-	uint64_t due, progress_at;
+	uint64_t due, heard_at, progress_at;
 };
 
 /* The plan for one QP of ours. */

@@ -12,6 +12,8 @@
 #define FETCH_TRIES 3
 #define FETCH_TIMEOUT (4 * USEC_PER_SEC)
 #define POLL_GAP USEC_PER_SEC
+/* A host that finishes tracing calls the others, so they seldom need to ask it again. */
+#define TRACING_GAP (15 * USEC_PER_SEC)
 #define STALL_LIMIT (300 * USEC_PER_SEC)
 #define ABSENT_GAP_MAX (600 * USEC_PER_SEC)
 
@@ -101,7 +103,8 @@ static void member_heard(void *context, struct stream *stream, json_t *reply)
 	}
 	member->absence = NULL;
 	member->failures = 0;
-	member->due = now + POLL_GAP;
+	member->heard_at = now;
+	member->due = now + (json_array_size(records) ? POLL_GAP : TRACING_GAP);
 	if (now > member->progress_at + STALL_LIMIT)
 		member_give_up(member, "its agent never finishes tracing");
 }
@@ -192,6 +195,10 @@ void job_hear_from(struct job *job, const struct addr *host, bool changed)
 {
 	struct member *member = job_member(job, host);
 
-	if (member && !member->device && (changed || member->absence))
+	if (!member || member->device)
+		return;
+	if (changed || member->absence)
 		member_reset(member);
+	else
+		member->due = MIN(member->due, member->heard_at + POLL_GAP);
 }
