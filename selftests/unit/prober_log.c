@@ -166,6 +166,25 @@ static void test_sudden_queue_is_forgiven(void **state)
 	assert_int_equal(world.counters[PROBES_LOST], world.counters[PROBES_LATE]);
 }
 
+/* Four flows meet on one link, and the replies queue too, so its last known delay is stale. */
+static void test_growing_queue_raises_no_alarm(void **state)
+{
+	run(1000);
+	world.back_queue_ns = 1000 * MS;
+	run(2000);
+	world.replies_lost = 2;
+	for (int step = 0; step < 2000; step++) {
+		uint64_t *queue_ns = &world.queue_ns[3];
+
+		if (step % 100 < 12)
+			*queue_ns += 3 * STEP_NS;
+		else
+			*queue_ns -= MIN(*queue_ns, STEP_NS);
+		run(STEP_NS / MS);
+		assert_in_range(path(3).state, HEALTH_OK, HEALTH_SLOW);
+	}
+}
+
 static void test_absent_peer_is_not_loss(void **state)
 {
 	for (int spell = 0; spell < 2; spell++) {
@@ -224,6 +243,7 @@ int main(void)
 		WORLD_TEST(test_other_queues_are_neither_delay_nor_loss),
 		WORLD_TEST(test_dead_return_paths_condemn_nothing),
 		WORLD_TEST(test_sudden_queue_is_forgiven),
+		WORLD_TEST(test_growing_queue_raises_no_alarm),
 		WORLD_TEST(test_absent_peer_is_not_loss),
 		WORLD_TEST(test_bad_replies_are_counted_and_ignored),
 	};

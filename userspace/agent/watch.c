@@ -112,7 +112,8 @@ static void flow_account(struct watch *watch, const struct qp_info *qp, struct w
 	*flow = (struct watch_flow){ qp->packets, qp->naks, qp->sprayed ? 0 : qp->port, false };
 	flow->settled = flow->port && flow->port == old.port;
 	peer->qp_ns = now_ns;
-	if (flow->packets != old.packets)
+	/* An actuator that sees no packets cannot tell which QPs are idle. */
+	if (flow->packets != old.packets || !qp->movable)
 		peer->sent_ns = now_ns;
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
 	if (flow->packets != old.packets || !peer->sent_ns)
@@ -249,7 +250,6 @@ static int watch_tick(sd_event_source *timer, uint64_t usec, void *context)
 struct watch *watch_open(struct device *device, watch_ticked_t *ticked)
 {
 	struct watch *watch = xcalloc(1, sizeof(*watch));
-	const char *dev = device->nic.name;
 	struct prober_config config;
 
 	watch->device = device;
@@ -260,13 +260,9 @@ struct watch *watch_open(struct device *device, watch_ticked_t *ticked)
 	config = watch_prober_config(watch);
 	watch->prober = prober_create(&device->nic, &config);
 	if (prober_start(watch->prober, &watch->why_no_prober))
-		agent_log("%s: %s", dev, watch->why_no_prober.text);
+		agent_log("%s: %s", device->nic.name, watch->why_no_prober.text);
 	watch->reflector = reflector_open(&device->nic, &watch->why_no_reflector);
-	if (!watch->reflector)
-		agent_log("%s: probes go unanswered: %s", dev, watch->why_no_reflector.text);
-	else if (reflector_fallback(watch->reflector))
-		agent_log("%s: probes are answered at tc, not XDP: %s", dev,
-			  reflector_fallback(watch->reflector));
+	watch_log_reflector(watch);
 	watch->timer = loop_timer(device->agent->loop, watch_tick, watch);
 	loop_arm(watch->timer, 0);
 	return watch;

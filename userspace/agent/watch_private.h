@@ -63,6 +63,7 @@ static inline uint64_t watch_now(void)
 
 void watch_tunables_reset(struct watch *watch);
 struct prober_config watch_prober_config(const struct watch *watch);
+void watch_log_reflector(const struct watch *watch);
 void watch_log_links(struct watch *watch);
 
 #endif

@@ -29,52 +29,89 @@ static const char *const reflect_counter_names[REFLECT_NR_COUNTERS] = {
 	[REFLECT_MALFORMED] = "reflect_malformed",
 };
 
-static void counter_add(json_t *counters, const char *name, uint64_t value)
+static void integer_set(json_t *object, const char *name, uint64_t value)
 {
-	json_object_set_new(counters, name, json_integer((json_int_t)value));
+	json_object_set_new(object, name, json_integer((json_int_t)value));
 }
 
-static json_t *probing_summary(const struct watch *watch)
-{
-	size_t nr_answering = 0;
+struct coverage {
+	size_t peers, paths, probed_paths; /* peers that answer; paths to all, and to those */
+};
 
+static struct coverage watch_coverage(const struct watch *watch)
+{
+	struct coverage coverage = {};
+
+	vec_for_each(peer, &watch->peers) {
+		bool answers = prober_peer_answers(watch->prober, &peer->addr);
+
+		coverage.peers += answers;
+		coverage.paths += peer->paths.n;
+		for (uint32_t i = 0; answers && i < peer->paths.n; i++)
+			coverage.probed_paths += !!peer->paths.ports[i][PORT_ECHO];
+	}
+	return coverage;
+}
+
+static json_t *probing_summary(const struct watch *watch, const struct coverage *coverage)
+{
 	if (*watch->why_no_prober.text)
 		return text_json(watch->why_no_prober.text);
 	if (!watch->tunables[WATCH_ENABLED])
 		return json_string("switched off; see 'rocemp set probe_enabled 1'");
 	if (!watch->nr_probed)
-		return json_string("no peer beyond this leaf");
-	vec_for_each(peer, &watch->peers)
-		nr_answering += prober_peer_answers(watch->prober, &peer->addr);
-	return json_sprintf("%zu of %zu peers answer", nr_answering, watch->nr_probed);
+		return json_string("no traced peer beyond this leaf");
+	return json_sprintf("%zu of %zu peers answer; %zu of %zu paths are probed", coverage->peers,
+			    watch->nr_probed, coverage->probed_paths, coverage->paths);
 }
 
 static json_t *reflector_summary(const struct watch *watch)
 {
 	const struct reflector *reflector = watch->reflector;
+	struct actuator *act = watch->device->act;
+	struct actuator_state state = {};
 
 	if (!reflector)
 		return json_sprintf("none: %s", watch->why_no_reflector.text);
-	if (reflector_fallback(reflector))
-		return json_sprintf("%s: %s", reflector_hook(reflector),
-				    reflector_fallback(reflector));
-	return json_string(reflector_hook(reflector));
+	if (!reflector_fallback(reflector))
+		return json_string(reflector_hook(reflector));
+	/* The reflector may be part of the actuator's program. */
+	if (act->ops->state)
+		act->ops->state(act, &state);
+	return json_sprintf("%s: %s", reflector_hook(reflector),
+			    *state.why_ingress.text ? state.why_ingress.text :
+						      reflector_fallback(reflector));
+}
+
+void watch_log_reflector(const struct watch *watch)
+{
+	json_t *summary = reflector_summary(watch);
+
+	if (!watch->reflector)
+		agent_log("%s: probes go unanswered: %s", watch->device->nic.name,
+			  watch->why_no_reflector.text);
+	else if (reflector_fallback(watch->reflector))
+		agent_log("%s: probes are answered at %s", watch->device->nic.name,
+			  json_string_value(summary));
+	json_decref(summary);
 }
 
 void watch_status(const struct watch *watch, json_t *row, json_t *counters)
 {
 	uint64_t rate = pace_bits_per_second(prober_pace(watch->prober));
+	struct coverage coverage = watch_coverage(watch);
 
-	json_object_set_new(row, "probing", probing_summary(watch));
+	json_object_set_new(row, "probing", probing_summary(watch, &coverage));
+	integer_set(row, "probed_paths", coverage.probed_paths);
 	json_object_set_new(row, "reflector", reflector_summary(watch));
 	json_object_set_new(row, "measured_mbit",
 			    rate ? json_real(round((double)rate / 1e5) / 10) : json_null());
 	for (int i = 0; i < NR_PROBE_COUNTERS; i++)
-		counter_add(counters, probe_counter_names[i], prober_counters(watch->prober)[i]);
+		integer_set(counters, probe_counter_names[i], prober_counters(watch->prober)[i]);
 	for (int i = 0; watch->reflector && i < REFLECT_NR_COUNTERS; i++)
-		counter_add(counters, reflect_counter_names[i],
+		integer_set(counters, reflect_counter_names[i],
 			    reflector_counter(watch->reflector, i));
-	counter_add(counters, "reflect_table_full", watch->nr_not_allowed);
+	integer_set(counters, "reflect_table_full", watch->nr_not_allowed);
 }
 
 static double link_held_seconds(const struct link_health *link)
@@ -93,7 +130,7 @@ static json_t *link_detail(const struct link_health *link)
 
 	switch (link->state) {
 	case HEALTH_SLOW:
-		return json_sprintf("queues for %.3g ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
+		return json_sprintf("queues for %.1f ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
 				    doubt);
 	case HEALTH_LOSSY:
 		if (link->loss_small > 0)

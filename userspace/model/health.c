@@ -92,17 +92,12 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 {
 	struct health_peer *peer = peer_find(health, addr);
 	struct health_path *path = peer_path(peer, index);
-	struct tally *tally;
 
 	if (!path)
 		return;
 	peer->answering = true;
 	peer->silent = false;
-	tally = &path->tally[result->large ? SIZE_LARGE : SIZE_SMALL];
-	if (result->fate == FATE_LATE)
-		tally->lost = MAX(tally->lost - 1, 0);
-	else if (result->fate != FATE_TIMED && !health_outage_covers(path, result->left_ns))
-		health_loss_add(health, tally, 1, result->fate == FATE_LOST);
+	health_loss_probe(health, path, result);
 	if (result->timed)
 		health_delay_add(health, path, result);
 	health_outage_probe(health, path, result);
@@ -146,7 +141,7 @@ void health_update(struct health *health, uint64_t now_ns)
 {
 	links_mark(health);
 	health_outage_update(health, now_ns);
-	health_loss_update(health, now_ns - health->updated_ns);
+	health_loss_update(health, now_ns);
 	health_delay_update(health);
 	health->updated_ns = now_ns;
 }

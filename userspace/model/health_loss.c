@@ -17,6 +17,7 @@
 #define TIE_MARGIN 3
 #define ALIBI_MARGIN 7
 #define MAX_FAULTS 16
+#define SPELL_PATIENCE 4
 
 static double lossy_rate(const struct health *health)
 {
@@ -37,6 +38,35 @@ void health_loss_add(const struct health *health, struct tally *tally, double se
 	tally->lost += lost;
 	if (tally->sent > limit)
 		tally_scale(tally, limit / tally->sent);
+}
+
+static void loss_retract(struct health_path *path, enum size_class size)
+{
+	for (size_t i = 0; size == SIZE_SMALL && i < ARRAY_SIZE(path->missing); i++) {
+		if (path->missing[i]) {
+			path->missing[i]--;
+			return;
+		}
+	}
+	path->tally[size].lost = MAX(path->tally[size].lost - 1, 0);
+}
+
+/*
+ * Small probes are given up early, to find outages. So that neither an outage nor a sudden queue
+ * first shows as a lossy link, they count here only after one or two spells.
+ */
+void health_loss_probe(const struct health *health, struct health_path *path,
+		       const struct probe_result *result)
+{
+	enum size_class size = result->large ? SIZE_LARGE : SIZE_SMALL;
+	bool lost = result->fate == FATE_LOST;
+
+	if (result->fate == FATE_LATE) {
+		loss_retract(path, size);
+	} else if (result->fate != FATE_TIMED && !health_outage_covers(path, result->left_ns)) {
+		health_loss_add(health, &path->tally[size], 1, lost && result->large);
+		path->missing[1] += lost && !result->large;
+	}
 }
 
 /* The log odds of @tally under its own rate against under @rate, for Poisson counts. */
@@ -162,10 +192,31 @@ static bool path_is_out(const struct health_path *path)
 	return false;
 }
 
-void health_loss_update(struct health *health, uint64_t elapsed_ns)
+static void spell_update(struct health *health, uint64_t now_ns)
 {
-	double kept = exp(-(double)elapsed_ns / (double)health->config.memory_ns);
+	bool over = now_ns - health->spell_ns >= SPELL_PATIENCE * health->config.patience_ns;
 
+	if (over)
+		health->spell_ns = now_ns;
+	health_for_each_path(path, health) {
+		struct tally *tally = &path->tally[SIZE_SMALL];
+
+		if (path_is_out(path))
+			path->missing[0] = path->missing[1] = 0;
+		if (!over)
+			continue;
+		tally->lost = MIN(tally->lost + path->missing[0], tally->sent);
+		path->missing[0] = path->missing[1];
+		path->missing[1] = 0;
+	}
+}
+
+void health_loss_update(struct health *health, uint64_t now_ns)
+{
+	double kept =
+		exp(-(double)(now_ns - health->updated_ns) / (double)health->config.memory_ns);
+
+	spell_update(health, now_ns);
 	health_for_each_path(path, health) {
 		path->was_lossy = path->lossy[SIZE_SMALL] || path->lossy[SIZE_LARGE];
 		for (int size = 0; size < NR_SIZES; size++) {

@@ -54,6 +54,7 @@ struct health_path {
 	uint32_t nr_links;
 	struct health_link *links[PATH_MAX_HOPS + 1];
 	struct tally tally[NR_SIZES];
+	uint32_t missing[2]; /* small probes not yet in the tally: the older spell, and the newer */
 	bool lossy[NR_SIZES], was_lossy;
 	uint64_t delay_ns, sampled_ns, mean_delay_ns;
 	uint64_t unexplained_ns;
@@ -70,7 +71,7 @@ struct health {
 	struct intern peer_ids, link_ids;
 	VEC(struct health_peer) peers;
 	VEC(struct health_link *) links;
-	uint64_t updated_ns, generation;
+	uint64_t updated_ns, spell_ns, generation;
 };
 
 #define health_for_each_path(path, health)          \
@@ -94,7 +95,9 @@ bool health_outage_covers(const struct health_path *path, uint64_t left_ns);
 void health_outage_update(struct health *health, uint64_t now_ns);
 
 void health_loss_add(const struct health *health, struct tally *tally, double sent, double lost);
-void health_loss_update(struct health *health, uint64_t elapsed_ns);
+void health_loss_probe(const struct health *health, struct health_path *path,
+		       const struct probe_result *result);
+void health_loss_update(struct health *health, uint64_t now_ns);
 
 void health_delay_add(const struct health *health, struct health_path *path,
 		      const struct probe_result *result);

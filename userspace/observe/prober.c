@@ -21,11 +21,10 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 #define SURVEY_NS_PER_PATH 100000
 /* Probes on each path of a new peer, before it is taken to have no agent. */
 #define GREETINGS 2
+#define DOUBT_UNANSWERED 3
 /* Preamble, header, frame check and gap. */
 #define ETHERNET_OVERHEAD 38
 #define MAX_BATCHES 16
-#define ECN_MASK 3
-#define ECN_ECT0 2
 
 struct peer {
 	struct probe_log log;
@@ -273,7 +272,6 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 	int family = addr_family(&peer->log.peer);
 	const struct probe_socket *sock = &prober->sockets[family == AF_INET6];
 	uint32_t length = probe_length(family, prober->nic.mtu, large);
-	/* RoCE is ECN-capable. A congested switch would drop a probe that was not. */
 	const struct datagram_header header = {
 		.src = sock->local,
 		.dst = peer->log.peer,
@@ -281,7 +279,7 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 		.dst_port = PROBE_PORT,
 		.label = roce_port_to_label(peer->ports.at[target->path]),
 		.ttl = PROBE_TTL,
-		.traffic_class = (peer->traffic_class & ~ECN_MASK) | ECN_ECT0,
+		.traffic_class = PROBE_TCLASS(peer->traffic_class),
 	};
 
 	if (addr_is_none(&sock->local) ||
@@ -322,7 +320,8 @@ static bool target_is_urgent(const struct prober *prober, const struct target *t
 
 	if (!peer->log.answering)
 		return peer->sent < GREETINGS * peer->ports.n;
-	if (peer->busy || peer->log.flags & PROBE_F_SENDING)
+	if (peer->busy || peer->log.flags & PROBE_F_SENDING ||
+	    peer->log.unanswered >= DOUBT_UNANSWERED)
 		return true;
 	path = health_path(prober->health, &peer->log.peer, target->path);
 	return (!path.sampled_ns && health_usable(path.state)) ||
@@ -344,6 +343,20 @@ static void peer_survey(struct prober *prober, struct peer *peer, uint64_t now_n
 	}
 }
 
+/* Spreads each peer's probes, and each link's, over the round, alike from one survey to the next. */
+static void urgent_shuffle(struct prober *prober)
+{
+	uint64_t seed = 0;
+
+	for (size_t n = prober->urgent.n; n > 1; n--) {
+		struct target *drawn = &prober->urgent.at[rng_below(&seed, n)];
+		struct target last = prober->urgent.at[n - 1];
+
+		prober->urgent.at[n - 1] = *drawn;
+		*drawn = last;
+	}
+}
+
 static void round_begin(struct prober *prober, uint64_t now_ns)
 {
 	size_t spare;
@@ -353,6 +366,7 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 		vec_for_each(peer, &prober->peers)
 			if (*peer)
 				peer_survey(prober, *peer, now_ns);
+		urgent_shuffle(prober);
 		health_update(prober->health, now_ns);
 		prober->survey_due_ns =
 			now_ns + (prober->urgent.n + prober->idle.n) * SURVEY_NS_PER_PATH;

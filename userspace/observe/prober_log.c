@@ -14,7 +14,9 @@
 #define MAX_DRIFT_DIVISOR 1000
 /* No reply of its own would correct a wrong verdict on a large probe. */
 #define LARGE_PATIENCE 8
-#define SILENT_PROBES 12
+#define MAX_GROWTH_PATIENCE 3
+/* With one of two spines dead, only one probe in four is answered. */
+#define SILENT_PROBES 32
 #define SILENT_PATIENCE 4
 
 enum {
@@ -91,7 +93,13 @@ void probe_log_send(struct probe_log *log, uint32_t path, bool large, uint64_t n
 {
 	struct probe_record *record = &log->records[log->next_seq % PROBE_LOG_SIZE];
 
-	*record = (struct probe_record){ now_ns, log->next_seq++, path, QUEUED, large, false };
+	*record = (struct probe_record){
+		.left_ns = now_ns,
+		.seq = log->next_seq++,
+		.path = path,
+		.state = QUEUED,
+		.large = large,
+	};
 	if (!await_stamp)
 		record_leave(log, record);
 }
@@ -145,13 +153,43 @@ static void record_tell(struct probe_log *log, struct probe_record *record, int 
 	health_probe(log->health, &log->peer, record->path, &result);
 }
 
-static bool record_is_overdue(const struct probe_log *log, const struct probe_record *record,
+/* The small probe that went before on the same path, if it is still in the log. */
+static const struct probe_record *record_before(struct probe_log *log,
+						const struct probe_record *record)
+{
+	for (uint32_t back = 1; back < PROBE_LOG_SIZE; back++) {
+		const struct probe_record *before = record_find(log, record->seq - back);
+
+		if (before && before->path == record->path && !before->large)
+			return before;
+	}
+	return NULL;
+}
+
+/*
+ * A path keeps order, so its probes are judged in order. A queue may have grown since the last one
+ * that got through, by twice the time between them if three flows met.
+ */
+static bool record_is_overdue(struct probe_log *log, const struct probe_record *record,
 			      uint64_t asked_ns, uint64_t patience_ns)
 {
-	uint64_t queue_ns = health_path(log->health, &log->peer, record->path).delay_ns;
+	uint64_t due_ns = record->left_ns + patience_ns * (record->large ? LARGE_PATIENCE : 1);
+	uint64_t queue_ns, growth_ns = MAX_GROWTH_PATIENCE * patience_ns;
+	const struct probe_record *before;
 
-	return asked_ns > record->left_ns + queue_ns + queue_ns / 2 +
-				  patience_ns * (record->large ? LARGE_PATIENCE : 1);
+	if (asked_ns <= due_ns)
+		return false;
+	queue_ns = health_path(log->health, &log->peer, record->path).delay_ns * 3 / 2;
+	before = record_before(log, record);
+	if (before && before->state == FLYING)
+		return false;
+	if (before && before->state == LOST) {
+		growth_ns = 0;
+	} else if (before) {
+		growth_ns = MIN(growth_ns, 2 * (record->left_ns - before->left_ns));
+		queue_ns = MAX(queue_ns, MAX(before->arrived_ns, before->left_ns) - before->left_ns);
+	}
+	return asked_ns > due_ns + queue_ns + growth_ns;
 }
 
 /* @asked_ns is when the peer looked, on our clock. Arrivals go first, as the model wants. */
@@ -163,9 +201,11 @@ static void block_settle(struct probe_log *log, const struct probe_reply *reply,
 	for (uint32_t i = 0; i < PROBE_BLOCK; i++) {
 		struct probe_record *record = record_find(log, base + i);
 
-		if (record && reply->seen >> i & 1 && record->state != SEEN &&
-		    record->state != ANSWERED)
-			record_tell(log, record, SEEN, NULL);
+		if (!record || !(reply->seen >> i & 1) || record->state == SEEN ||
+		    record->state == ANSWERED)
+			continue;
+		record->arrived_ns = asked_ns;
+		record_tell(log, record, SEEN, NULL);
 	}
 	for (uint32_t i = 0; i < PROBE_BLOCK; i++) {
 		struct probe_record *record = record_find(log, base + i);
@@ -209,8 +249,9 @@ const struct probe_record *probe_log_reply(struct probe_log *log, const struct p
 	log->thin = reply->thin;
 	log->rtt_ns = MAX(reply->heard_ns, record->left_ns) - record->left_ns;
 	delay_ns = probe_clock_delay(&log->clock, record->left_ns, reply);
+	record->arrived_ns = record->left_ns + delay_ns;
 	record_tell(log, record, ANSWERED, &delay_ns);
-	block_settle(log, reply, record->left_ns + delay_ns, patience_ns);
+	block_settle(log, reply, record->arrived_ns, patience_ns);
 	return record;
 }
 
