@@ -15,6 +15,11 @@
 #error "rocemp needs a kernel with CONFIG_KRETPROBES, CONFIG_NETFILTER and CONFIG_NET_SCHED"
 #endif
 
+/* There, the locks that the probes take, the RDMA core's among them, may sleep. */
+#ifdef CONFIG_PREEMPT_RT
+#error "rocemp cannot run on a kernel with CONFIG_PREEMPT_RT"
+#endif
+
 #ifndef GENL_MCAST_CAP_NET_ADMIN
 #define GENL_MCAST_CAP_NET_ADMIN GENL_UNS_ADMIN_PERM
 #endif

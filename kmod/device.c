@@ -91,6 +91,23 @@ void rocemp_dev_disown(const struct net *net, u32 portid)
 	mutex_unlock(&rocemp_dev_mutex);
 }
 
+/* Once the hold device is down, BPF sends packets itself. They must overtake no held one. */
+static void rocemp_dev_follow_holddev(const struct net_device *holddev, bool down)
+{
+	struct rocemp_dev *dev;
+	unsigned int bucket;
+
+	mutex_lock(&rocemp_dev_mutex);
+	hash_for_each(rocemp_devs, bucket, dev, node) {
+		if (!net_eq(dev_net(dev->ndev), dev_net(holddev)))
+			continue;
+		WRITE_ONCE(dev->holddev_down, down);
+		if (down)
+			rocemp_dev_settle(dev);
+	}
+	mutex_unlock(&rocemp_dev_mutex);
+}
+
 void rocemp_dev_release(struct kobject *kobj)
 {
 	struct rocemp_dev *dev = container_of(kobj, struct rocemp_dev, kobj);
@@ -164,7 +181,10 @@ static int rocemp_dev_event(struct notifier_block *block, unsigned long event, v
 	struct net_device *ndev = netdev_notifier_info_to_dev(info);
 	struct rocemp_dev *dev;
 
-	if (event == NETDEV_REGISTER && ndev->type == ARPHRD_ETHER && !rocemp_is_holddev(ndev)) {
+	if (rocemp_is_holddev(ndev)) {
+		if (event == NETDEV_GOING_DOWN || event == NETDEV_UP)
+			rocemp_dev_follow_holddev(ndev, event == NETDEV_GOING_DOWN);
+	} else if (event == NETDEV_REGISTER && ndev->type == ARPHRD_ETHER) {
 		int err = rocemp_dev_create(ndev);
 
 		/* The interface is worth more than its steering, so this is no veto. */

@@ -56,6 +56,7 @@ struct rocemp_dev {
 	struct rocemp_rules *draft;
 	u32 draft_owner;
 	u32 hold_owner;
+	bool holddev_down;
 
 	/* Written under the lock in qp.c. */
 	struct xarray qps;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/netfilter_netdev.h>
+#include <net/sock.h>
 
 #include "compat.h"
 #include "qp.h"
@@ -9,7 +10,10 @@
 
 static bool rocemp_hold_allowed(const struct rocemp_hold *hold)
 {
-	return rocemp_dev_enabled(hold->dev) && READ_ONCE(hold->dev->hold_owner);
+	const struct rocemp_dev *dev = hold->dev;
+
+	return rocemp_dev_enabled(dev) && READ_ONCE(dev->hold_owner) &&
+	       !READ_ONCE(dev->holddev_down);
 }
 
 /* Ends the move, and sends its packets: to the new port only if it was made. */
@@ -99,6 +103,30 @@ static void rocemp_hold_enqueue(struct rocemp_hold *hold, const struct rocemp_pa
 	}
 }
 
+void rocemp_hold_note_socket(struct rocemp_qp *qp, struct sock *sk)
+{
+	if (READ_ONCE(qp->sk))
+		return;
+	sock_hold(sk);
+	if (cmpxchg(&qp->sk, NULL, sk))
+		sock_put(sk);
+}
+
+/*
+ * A socket keeps to one of the NIC's transmit queues. Without it, a packet would take a queue by
+ * its hash or its CPU, and the QP's next packets could overtake it there.
+ */
+static void rocemp_hold_restore_socket(const struct rocemp_qp *qp, struct sk_buff *skb)
+{
+	struct sock *sk = READ_ONCE(qp->sk);
+
+	if (!sk || skb->sk)
+		return;
+	sock_hold(sk);
+	skb->sk = sk;
+	skb->destructor = sock_efree;
+}
+
 int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,
 		       const struct rocemp_hold_request *request, struct sk_buff *skb)
 {
@@ -106,6 +134,7 @@ int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,
 	bool first;
 	int result;
 
+	rocemp_hold_restore_socket(qp, skb);
 	spin_lock(&hold->lock);
 	first = request->id != hold->request.id;
 	if (first)
@@ -168,4 +197,6 @@ void rocemp_hold_destroy(struct rocemp_qp *qp)
 			rocemp_hold_cancel(hold);
 		spin_unlock_bh(&hold->lock);
 	}
+	if (qp->sk)
+		sock_put(qp->sk);
 }

@@ -30,6 +30,8 @@ void rocemp_hold_init(struct rocemp_qp *qp);
 void rocemp_hold_destroy(struct rocemp_qp *qp);
 /* Calls off the QP's moves if its device no longer allows them. */
 void rocemp_hold_settle(struct rocemp_qp *qp);
+/* Under RCU. Held packets will leave as @sk's. */
+void rocemp_hold_note_socket(struct rocemp_qp *qp, struct sock *sk);
 
 /* These two need bottom halves off. The result is BPF's; only with 0 has @skb been taken. */
 int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,

@@ -27,8 +27,7 @@ struct rocemp_call {
 	u32 callers_label;
 };
 
-/* Label 0 asks for a port from the QP numbers, so the lowest port takes another that folds to it.
- */
+/* Label 0 asks for a port from the QP numbers, so the lowest port takes one that folds to it. */
 static u32 rocemp_port_to_label(u16 port)
 {
 	return (port - ROCEMP_MIN_PORT) ?: 0x4001;

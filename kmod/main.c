@@ -4,7 +4,7 @@
 #include "device.h"
 #include "holddev.h"
 #include "hook.h"
-#include "ingress.h"
+#include "netfilter.h"
 #include "netlink.h"
 
 static int __init rocemp_init(void)
@@ -14,12 +14,12 @@ static int __init rocemp_init(void)
 	err = rocemp_holddev_init();
 	if (err)
 		return err;
-	err = rocemp_ingress_init();
+	err = rocemp_netfilter_init();
 	if (err)
 		goto err_holddev;
 	err = rocemp_dev_init();
 	if (err)
-		goto err_ingress;
+		goto err_netfilter;
 	err = rocemp_netlink_init();
 	if (err)
 		goto err_dev;
@@ -32,8 +32,8 @@ err_netlink:
 	rocemp_netlink_exit();
 err_dev:
 	rocemp_dev_exit();
-err_ingress:
-	rocemp_ingress_exit();
+err_netfilter:
+	rocemp_netfilter_exit();
 err_holddev:
 	rocemp_holddev_exit();
 	return err;
@@ -45,7 +45,7 @@ static void __exit rocemp_exit(void)
 	rocemp_hook_exit();
 	rocemp_netlink_exit();
 	rocemp_dev_exit();
-	rocemp_ingress_exit();
+	rocemp_netfilter_exit();
 	rocemp_holddev_exit();
 }
 

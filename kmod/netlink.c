@@ -5,7 +5,7 @@
 
 #include "compat.h"
 #include "holddev.h"
-#include "ingress.h"
+#include "netfilter.h"
 #include "netlink.h"
 #include "qp.h"
 #include "rules.h"
@@ -127,8 +127,11 @@ static int rocemp_netlink_rules(struct sk_buff *skb, struct genl_info *info)
 
 static int rocemp_netlink_own_holds(struct rocemp_dev *dev, struct genl_info *info)
 {
-	WRITE_ONCE(dev->hold_owner, info->snd_portid);
-	return rocemp_ingress_start(genl_info_net(info));
+	int err = rocemp_netfilter_start(genl_info_net(info));
+
+	if (!err)
+		WRITE_ONCE(dev->hold_owner, info->snd_portid);
+	return err;
 }
 
 static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)

@@ -35,6 +35,7 @@ struct rocemp_qp {
 	struct hlist_node by_qpn[ROCEMP_NR_ENDS];
 	struct rocemp_dev *dev;
 	struct rocemp_qp_info info;
+	struct sock *sk; /* that it sends from; set once, with a reference */
 	struct rocemp_hold hold[ROCEMP_NR_STREAMS];
 	struct rocemp_reorder reorder[ROCEMP_NR_STREAMS];
 

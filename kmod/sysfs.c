@@ -5,7 +5,7 @@
 
 #include "device.h"
 #include "hook.h"
-#include "ingress.h"
+#include "netfilter.h"
 #include "rules.h"
 #include "sysfs.h"
 
@@ -48,7 +48,7 @@ static ssize_t rocemp_tunable_store(struct kobject *kobj, struct kobj_attribute 
 		return -ERANGE;
 
 	if (field == &dev->tunables.reorder && value) {
-		err = rocemp_ingress_start(dev_net(dev->ndev));
+		err = rocemp_netfilter_start(dev_net(dev->ndev));
 		if (err)
 			return err;
 	}

@@ -57,7 +57,7 @@
  * That can happen inside the call to bpf_clone_redirect().
  *
  * A move is off when its time is up, memory is short, the QP retransmits, the device is disabled,
- * the socket closes or the module unloads.
+ * the socket closes, the hold device goes down or the module unloads.
  *
  * Restoring order
  * ===============

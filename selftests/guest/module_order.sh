@@ -138,6 +138,8 @@ check 'a hold that overflows keeps its path' stays 'd_hold_overflows && d_hold_p
 tune "$dev0" max_held_bytes 10000000
 check 'disabling the device releases' releases tune "$dev0" enabled 0
 tune "$dev0" enabled 1
+check 'taking the hold device down releases' releases ip link set rocemp0 down
+ip link set rocemp0 up
 check "the owner's death releases" releases kill -KILL "$owner"
 check 'and refuses later holds' stays 'd_hold_cancels && !d_hold_packets'
 sender "$dev0" bad

@@ -56,6 +56,14 @@ static int send(struct __sk_buff *skb, __u32 band)
 	return TC_ACT_UNSPEC;
 }
 
+/* A NIC with many queues would give a packet that has lost its socket a different one. */
+static int send_released(struct __sk_buff *skb)
+{
+	if (!skb->sk)
+		return send(skb, NR_BANDS - 1);
+	return skb->tc_index ? send(skb, skb->tc_index - ROCEMP_MIN_PORT) : TC_ACT_UNSPEC;
+}
+
 static __u32 spray(struct stream *stream, __u8 opcode, __u32 psn)
 {
 	if (stream->started && (__s32)((psn - stream->highest_psn) << 8) <= 0)
@@ -115,7 +123,7 @@ int sender(struct __sk_buff *skb)
 	__u64 key;
 
 	if (skb->ingress_ifindex == hold_ifindex)
-		return skb->tc_index ? send(skb, skb->tc_index - ROCEMP_MIN_PORT) : TC_ACT_UNSPEC;
+		return send_released(skb);
 	if (bpf_skb_load_bytes(skb, offset, &head, sizeof(head)) || head.dport != bpf_htons(4791))
 		return send(skb, 0);
 
