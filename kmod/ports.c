@@ -42,12 +42,12 @@ static unsigned int rocemp_port_users_at(const struct rocemp_dev *dev,
 {
 	struct rocemp_port_key key = { dev, rule->peer, rule->ports[place] };
 	const struct rocemp_port *port = rocemp_port_find(&key);
-	unsigned int i, places = 0, later = 0;
+	unsigned int i, places = 1, later = 0;
 
 	if (!port)
 		return 0;
 	for (i = 0; i < rule->nr_ports; i++) {
-		if (rule->ports[i] == key.number) {
+		if (i != place && rule->ports[i] == key.number) {
 			places++;
 			later += i > place;
 		}
