@@ -188,3 +188,14 @@ tune "$dev1" max_held_bytes 10000000
 check 'turning reorder off delivers' unblocks tune "$dev1" reorder 0
 tune "$dev1" reorder 1
 check 'unloading delivers' unblocks module_unload
+
+# Only a VLAN can be deleted under rxe's QPs.
+[[ $dev0 != h0 ]] || exit 0
+module_load
+sender "$dev0" time
+start
+check 'packets are held' wait_for 10 counters "$dev0" 'held_bytes && hold_packets > 20'
+check 'and their device can go' ip link del "$dev0"
+kill -KILL $transfer
+wait $transfer 2>/dev/null
+check 'and the module after it' module_unload
