@@ -13,7 +13,7 @@
 #define PROBE_TTL 64
 #define PROBE_BLOCK 32
 /* The same DSCP, and ECT(0) like RoCE: a congested switch would drop what is not ECN-capable. */
-#define PROBE_TCLASS(tclass) (((tclass) & 0xfc) | 2)
+#define PROBE_TCLASS(tclass) (((tclass)&0xfc) | 2)
 
 enum probe_type {
 	PROBE_SMALL = 1, /* exactly one message; answered by the same packet, turned round */

@@ -155,6 +155,19 @@ static void test_dead_return_paths_condemn_nothing(void **state)
 		assert_int_equal(path(i).state, i == 1 ? HEALTH_DEAD : HEALTH_OK);
 }
 
+static void test_death_is_seen_soon_wherever_a_block_ends(void **state)
+{
+	world.replies_lost = 1;
+	for (int outage = 0; outage < 2 * PROBE_BLOCK; outage++) {
+		world.dead[1] = false;
+		run(1050);
+		assert_int_not_equal(path(1).state, HEALTH_DEAD);
+		world.dead[1] = true;
+		run(1600);
+		assert_int_equal(path(1).state, HEALTH_DEAD);
+	}
+}
+
 static void test_sudden_queue_is_forgiven(void **state)
 {
 	run(1000);
@@ -242,6 +255,7 @@ int main(void)
 		WORLD_TEST(test_standing_queues_are_measured_through_drift),
 		WORLD_TEST(test_other_queues_are_neither_delay_nor_loss),
 		WORLD_TEST(test_dead_return_paths_condemn_nothing),
+		WORLD_TEST(test_death_is_seen_soon_wherever_a_block_ends),
 		WORLD_TEST(test_sudden_queue_is_forgiven),
 		WORLD_TEST(test_growing_queue_raises_no_alarm),
 		WORLD_TEST(test_absent_peer_is_not_loss),

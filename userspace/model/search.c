@@ -375,6 +375,10 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 		return false;
 	}
 	sample_set(search, probe->kind, sample, child, child ? SAMPLE_IDLE : SAMPLE_RETIRED);
+	/* Echo ports that need no further probe belong to this news, not to the next. */
+	for (uint32_t at = 0; news && search->echo && at < search->nodes.n; at++)
+		if (search->nodes.at[at].depth == search->nr_hops)
+			node_pull(search, at, PORT_ECHO);
 	return news;
 }
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Time is cut into slots, each worth one small probe. A round has a slot for every urgent path,
- * then a few for the others in turn. Large probes go in trains, on a budget of their own.
+ * then a few for the others in turn. Large probes go in trains, which the small ones earn: a peer
+ * that thins out the small probes of many senders thereby limits their large ones too.
  */
 #include "observe/prober.h"
 
@@ -45,7 +46,7 @@ struct train {
 	uint32_t large_seq;
 	unsigned int heard; /* a bit for each end */
 	uint64_t left_ns[2], arrived_ns[2];
-	uint64_t due_ns;
+	uint64_t smalls; /* sent since, to peers that answer */
 };
 
 struct prober {
@@ -91,8 +92,6 @@ void prober_configure(struct prober *prober, const struct prober_config *config)
 	prober->pace.share_ppm = config->share_ppm;
 	prober->pace.max_rate = config->max_rate;
 	prober->health_config = config->health;
-	prober->train.due_ns =
-		MIN(prober->train.due_ns, prober->survey_due_ns + pace_train_ns(&prober->pace));
 	prober_rescale(prober);
 }
 
@@ -293,22 +292,24 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 	prober->counters[PROBE_BYTES] += length + ETHERNET_OVERHEAD;
 }
 
+static bool train_is_due(const struct prober *prober)
+{
+	return !prober->counters[PROBES_SENT_LARGE] ||
+	       prober->train.smalls * pace_slot_ns(&prober->pace) >= pace_train_ns(&prober->pace);
+}
+
 static void train_send(struct prober *prober, const struct target *target, uint64_t now_ns)
 {
 	const struct probe_log *log = &target->peer->log;
 	uint32_t length = pace_train_length(&prober->pace), first = log->next_seq;
 
-	if (now_ns < prober->train.due_ns || !log->answering ||
+	if (!train_is_due(prober) || !log->answering ||
 	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
 		return;
 	for (uint32_t i = 1; i < length; i++)
 		probe_send(prober, target, true, 0, now_ns);
 	probe_send(prober, target, false, first, now_ns);
-	prober->train = (struct train){
-		.peer = target->peer,
-		.large_seq = log->next_seq,
-		.due_ns = now_ns + pace_train_ns(&prober->pace) * (log->thin + 1),
-	};
+	prober->train = (struct train){ .peer = target->peer, .large_seq = log->next_seq };
 	probe_send(prober, target, true, 0, now_ns);
 	probe_send(prober, target, false, prober->train.large_seq, now_ns);
 }
@@ -343,7 +344,8 @@ static void peer_survey(struct prober *prober, struct peer *peer, uint64_t now_n
 	}
 }
 
-/* Spreads each peer's probes, and each link's, over the round, alike from one survey to the next. */
+/* Spreads each peer's probes, and each link's, over the round, alike from one survey to the next.
+ */
 static void urgent_shuffle(struct prober *prober)
 {
 	uint64_t seed = 0;
@@ -392,6 +394,7 @@ static void slot_spend(struct prober *prober, uint64_t now_ns)
 					   &prober->idle.at[prober->next_idle++ % prober->idle.n];
 	if (rng_below(&prober->seed, target->peer->log.thin + 1))
 		return;
+	prober->train.smalls += target->peer->log.answering;
 	probe_send(prober, target, false, probe_log_ask(&target->peer->log, &prober->seed), now_ns);
 }
 

@@ -116,16 +116,24 @@ void probe_log_stamp(struct probe_log *log, uint32_t seq, uint64_t left_ns)
 		record_leave(log, record);
 }
 
-/* At random: a fixed turn could leave one block to be asked about on a dead path only. */
+/*
+ * Mostly the oldest small probe, which holds up the verdicts on later ones. Otherwise any, at
+ * random: a fixed turn could leave one block to be asked about on a dead path only.
+ */
 uint32_t probe_log_ask(const struct probe_log *log, uint64_t *seed)
 {
 	uint32_t ask = log->next_seq, total = 0;
+	bool oldest = rng_below(seed, 4);
 
-	for (size_t i = 0; i < PROBE_LOG_SIZE; i++) {
-		const struct probe_record *record = &log->records[i];
-		uint32_t weight = record->large ? 1 : LARGE_PATIENCE;
+	for (uint32_t i = 0; i < PROBE_LOG_SIZE; i++) {
+		const struct probe_record *record =
+			&log->records[(log->next_seq + i) % PROBE_LOG_SIZE];
 
-		if (record->state == FLYING && rng_below(seed, total += weight) < weight)
+		if (record->state != FLYING)
+			continue;
+		if (oldest && !record->large)
+			return record->seq;
+		if (!rng_below(seed, ++total))
 			ask = record->seq;
 	}
 	return ask;
@@ -187,7 +195,8 @@ static bool record_is_overdue(struct probe_log *log, const struct probe_record *
 		growth_ns = 0;
 	} else if (before) {
 		growth_ns = MIN(growth_ns, 2 * (record->left_ns - before->left_ns));
-		queue_ns = MAX(queue_ns, MAX(before->arrived_ns, before->left_ns) - before->left_ns);
+		queue_ns =
+			MAX(queue_ns, MAX(before->arrived_ns, before->left_ns) - before->left_ns);
 	}
 	return asked_ns > due_ns + queue_ns + growth_ns;
 }
