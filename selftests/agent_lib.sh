@@ -7,6 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 # shellcheck source=scripts/lib/agents.sh
 source "$ROCEMP_ROOT/scripts/lib/agents.sh"
 
+# shellcheck disable=SC2034 # for the tests
 HOSTS=$TEST_TMP/hosts
 
 defer eval '[[ ! -d /sys/module/rocemp ]] || rmmod rocemp'

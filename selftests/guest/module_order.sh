@@ -60,15 +60,15 @@ start()
 # ends in-order|disordered|anyhow: with every byte intact
 ends()
 {
-	local result order=disordered
+	local json seen=disordered
 
-	wait $transfer || order=failed
-	result=$(<"$RESULT")
-	echo "$result"
-	result=${result//[[:space:]]/}
-	[[ $order != failed ]] || return
-	[[ ! $result =~ \"counters\":\{(\"[a-z_]+\":0,?){4,}\} ]] || order=in-order
-	[[ $1 == anyhow || $1 == "$order" ]]
+	wait $transfer || seen=failed
+	json=$(<"$RESULT")
+	echo "$json"
+	json=${json//[[:space:]]/}
+	[[ $seen != failed ]] || return
+	[[ ! $json =~ \"counters\":\{(\"[a-z_]+\":0,?){4,}\} ]] || seen=in-order
+	[[ $1 == anyhow || $1 == "$seen" ]]
 }
 
 # run ORDER DEV EXPRESSION OPTION...: a transfer, after which DEV holds nothing

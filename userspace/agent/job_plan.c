@@ -117,10 +117,10 @@ static struct slot planning_slot(const struct planning *p, const struct flow *fl
 		.port = paths->nr_hops > 1 ? paths->ports[path][PORT_ROCE] : 0,
 		.load = planning_route_load(p, flow, &flow->choices[path], loads).most,
 	};
-	double sums[SLOT_SPARES];
+	double sums[SLOT_SPARES] = {};
 
-	for (uint32_t i = 1, n = 0; i < paths->n; i++) {
-		uint32_t other = (path + i) % paths->n, at = MIN(n++, SLOT_SPARES);
+	for (uint32_t i = 1; i < paths->n; i++) {
+		uint32_t other = (path + i) % paths->n, at = MIN(i - 1, SLOT_SPARES);
 		double sum = planning_route_load(p, flow, &flow->choices[other], loads).sum;
 		uint16_t port = paths->ports[other][PORT_ROCE];
 

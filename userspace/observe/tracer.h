@@ -43,12 +43,12 @@ void tracer_close(struct tracer *tracer);
  * Gives the peer's trace, which it starts if need be. A trace is kept true, and kept at all, only
  * while it is asked for. With @fresh, a known peer must first show that it still answers.
  */
-const struct trace *tracer_want(struct tracer *tracer, const struct addr *peer, bool fresh,
+const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, bool fresh,
 				struct error *err);
 /* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
-void tracer_keep(struct tracer *tracer, const struct addr *peer, uint16_t port);
+void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
 /* Both give NULL if there is none. */
-const struct trace *tracer_find(const struct tracer *tracer, const struct addr *peer);
+const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr);
 const struct trace *tracer_nth(const struct tracer *tracer, size_t n);
 
 const struct tracer_counters *tracer_counters(const struct tracer *tracer);
