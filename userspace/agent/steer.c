@@ -23,14 +23,24 @@ struct steer_flow *steer_find_flow(const struct steer *steer, const struct qp_in
 	return id == INTERN_NONE ? NULL : &steer->flows.list.at[id];
 }
 
+/* A search adds paths one by one, and what is known of the others must outlast that. */
 static void peer_set_paths(struct steer_peer *peer, const struct paths *paths)
 {
+	typeof(peer->view.paths) fresh = {};
+
+	for (uint32_t i = 0; i < paths->n; i++) {
+		int old = paths_find_hops(&peer->paths, path_hops(paths, i), paths->nr_hops);
+		struct policy_path *path = vec_push(&fresh);
+
+		if (old >= 0)
+			*path = peer->view.paths.at[old];
+		path->port = paths->ports[i][PORT_ROCE];
+	}
+	vec_free(&peer->view.paths);
+	peer->view.paths = fresh;
 	paths_free(&peer->paths);
 	paths_copy(&peer->paths, paths);
 	peer->paths_id++;
-	peer->view.paths.n = 0;
-	for (uint32_t i = 0; i < paths->n; i++)
-		vec_push(&peer->view.paths)->port = paths->ports[i][PORT_ROCE];
 }
 
 static void peer_update(struct steer *steer, struct steer_peer *peer)
@@ -39,8 +49,7 @@ static void peer_update(struct steer *steer, struct steer_peer *peer)
 	const struct watch *watch = steer->device->watch;
 	const struct paths *paths = &(struct paths){};
 
-	/* During the first search, all hosts would crowd onto the few paths found so far. */
-	if (trace && trace->paths.nr_hops > 1 && (peer->paths.n || !trace->running))
+	if (trace && trace->paths.nr_hops > 1)
 		paths = &trace->paths;
 	if (!paths_identical(&peer->paths, paths))
 		peer_set_paths(peer, paths);

@@ -59,22 +59,42 @@ static enum health_state path_fault(const struct policy_path *path)
 	return path->health.state < HEALTH_LOSSY ? HEALTH_OK : path->health.state;
 }
 
+/* @common_ns is the delay that all paths have. */
+static void path_take_sample(const struct policy_host *host, struct policy_path *path,
+			     uint64_t common_ns)
+{
+	uint64_t delay_ns = path->health.delay_ns, queue_ns = policy_queue_ns(host);
+
+	if (path->health.sampled_ns == path->sampled_ns)
+		return;
+	path->trend =
+		(delay_ns > path->delay_ns + queue_ns) - (delay_ns + queue_ns < path->delay_ns);
+	path->sampled_ns = path->health.sampled_ns;
+	path->delay_ns = delay_ns;
+	delay_ns -= MIN(delay_ns, common_ns);
+	if (delay_ns > queue_ns)
+		path->queued_ns = path->sampled_ns;
+	if (delay_ns > MAX(host->packet_ns / 2, QUEUE_MIN_NS))
+		path->full_ns = path->sampled_ns;
+}
+
 void policy_peer_begin(const struct policy_host *host, struct policy_peer *peer)
 {
 	enum health_state least = HEALTH_SILENT;
+	uint64_t common_ns = UINT64_MAX;
 
-	vec_for_each(path, &peer->paths)
+	vec_for_each(path, &peer->paths) {
 		least = MIN(least, path_fault(path));
+		if (health_usable(path->health.state))
+			common_ns = MIN(common_ns, policy_path_delay(path));
+	}
 	peer->has_dead = peer->has_trouble = false;
 	vec_for_each(path, &peer->paths) {
-		bool queued = policy_path_delay(path) > policy_queue_ns(host);
-
+		path_take_sample(host, path, common_ns);
 		path->shunned = path_fault(path) > least;
 		path->nr_flows = path->nr_homed = 0;
-		if (queued)
-			path->queued_ns = path->health.sampled_ns ?: host->now_ns;
 		peer->has_dead |= path->shunned && path->health.state == HEALTH_DEAD;
-		peer->has_trouble |= path->shunned || queued;
+		peer->has_trouble |= path->shunned || path->delay_ns > policy_queue_ns(host);
 	}
 }
 
@@ -171,7 +191,7 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 	peer->paths.at[verdict.path].nr_flows += policy_flow_is_busy(host, flow);
 	flow->rest_until_ns = host->now_ns + REST_TICKS * host->tick_ns;
 	flow->arrived_ns = host->now_ns;
-	flow->pain_ns = flow->bearable_ns = 0;
+	flow->pain_ns = flow->bearable_ns = flow->calm_ns = 0;
 	if (verdict.path == flow->home)
 		flow->exiled_until_ns = 0;
 	return verdict;

@@ -43,7 +43,10 @@ struct policy_path {
 
 	bool shunned; /* another path is in a better state */
 	uint32_t nr_flows, nr_homed; /* busy flows on it; flows that belong on it */
-	uint64_t queued_ns; /* when it last had a queue; 0 if never */
+	uint64_t sampled_ns, delay_ns; /* the sample that the last pass had */
+	int trend; /* the sign of the queue's growth between the last two samples */
+	uint64_t queued_ns; /* when it last had a queue that another path had not; 0 if never */
+	uint64_t full_ns; /* likewise, however short the queue */
 	double excess; /* by how much a spray has learnt that an equal share overloads it */
 };
 
@@ -80,7 +83,7 @@ struct policy_flow {
 	uint32_t exiles;
 
 	uint64_t pain_ns, bearable_ns; /* time spent held up by a queue; 0 until it is drawn */
-	uint64_t calm_ns;
+	uint64_t calm_ns; /* time spent sending freely on its path */
 	uint32_t tries; /* moves since it was last calm for long */
 };
 

@@ -2,25 +2,32 @@
 /*
  * A flow stays where it is until a queue holds it up, and then tries a path that has none.
  *
- * Both flows of a collision see the same queue, and only one should leave. So each bears it for a
- * random time: the newcomer least, and a flow on its planned path longest. The time doubles as
- * tries fail, so a fabric with no room comes to rest.
+ * Both flows of a collision see the same queue, and if both leave, nothing is gained. So the one
+ * that has just come leaves at once, and the other bears the queue for longer than it takes to see
+ * that: longest if its plan put it there. Equals draw lots. The wait doubles as tries fail, so a
+ * fabric with no room comes to rest.
  */
 #include "decide/policy_parts.h"
 
 /* A NIC that sends this much of what it could is not held up, whatever queue its flows stand in. */
 #define ENOUGH 0.8
-/* All in ticks. */
-#define NEWCOMER_TICKS 24
-#define BEAR_NEWCOMER 1
-#define BEAR_SETTLED 3
-#define BEAR_SPREAD 10
-#define BEAR_AT_HOME 16
+/* With less than this, a flow shares its link with more than one other. */
+#define STARVED 0.4
+
+/* How long a queue is borne, in ticks. Those that apply add up. */
+#define BEAR_DRAWN 24
+#define BEAR_SENIOR 32
+#define BEAR_AT_HOME 64
+#define BEAR_TIRED 8
+#define BEAR_CROWDED 256
+
+#define SENIOR_TICKS 20
 #define CALM_TICKS 64
-#define SAMPLE_TICKS 32
 #define EXILE_TICKS 256
+#define SAMPLE_TICKS 32
+#define PAUSE_TICKS 16
 #define LATELY_TICKS 64
-#define FREE_TRIES 6
+#define FREE_TRIES 8
 #define MAX_DOUBLINGS 6
 
 static void adaptive_offer(const struct policy_host *host, struct policy_peer *peer,
@@ -30,38 +37,71 @@ static void adaptive_offer(const struct policy_host *host, struct policy_peer *p
 		policy_share(host, peer, policy_weigh_score, offer);
 }
 
-/* The queue on the flow's path, if a probe that left after @since_ns has met one. */
-static uint64_t flow_queue_ns(const struct policy_host *host, const struct policy_peer *peer,
-			      const struct policy_flow *flow, uint64_t since_ns)
+/* Whether a probe that left after @since_ns, and not long ago, has met a queue. */
+static bool path_is_queued(const struct policy_host *host, const struct policy_path *path,
+			   uint64_t since_ns)
 {
-	const struct path_health *health = &peer->paths.at[flow->seen.path].health;
+	return path->sampled_ns >= since_ns && path->delay_ns > policy_queue_ns(host) &&
+	       policy_within(host, path->sampled_ns + path->delay_ns, SAMPLE_TICKS);
+}
 
-	if (health->sampled_ns < since_ns || health->delay_ns <= policy_queue_ns(host) ||
-	    !policy_within(host, health->sampled_ns + health->delay_ns, SAMPLE_TICKS))
-		return 0;
-	return health->delay_ns;
+/*
+ * After a collision, the flow that stays keeps its window in the queue, and yet has the whole link.
+ * So a steady queue counts only if the NIC has time to spare.
+ */
+static bool flow_is_held_up(const struct policy_host *host, const struct policy_path *path,
+			    const struct policy_flow *flow)
+{
+	if (!path_is_queued(host, path, flow->arrived_ns))
+		return false;
+	return path->trend ? path->trend > 0 : host->usage < ENOUGH * host->promised;
 }
 
 /* A queue on a host's own link lies on every path, and so moves nothing. */
 static struct verdict leave_queue(struct policy_host *host, const struct policy_peer *peer,
-				  const struct policy_flow *flow, uint64_t queue_ns)
+				  const struct policy_path *path, const struct policy_flow *flow)
 {
-	uint64_t limit_ns = (queue_ns - policy_queue_ns(host)) / 2;
+	uint64_t limit_ns = (path->delay_ns - policy_queue_ns(host)) / 2;
 
 	return verdict_of(REASON_QUEUE, policy_choose(host, peer, flow, limit_ns), false);
 }
 
+/* With paths lost, and queues on half of the rest, a move would only pass the collision on. */
+static bool peer_is_crowded(const struct policy_host *host, const struct policy_peer *peer)
+{
+	size_t usable = 0, queued = 0;
+
+	vec_for_each(path, &peer->paths) {
+		usable += !path->shunned;
+		queued +=
+			!path->shunned && policy_within(host, path->queued_ns, QUEUE_MEMORY_TICKS);
+	}
+	return usable < peer->paths.n && 2 * queued >= usable;
+}
+
 static uint64_t flow_draw_bearable(struct policy_host *host, const struct policy_flow *flow)
 {
-	uint32_t doublings = flow->tries - MIN(flow->tries, FREE_TRIES);
-	uint64_t ns = BEAR_SETTLED * host->tick_ns +
-		      rng_next(&host->seed) % (BEAR_SPREAD * host->tick_ns);
+	uint32_t doublings = MIN(flow->tries - MIN(flow->tries, FREE_TRIES), MAX_DOUBLINGS);
+	uint64_t ticks = 1 + ((UINT64_C(1) << doublings) - 1) * BEAR_TIRED;
 
+	if (!flow->tries)
+		ticks += rng_below(&host->seed, BEAR_DRAWN);
+	if (flow->calm_ns > SENIOR_TICKS * host->tick_ns)
+		ticks += BEAR_SENIOR;
 	if (flow->seen.path == flow->home)
-		ns += BEAR_AT_HOME * host->tick_ns;
-	else if (flow->tries && !doublings && policy_within(host, flow->arrived_ns, NEWCOMER_TICKS))
-		ns = BEAR_NEWCOMER * host->tick_ns;
-	return (ns << MIN(doublings, MAX_DOUBLINGS)) * host->config.patience_percent / 100;
+		ticks += BEAR_AT_HOME;
+	return ticks * host->tick_ns;
+}
+
+static bool flow_has_had_enough(const struct policy_host *host, const struct policy_peer *peer,
+				const struct policy_flow *flow)
+{
+	uint64_t ns = flow->bearable_ns;
+
+	if ((flow->seen.path == flow->home || host->usage > STARVED * host->promised) &&
+	    peer_is_crowded(host, peer))
+		ns += BEAR_CROWDED * host->tick_ns;
+	return flow->pain_ns >= ns / 100 * host->config.patience_percent;
 }
 
 static void flow_soothe(const struct policy_host *host, struct policy_flow *flow)
@@ -79,38 +119,40 @@ static void flow_soothe(const struct policy_host *host, struct policy_flow *flow
 static struct verdict judge_busy(struct policy_host *host, const struct policy_peer *peer,
 				 struct policy_flow *flow)
 {
-	uint64_t queue_ns = flow_queue_ns(host, peer, flow, flow->arrived_ns);
-	struct verdict verdict;
+	const struct policy_path *path = &peer->paths.at[flow->seen.path];
+	struct verdict verdict = {};
 
-	if (!queue_ns || host->usage >= ENOUGH * host->promised) {
+	if (!flow_is_held_up(host, path, flow)) {
 		flow_soothe(host, flow);
-		return (struct verdict){};
+		return verdict;
 	}
-	flow->calm_ns = 0;
-	flow->pain_ns += host->elapsed_ns;
 	if (!flow->bearable_ns)
 		flow->bearable_ns = flow_draw_bearable(host, flow);
-	if (flow->pain_ns < flow->bearable_ns)
-		return (struct verdict){};
-	verdict = leave_queue(host, peer, flow, queue_ns);
-	flow->tries += !!verdict.reason;
-	if (verdict.reason && flow->seen.path == flow->home)
+	flow->pain_ns += host->elapsed_ns;
+	flow->calm_ns = 0;
+	if (flow_has_had_enough(host, peer, flow))
+		verdict = leave_queue(host, peer, path, flow);
+	if (!verdict.reason)
+		return verdict;
+	flow->tries++;
+	if (flow->seen.path == flow->home)
 		flow->exiled_until_ns = host->now_ns + (EXILE_TICKS * host->tick_ns
 							<< MIN(flow->exiles++, MAX_DOUBLINGS));
 	return verdict;
 }
 
-/* ACKs, and a flow in a pause, move at no cost and load no link. The queue is not theirs. */
+/* ACKs, and a flow in a long pause, move at no cost. The queue is not of their making. */
 static struct verdict judge_quiet(struct policy_host *host, const struct policy_peer *peer,
 				  const struct policy_flow *flow)
 {
-	uint64_t queue_ns = flow_queue_ns(host, peer, flow,
-					  MAX(flow->arrived_ns, flow->sent_ns + flow->seen.rtt_ns));
+	const struct policy_path *path = &peer->paths.at[flow->seen.path];
+	uint64_t since_ns = MAX(flow->arrived_ns, flow->sent_ns + PAUSE_TICKS * host->tick_ns);
 
-	if (!queue_ns || flow->seen.waiting_ns || flow->home != POLICY_NO_PATH ||
+	if (!path_is_queued(host, path, since_ns) || flow->seen.waiting_ns ||
+	    flow->home != POLICY_NO_PATH ||
 	    !policy_within(host, MAX(flow->sent_ns, flow->acked_ns), LATELY_TICKS))
 		return (struct verdict){};
-	return leave_queue(host, peer, flow, queue_ns);
+	return leave_queue(host, peer, path, flow);
 }
 
 static struct verdict adaptive_judge(struct policy_host *host, const struct policy_peer *peer,

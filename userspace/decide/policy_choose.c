@@ -4,8 +4,7 @@
 
 #include "decide/policy_parts.h"
 
-/* The weight of a path that has just lost its queue, against one that never had any. */
-#define JUST_QUEUED 0.02
+#define FULL_MEMORY_TICKS 64
 
 double policy_weigh_score(const struct policy_host *host, const struct policy_path *path)
 {
@@ -42,18 +41,17 @@ void policy_share(const struct policy_host *host, const struct policy_peer *peer
 }
 
 /*
- * A link that one flow fills shows no queue. But where two flows have collided, one has most likely
- * stayed, so a path that had a queue lately is a poor bet.
+ * A link that one flow fills shows no queue. But a burst of anyone's leaves a short one there, and
+ * where two flows have collided, one has most likely stayed. So the longer since a probe last had
+ * to wait on a path, the better the bet.
  */
 static double path_promise(const struct policy_host *host, const struct policy_path *path)
 {
-	double age;
-
-	if (!policy_within(host, path->queued_ns, QUEUE_MEMORY_TICKS))
+	if (!policy_within(host, path->full_ns, FULL_MEMORY_TICKS))
 		return 1;
-	age = (double)(host->now_ns - MIN(path->queued_ns, host->now_ns)) /
-	      (double)(QUEUE_MEMORY_TICKS * host->tick_ns);
-	return JUST_QUEUED + (1 - JUST_QUEUED) * age * age;
+	return pow((double)(host->now_ns - MIN(path->full_ns, host->now_ns) + 1) /
+			   (double)(FULL_MEMORY_TICKS * host->tick_ns),
+		   4);
 }
 
 int policy_choose(struct policy_host *host, const struct policy_peer *peer,

@@ -44,7 +44,7 @@ struct peer {
 	bool known; /* a search has found its paths */
 	bool outdated; /* they must be searched for again */
 	uint32_t nr_pending, distance_tries;
-	uint64_t wanted_at, started_at, ended_at, distance_due;
+	uint64_t wanted_at, started_at, ended_at, distance_asked_at, distance_due;
 };
 
 struct pending {
@@ -195,6 +195,8 @@ static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
 		return;
 	}
 	tracer->arrived_at = loop_now();
+	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
+	tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
 	if (nr_hops > PATH_MAX_HOPS)
 		peer_end(tracer, peer, "it is more than 11 switches away", false);
 	else if (peer->known && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
@@ -215,7 +217,7 @@ static bool peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t
 		peer_end(tracer, peer, "it does not answer", false);
 		return false;
 	}
-	peer->distance_tries++;
+	peer->distance_asked_at = peer->distance_tries++ ? peer->distance_asked_at : now;
 	peer->distance_due = now + DISTANCE_GAP + rng_below(&tracer->rng, DISTANCE_GAP / 2);
 	ret = probe_send(tracer, peer, &probe);
 	if (ret == -ENETUNREACH || ret == -EHOSTUNREACH || ret == -EACCES)
