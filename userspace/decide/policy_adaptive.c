@@ -135,9 +135,11 @@ static struct verdict judge_busy(struct policy_host *host, const struct policy_p
 	if (!verdict.reason)
 		return verdict;
 	flow->tries++;
-	if (flow->seen.path == flow->home)
-		flow->exiled_until_ns = host->now_ns + (EXILE_TICKS * host->tick_ns
-							<< MIN(flow->exiles++, MAX_DOUBLINGS));
+	if (flow->seen.path == flow->home) {
+		flow->exiled_until_ns =
+			host->now_ns + (EXILE_TICKS * host->tick_ns << flow->exiles);
+		flow->exiles += flow->exiles < MAX_DOUBLINGS;
+	}
 	return verdict;
 }
 
