@@ -50,7 +50,7 @@ static void peer_add(void)
 		keys[s][1].to = addr_of(UP(s));
 		keys[s][2].to = addr_of(DOWN(s, world.nr_peers));
 	}
-	health_peer_set(world.health, &peer, SPINES, 3, keys[0]);
+	health_peer_set(world.health, &peer, SPINES, 3, keys[0], NULL);
 	world.nr_peers++;
 }
 
@@ -304,7 +304,7 @@ static void test_silent_peer_condemns_no_path(void **state)
 	assert_int_equal(link_of(PEER(1)).state, HEALTH_SILENT);
 	assert_int_equal(path(1, 0).state, HEALTH_UNKNOWN);
 	assert_int_equal(path(1, SPINES).state, HEALTH_UNKNOWN);
-	health_peer_set(world.health, &peer, 0, 0, NULL);
+	health_peer_set(world.health, &peer, 0, 0, NULL, NULL);
 	run(200);
 	assert_string_equal(named(), "");
 }

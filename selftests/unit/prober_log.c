@@ -50,7 +50,7 @@ static int world_start(void **state)
 	for (int i = 0; i < PATHS; i++)
 		keys[i][1].to.bytes[0] = 1 + i;
 	world.log.peer.bytes[0] = 99;
-	health_peer_set(world.log.health, &world.log.peer, PATHS, 2, keys[0]);
+	health_peer_set(world.log.health, &world.log.peer, PATHS, 2, keys[0], NULL);
 	return 0;
 }
 

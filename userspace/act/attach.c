@@ -2,16 +2,16 @@
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
 #include <linux/if_link.h>
 #include <linux/pkt_cls.h>
-#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "lib/rtnl.h"
 
 #include "act/attach.h"
 #include "lib/util.h"
@@ -152,29 +152,13 @@ static int filter_seen(const struct nlmsghdr *nlh, void *data)
 /* libbpf can look up a filter only by a priority and handle, which the operator may have chosen. */
 static int tc_find(struct attachment *at, const char *map)
 {
-	struct mnl_socket *sock = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-	_Alignas(struct nlmsghdr) char buffer[32768];
-	struct nlmsghdr *nlh = mnl_nlmsg_put_header(buffer);
-	struct tcmsg *tcm = mnl_nlmsg_put_extra_header(nlh, sizeof(*tcm));
-	struct search search = { at, map };
-	ssize_t result;
+	union rtnl_request request;
+	struct tcmsg *tcm = rtnl_begin(&request, RTM_GETTFILTER, NLM_F_DUMP, sizeof(*tcm));
 
-	if (!sock)
-		return -errno;
-	nlh->nlmsg_type = RTM_GETTFILTER;
-	nlh->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
 	tcm->tcm_ifindex = (int)at->ifindex;
 	tcm->tcm_parent = TC_H_MAKE(TC_H_CLSACT, at->hook == ATTACH_TC_EGRESS ? TC_H_MIN_EGRESS :
 										TC_H_MIN_INGRESS);
-	result = mnl_socket_sendto(sock, nlh, nlh->nlmsg_len);
-	while (result > 0) {
-		result = mnl_socket_recvfrom(sock, buffer, sizeof(buffer));
-		if (result > 0)
-			result = mnl_cb_run(buffer, result, 0, 0, filter_seen, &search);
-	}
-	result = result < 0 ? -errno : 0;
-	mnl_socket_close(sock);
-	return (int)result;
+	return rtnl_ask(&request, filter_seen, &(struct search){ at, map });
 }
 
 static int xdp_find(struct attachment *at, const char *map)

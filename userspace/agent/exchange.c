@@ -19,12 +19,18 @@
 
 json_t *exchange_pack_trace(const struct trace *trace)
 {
-	json_t *paths = json_array();
+	json_t *paths = json_array(), *members = trace->paths.ends ? json_array() : NULL;
 
-	for (uint32_t i = 0; i < trace->paths.n; i++)
+	for (uint32_t i = 0; i < trace->paths.n; i++) {
+		struct path_ends ends = path_ends(&trace->paths, i);
+
 		json_array_append_new(
 			paths, addrs_json(path_hops(&trace->paths, i), trace->paths.nr_hops));
-	return json_pack("{so so sb}", "peer", addr_json(&trace->peer), "paths", paths, "failed",
+		if (members)
+			json_array_append_new(members, json_pack("[ii]", ends.near, ends.far));
+	}
+	return json_pack("{so so so* sb}", "peer", addr_json(&trace->peer), "paths", paths,
+			 "members", members, "failed",
 			 trace->failure != NULL);
 }
 
@@ -43,6 +49,22 @@ static bool exchange_unpack_hops(const json_t *list, struct paths *paths)
 	return true;
 }
 
+static bool exchange_unpack_ends(json_t *list, struct paths *paths)
+{
+	if (!list)
+		return true;
+	paths->ends = xcalloc(paths->n, sizeof(*paths->ends));
+	for (uint32_t i = 0; i < paths->n; i++) {
+		json_int_t near, far;
+
+		if (json_unpack(json_array_get(list, i), "[II]", &near, &far) ||
+		    MAX((uint64_t)near, (uint64_t)far) > BOND_MAX_MEMBERS)
+			return false;
+		paths->ends[i] = (struct path_ends){ near, far };
+	}
+	return true;
+}
+
 bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
 			   bool *failed)
 {
@@ -53,8 +75,9 @@ bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths
 	    n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
 		return false;
 	*failed = json_is_true(json_object_get(record, "failed")) || !n;
-	*paths = (struct paths){ n, nr_hops, xcalloc(n * nr_hops, sizeof(*paths->hops)), NULL };
-	if (exchange_unpack_hops(list, paths))
+	*paths = (struct paths){ n, nr_hops, .hops = xcalloc(n * nr_hops, sizeof(*paths->hops)) };
+	if (exchange_unpack_hops(list, paths) &&
+	    exchange_unpack_ends(json_object_get(record, "members"), paths))
 		return true;
 	paths_free(paths);
 	return false;

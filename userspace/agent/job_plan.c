@@ -71,7 +71,7 @@ static void planning_list_flows(struct planning *p)
 			.choices = s->routes,
 			.nr_choices = s->paths->n,
 		};
-		p->outcome.nr_crossing += s->routes->height > 1;
+		p->outcome.nr_crossing += paths_offer_choice(s->paths);
 	}
 	intern_free(&phases);
 }
@@ -81,7 +81,9 @@ static void planning_count_paths(struct planning *p)
 	const struct topo *topo = &p->learned.topo;
 
 	vec_for_each(s, &p->sightings) {
-		uint64_t all = s->routes ? route_count(topo, s->routes->height) : 0;
+		/* Not every mix of members and cables exists, as a member has one leaf. */
+		uint64_t all =
+			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
 
 		p->outcome.nr_paths += s->paths->n;
 		p->outcome.nr_unreached += all - MIN(all, s->paths->n);
@@ -93,7 +95,7 @@ static void planning_count_paths(struct planning *p)
 }
 
 struct route_load {
-	double most, sum; /* over its links between switches */
+	double most, sum; /* over the links that the source port picks */
 };
 
 static struct route_load planning_route_load(const struct planning *p, const struct flow *flow,
@@ -101,9 +103,10 @@ static struct route_load planning_route_load(const struct planning *p, const str
 {
 	uint32_t links[ROUTE_MAX_LINKS];
 	unsigned int n = topo_route_links(&p->learned.topo, flow->src, flow->dst, route, links);
+	unsigned int skip = topo_first_choice(&p->learned.topo);
 	struct route_load load = {};
 
-	for (unsigned int i = 1; i + 1 < n; i++) {
+	for (unsigned int i = skip; i + skip < n; i++) {
 		load.most = fmax(load.most, loads[links[i]]);
 		load.sum += loads[links[i]];
 	}
@@ -114,7 +117,7 @@ static struct slot planning_slot(const struct planning *p, const struct flow *fl
 				 const struct paths *paths, uint32_t path, const double *loads)
 {
 	struct slot slot = {
-		.port = paths->nr_hops > 1 ? paths->ports[path][PORT_ROCE] : 0,
+		.port = paths_offer_choice(paths) ? paths->ports[path][PORT_ROCE] : 0,
 		.load = planning_route_load(p, flow, &flow->choices[path], loads).most,
 	};
 	double sums[SLOT_SPARES] = {};

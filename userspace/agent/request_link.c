@@ -54,9 +54,8 @@ static json_t *fabric_pack(const struct survey *survey)
 
 		json_array_append_new(hosts, json_pack("[io]", learned->endpoints[i],
 						       addr_json(&survey->hosts.at[i])));
-		for (int down = 0; down < 2; down++)
-			json_array_append_new(
-				links, json_pack("[if]", link + down, survey->loads[link + down]));
+		for (uint32_t end = link + 2 * topo->lanes[0]; link < end; link++)
+			json_array_append_new(links, json_pack("[if]", link, survey->loads[link]));
 	}
 	vec_for_each(link, &learned->links)
 		json_array_append_new(links,

@@ -49,7 +49,7 @@ static void peer_update(struct steer *steer, struct steer_peer *peer)
 	const struct watch *watch = steer->device->watch;
 	const struct paths *paths = &(struct paths){};
 
-	if (trace && trace->paths.nr_hops > 1)
+	if (trace && paths_offer_choice(&trace->paths))
 		paths = &trace->paths;
 	if (!paths_identical(&peer->paths, paths))
 		peer_set_paths(peer, paths);

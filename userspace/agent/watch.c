@@ -44,7 +44,7 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 	uint32_t last = paths->nr_hops - 1;
 	bool last_varies = false;
 
-	for (uint32_t i = 1; i < paths->n; i++)
+	for (uint32_t i = 1; paths->nr_hops && i < paths->n; i++)
 		last_varies |= !addr_equal(&path_hops(paths, i)[last], &paths->hops[last]);
 	for (size_t i = 0; i < (size_t)paths->n * paths->nr_hops; i++) {
 		uint32_t hop = i % paths->nr_hops;
@@ -58,8 +58,7 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
 {
-	/* Under one leaf there is no path to choose. */
-	bool probed = peer->wanted && trace && trace->paths.nr_hops > 1;
+	bool probed = peer->wanted && trace && paths_offer_choice(&trace->paths);
 	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
 	struct link_key *keys;
 

@@ -222,6 +222,8 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 
 	json_object_set_new(row, "from", addr_is_none(from) ? json_null() : addr_json(from));
 	json_object_set_new(row, "to", addr_json(&link->key.to));
+	if (link->key.member)
+		json_object_set_new(row, "member", json_integer(link->key.member - 1));
 	if (link->role != LINK_FABRIC)
 		json_object_update_new(
 			row,

@@ -52,7 +52,7 @@ static int path_show_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct column columns[] = {
 		{ "DEV", "dev" },     { "PEER", "peer" }, { "PORT", "port" },
-		{ "LABEL", "label" }, { "HOPS", "hops" }, {},
+		{ "LABEL", "label" }, { "MEMBER", "member" }, { "PEER-MEMBER", "peer_member" }, { "HOPS", "hops" }, {},
 	};
 	json_t *args = client_parse(cli, argc, argv, 0, 1);
 

@@ -28,6 +28,11 @@ static uint32_t aliases_element(struct aliases *aliases, const struct addr *addr
 	       intern_add(&aliases->addrs, &(struct element_key){ *addr, level });
 }
 
+uint32_t aliases_find(const struct aliases *aliases, const struct addr *addr, uint32_t level)
+{
+	return intern_find(&aliases->addrs, &(struct element_key){ *addr, level });
+}
+
 static void aliases_add_walk(struct aliases *aliases, const struct sighting *sighting,
 			     uint32_t number, uint32_t path)
 {
@@ -51,8 +56,7 @@ static void evidence_gather(struct evidence *evidence, const struct aliases *ali
 
 		if (walk->height <= level)
 			continue;
-		i = intern_find(&aliases->addrs,
-				&(struct element_key){ path_hops(paths, walk->path)[up], level });
+		i = aliases_find(aliases, &path_hops(paths, walk->path)[up], level);
 		if (i != INTERN_NONE)
 			evidence[aliases->nr_hosts + i].upward = true;
 		owner = &evidence[sets_find(&aliases->same, walk->elements[up])];

@@ -23,6 +23,8 @@ struct aliases {
 
 void aliases_init(struct aliases *aliases, const struct sighting *sightings, size_t nr_sightings,
 		  uint32_t nr_hosts, uint32_t salt);
+/* Numbers an address that has answered at @level, not as a first hop; or gives INTERN_NONE. */
+uint32_t aliases_find(const struct aliases *aliases, const struct addr *addr, uint32_t level);
 void aliases_free(struct aliases *aliases);
 
 /* The positions at which a walk passes @level, from 1 to its height. */

@@ -58,7 +58,7 @@ static void path_add_link(struct health *health, struct health_path *path,
 }
 
 void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr_paths,
-		     uint32_t nr_hops, const struct link_key *links)
+		     uint32_t nr_hops, const struct link_key *links, const struct path_ends *ends)
 {
 	uint32_t id = intern_add(&health->peer_ids, addr);
 	struct health_peer *peer;
@@ -68,10 +68,15 @@ void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr
 	peer->answering = peer->silent = false;
 	for (uint32_t i = 0; i < nr_paths; i++) {
 		struct health_path *path = vec_push(&peer->paths);
+		struct link_key first = nr_hops ? *links++ : (struct link_key){};
 
-		for (uint32_t hop = 0; hop < nr_hops; hop++)
-			path_add_link(health, path, links++, hop ? LINK_FABRIC : LINK_LOCAL);
-		path_add_link(health, path, &(struct link_key){ .to = *addr }, LINK_PEER);
+		first.member = ends ? ends[i].near : 0;
+		path_add_link(health, path, &first, LINK_LOCAL);
+		for (uint32_t hop = 1; hop < nr_hops; hop++)
+			path_add_link(health, path, links++, LINK_FABRIC);
+		path_add_link(health, path,
+			      &(struct link_key){ .to = *addr, .member = ends ? ends[i].far : 0 },
+			      LINK_PEER);
 	}
 }
 

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_MODEL_HEALTH_H
 #define ROCEMP_MODEL_HEALTH_H
 
-#include "lib/addr.h"
+#include "model/path.h"
 
 /*
  * The state of the links that lead away from one NIC. Evidence is about whole paths; it is laid on
@@ -33,6 +33,7 @@ struct health_config {
 /* Names a link for good. @from is none where @to belongs to that link alone. */
 struct link_key {
 	struct addr from, to;
+	uint8_t member; /* of a host's bond, counted from 1; or 0 */
 };
 
 enum probe_fate {
@@ -83,9 +84,10 @@ uint64_t health_packet_ns(const struct health *health);
 /*
  * Replaces the paths to @peer. @links has @nr_hops keys for each path in turn, one for the link
  * into each switch. Links keep their outages; paths start afresh. No paths: forget the peer.
+ * @ends is NULL, or names the members of bonds for each path.
  */
 void health_peer_set(struct health *health, const struct addr *peer, uint32_t nr_paths,
-		     uint32_t nr_hops, const struct link_key *links);
+		     uint32_t nr_hops, const struct link_key *links, const struct path_ends *ends);
 
 /* Evidence. That about an unknown peer or path is ignored. Any probe result ends a silence. */
 void health_probe(struct health *health, const struct addr *peer, uint32_t path,

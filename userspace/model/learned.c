@@ -22,7 +22,7 @@ struct bundle {
 };
 
 struct lane {
-	uint32_t bundle, element;
+	uint32_t bundle, element, leaf;
 };
 
 struct learner {
@@ -31,6 +31,7 @@ struct learner {
 	struct aliases aliases;
 	struct sets subtrees[TOPO_MAX_HEIGHT + 1], planes[TOPO_MAX_HEIGHT + 1];
 	struct route **routes; /* for each sighting */
+	bool has_bonds;
 };
 
 static void learner_join_level(struct learner *learner, uint32_t level)
@@ -108,6 +109,22 @@ static void learner_admit(struct learner *learner, size_t nr_sightings)
 	learner->aliases.walks.n = n;
 	for (size_t s = 0; s < nr_sightings; s++)
 		learner->sightings[s].routes = learner->routes[s];
+}
+
+/* The members of a bond are parallel cables to its leaf. */
+static void learner_route_members(struct learner *learner)
+{
+	uint32_t *lanes = &learner->learned->topo.lanes[0];
+
+	vec_for_each(walk, &learner->aliases.walks) {
+		struct path_ends ends = path_ends(learner->sightings[walk->sighting].paths, walk->path);
+		struct route *route = &learner->routes[walk->sighting][walk->path];
+
+		route->up_lane[0] = MAX(ends.near, 1) - 1;
+		route->down_lane[0] = MAX(ends.far, 1) - 1;
+		*lanes = MAX(*lanes, MAX(ends.near, ends.far));
+	}
+	learner->has_bonds = *lanes;
 }
 
 /* The cables from one level to the next. */
@@ -198,10 +215,11 @@ static bool tier_is_ambiguous(const struct tier *tier, const struct learner *lea
 	return learner->aliases.loopbacks[tier->level] && most[true] > most[false];
 }
 
-static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uint32_t element)
+static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uint32_t element,
+			  uint32_t leaf)
 {
 	struct lane lane = { intern_add(&tier->bundles, &(struct bundle){ side, parent }),
-			     element };
+			     element, leaf };
 	uint32_t id = intern_add(&tier->lanes, &lane);
 
 	if (lane.bundle == tier->bundle_sizes.n)
@@ -211,15 +229,29 @@ static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uin
 	return tier->lane_numbers.at[id];
 }
 
+/*
+ * The leaves of a bond count as one switch. A parent that answers from its loopback address hides
+ * which of them a cable came from, but their own loopback addresses tell.
+ */
+static uint32_t tier_leaf(const struct tier *tier, const struct learner *learner,
+			  const struct walk *walk)
+{
+	const struct paths *paths = learner->sightings[walk->sighting].paths;
+
+	if (tier->level != 1 || !learner->has_bonds)
+		return INTERN_NONE;
+	return aliases_find(&learner->aliases, path_hops(paths, walk->path), 1);
+}
+
 static void tier_route(struct tier *tier, struct learner *learner, const struct walk *walk)
 {
 	struct route *route = &learner->routes[walk->sighting][walk->path];
 	uint32_t l = tier->level, parent = tier->parents[tier_plane(tier, learner, walk)];
 	uint32_t *lanes = &learner->learned->topo.lanes[l];
 	uint32_t up = tier_lane(tier, tier_side(tier, learner, walk, false), parent,
-				walk->elements[walk_up(walk, l + 1)]);
+				walk->elements[walk_up(walk, l + 1)], tier_leaf(tier, learner, walk));
 	uint32_t down = tier_lane(tier, tier_side(tier, learner, walk, true), parent,
-				  walk->elements[walk_down(walk, l)]);
+				  walk->elements[walk_down(walk, l)], INTERN_NONE);
 
 	route->up[l] = parent;
 	route->up_lane[l] = up;
@@ -302,6 +334,7 @@ int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_
 		learner_join_level(&learner, level);
 	learner_place_hosts(&learner);
 	learner_admit(&learner, nr_sightings);
+	learner_route_members(&learner);
 	for (uint32_t level = 1; level < height; level++)
 		learner_route_level(&learner, level);
 	ret = topo_init(&learned->topo, err);

@@ -5,8 +5,33 @@
 #include <net/if.h>
 
 #include "lib/addr.h"
+#include "lib/error.h"
 
 #define NIC_RDMA_NAME_MAX 64
+#define BOND_MAX_MEMBERS 8
+
+/* What picks the member for a packet. */
+enum bond_choice {
+	BOND_BY_PORT,
+	BOND_BY_MODE,
+	BOND_BY_OTHER_HASH,
+	BOND_BY_QUEUE,
+	BOND_TOO_WIDE
+};
+
+struct bond_member {
+	char name[IF_NAMESIZE];
+	unsigned int ifindex;
+	bool up; /* the bond sends through it */
+};
+
+struct bond {
+	unsigned int ifindex; /* 0 if there is none */
+	unsigned int nr_members;
+	struct bond_member members[BOND_MAX_MEMBERS]; /* in order of name */
+	enum bond_choice choice;
+	const char *mode, *hash;
+};
 
 /* A local RoCE endpoint. */
 struct nic {
@@ -17,6 +42,24 @@ struct nic {
 	unsigned int rdma_port;
 	bool offloaded; /* its RoCE packets bypass the kernel */
 	struct addr addr4, addr6; /* its first routable RoCEv2 GID of each family, or none */
+	unsigned int gid4, gid6; /* their indices */
+	bool up; /* it has its carrier */
+	int numa_node; /* -1 if it is not known */
+	struct bond bond; /* that it is, or whose VLAN it is */
 };
+
+/* Counted from 1; 0 for a device that is no member. */
+uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex);
+/* A bit for each. */
+uint8_t bond_members_up(const struct bond *bond);
+/* Fails, with the obstacle, for a bond whose members the source port is not known to pick. */
+int nic_check_bond(const struct nic *nic, struct error *why);
+/* Whether sockets, programs and traces that were made for @a serve @b. */
+bool nic_is_same(const struct nic *a, const struct nic *b);
+
+static inline bool nic_port_picks_member(const struct nic *nic)
+{
+	return nic->bond.nr_members > 1 && nic->bond.choice == BOND_BY_PORT && !nic->offloaded;
+}
 
 #endif

@@ -26,6 +26,10 @@ int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t
 
 bool paths_equal(const struct paths *a, const struct paths *b)
 {
+	for (uint32_t i = 0; (a->ends || b->ends) && i < MIN(a->n, b->n); i++)
+		if (path_ends(a, i).near != path_ends(b, i).near ||
+		    path_ends(a, i).far != path_ends(b, i).far)
+			return false;
 	return a->n == b->n && (!a->n || (a->nr_hops == b->nr_hops &&
 					  !memcmp(a->hops, b->hops, paths_hops_size(a))));
 }
@@ -45,11 +49,35 @@ void paths_copy(struct paths *to, const struct paths *from)
 	if (from->ports)
 		to->ports = memcpy(xcalloc(from->n, sizeof(*to->ports)), from->ports,
 				   from->n * sizeof(*to->ports));
+	if (from->ends)
+		to->ends = memcpy(xcalloc(from->n, sizeof(*to->ends)), from->ends,
+				  from->n * sizeof(*to->ends));
+}
+
+static bool member_is_up(uint8_t member, uint8_t up)
+{
+	return !member || up >> (member - 1) & 1;
+}
+
+void paths_through(struct paths *to, const struct paths *from, struct path_ends up)
+{
+	paths_copy(to, from);
+	to->n = 0;
+	for (uint32_t i = 0; from->ends && i < from->n; i++) {
+		if (!member_is_up(from->ends[i].near, up.near) ||
+		    !member_is_up(from->ends[i].far, up.far))
+			continue;
+		memcpy(to->hops + (size_t)to->n * to->nr_hops, path_hops(from, i),
+		       to->nr_hops * sizeof(*to->hops));
+		memcpy(to->ports[to->n], from->ports[i], sizeof(*to->ports));
+		to->ends[to->n++] = from->ends[i];
+	}
 }
 
 void paths_free(struct paths *paths)
 {
 	free(paths->hops);
 	free(paths->ports);
+	free(paths->ends);
 	*paths = (struct paths){};
 }

@@ -15,17 +15,34 @@ enum port_kind {
 	NR_PORT_KINDS
 };
 
+/* The member of a bond at each end, counted from 1; 0 where there is none, or it is not known. */
+struct path_ends {
+	uint8_t near, far;
+};
+
 /* The distinct ways from one NIC to another, as the switches' replies show them, sorted by hops. */
 struct paths {
 	uint32_t n;
 	uint32_t nr_hops; /* switches on each; 0 on a shared segment */
 	struct addr *hops; /* nr_hops for each path in turn */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
+	struct path_ends *ends; /* one a path; NULL if all would be 0 */
 };
 
 static inline const struct addr *path_hops(const struct paths *paths, uint32_t path)
 {
 	return paths->hops + (size_t)path * paths->nr_hops;
+}
+
+static inline struct path_ends path_ends(const struct paths *paths, uint32_t path)
+{
+	return paths->ends ? paths->ends[path] : (struct path_ends){};
+}
+
+/* Under one leaf the source port decides nothing, unless it picks the member of a bond. */
+static inline bool paths_offer_choice(const struct paths *paths)
+{
+	return paths->nr_hops > 1 || paths->ends;
 }
 
 /* Both give -1 if there is no such path. */
@@ -37,6 +54,8 @@ bool paths_equal(const struct paths *a, const struct paths *b);
 /* Ports too, so both must be this host's own. */
 bool paths_identical(const struct paths *a, const struct paths *b);
 void paths_copy(struct paths *to, const struct paths *from);
+/* Copies those of this host's paths whose members have a bit in @up. */
+void paths_through(struct paths *to, const struct paths *from, struct path_ends up);
 void paths_free(struct paths *paths);
 
 #endif

@@ -3,6 +3,9 @@
  * The paths to a peer form a tree of reply addresses. A sample is a source port that has been
  * followed some way down that tree; each reply takes it one hop further. A node is sampled until
  * another child is unlikely, and where it has only one, samples pass without a probe.
+ *
+ * Between bonds, the pair of members that a port takes counts as one more hop, before the others:
+ * it costs no switch a reply.
  */
 #include "model/search.h"
 
@@ -62,12 +65,13 @@ struct tier {
 
 struct search {
 	uint32_t nr_hops;
+	uint32_t nic; /* the depth of the nodes that stand for one cable of the NIC: 1 between bonds */
 	bool echo;
 	VEC(struct node) nodes;
 	VEC(struct sample) samples[NR_PORT_KINDS];
 	uint32_t first_unused[NR_PORT_KINDS]; /* or one before it */
 	VEC(uint16_t) kept; /* samples of PORT_ROCE */
-	struct tier tiers[PATH_MAX_HOPS + 1];
+	struct tier tiers[PATH_MAX_HOPS + 2];
 };
 
 void search_free(struct search *search)
@@ -96,6 +100,12 @@ static uint32_t port_sample(uint16_t port)
 	return ((uint32_t)port * PORT_INVERSE - 1) % ROCE_NR_PORTS;
 }
 
+/* The depth at which its reply belongs. */
+static uint32_t probe_depth(const struct search *search, const struct search_probe *probe)
+{
+	return probe->ttl == SEARCH_ENDS ? search->nic : probe->ttl + search->nic;
+}
+
 /* Gives the sample that waits for @probe's reply, if there is one. */
 static struct sample *search_sample(struct search *search, const struct search_probe *probe)
 {
@@ -105,8 +115,8 @@ static struct sample *search_sample(struct search *search, const struct search_p
 	if (probe->port < ROCE_PORT_MIN || i >= search->samples[probe->kind].n)
 		return NULL;
 	sample = &search->samples[probe->kind].at[i];
-	if (sample->state == SAMPLE_UNUSED || probe->ttl > search->nr_hops ||
-	    search->nodes.at[sample->node].depth + 1 != probe->ttl)
+	if (sample->state == SAMPLE_UNUSED || probe_depth(search, probe) > search->nr_hops ||
+	    search->nodes.at[sample->node].depth + 1 != probe_depth(search, probe))
 		return NULL;
 	return sample;
 }
@@ -170,8 +180,7 @@ static uint32_t node_doubt(const struct search *search, const struct node *node)
 
 	if (!node->nr_children)
 		return 1;
-	/* A NIC has one cable. */
-	return node->depth && stale < tier->needed ? tier->needed - stale : 0;
+	return node->depth != search->nic && stale < tier->needed ? tier->needed - stale : 0;
 }
 
 /*
@@ -183,7 +192,7 @@ static bool node_is_passable(const struct search *search, const struct node *nod
 	if (node->nr_children != 1)
 		return false;
 	if (kind == PORT_ECHO)
-		return !node->depth || node->depth > search->nr_hops / 2;
+		return node->depth == search->nic || node->depth > (search->nr_hops + search->nic) / 2;
 	return !node_doubt(search, node);
 }
 
@@ -204,7 +213,7 @@ static struct sample *node_pull(struct search *search, uint32_t at, int kind)
 			       node_pull(search, up, kind) :
 			       NULL;
 	sample = node_pull(search, up, kind);
-	if (sample && sample->node == up && (!sample->kept || !up)) {
+	if (sample && sample->node == up && (!sample->kept || parent->depth == search->nic)) {
 		sample->assumed |= 1 << parent->depth;
 		sample_set(search, kind, sample, at, SAMPLE_IDLE);
 	}
@@ -223,6 +232,12 @@ struct search *search_new(uint32_t nr_hops, bool echo)
 	return search;
 }
 
+void search_span_bonds(struct search *search)
+{
+	search->nic = 1;
+	search->nr_hops++;
+}
+
 void search_keep(struct search *search, uint16_t port)
 {
 	struct sample *sample = sample_nth(search, PORT_ROCE, port_sample(port));
@@ -237,11 +252,13 @@ void search_keep(struct search *search, uint16_t port)
 static bool sample_probe(struct search *search, int kind, struct sample *sample,
 			 struct search_probe *probe)
 {
-	if (!sample || search->nodes.at[sample->node].depth == search->nr_hops)
+	uint32_t depth = sample ? search->nodes.at[sample->node].depth : search->nr_hops;
+
+	if (depth == search->nr_hops)
 		return false;
 	sample_set(search, kind, sample, sample->node, SAMPLE_SENT);
 	*probe = (struct search_probe){ sample_port(sample - search->samples[kind].at), kind,
-					search->nodes.at[sample->node].depth + 1 };
+					depth < search->nic ? SEARCH_ENDS : depth + 1 - search->nic };
 	return true;
 }
 
@@ -254,11 +271,12 @@ static bool search_follow_kept(struct search *search, struct search_probe *probe
 {
 	vec_for_each(i, &search->kept) {
 		struct sample *sample = &search->samples[PORT_ROCE].at[*i];
+		const struct node *node = &search->nodes.at[sample->node];
 
 		if (sample->state != SAMPLE_IDLE)
 			continue;
-		if (!sample->node)
-			sample_set(search, PORT_ROCE, sample, search->nodes.at->child, SAMPLE_IDLE);
+		if (node->depth == search->nic && node->child)
+			sample_set(search, PORT_ROCE, sample, node->child, SAMPLE_IDLE);
 		if (search->nodes.at[sample->node].nr_children &&
 		    sample_probe(search, PORT_ROCE, sample, probe))
 			return true;
@@ -304,7 +322,7 @@ bool search_next(struct search *search, struct search_probe *probe)
 		if (search->nodes.at[at].depth == search->nr_hops &&
 		    node_probe(search, at, PORT_ECHO, probe))
 			return true;
-	for (uint32_t depth = 1; depth < search->nr_hops; depth++)
+	for (uint32_t depth = !search->nic; depth < search->nr_hops; depth++)
 		if (search_confirm(search, depth, probe))
 			return true;
 	return false;
@@ -362,7 +380,7 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 	node = &search->nodes.at[sample->node];
 	node->losses = 0;
 	child = node_find_child(search, sample->node, hop);
-	if (probe->kind == PORT_ROCE && !child && search->tiers[probe->ttl].nr_nodes < PATHS_MAX) {
+	if (probe->kind == PORT_ROCE && !child && search->tiers[node->depth + 1].nr_nodes < PATHS_MAX) {
 		child = node_add_child(search, sample->node, hop);
 		news = true;
 	} else if (probe->kind == PORT_ROCE) {
@@ -380,6 +398,12 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 		if (search->nodes.at[at].depth == search->nr_hops)
 			node_pull(search, at, PORT_ECHO);
 	return news;
+}
+
+bool search_answer_ends(struct search *search, const struct search_probe *probe,
+			struct path_ends ends)
+{
+	return search_answer(search, probe, &(struct addr){ { ends.near, ends.far } });
 }
 
 /* Whether a new port gets to the node without a probe. */
@@ -429,8 +453,10 @@ static void node_list_paths(const struct search *search, uint32_t at, struct pat
 			if (!paths->ports[paths->n][kind] &&
 			    search->samples[kind].at[*i].node == at)
 				paths->ports[paths->n][kind] = sample_port(*i);
-	for (; node->depth; node = &search->nodes.at[node->parent])
-		paths->hops[paths->n * paths->nr_hops + node->depth - 1] = node->addr;
+	for (; node->depth > search->nic; node = &search->nodes.at[node->parent])
+		paths->hops[paths->n * paths->nr_hops + node->depth - 1 - search->nic] = node->addr;
+	if (search->nic)
+		paths->ends[paths->n] = (struct path_ends){ node->addr.bytes[0], node->addr.bytes[1] };
 	paths->n++;
 }
 
@@ -439,7 +465,8 @@ void search_paths(const struct search *search, struct paths *paths)
 	uint32_t n = search->tiers[search->nr_hops].nr_nodes;
 
 	*paths = (struct paths){
-		.nr_hops = search->nr_hops,
+		.nr_hops = search->nr_hops - search->nic,
+		.ends = search->nic ? xcalloc(n, sizeof(*paths->ends)) : NULL,
 		.hops = xcalloc((size_t)n * search->nr_hops, sizeof(*paths->hops)),
 		.ports = xcalloc(n, sizeof(*paths->ports)),
 	};

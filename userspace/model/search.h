@@ -7,6 +7,9 @@
 /* Decides which probes to send, so as to find every path to one peer from few replies. */
 struct search;
 
+/* In place of a TTL: the probe is to go all the way, and find the members at its ends. */
+#define SEARCH_ENDS 15
+
 struct search_probe {
 	uint16_t port;
 	uint8_t kind; /* enum port_kind */
@@ -16,6 +19,8 @@ struct search_probe {
 /* With @echo it finds each path's echo port too. */
 struct search *search_new(uint32_t nr_hops, bool echo);
 void search_free(struct search *search);
+/* Before anything else: one end, or both, is a bond. */
+void search_span_bonds(struct search *search);
 /* Before the first probe: @port is in use, so it is to stand for its path. The first one wins. */
 void search_keep(struct search *search, uint16_t port);
 
@@ -23,6 +28,8 @@ void search_keep(struct search *search, uint16_t port);
 bool search_next(struct search *search, struct search_probe *probe);
 /* Takes late replies too. Gives true if search_paths() may have more to tell. */
 bool search_answer(struct search *search, const struct search_probe *probe, const struct addr *hop);
+bool search_answer_ends(struct search *search, const struct search_probe *probe,
+			struct path_ends ends);
 /* @telling: it was sent so slowly that a rate limit is an unlikely cause. */
 void search_lost(struct search *search, const struct search_probe *probe, bool telling);
 

@@ -1,25 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "observe/nic.h"
 
-#include <errno.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "lib/util.h"
+#include "observe/nic_link.h"
 
 #define RXE_VENDOR_ID 0xffffff
 /* The kernel takes a buffer of less than 64 KiB. */
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
 
-static void nic_offer_addr(struct nic *nic, struct addr addr)
+struct word {
+	char text[64];
+};
+
+static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
 {
 	struct addr *slot = addr_family(&addr) == AF_INET ? &nic->addr4 : &nic->addr6;
 
-	if (addr_is_none(slot) && addr_is_routable(&addr))
-		*slot = addr;
+	if (!addr_is_none(slot) || !addr_is_routable(&addr))
+		return;
+	*slot = addr;
+	*(slot == &nic->addr4 ? &nic->gid4 : &nic->gid6) = gid;
 }
 
 /* A GID names its network device, so this finds the RDMA device under a VLAN or a bond too. */
@@ -36,7 +40,7 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context)
 		snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s",
 			 ibv_get_device_name(context->device));
 		nic->rdma_port = gids[i].port_num;
-		nic_offer_addr(nic, addr_from_raw(AF_INET6, gids[i].gid.raw));
+		nic_offer_addr(nic, addr_from_raw(AF_INET6, gids[i].gid.raw), gids[i].gid_index);
 	}
 	if (nic->rdma_port)
 		nic->offloaded =
@@ -70,34 +74,79 @@ static void nic_find_addrs(struct nic *nic)
 	for (const struct ifaddrs *ifa = list; ifa; ifa = ifa->ifa_next)
 		if (ifa->ifa_addr && !strcmp(ifa->ifa_name, nic->name) &&
 		    (ifa->ifa_addr->sa_family == AF_INET || ifa->ifa_addr->sa_family == AF_INET6))
-			nic_offer_addr(nic, addr_from_sockaddr(ifa->ifa_addr));
+			nic_offer_addr(nic, addr_from_sockaddr(ifa->ifa_addr), 0);
 	freeifaddrs(list);
 }
 
-static int nic_read_mtu(struct nic *nic, struct error *err)
+/* Gives the file's first word, which is empty if there is none. Takes @path. */
+static struct word file_word(char *path)
 {
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), ret = 0;
-	struct ifreq request = {};
+	FILE *file = fopen(path, "re");
+	struct word word = {};
 
-	memcpy(request.ifr_name, nic->name, sizeof(nic->name));
-	if (fd < 0 || ioctl(fd, SIOCGIFMTU, &request))
-		ret = error_set(err, "cannot read the MTU of %s: %s", nic->name, strerror(errno));
-	nic->mtu = request.ifr_mtu;
-	if (fd >= 0)
-		close(fd);
-	return ret;
+	if (file) {
+		if (fscanf(file, "%63s", word.text) != 1)
+			word = (struct word){};
+		fclose(file);
+	}
+	free(path);
+	return word;
+}
+
+static void nic_read_numa_node(struct nic *nic)
+{
+	const char *name = nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
+	struct word node = file_word(
+		nic->offloaded ? xasprintf("/sys/class/infiniband/%s/device/numa_node", nic->rdma_name) :
+				 xasprintf("/sys/class/net/%s/device/numa_node", name));
+
+	nic->numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
+}
+
+/* An mlx5 LAG may tie each queue to a port, whatever the bond's policy says. Only debugfs tells. */
+static void nic_read_lag_mode(struct nic *nic)
+{
+	char *link = xasprintf("/sys/class/infiniband/%s/device", nic->rdma_name);
+	char *device = realpath(link, NULL);
+
+	if (device &&
+	    !strcmp(file_word(xasprintf("/sys/kernel/debug/mlx5/%s/lag/port_sel_mode",
+					basename(device))).text, "queue_affinity"))
+		nic->bond.choice = BOND_BY_QUEUE;
+	free(device);
+	free(link);
+}
+
+static bool gid_holds(const struct nic *nic, unsigned int index, const struct addr *addr)
+{
+	struct addr gid;
+
+	if (addr_is_none(addr))
+		return true;
+	return addr_parse(&gid, file_word(xasprintf("/sys/class/infiniband/%s/ports/%u/gids/%u",
+						    nic->rdma_name, nic->rdma_port, index)).text) &&
+	       addr_equal(&gid, addr);
+}
+
+bool nic_gids_hold(const struct nic *nic)
+{
+	return nic->rdma_port && gid_holds(nic, nic->gid4, &nic->addr4) &&
+	       gid_holds(nic, nic->gid6, &nic->addr6);
 }
 
 int nic_discover(struct nic *nic, const char *name, struct error *err)
 {
 	*nic = (struct nic){ .ifindex = if_nametoindex(name) };
-	if (!nic->ifindex || !if_indextoname(nic->ifindex, nic->name))
+	if (!nic->ifindex)
 		return error_set(err, "no network device '%.64s'; 'ip link' lists them", name);
-	if (nic_read_mtu(nic, err))
+	if (nic_read_link(nic, err))
 		return -1;
 	nic_find_rdma(nic);
 	if (!nic->rdma_port)
 		nic_find_addrs(nic);
+	if (nic->offloaded && nic->bond.nr_members)
+		nic_read_lag_mode(nic);
+	nic_read_numa_node(nic);
 	if (addr_is_none(&nic->addr4) && addr_is_none(&nic->addr6))
 		return error_set(err,
 				 "%s has no routable address; give it one, or name the VLAN "

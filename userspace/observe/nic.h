@@ -7,5 +7,7 @@
 
 /* Describes the network device @name. One that has no RDMA device gets its IP addresses. */
 int nic_discover(struct nic *nic, const char *name, struct error *err);
+/* Whether its RDMA device still has its addresses at their indices. This is cheap. */
+bool nic_gids_hold(const struct nic *nic);
 
 #endif

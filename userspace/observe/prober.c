@@ -148,7 +148,7 @@ void prober_peer_set(struct prober *prober, const struct addr *addr, const struc
 		id == prober->peers.n ? vec_push(&prober->peers) : &prober->peers.at[id];
 	struct peer *peer;
 
-	health_peer_set(prober->health, addr, paths->n, paths->nr_hops, links);
+	health_peer_set(prober->health, addr, paths->n, paths->nr_hops, links, paths->ends);
 	prober->urgent.n = prober->idle.n = prober->busy_slots = prober->survey_due_ns = 0;
 	if (prober->train.peer == *slot)
 		prober->train.peer = NULL;

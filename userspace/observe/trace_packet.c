@@ -7,9 +7,10 @@
 #include <netinet/ip_icmp.h>
 #include <netinet/udp.h>
 
+#include "model/nic.h"
 #include "model/roce.h"
 
-#define BTH_UD_SEND_ONLY 0x64
+#define ARRIVAL_OFFSET 6
 
 /*
  * Switches that parse RoCE find a BTH. It names QP 0, which RoCE lacks, and its ICRC is wrong, so
@@ -32,6 +33,13 @@ static uint32_t checksum_add(uint32_t sum, const void *data, size_t len)
 	return sum;
 }
 
+static uint16_t checksum_fold(uint32_t sum)
+{
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	return htons(~sum);
+}
+
 static uint16_t datagram_checksum(const struct datagram *datagram, const struct ip6_hdr *ip)
 {
 	uint32_t sum = IPPROTO_UDP + sizeof(*datagram);
@@ -39,9 +47,7 @@ static uint16_t datagram_checksum(const struct datagram *datagram, const struct 
 	sum = checksum_add(sum, &ip->ip6_src, sizeof(ip->ip6_src));
 	sum = checksum_add(sum, &ip->ip6_dst, sizeof(ip->ip6_dst));
 	sum = checksum_add(sum, datagram, sizeof(*datagram));
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return htons(~sum) ?: 0xffff;
+	return checksum_fold(sum) ?: 0xffff;
 }
 
 size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_packet *packet)
@@ -50,7 +56,7 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 		.udp.source = htons(packet->src_port),
 		.udp.dest = htons(packet->dst_port),
 		.udp.len = htons(sizeof(datagram)),
-		.opcode = BTH_UD_SEND_ONLY,
+		.opcode = TRACE_OPCODE,
 		.id = htons(packet->id),
 	};
 	size_t len;
@@ -86,6 +92,45 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 	}
 	memcpy(buf + len, &datagram, sizeof(datagram));
 	return len + sizeof(datagram);
+}
+
+size_t trace_packet_answer(uint8_t buf[TRACE_REPLY_MAX], struct addr *sender,
+			   const struct addr *local, struct trace_arrival arrival,
+			   const uint8_t *probe, size_t len)
+{
+	int family = addr_family(local);
+	size_t header = family == AF_INET ? sizeof(struct iphdr) : sizeof(struct ip6_hdr);
+	size_t width = family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+	struct icmphdr icmp = {
+		.type = family == AF_INET ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH,
+		.code = family == AF_INET ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT,
+	};
+	static const uint8_t start[10] = { TRACE_OPCODE };
+	size_t size = header + sizeof(struct datagram);
+	struct addr dst;
+
+	if (len < size || memcmp(probe + header + sizeof(struct udphdr), start, sizeof(start)) != 0)
+		return 0;
+	*sender = addr_from_raw(family, probe + header - 2 * width);
+	dst = addr_from_raw(family, probe + header - width);
+	if (!addr_equal(&dst, local) || !addr_is_routable(sender))
+		return 0;
+	memcpy((uint8_t *)&icmp + ARRIVAL_OFFSET, &arrival, sizeof(arrival));
+	/* The kernel sums ICMPv6 by itself. */
+	if (family == AF_INET)
+		icmp.checksum =
+			checksum_fold(checksum_add(checksum_add(0, &icmp, sizeof(icmp)), probe, size));
+	memcpy(mempcpy(buf, &icmp, sizeof(icmp)), probe, size);
+	return sizeof(icmp) + size;
+}
+
+static void reply_take_arrival(struct trace_reply *reply, const void *icmp)
+{
+	if (reply->verdict == TRACE_ARRIVED)
+		memcpy(&reply->arrival, (const uint8_t *)icmp + ARRIVAL_OFFSET,
+		       sizeof(reply->arrival));
+	if (reply->arrival.member > BOND_MAX_MEMBERS)
+		reply->arrival = (struct trace_arrival){};
 }
 
 struct cursor {
@@ -131,6 +176,7 @@ static bool reply_parse_v4(struct trace_reply *reply, struct cursor *cursor)
 	};
 	if (icmp.type == ICMP_DEST_UNREACH)
 		reply->verdict = icmp.code == ICMP_PORT_UNREACH ? TRACE_ARRIVED : TRACE_REFUSED;
+	reply_take_arrival(reply, &icmp);
 	return icmp.type == ICMP_DEST_UNREACH ||
 	       (icmp.type == ICMP_TIME_EXCEEDED && icmp.code == ICMP_EXC_TTL);
 }
@@ -156,6 +202,7 @@ static bool reply_parse_v6(struct trace_reply *reply, struct cursor *cursor)
 	if (icmp.icmp6_type == ICMP6_DST_UNREACH)
 		reply->verdict =
 			icmp.icmp6_code == ICMP6_DST_UNREACH_NOPORT ? TRACE_ARRIVED : TRACE_REFUSED;
+	reply_take_arrival(reply, &icmp);
 	return icmp.icmp6_type == ICMP6_DST_UNREACH ||
 	       (icmp.icmp6_type == ICMP6_TIME_EXCEEDED &&
 		icmp.icmp6_code == ICMP6_TIME_EXCEED_TRANSIT);
@@ -165,6 +212,6 @@ bool trace_packet_parse(struct trace_reply *reply, int family, const uint8_t *bu
 {
 	struct cursor cursor = { buf, len };
 
-	reply->verdict = TRACE_EXPIRED;
+	*reply = (struct trace_reply){ .verdict = TRACE_EXPIRED };
 	return family == AF_INET ? reply_parse_v4(reply, &cursor) : reply_parse_v6(reply, &cursor);
 }

@@ -2,6 +2,7 @@
 #include "observe/trace_socket.h"
 
 #include <errno.h>
+#include <linux/net_tstamp.h>
 #include <unistd.h>
 
 #include "lib/loop.h"
@@ -30,6 +31,18 @@ static int trace_socket_read(sd_event_source *source, int fd, uint32_t events, v
 	return 0;
 }
 
+/* The kernel then hands a packet back from each device that it is queued to, a member too. */
+static void socket_report_devices(int fd, int family)
+{
+	int flags = SOF_TIMESTAMPING_TX_SCHED | SOF_TIMESTAMPING_OPT_CMSG, on = 1;
+
+	setsockopt(fd, SOL_SOCKET, SO_TIMESTAMPING, &flags, sizeof(flags));
+	if (family == AF_INET)
+		setsockopt(fd, SOL_IP, IP_PKTINFO, &on, sizeof(on));
+	else
+		setsockopt(fd, SOL_IPV6, IPV6_RECVPKTINFO, &on, sizeof(on));
+}
+
 int trace_socket_open(struct trace_socket *sock, const struct nic *nic, sd_event *loop,
 		      struct error *err)
 {
@@ -41,6 +54,9 @@ int trace_socket_open(struct trace_socket *sock, const struct nic *nic, sd_event
 	sock->raw = sock_open(SOCK_RAW, IPPROTO_RAW, nic->ifindex, &sock->local, 0);
 	if (sock->raw < 0)
 		goto close_icmp;
+	if (nic_port_picks_member(nic))
+		socket_report_devices(sock->raw, addr_family(&sock->local));
+	sock->reports = nic_port_picks_member(nic);
 	sock->icmp = loop_watch(loop, icmp, trace_socket_read, sock);
 	return 0;
 
@@ -61,6 +77,45 @@ void trace_socket_close(struct trace_socket *sock)
 	sock->icmp = sd_event_source_disable_unref(sock->icmp);
 }
 
+static unsigned int report_ifindex(struct msghdr *msg)
+{
+	for (struct cmsghdr *cmsg = CMSG_FIRSTHDR(msg); cmsg; cmsg = CMSG_NXTHDR(msg, cmsg)) {
+		if (cmsg->cmsg_level == SOL_IP && cmsg->cmsg_type == IP_PKTINFO)
+			return ((struct in_pktinfo *)CMSG_DATA(cmsg))->ipi_ifindex;
+		if (cmsg->cmsg_level == SOL_IPV6 && cmsg->cmsg_type == IPV6_PKTINFO)
+			return ((struct in6_pktinfo *)CMSG_DATA(cmsg))->ipi6_ifindex;
+	}
+	return 0;
+}
+
+uint8_t trace_socket_member(struct trace_socket *sock, const struct bond *bond)
+{
+	for (uint8_t member = 0;;) {
+		_Alignas(struct cmsghdr) char control[256];
+		uint8_t frame[2 * TRACE_PACKET_MAX];
+		struct iovec iov = { frame, sizeof(frame) };
+		struct msghdr msg = { .msg_iov = &iov,
+				      .msg_iovlen = 1,
+				      .msg_control = control,
+				      .msg_controllen = sizeof(control) };
+		ssize_t len = recvmsg(sock->raw, &msg, MSG_ERRQUEUE);
+
+		if (len < 0)
+			return member;
+		if (!member && memmem(frame, len, sock->tail, sizeof(sock->tail)))
+			member = bond_member_number(bond, report_ifindex(&msg));
+	}
+}
+
+void trace_socket_reply(const struct trace_socket *sock, const struct addr *to, const void *icmp,
+			size_t len)
+{
+	union sockaddr_any sa;
+	socklen_t sa_len = addr_to_sockaddr(to, 0, &sa);
+
+	sendto(sd_event_source_get_io_fd(sock->icmp), icmp, len, 0, &sa.sa, sa_len);
+}
+
 int trace_socket_send(struct trace_socket *sock, const struct trace_packet *packet)
 {
 	uint8_t buf[TRACE_PACKET_MAX];
@@ -68,5 +123,8 @@ int trace_socket_send(struct trace_socket *sock, const struct trace_packet *pack
 	union sockaddr_any sa;
 	socklen_t sa_len = addr_to_sockaddr(&packet->dst, 0, &sa);
 
+	if (sock->reports)
+		trace_socket_member(sock, &(struct bond){});
+	memcpy(sock->tail, buf + len - sizeof(sock->tail), sizeof(sock->tail));
 	return sendto(sock->raw, buf, len, 0, &sa.sa, sa_len) < 0 ? -errno : 0;
 }

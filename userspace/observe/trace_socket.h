@@ -8,6 +8,9 @@
 #include "model/nic.h"
 #include "observe/trace_packet.h"
 
+/* From the UDP header on, which tells one probe from another. */
+#define TRACE_TAIL 24
+
 /* Sends probes from one address of a NIC, and hears the ICMP errors that come back. */
 struct trace_socket {
 	/* The caller sets these. */
@@ -16,6 +19,8 @@ struct trace_socket {
 	void *context;
 
 	int raw;
+	bool reports; /* it is told where each probe went */
+	uint8_t tail[TRACE_TAIL]; /* of the probe that was sent last */
 	sd_event_source *icmp; /* NULL while closed */
 };
 
@@ -24,5 +29,9 @@ int trace_socket_open(struct trace_socket *sock, const struct nic *nic, sd_event
 void trace_socket_close(struct trace_socket *sock);
 /* Gives 0 or a negative errno. */
 int trace_socket_send(struct trace_socket *sock, const struct trace_packet *packet);
+/* The member, counted from 1, to which the bond gave the probe that was sent last; or 0. */
+uint8_t trace_socket_member(struct trace_socket *sock, const struct bond *bond);
+void trace_socket_reply(const struct trace_socket *sock, const struct addr *to, const void *icmp,
+			size_t len);
 
 #endif

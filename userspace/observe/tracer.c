@@ -1,17 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "observe/tracer.h"
-
 #include <errno.h>
 
-#include "lib/intern.h"
 #include "lib/loop.h"
-#include "lib/util.h"
 #include "model/roce.h"
-#include "model/search.h"
-#include "observe/trace_socket.h"
+#include "observe/tracer_private.h"
 
 #define MAX_ACTIVE 8
-#define MAX_PENDING 16
 
 /* Switches police their replies, so the pace follows the losses. */
 #define GAP_MIN (2 * USEC_PER_MSEC)
@@ -37,54 +31,11 @@
 
 #define ID_TTL_MASK 0xf
 
-struct peer {
-	struct trace trace;
-	struct search *search; /* NULL until the distance is known */
-	VEC(uint16_t) kept; /* until a search has placed them */
-	bool known; /* a search has found its paths */
-	bool outdated; /* they must be searched for again */
-	uint32_t nr_pending, distance_tries;
-	uint64_t wanted_at, started_at, ended_at, distance_asked_at, distance_due;
-};
-
-struct pending {
-	struct peer *peer; /* NULL if the slot is free */
-	struct search_probe probe;
-	uint64_t sent_at;
-	bool telling;
-};
-
-/* A single probe that tests what is known. */
-struct check {
-	struct peer *peer;
-	struct search_probe probe;
-};
-
-struct tracer {
-	struct tracer_config config;
-	struct trace_socket sockets[2];
-	sd_event_source *pace, *upkeep;
-	struct intern index; /* of peers, by address */
-	VEC(struct peer *) peers;
-	VEC(struct peer *) queue; /* the running ones; the first MAX_ACTIVE are served in turn */
-	size_t turn;
-	struct pending pending[MAX_PENDING];
-	struct check check;
-	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
-	uint64_t secret, rng;
-	struct tracer_counters counters;
-};
-
 static struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr)
 {
 	uint32_t i = intern_find(&tracer->index, addr);
 
 	return i == INTERN_NONE ? NULL : tracer->peers.at[i];
-}
-
-static struct trace_socket *tracer_socket(struct tracer *tracer, const struct addr *peer)
-{
-	return &tracer->sockets[addr_family(peer) == AF_INET6];
 }
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
@@ -98,7 +49,7 @@ static uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, u
 }
 
 /* A TTL of 0 asks for the distance. */
-static int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
+int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
@@ -108,7 +59,7 @@ static int probe_send(struct tracer *tracer, struct peer *peer, const struct sea
 		.src_port = probe->port,
 		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
 		.id = probe_id(tracer, peer, probe->port, probe->ttl),
-		.ttl = probe->ttl ?: DISTANCE_TTL,
+		.ttl = probe->ttl && probe->ttl != SEARCH_ENDS ? probe->ttl : DISTANCE_TTL,
 	};
 
 	tracer->counters.probes++;
@@ -121,7 +72,7 @@ static uint16_t tracer_any_port(struct tracer *tracer)
 	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
 }
 
-static void peer_start(struct tracer *tracer, struct peer *peer)
+void peer_start(struct tracer *tracer, struct peer *peer)
 {
 	if (peer->trace.running)
 		return;
@@ -136,7 +87,7 @@ static void peer_start(struct tracer *tracer, struct peer *peer)
 	loop_hasten(tracer->pace, 0);
 }
 
-static void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
+void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
 {
 	size_t i = 0;
 
@@ -171,6 +122,7 @@ static void peer_conclude(struct tracer *tracer, struct peer *peer)
 	peer->trace.paths = paths;
 	peer->trace.usec = loop_now() - peer->started_at;
 	peer->known = true;
+	peer_note_whole(peer);
 	vec_free(&peer->kept);
 	peer->outdated = false;
 	peer_end(tracer, peer, NULL, moved);
@@ -179,6 +131,7 @@ static void peer_conclude(struct tracer *tracer, struct peer *peer)
 static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
 {
 	peer->search = search_new(nr_hops, tracer->config.echo);
+	peer_prepare_ends(tracer, peer);
 	vec_for_each(port, &peer->kept)
 		search_keep(peer->search, *port);
 	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
@@ -230,10 +183,36 @@ static uint64_t tracer_timeout(const struct tracer *tracer)
 	return MIN(MAX(MAX(3 * tracer->rtt, 2 * tracer->gap), TIMEOUT_MIN), TIMEOUT_MAX);
 }
 
-static void pending_free(struct pending *pending)
+void pending_free(struct pending *pending)
 {
 	pending->peer->nr_pending--;
 	pending->peer = NULL;
+}
+
+void peer_drop_search(struct tracer *tracer, struct peer *peer)
+{
+	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
+		if (p->peer == peer)
+			pending_free(p);
+	search_free(peer->search);
+	peer->search = NULL;
+	peer->distance_tries = 0;
+	peer->distance_due = 0;
+}
+
+void peer_show_progress(struct tracer *tracer, struct peer *peer)
+{
+	if (peer->known)
+		return;
+	paths_free(&peer->trace.paths);
+	search_paths(peer->search, &peer->trace.paths);
+	if (peer->trace.paths.n)
+		tracer->config.changed(tracer->config.context, &peer->trace, false);
+}
+
+bool peer_is_in_use(const struct peer *peer, uint64_t now)
+{
+	return now - peer->wanted_at < IN_USE;
 }
 
 static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
@@ -249,16 +228,12 @@ static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
 	}
 	tracer->rtt = MAX(rtt, tracer->rtt - tracer->rtt / 8);
 	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
-	if (search_answer(peer->search, probe, hop) && !peer->known) {
-		paths_free(&peer->trace.paths);
-		search_paths(peer->search, &peer->trace.paths);
-		if (peer->trace.paths.n)
-			tracer->config.changed(tracer->config.context, &peer->trace, false);
-	}
+	if (search_answer(peer->search, probe, hop))
+		peer_show_progress(tracer, peer);
 }
 
 /* One changed hash or route says little about which others changed with it. */
-static void tracer_relearn(struct tracer *tracer)
+void tracer_relearn(struct tracer *tracer)
 {
 	uint64_t now = loop_now();
 
@@ -267,7 +242,7 @@ static void tracer_relearn(struct tracer *tracer)
 	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
 	vec_for_each(peer, &tracer->peers) {
 		(*peer)->outdated = true;
-		if (now - (*peer)->wanted_at < IN_USE)
+		if (peer_is_in_use(*peer, now))
 			peer_start(tracer, *peer);
 	}
 }
@@ -302,6 +277,12 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		return;
 	}
 	tracer->counters.replies++;
+	if (reply->arrival.member && reply->arrival.up)
+		peer_hear_members(tracer, peer, reply->arrival.up);
+	if (probe.ttl == SEARCH_ENDS) {
+		peer_hear_ends(tracer, peer, &probe, reply->arrival.member);
+		hop = false;
+	}
 	if (!peer->trace.running) {
 		if (hop && tracer->check.peer == peer &&
 		    !memcmp(&tracer->check.probe, &probe, sizeof(probe)))
@@ -334,7 +315,7 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 	return slot;
 }
 
-/* Gives true if it sent a probe. */
+/* Gives true if it sent a probe that sets the pace. */
 static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *slot, uint64_t now)
 {
 	struct search_probe probe;
@@ -346,11 +327,16 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 			peer_conclude(tracer, peer);
 		return false;
 	}
-	*slot = (struct pending){ peer, probe, now, tracer->gap >= GAP_TELLING };
+	*slot = (struct pending){ peer, probe, now, tracer->gap >= GAP_TELLING, 0 };
 	peer->nr_pending++;
 	/* A probe that cannot be sent counts as lost. */
 	probe_send(tracer, peer, &probe);
-	return true;
+	if (probe.ttl != SEARCH_ENDS)
+		return true;
+	/* No switch answers this one, so it need not keep their pace. */
+	pending_sent_to_ends(tracer, slot);
+	tracer->send_due = now + GAP_MIN;
+	return false;
 }
 
 static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
@@ -374,14 +360,21 @@ static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
 }
 
 /* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
-static void tracer_check(struct tracer *tracer, struct peer *peer)
+uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer)
 {
 	const struct paths *paths = &peer->trace.paths;
 	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
 
+	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
+}
+
+static void tracer_check(struct tracer *tracer, struct peer *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+
 	tracer->check = (struct check){
 		.peer = peer,
-		.probe.port = rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer),
+		.probe.port = tracer_check_port(tracer, peer),
 		.probe.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
 	};
 	probe_send(tracer, peer, &tracer->check.probe);
@@ -391,6 +384,7 @@ static void peer_free(struct peer *peer)
 {
 	search_free(peer->search);
 	paths_free(&peer->trace.paths);
+	paths_free(&peer->whole);
 	vec_free(&peer->kept);
 	free(peer);
 }
@@ -422,9 +416,10 @@ static int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context)
 
 	tracer->check.peer = NULL;
 	tracer_forget(tracer, now);
+	tracer_check_ends(tracer, now);
 	vec_for_each(peer, &tracer->peers)
 		if ((*peer)->known && (*peer)->trace.paths.nr_hops > 1 &&
-		    now - (*peer)->wanted_at < IN_USE && !rng_below(&tracer->rng, ++n))
+		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
 			chosen = *peer;
 	if (chosen && !tracer->queue.n && now >= tracer->relearn_due)
 		tracer_check(tracer, chosen);
@@ -519,7 +514,8 @@ struct tracer *tracer_open(const struct tracer_config *config, struct error *err
 
 		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer };
 		if (!addr_is_none(locals[i]) &&
-		    trace_socket_open(sock, config->nic, config->loop, err)) {
+		    (trace_socket_open(sock, config->nic, config->loop, err) ||
+		     trace_answer_open(&tracer->answers[i], config->nic, sock, config->loop, err))) {
 			tracer_close(tracer);
 			return NULL;
 		}
@@ -531,8 +527,10 @@ void tracer_close(struct tracer *tracer)
 {
 	if (!tracer)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(tracer->sockets); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(tracer->sockets); i++) {
+		trace_answer_close(&tracer->answers[i]);
 		trace_socket_close(&tracer->sockets[i]);
+	}
 	sd_event_source_disable_unref(tracer->pace);
 	sd_event_source_disable_unref(tracer->upkeep);
 	vec_for_each(peer, &tracer->peers)

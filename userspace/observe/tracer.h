@@ -47,6 +47,8 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 				struct error *err);
 /* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
+/* The NIC, or a member of its bond, has gained or lost its carrier. */
+void tracer_follow_link(struct tracer *tracer);
 /* Both give NULL if there is none. */
 const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr);
 const struct trace *tracer_nth(const struct tracer *tracer, size_t n);

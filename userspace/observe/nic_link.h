@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_OBSERVE_NIC_LINK_H
+#define ROCEMP_OBSERVE_NIC_LINK_H
+
+#include "lib/error.h"
+#include "model/nic.h"
+
+/* Given the index, fills in the name, MTU and carrier, and the bond that it is or lies on. */
+int nic_read_link(struct nic *nic, struct error *err);
+
+#endif

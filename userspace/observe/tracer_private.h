@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_OBSERVE_TRACER_PRIVATE_H
+#define ROCEMP_OBSERVE_TRACER_PRIVATE_H
+
+#include "lib/intern.h"
+#include "lib/util.h"
+#include "model/search.h"
+#include "observe/trace_answer.h"
+#include "observe/tracer.h"
+
+#define MAX_PENDING 16
+
+struct peer {
+	struct trace trace;
+	struct search *search; /* NULL until the distance is known */
+	VEC(uint16_t) kept; /* until a search has placed them */
+	bool known; /* a search has found its paths */
+	bool outdated; /* they must be searched for again */
+	uint32_t nr_pending, distance_tries;
+	uint64_t wanted_at, started_at, ended_at, distance_asked_at, distance_due;
+
+	/* A bit for each member that is up; none at an end whose members cannot be told apart. */
+	struct path_ends up, whole_up;
+	struct paths whole; /* as found when the most members were up */
+	uint64_t far_heard_at;
+};
+
+struct pending {
+	struct peer *peer; /* NULL if the slot is free */
+	struct search_probe probe;
+	uint64_t sent_at;
+	bool telling;
+	uint8_t near; /* the member by which a probe for the ends left */
+};
+
+/* A single probe that tests what is known. */
+struct check {
+	struct peer *peer;
+	struct search_probe probe;
+};
+
+struct tracer {
+	struct tracer_config config;
+	struct trace_socket sockets[2];
+	struct trace_answer answers[2];
+	sd_event_source *pace, *upkeep;
+	struct intern index; /* of peers, by address */
+	VEC(struct peer *) peers;
+	VEC(struct peer *) queue; /* the running ones; the first MAX_ACTIVE are served in turn */
+	size_t turn, ends_turn;
+	struct pending pending[MAX_PENDING];
+	struct check check;
+	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
+	uint64_t secret, rng;
+	struct tracer_counters counters;
+};
+
+static inline struct trace_socket *tracer_socket(struct tracer *tracer, const struct addr *peer)
+{
+	return &tracer->sockets[addr_family(peer) == AF_INET6];
+}
+
+/* tracer.c */
+int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe);
+void pending_free(struct pending *pending);
+void peer_start(struct tracer *tracer, struct peer *peer);
+void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved);
+/* A trace that is running begins again, with its distance. */
+void peer_drop_search(struct tracer *tracer, struct peer *peer);
+void peer_show_progress(struct tracer *tracer, struct peer *peer);
+bool peer_is_in_use(const struct peer *peer, uint64_t now);
+uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer);
+void tracer_relearn(struct tracer *tracer);
+
+/* tracer_bond.c */
+/* For a search that is new. */
+void peer_prepare_ends(const struct tracer *tracer, struct peer *peer);
+/* For one that has ended. */
+void peer_note_whole(struct peer *peer);
+void pending_sent_to_ends(struct tracer *tracer, struct pending *pending);
+/* @far: the members of the peer's bond that are up, a bit for each. */
+void peer_hear_members(struct tracer *tracer, struct peer *peer, uint8_t far);
+/* @far: the member by which the probe arrived, if the peer has told. */
+void peer_hear_ends(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
+		    uint8_t far);
+void tracer_check_ends(struct tracer *tracer, uint64_t now);
+
+#endif
