@@ -7,13 +7,12 @@ RING_HOSTS=/run/ring.hosts
 # shellcheck source=scripts/lib/agents.sh
 source "${BASH_SOURCE[0]%/*}/agents.sh"
 
-# ring_shuffle SEED: puts all the hosts in the array RING, and their addresses in $RING_HOSTS. It
-# has its own generator, because $RANDOM differs between versions of bash.
-ring_shuffle()
+# ring_order SEED COUNT: puts the numbers below COUNT in the array RING. It has its own generator,
+# because $RANDOM differs between versions of bash.
+ring_order()
 {
-	local state=$(($1 * 2654435761 % 2147483647)) count i j
+	local state=$(($1 * 2654435761 % 2147483647)) count=$2 i j
 
-	count=$(fabric_hosts) || return
 	RING=()
 	for ((i = 0; i < count; i++)); do
 		state=$((state * 48271 % 2147483647))
@@ -21,6 +20,12 @@ ring_shuffle()
 		RING[i]=${RING[j]:-}
 		RING[j]=$i
 	done
+}
+
+# ring_shuffle SEED: puts all the hosts in RING, and their addresses in $RING_HOSTS.
+ring_shuffle()
+{
+	ring_order "$1" "$(fabric_hosts)"
 	agents_hosts_file "${RING[@]}" >$RING_HOSTS
 }
 

@@ -210,7 +210,8 @@ static void arbitrary_traces_give_valid_routes_or_none(void **state)
 		for (int s = 0; s < SIGHTINGS; s++) {
 			for (size_t i = 0; i < ARRAY_SIZE(hops[s]); i++)
 				hops[s][i] = fabric_addr(rng_below(&rng, 2 + seed % 40));
-			paths[s] = (struct paths){ draw(&rng, 0, PATHS), draw(&rng, 0, seed % 12),
+			paths[s] = (struct paths){ draw(&rng, 0, PATHS),
+						   .nr_hops = draw(&rng, 0, seed % 12),
 						   .hops = hops[s] };
 			sightings[s] =
 				(struct sighting){ rng_below(&rng, HOSTS), rng_below(&rng, HOSTS),

@@ -11,9 +11,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "lib/rtnl.h"
-
 #include "act/attach.h"
+#include "lib/rtnl.h"
 #include "lib/util.h"
 
 /*

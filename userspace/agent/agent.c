@@ -14,6 +14,7 @@
 
 #include "agent/control.h"
 #include "agent/device.h"
+#include "agent/follow.h"
 #include "agent/job.h"
 #include "agent/store.h"
 #include "decide/plan.h"
@@ -88,12 +89,14 @@ static int agent_start(struct agent *agent, struct error *err)
 	vec_for_each(device, &agent->devices)
 		if (device_start(*device, err))
 			return -1;
-	return control_open(agent, err);
+	agent->follow = follow_open(agent, err);
+	return agent->follow ? control_open(agent, err) : -1;
 }
 
 static void agent_stop(struct agent *agent)
 {
 	control_close(agent);
+	follow_close(agent->follow);
 	vec_for_each(job, &agent->jobs)
 		job_free(*job);
 	vec_free(&agent->jobs);

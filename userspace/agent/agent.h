@@ -28,7 +28,8 @@ struct agent {
 	sd_event *loop;
 	int run_dir; /* open, and locked */
 	struct server *control;
-	VEC(struct device *) devices;
+	struct follow *follow;
+	VEC(struct device *) devices; /* in the order of --dev, but for those that are absent */
 	VEC(struct job *) jobs;
 };
 

@@ -56,6 +56,7 @@ static int control_monitor(const struct request *request, struct device *device,
 }
 
 static const struct handler handlers[] = {
+	{ "rail-show", .once = rail_show },	{ "rail-advise", .once = rail_advise },
 	{ "status", .each = status_show },	{ "job-add", .once = control_job_add },
 	{ "job-del", .once = control_job_del }, { "job-show", .once = control_job_show },
 	{ "path-trace", .each = path_trace },	{ "path-show", .each = path_show },
@@ -80,8 +81,12 @@ static json_t *control_each(const struct handler *handler, const struct request 
 	}
 	if (found)
 		return rows;
-	error_set(request->err,
-		  "the agent does not serve '%.64s'; 'rocemp status' lists its devices", dev);
+	if (!dev)
+		error_set(request->err, "all devices are absent; 'rocemp rail show' says why");
+	else
+		error_set(request->err,
+			  "the agent does not serve '%.64s'; 'rocemp status' lists its devices",
+			  dev);
 fail:
 	json_decref(rows);
 	return NULL;

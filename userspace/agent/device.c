@@ -111,6 +111,10 @@ int device_start(struct device *device, struct error *err)
 	if (!device->act)
 		return -1;
 	device->watch = watch_open(device, device_ticked);
+	if (nic_check_bond(&device->nic, err))
+		agent_log("%s", err->text);
+	if (nic_check_subnet(&device->nic, err))
+		agent_log("%s", err->text);
 	return device_apply(device, err);
 }
 

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "agent/job.h"
+#include "agent/rail.h"
 #include "agent/server.h"
 #include "lib/sock.h"
 #include "lib/text.h"
@@ -30,8 +30,7 @@ json_t *exchange_pack_trace(const struct trace *trace)
 			json_array_append_new(members, json_pack("[ii]", ends.near, ends.far));
 	}
 	return json_pack("{so so so* sb}", "peer", addr_json(&trace->peer), "paths", paths,
-			 "members", members, "failed",
-			 trace->failure != NULL);
+			 "members", members, "failed", trace->failure != NULL);
 }
 
 static bool exchange_unpack_hops(const json_t *list, struct paths *paths)
@@ -118,8 +117,19 @@ static json_t *exchange_answer(void *context, struct stream *client, json_t *req
 			       struct error *err)
 {
 	json_t *peers = json_object_get(request, "peers"), *records, *value;
+	const char *job_name = json_string_value(json_object_get(request, "rails"));
 	size_t room = EXCHANGE_MAX_REPLY - RECORD_TEXT_MAX, i;
+	struct device *device = context;
+	struct addr source;
 
+	if (job_name)
+		return rails_pack(device->agent, job_name);
+	if (addr_from_json(&source, json_object_get(request, "source")))
+		device = agent_device(device->agent, &source);
+	if (!device) {
+		error_set(err, "this agent does not serve %s", addr_str(&source));
+		return NULL;
+	}
 	if (!json_is_array(peers) || json_array_size(peers) > EXCHANGE_MAX_PEERS) {
 		error_set(err, "a request lists up to %d peers", EXCHANGE_MAX_PEERS);
 		return NULL;
@@ -127,7 +137,7 @@ static json_t *exchange_answer(void *context, struct stream *client, json_t *req
 	exchange_note_caller(context, client, json_is_true(json_object_get(request, "changed")));
 	records = json_array();
 	json_array_foreach(peers, i, value) {
-		const struct trace *trace = exchange_trace(context, value, err);
+		const struct trace *trace = exchange_trace(device, value, err);
 		size_t size;
 
 		if (!trace) {
@@ -179,11 +189,9 @@ void exchange_close(struct device *device)
 		server_close(device->exchanges[i]);
 }
 
-struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *peers,
-			    bool changed, const struct stream_config *config, void *context)
+struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
+			    const struct stream_config *config, void *context)
 {
-	json_t *request = json_pack("{si so sb}", "version", EXCHANGE_VERSION, "peers", peers,
-				    "changed", changed);
 	int fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, device_addr(device, host), 0);
 	union sockaddr_any sa;
 	socklen_t len = addr_to_sockaddr(host, ROCEMP_PORT, &sa);
@@ -194,6 +202,7 @@ struct stream *exchange_ask(struct device *device, const struct addr *host, json
 	if (connect(fd, &sa.sa, len) && errno != EINPROGRESS)
 		goto close_fd;
 	stream = stream_open(device->agent->loop, fd, config, context);
+	json_object_set_new(request, "version", json_integer(EXCHANGE_VERSION));
 	stream_send(stream, request);
 	return stream;
 

@@ -17,11 +17,11 @@ int exchange_open(struct device *device, struct error *err);
 void exchange_close(struct device *device);
 
 /*
- * Asks the agent at @host for its traces to @peers, a list that it takes. With @changed, that agent
- * learns that ours have changed. Gives NULL with errno set.
+ * Sends the agent at @host a request, which it takes and gives the version. Gives NULL with errno
+ * set.
  */
-struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *peers,
-			    bool changed, const struct stream_config *config, void *context);
+struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
+			    const struct stream_config *config, void *context);
 
 json_t *exchange_pack_trace(const struct trace *trace);
 /* False if @record is malformed. A peer that could not be traced gives @failed. */

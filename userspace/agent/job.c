@@ -3,6 +3,7 @@
 #include "agent/job.h"
 
 #include "agent/device.h"
+#include "agent/rail.h"
 #include "agent/store.h"
 #include "agent/stream.h"
 #include "lib/loop.h"
@@ -101,9 +102,14 @@ static void job_replan(struct job *job)
 static int job_advance(sd_event_source *source, uint64_t usec, void *context)
 {
 	struct job *job = context;
-	bool traced = job_trace(job);
-	bool done = (job_fetch(job, traced) && traced) || job->nr_paths > JOB_MAX_PATHS;
+	bool traced, done;
 
+	if (!job->locals.n) {
+		error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
+		return 0;
+	}
+	traced = job_trace(job);
+	done = (job_fetch(job, traced) && traced) || job->nr_paths > JOB_MAX_PATHS;
 	if (done && job->dirty)
 		job_replan(job);
 	loop_hasten(source, done ? IDLE_GAP : BUSY_GAP);
@@ -117,6 +123,9 @@ void job_free(struct job *job)
 		stream_close(member->fetch);
 	vec_for_each(pair, &job->pairs)
 		paths_free(&pair->paths);
+	rail_poll_free(job);
+	free(job->rails.nics);
+	vec_free(&job->locals);
 	vec_free(&job->members);
 	vec_free(&job->pairs);
 	vec_free(&job->flows);

@@ -7,6 +7,7 @@
 #include "agent/agent.h"
 #include "model/flow.h"
 #include "model/path.h"
+#include "model/rails.h"
 
 #define JOBS_MAX 256
 #define JOB_MAX_NAME 64
@@ -29,6 +30,7 @@ struct member {
 	struct job *job;
 	struct addr addr;
 	struct device *device; /* set if it is ours */
+	uint32_t rank, rail; /* the first rank of its host, and its place there */
 	struct pair *pairs; /* from it, in order of destination */
 	uint32_t nr_pairs;
 	/* Of a remote one: */
@@ -36,7 +38,8 @@ struct member {
 	struct stream *fetch;
 	const char *absence; /* why its agent gave nothing, if so */
 	bool asked, must_tell;
-	unsigned int failures;
+	unsigned int failures, way; /* see member_way() */
+	unsigned int state; /* enum rail_state, as last polled */
 	uint64_t due, heard_at, progress_at;
 };
 
@@ -70,12 +73,15 @@ struct job {
 	int kind; /* enum scheme_kind */
 	bool open_ended; /* it names no traffic, so ours may go to any host */
 	VEC(struct member) members; /* in order of address, so alike on every host */
+	VEC(struct member *) locals; /* those that are ours */
+	struct rails rails; /* each rank's members */
+	struct strays strays; /* flows between ranks that share no rail */
 	struct flows flows; /* between members */
 	VEC(struct pair) pairs;
 	size_t nr_paths;
 
 	sd_event_source *timer;
-	struct device *home; /* fetches go through it */
+	struct rail_poll *poll;
 	uint32_t nr_fetches;
 	bool started, dirty;
 
@@ -90,6 +96,17 @@ struct job {
 int job_parse(struct job *job, json_t *spec, struct error *err);
 struct member *job_member(const struct job *job, const struct addr *addr);
 struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst);
+
+/* job_rails.c */
+/* A host of the spec is an address, or a list that has an address or null for each rail. */
+const json_t *host_nic_json(const json_t *host, uint32_t rail);
+int job_parse_rails(struct job *job, const json_t *hosts, struct error *err);
+/* Its host's NIC on that rail, or NULL. */
+struct member *member_on_rail(const struct member *member, uint32_t rail);
+/* The @n-th way to reach a member's agent: a device of ours, and an address of its host. */
+struct device *member_way(const struct member *member, unsigned int n, const struct addr **to);
+/* Counts the hosts that have no NIC on the rail, and gives a member of the first. */
+const struct member *job_lacks_rail(const struct job *job, uint32_t rail, size_t *n);
 
 /* job.c */
 /* Replaces any job of that name, whose plan stays in force until this one's is made. */

@@ -49,6 +49,7 @@ static void member_give_up(struct member *member, const char *why)
 static void member_fail(struct member *member, int error)
 {
 	member->failures++;
+	member->way++;
 	if (error == ECONNREFUSED)
 		member_give_up(member, "it runs no agent");
 	else if (error == EBADMSG || error == EMSGSIZE)
@@ -129,7 +130,9 @@ static void member_ask(struct member *member)
 		.ended = member_ended,
 	};
 	struct job *job = member->job;
-	json_t *peers = json_array();
+	json_t *peers = json_array(), *request;
+	const struct addr *to;
+	struct device *device = member_way(member, member->way, &to);
 
 	for (uint32_t i = 0; i < member->nr_pairs && json_array_size(peers) < EXCHANGE_MAX_PEERS;
 	     i++)
@@ -139,8 +142,9 @@ static void member_ask(struct member *member)
 	if (!member->asked)
 		member->progress_at = loop_now();
 	member->asked = true;
-	member->fetch =
-		exchange_ask(job->home, &member->addr, peers, member->must_tell, &config, member);
+	request = json_pack("{so sb so*}", "peers", peers, "changed", member->must_tell, "source",
+			    to == &member->addr ? NULL : addr_json(&member->addr));
+	member->fetch = exchange_ask(device, to, request, &config, member);
 	if (member->fetch)
 		job->nr_fetches++;
 	else
@@ -193,12 +197,16 @@ void job_refetch(struct job *job)
 
 void job_hear_from(struct job *job, const struct addr *host, bool changed)
 {
-	struct member *member = job_member(job, host);
+	const struct member *caller = job_member(job, host);
 
-	if (!member || member->device)
-		return;
-	if (changed || member->absence)
-		member_reset(member);
-	else
-		member->due = MIN(member->due, member->heard_at + POLL_GAP);
+	for (uint32_t rail = 0; caller && rail < job->rails.nr_rails; rail++) {
+		struct member *member = member_on_rail(caller, rail);
+
+		if (!member || member->device)
+			continue;
+		if (changed || member->absence)
+			member_reset(member);
+		else
+			member->due = MIN(member->due, member->heard_at + POLL_GAP);
+	}
 }

@@ -49,6 +49,50 @@ static uint32_t job_salt(const struct job *job)
 	return ours ? hash_bytes(&ours->addr, sizeof(ours->addr), 0) : 0;
 }
 
+/* An oblivious scheme gives a pair one route, so each QP is first confined to members of its own.
+ */
+static void flow_confine(struct flow *flow, const struct paths *paths, uint32_t qp)
+{
+	uint32_t first = 0, end;
+
+	while (first < paths->n &&
+	       (MAX(paths->ends[first].near, 1) != (paths->ends[0].near ? qp + 1 : 1) ||
+		MAX(paths->ends[first].far, 1) != (paths->ends[0].far ? qp + 1 : 1)))
+		first++;
+	for (end = first; end < paths->n &&
+			  !memcmp(&paths->ends[end], &paths->ends[first], sizeof(*paths->ends));)
+		end++;
+	if (first == end)
+		return;
+	flow->choices += first;
+	flow->nr_choices = end - first;
+}
+
+/* A flows file lists QPs. Otherwise a flow between bonds is taken to have a QP for each member. */
+static void planning_add_flow(struct planning *p, const struct flow *own, const struct sighting *s,
+			      uint32_t phase)
+{
+	const struct job *job = p->job;
+	uint32_t nr_qps =
+		s->paths->ends && (job->pattern || job->open_ended) ? p->learned.topo.lanes[0] : 1;
+
+	for (uint32_t qp = 0; qp < nr_qps; qp++) {
+		struct flow *flow = vec_push(&p->flows);
+
+		*vec_push(&p->origins) = own - job->flows.at;
+		*flow = (struct flow){
+			.src = p->learned.endpoints[own->src],
+			.dst = p->learned.endpoints[own->dst],
+			.phase = phase,
+			.bytes = DIV_ROUND_UP(own->bytes, nr_qps),
+			.choices = s->routes,
+			.nr_choices = s->paths->n,
+		};
+		if (nr_qps > 1 && job->kind == SCHEME_OBLIVIOUS)
+			flow_confine(flow, s->paths, qp);
+	}
+}
+
 static void planning_list_flows(struct planning *p)
 {
 	const struct job *job = p->job;
@@ -62,15 +106,7 @@ static void planning_list_flows(struct planning *p)
 			p->outcome.nr_unplanned++;
 			continue;
 		}
-		*vec_push(&p->origins) = flow - job->flows.at;
-		*vec_push(&p->flows) = (struct flow){
-			.src = p->learned.endpoints[flow->src],
-			.dst = p->learned.endpoints[flow->dst],
-			.phase = intern_add(&phases, &flow->phase),
-			.bytes = flow->bytes,
-			.choices = s->routes,
-			.nr_choices = s->paths->n,
-		};
+		planning_add_flow(p, flow, s, intern_add(&phases, &flow->phase));
 		p->outcome.nr_crossing += paths_offer_choice(s->paths);
 	}
 	intern_free(&phases);
@@ -153,13 +189,16 @@ static void planning_take(struct planning *p, const struct plan *plan, struct sl
 	traffic_init(&traffic, &p->learned.topo, &p->flows);
 	loads = load_links(&traffic, plan->routes);
 	for (size_t f = 0; f < p->flows.n; f++) {
-		const struct flow *flow = &p->flows.at[f], *own = &job->flows.at[p->origins.at[f]];
-		const struct paths *paths = &job_pair(job, own->src, own->dst)->paths;
+		const struct flow *own = &job->flows.at[p->origins.at[f]];
+		const struct pair *pair = job_pair(job, own->src, own->dst);
+		const struct paths *paths = &pair->paths;
+		struct flow *flow = &p->flows.at[f];
 		struct flow_qp qp = { own->src, own->dst, ordinals[f] };
 		struct device *device = job->members.at[own->src].device;
 		struct slot *slot;
 		uint32_t path = 0;
 
+		flow->choices = p->sightings.at[p->sighting_of[pair - job->pairs.at]].routes;
 		while (path + 1 < paths->n && !route_equal(&flow->choices[path], &plan->routes[f]))
 			path++;
 		job->chosen[p->origins.at[f]] = path;

@@ -12,6 +12,7 @@ struct tally {
 	const struct pair *first_failed;
 	const struct member *first_absent;
 	size_t nr_settled;
+	bool blind; /* to the members of a bond */
 };
 
 static void tally_count(struct tally *tally, const struct job *job)
@@ -56,6 +57,33 @@ static json_t *job_error(const struct job *job, const struct tally *tally)
 
 #define tally_note(tally, ...) json_array_append_new((tally)->notes, json_sprintf(__VA_ARGS__))
 
+static void tally_explain_rails(struct tally *tally, const struct job *job)
+{
+	struct error why;
+
+	vec_for_each(member, &job->locals) {
+		if (nic_check_bond(&(*member)->device->nic, &why)) {
+			tally_note(tally, "no guarantee: %s", why.text);
+			tally->blind = true;
+		}
+	}
+	for (uint32_t rail = 0; rail < job->rails.nr_rails; rail++) {
+		size_t n;
+		const struct member *lacking = job_lacks_rail(job, rail, &n);
+
+		if (lacking)
+			tally_note(
+				tally,
+				"%zu hosts lack rail %u, such as that of %s; their traffic is planned on the others",
+				n, rail, addr_str(&lacking->addr));
+	}
+	if (job->strays.n)
+		tally_note(
+			tally,
+			"%zu flows are left to ECMP, such as from rank %u to %u: they share no rail",
+			job->strays.n, job->strays.src, job->strays.dst);
+}
+
 static void tally_explain(struct tally *tally, const struct job *job)
 {
 	const struct outcome *outcome = &job->outcome;
@@ -71,6 +99,7 @@ static void tally_explain(struct tally *tally, const struct job *job)
 	if (outcome->nr_unplanned)
 		tally_note(tally, "%u of %zu flows have no traced path and are left to ECMP",
 			   outcome->nr_unplanned, job->flows.n);
+	tally_explain_rails(tally, job);
 	if (outcome->ambiguous)
 		tally_note(tally,
 			   "no guarantee: switches answer from a mix of loopback and inbound "
@@ -98,7 +127,8 @@ json_t *job_report(const struct job *job)
 	if (job->planned)
 		tally_explain(&tally, job);
 	sure = job->planned && job->kind == SCHEME_GLOBAL && !outcome->nr_unplanned &&
-	       !outcome->ambiguous && !tally.first_failed && !tally.first_absent;
+	       !outcome->ambiguous && !tally.first_failed && !tally.first_absent && !tally.blind &&
+	       !job->strays.n;
 	return json_pack("{ss ss ss ss? sI sI sI sI so? so? sb sI so so so so?}", "name", job->name,
 			 "state",
 			 *job->failure.text ? "failed" :

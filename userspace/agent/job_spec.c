@@ -60,7 +60,23 @@ static int job_add_member(struct job *job, struct intern *seen, const json_t *ho
 	if (job->members.n == JOB_MAX_HOSTS)
 		return error_set(err, "the job has over %d hosts; split it", JOB_MAX_HOSTS);
 	*vec_push(&job->members) =
-		(struct member){ job, addr, .device = agent_device(job->agent, &addr) };
+		(struct member){ job, addr, .device = agent_device(job->agent, &addr),
+				 .rank = RAIL_NONE };
+	return 0;
+}
+
+static int job_add_host(struct job *job, struct intern *seen, const json_t *host, struct error *err)
+{
+	size_t nr_rails = MAX(json_array_size(host), 1);
+
+	if (nr_rails > TOPO_MAX_RAILS)
+		return error_set(err, "a host has %zu rails; give at most %d", nr_rails,
+				 TOPO_MAX_RAILS);
+	job->rails.nr_rails = MAX(job->rails.nr_rails, nr_rails);
+	for (uint32_t rail = 0; rail < nr_rails; rail++)
+		if (host_nic_json(host, rail) &&
+		    job_add_member(job, seen, host_nic_json(host, rail), err))
+			return -1;
 	return 0;
 }
 
@@ -70,18 +86,20 @@ static int job_parse_members(struct job *job, const json_t *hosts, struct error 
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < json_array_size(hosts); i++)
-		ret = job_add_member(job, &seen, json_array_get(hosts, i), err);
+		ret = job_add_host(job, &seen, json_array_get(hosts, i), err);
 	intern_free(&seen);
 	if (ret)
 		return -1;
 	if (job->members.n)
 		qsort(job->members.at, job->members.n, sizeof(struct member), member_compare);
 	vec_for_each(member, &job->members)
-		job->home = job->home ?: member->device;
-	if (!job->home)
+		if (member->device)
+			*vec_push(&job->locals) = member;
+	/* A device that is absent may come back with one. */
+	if (!job->locals.n && job->agent->devices.n == job->agent->config.nr_devs)
 		return error_set(err, "no host of the job has an address of this agent; list the "
 				      "RoCE addresses, which 'rocemp status' shows");
-	return 0;
+	return job_parse_rails(job, hosts, err);
 }
 
 static int job_parse_flows(struct job *job, const json_t *list, size_t nr_ranks, struct error *err)
@@ -103,29 +121,25 @@ static int job_parse_flows(struct job *job, const json_t *list, size_t nr_ranks,
 }
 
 /* Ranks become members. Traffic between the ranks of one host never reaches a cable. */
-static void job_place_flows(struct job *job, const json_t *hosts)
+static void job_place_flows(struct job *job)
 {
-	uint32_t *members = xcalloc(json_array_size(hosts), sizeof(*members));
-	struct addr addr;
 	size_t n = 0;
 
-	for (size_t rank = 0; addr_from_json(&addr, json_array_get(hosts, rank)); rank++)
-		members[rank] = job_member(job, &addr) - job->members.at;
-	vec_for_each(flow, &job->flows) {
-		flow->src = members[flow->src];
-		flow->dst = members[flow->dst];
+	/* Too many are refused later, and need not be multiplied first. */
+	if (job->flows.n > JOB_MAX_FLOWS && job->rails.nr_rails > 1)
+		return;
+	job->strays = rails_stripe(&job->rails, &job->flows);
+	vec_for_each(flow, &job->flows)
 		if (flow->src != flow->dst)
 			job->flows.at[n++] = *flow;
-	}
 	job->flows.n = n;
-	free(members);
 }
 
 static void job_flow_everywhere(struct job *job)
 {
 	for (uint32_t src = 0; src < job->members.n; src++)
 		for (uint32_t dst = 0; job->members.at[src].device && dst < job->members.n; dst++)
-			if (src != dst)
+			if (src != dst && job->members.at[src].rail == job->members.at[dst].rail)
 				*vec_push(&job->flows) =
 					(struct flow){ .src = src, .dst = dst, .bytes = 1 };
 }
@@ -165,15 +179,28 @@ static void job_share_pair(struct job *job, struct intern *seen, uint32_t a, uin
 	job_add_pair(job, seen, b, a, false);
 }
 
+/* A star and a chain are enough for all hosts to number the tree alike. */
+static void job_share_rail(struct job *job, struct intern *seen, uint32_t rail)
+{
+	uint32_t first = RAIL_NONE, last = 0;
+
+	for (uint32_t host = 0; host < job->members.n; host++) {
+		if (job->members.at[host].rail != rail)
+			continue;
+		if (first == RAIL_NONE)
+			first = last = host;
+		job_share_pair(job, seen, first, host);
+		job_share_pair(job, seen, last, host);
+		last = host;
+	}
+}
+
 static void job_list_pairs(struct job *job)
 {
 	struct intern seen = INTERN_INIT(struct pair_key);
 
-	/* A star and a chain are enough for all hosts to number the tree alike. */
-	for (uint32_t host = 1; job->open_ended && host < job->members.n; host++) {
-		job_share_pair(job, &seen, 0, host);
-		job_share_pair(job, &seen, host - 1, host);
-	}
+	for (uint32_t rail = 0; job->open_ended && rail < job->rails.nr_rails; rail++)
+		job_share_rail(job, &seen, rail);
 	vec_for_each(flow, &job->flows) {
 		if (job->open_ended)
 			job_add_pair(job, &seen, flow->src, flow->dst, true);
@@ -226,7 +253,7 @@ int job_parse(struct job *job, json_t *spec, struct error *err)
 					  PATTERN_BYTES, err) :
 			   job_parse_flows(job, flows, json_array_size(hosts), err))
 		return -1;
-	job_place_flows(job, hosts);
+	job_place_flows(job);
 	if (job->open_ended)
 		job_flow_everywhere(job);
 	if (job_check_flows(job, err))

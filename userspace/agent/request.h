@@ -25,6 +25,8 @@ int tunable_set(const struct request *request, struct device *device, json_t *ro
 int status_show(const struct request *request, struct device *device, json_t *rows);
 
 /* These give the result, or NULL. */
+json_t *rail_show(const struct request *request);
+json_t *rail_advise(const struct request *request);
 json_t *link_show(const struct request *request);
 json_t *fabric_show(const struct request *request);
 

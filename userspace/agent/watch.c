@@ -58,7 +58,10 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
 {
-	bool probed = peer->wanted && trace && paths_offer_choice(&trace->paths);
+	/* With no path to choose, there may still be a rail. */
+	bool probed =
+		peer->wanted && trace &&
+		(paths_offer_choice(&trace->paths) || watch->device->agent->config.nr_devs > 1);
 	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
 	struct link_key *keys;
 

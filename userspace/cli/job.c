@@ -69,22 +69,47 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 	return cli_no_more(cli, argc, argv, optind + 1);
 }
 
+/* Its address or, with several rails, a list that has an address or null for each. */
+static json_t *job_pack_host(char *const *nics, uint32_t nr_rails, int family, struct error *err)
+{
+	json_t *list = json_array(), *host;
+
+	for (uint32_t rail = 0; rail < nr_rails; rail++) {
+		struct addr addr;
+
+		if (nics[rail] && resolve_host(&addr, nics[rail], family, err)) {
+			json_decref(list);
+			return NULL;
+		}
+		json_array_append_new(list, nics[rail] ? addr_json(&addr) : json_null());
+	}
+	host = json_incref(nr_rails > 1 ? list : json_array_get(list, 0));
+	json_decref(list);
+	return host;
+}
+
 static json_t *job_pack_hosts(const struct names *names, const struct job_options *o,
 			      struct error *err)
 {
 	json_t *hosts = json_array();
-	struct addr addr;
+	struct names nics;
+	uint32_t nr_rails = hosts_list_nics(&nics, names);
 
-	for (size_t i = 0; i < names->n; i++) {
+	for (size_t i = 0; hosts && i < names->n; i++) {
 		/* The ranks of one host usually follow each other. */
-		if ((!i || strcmp(names->at[i], names->at[i - 1]) != 0) &&
-		    resolve_host(&addr, names->at[i], o->family, err)) {
+		bool again = i && !strcmp(names->at[i], names->at[i - 1]) &&
+			     !strcmp(names_rails(names, i), names_rails(names, i - 1));
+		json_t *host =
+			again ? json_incref(json_array_get(hosts, i - 1)) :
+				job_pack_host(&nics.at[i * nr_rails], nr_rails, o->family, err);
+
+		if (json_array_append_new(hosts, host)) {
 			error_prefix(err, "%s: ", o->hosts ?: o->flows);
 			json_decref(hosts);
-			return NULL;
+			hosts = NULL;
 		}
-		json_array_append_new(hosts, addr_json(&addr));
 	}
+	names_free(&nics);
 	return hosts;
 }
 
@@ -219,7 +244,8 @@ const struct command job_command = {
 		"Add the same job on each of its hosts, in any order, before its QPs connect.\n"
 		"'add' returns once the plan is in force, and replaces a job of the same name.\n"
 		"If a host is unreachable, it plans the others and exits 1.\n\n"
-		"  --hosts FILE      one host a line, in rank order: its RoCE address, or a name for it\n"
+		"  --hosts FILE      one host a line, in rank order: its RoCE address, or a name for it;\n"
+		"                    with several NICs, NAME rails=ADDRESS,ADDRESS,...\n"
 		"  --pattern P       the collective; the oblivious schemes need none\n"
 		"  --flows FILE      SRC DST [BYTES [PHASE]] a line\n"
 		"  --scheme S        optimal, ecmp, or the oblivious random, s-mod-k, d-mod-k,\n"

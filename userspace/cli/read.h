@@ -20,6 +20,11 @@ struct names {
 
 void names_free(struct names *names);
 
+static inline const char *names_rails(const struct names *names, size_t i)
+{
+	return i < names->rails.n && names->rails.at[i] ? names->rails.at[i] : names->at[i];
+}
+
 /* A reader overwrites its results, and leaves them empty if it fails. "-" is standard input. */
 
 int read_hosts(struct names *hosts, const char *path, struct error *err);

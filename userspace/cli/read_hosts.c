@@ -193,7 +193,7 @@ uint32_t hosts_list_nics(struct names *nics, const struct names *hosts)
 		nr_rails = MAX(nr_rails, n);
 	}
 	for (size_t rank = 0; rank < hosts->n; rank++) {
-		char *copy = xstrdup(hosts->rails.at[rank] ?: hosts->at[rank]), *rest = copy;
+		char *copy = xstrdup(names_rails(hosts, rank)), *rest = copy;
 
 		for (uint32_t rail = 0; rail < nr_rails; rail++) {
 			const char *nic = strsep(&rest, ",") ?: NO_RAIL;

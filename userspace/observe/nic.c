@@ -6,15 +6,12 @@
 #include <stdio.h>
 
 #include "lib/util.h"
+#include "lib/word.h"
 #include "observe/nic_link.h"
 
 #define RXE_VENDOR_ID 0xffffff
 /* The kernel takes a buffer of less than 64 KiB. */
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
-
-struct word {
-	char text[64];
-};
 
 static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
 {
@@ -78,27 +75,13 @@ static void nic_find_addrs(struct nic *nic)
 	freeifaddrs(list);
 }
 
-/* Gives the file's first word, which is empty if there is none. Takes @path. */
-static struct word file_word(char *path)
-{
-	FILE *file = fopen(path, "re");
-	struct word word = {};
-
-	if (file) {
-		if (fscanf(file, "%63s", word.text) != 1)
-			word = (struct word){};
-		fclose(file);
-	}
-	free(path);
-	return word;
-}
-
 static void nic_read_numa_node(struct nic *nic)
 {
 	const char *name = nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
-	struct word node = file_word(
-		nic->offloaded ? xasprintf("/sys/class/infiniband/%s/device/numa_node", nic->rdma_name) :
-				 xasprintf("/sys/class/net/%s/device/numa_node", name));
+	struct word node =
+		file_word(nic->offloaded ? xasprintf("/sys/class/infiniband/%s/device/numa_node",
+						     nic->rdma_name) :
+					   xasprintf("/sys/class/net/%s/device/numa_node", name));
 
 	nic->numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
 }
@@ -109,9 +92,10 @@ static void nic_read_lag_mode(struct nic *nic)
 	char *link = xasprintf("/sys/class/infiniband/%s/device", nic->rdma_name);
 	char *device = realpath(link, NULL);
 
-	if (device &&
-	    !strcmp(file_word(xasprintf("/sys/kernel/debug/mlx5/%s/lag/port_sel_mode",
-					basename(device))).text, "queue_affinity"))
+	if (device && !strcmp(file_word(xasprintf("/sys/kernel/debug/mlx5/%s/lag/port_sel_mode",
+						  basename(device)))
+				      .text,
+			      "queue_affinity"))
 		nic->bond.choice = BOND_BY_QUEUE;
 	free(device);
 	free(link);
@@ -124,7 +108,8 @@ static bool gid_holds(const struct nic *nic, unsigned int index, const struct ad
 	if (addr_is_none(addr))
 		return true;
 	return addr_parse(&gid, file_word(xasprintf("/sys/class/infiniband/%s/ports/%u/gids/%u",
-						    nic->rdma_name, nic->rdma_port, index)).text) &&
+						    nic->rdma_name, nic->rdma_port, index))
+					.text) &&
 	       addr_equal(&gid, addr);
 }
 

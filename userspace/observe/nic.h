@@ -9,5 +9,7 @@
 int nic_discover(struct nic *nic, const char *name, struct error *err);
 /* Whether its RDMA device still has its addresses at their indices. This is cheap. */
 bool nic_gids_hold(const struct nic *nic);
+/* Fails, with the sysctl or route that is wanted, if another device may take its traffic. */
+int nic_check_subnet(const struct nic *nic, struct error *why);
 
 #endif

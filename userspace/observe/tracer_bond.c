@@ -8,6 +8,7 @@
 #include "observe/tracer_private.h"
 
 #define CHECKS_AT_ONCE 16
+#define FAR_MEMORY (10 * USEC_PER_SEC)
 
 static uint8_t tracer_members_up(const struct tracer *tracer)
 {
@@ -38,13 +39,14 @@ void peer_note_whole(struct peer *peer)
 
 static void peer_follow_members(struct tracer *tracer, struct peer *peer, struct path_ends up)
 {
+	bool foreseen = ends_within(peer->up, peer->whole_up) && ends_within(up, peer->whole_up);
 	struct paths paths = {};
 
 	if (up.near == peer->up.near && up.far == peer->up.far)
 		return;
 	peer->up = up;
 	peer_drop_search(tracer, peer);
-	if (ends_within(up, peer->whole_up))
+	if (foreseen)
 		paths_through(&paths, &peer->whole, up);
 	if (!paths.n) {
 		paths_free(&paths);
@@ -84,7 +86,7 @@ void peer_hear_members(struct tracer *tracer, struct peer *peer, uint8_t far)
 void peer_prepare_ends(const struct tracer *tracer, struct peer *peer)
 {
 	peer->up.near = tracer_members_up(tracer);
-	if (peer->far_heard_at < peer->started_at)
+	if (loop_now() - peer->far_heard_at > FAR_MEMORY)
 		peer->up.far = 0;
 	if (peer->up.near || peer->up.far)
 		search_span_bonds(peer->search);

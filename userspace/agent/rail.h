@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_AGENT_RAIL_H
+#define ROCEMP_AGENT_RAIL_H
+
+#include "agent/job.h"
+
+/* Worse is greater. */
+enum rail_state {
+	RAIL_UNKNOWN, /* its host's agent has not told */
+	RAIL_OK,
+	RAIL_DEGRADED, /* a bond, some of whose members are bad */
+	RAIL_LOSSY,
+	RAIL_CUT_OFF,
+	RAIL_NO_RDMA,
+	RAIL_DOWN,
+	RAIL_ABSENT,
+	RAIL_SILENT, /* its host answers on no rail */
+	NR_RAIL_STATES
+};
+
+struct rail_view {
+	enum rail_state state;
+	uint32_t nr_peers, nr_reached;
+	struct addr worst; /* a peer that is not reached well, or none */
+};
+
+extern const char *const rail_state_names[NR_RAIL_STATES];
+
+/* rail.c */
+/* How the device fares towards its peers in @job or, if that is NULL, in all jobs. */
+struct rail_view rail_view(const struct device *device, const struct job *job);
+/* What the agent tells another that asks about its rails. */
+json_t *rails_pack(const struct agent *agent, const char *job_name);
+
+/* rail_poll.c */
+/* Asks each of the job's other hosts about its rails. The answers go to each member's state. */
+void rail_poll_start(struct job *job);
+bool rail_poll_is_running(const struct job *job);
+void rail_poll_free(struct job *job);
+
+#endif

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_LIB_WORD_H
+#define ROCEMP_LIB_WORD_H
+
+struct word {
+	char text[64];
+};
+
+/* Gives the first word of a file in /sys or /proc, which is empty if there is none. Frees @path. */
+struct word file_word(char *path);
+
+#endif
