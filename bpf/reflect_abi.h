@@ -32,8 +32,7 @@ struct probe_message {
 	__u8 flags; /* reply */
 	__u8 thin; /* reply: too many hosts probe me, so skip this many probes for each you send */
 	__be32 seq; /* counts a host's probes to one peer, from a random start */
-	__be32 ask; /* which of the PROBE_BLOCK probes that share this number's block have arrived?
-		     */
+	__be32 ask; /* which probes of this number's block have arrived? */
 	__be32 seen; /* reply: bit seq % PROBE_BLOCK for each that has */
 	__be32 first; /* reply: I have no record of those before this one */
 	__be64 arrived_ns; /* reply: on the answering host's clock */

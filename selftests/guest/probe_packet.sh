@@ -56,7 +56,7 @@ links_are()
 	agent_run 0 -j link show | tee /dev/stderr | jq -en "input | $1"
 }
 
-three_leaves
+three_leaves --rate 10
 modprobe cls_u32 && count_probes ingress 8 && count_probes egress 9 || exit
 agents_start --actuator packet --policy static || exit
 for peer in 1 1 2 2; do

@@ -242,9 +242,11 @@ static void test_bad_replies_are_counted_and_ignored(void **state)
 	assert_true(probe_reply_parse(&reply, &msg, sizeof(msg)));
 	assert_false(probe_reply_parse(&reply, &msg, sizeof(msg) - 1));
 	for (size_t i = 0; i < offsetof(struct probe_message, flags); i++) {
-		((uint8_t *)&msg)[i] ^= 2;
-		assert_false(probe_reply_parse(&reply, &msg, sizeof(msg)));
-		((uint8_t *)&msg)[i] ^= 2;
+		uint8_t bytes[sizeof(msg)];
+
+		memcpy(bytes, &msg, sizeof(msg));
+		bytes[i] ^= 2;
+		assert_false(probe_reply_parse(&reply, bytes, sizeof(bytes)));
 	}
 }
 

@@ -211,7 +211,7 @@ static size_t index_find(const struct row_index *index, const struct link_key *k
 
 	if (id == INTERN_NONE)
 		id = intern_find(&index->keys, &(struct link_key){ .to = key->to });
-	return id == INTERN_NONE ? SIZE_MAX : index->rows.at[id];
+	return id < index->rows.n ? index->rows.at[id] : SIZE_MAX;
 }
 
 /* For a link that is not in the learned tree's list, as no host's is. */
@@ -240,7 +240,7 @@ static void device_links(const struct device *device, struct row_index *index, j
 	for (uint32_t next = 0; health_link_next(watch_health(device->watch), &next, &link);) {
 		size_t row = link.role == LINK_FABRIC ? index_find(index, &link.key) : SIZE_MAX;
 
-		if (row == SIZE_MAX) {
+		if (row >= index->states.n) {
 			if (link.state > HEALTH_OK)
 				json_array_append_new(rows, link_own_row(device, &link));
 		} else if (link.state > index->states.at[row]) {

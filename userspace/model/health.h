@@ -82,30 +82,31 @@ void health_configure(struct health *health, const struct health_config *config)
 uint64_t health_packet_ns(const struct health *health);
 
 /*
- * Replaces the paths to @peer. @links has @nr_hops keys for each path in turn, one for the link
+ * Replaces the paths to @addr. @links has @nr_hops keys for each path in turn, one for the link
  * into each switch. Links keep their outages; paths start afresh. No paths: forget the peer.
  * @ends is NULL, or names the members of bonds for each path.
  */
-void health_peer_set(struct health *health, const struct addr *peer, uint32_t nr_paths,
+void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr_paths,
 		     uint32_t nr_hops, const struct link_key *links, const struct path_ends *ends);
 
 /* Evidence. That about an unknown peer or path is ignored. Any probe result ends a silence. */
-void health_probe(struct health *health, const struct addr *peer, uint32_t path,
+void health_probe(struct health *health, const struct addr *addr, uint32_t index,
 		  const struct probe_result *result);
-void health_traffic(struct health *health, const struct addr *peer, uint32_t path, uint64_t packets,
-		    uint64_t naks);
-void health_peer_silent(struct health *health, const struct addr *peer);
+void health_traffic(struct health *health, const struct addr *addr, uint32_t index,
+		    uint64_t packets, uint64_t naks);
+void health_peer_silent(struct health *health, const struct addr *addr);
 
 /* Deaths take effect at once. This does the rest, in time linear in the number of paths. */
 void health_update(struct health *health, uint64_t now_ns);
 /* Grows whenever a path may have become, or ceased to be, lossy or unusable. */
 uint64_t health_generation(const struct health *health);
 
-struct path_health health_path(const struct health *health, const struct addr *peer, uint32_t path);
+struct path_health health_path(const struct health *health, const struct addr *addr,
+			       uint32_t index);
 /* Would more probes on this path settle a doubt? */
-bool health_path_in_doubt(const struct health *health, const struct addr *peer, uint32_t path);
+bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
 /* Gives the links that some path crosses, one a call. Start with *@cursor at 0. */
-bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *link);
+bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out);
 
 const char *health_state_name(enum health_state state);
 

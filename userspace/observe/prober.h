@@ -24,14 +24,14 @@ void prober_destroy(struct prober *prober);
 void prober_configure(struct prober *prober, const struct prober_config *config);
 
 /* @links is as for health_peer_set(). No paths: forget the peer. */
-void prober_peer_set(struct prober *prober, const struct addr *peer, const struct paths *paths,
+void prober_peer_set(struct prober *prober, const struct addr *addr, const struct paths *paths,
 		     const struct link_key *links);
 /* A busy peer is probed about eight times as often as an idle one. */
-void prober_peer_use(struct prober *prober, const struct addr *peer, bool busy,
+void prober_peer_use(struct prober *prober, const struct addr *addr, bool busy,
 		     uint8_t traffic_class);
-bool prober_peer_answers(const struct prober *prober, const struct addr *peer);
+bool prober_peer_answers(const struct prober *prober, const struct addr *addr);
 /* The PROBE_F_ flags of its latest reply, or 0 if it does not answer. */
-uint8_t prober_peer_flags(const struct prober *prober, const struct addr *peer);
+uint8_t prober_peer_flags(const struct prober *prober, const struct addr *addr);
 
 /* Reads replies and sends probes. Gives the time to wait before the next call. */
 uint64_t prober_run(struct prober *prober, uint64_t now_ns);

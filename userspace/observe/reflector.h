@@ -15,8 +15,7 @@ struct allowance {
 	uint32_t flags;
 };
 
-/* Adopts a reflector that is on the NIC already, alone or within another program. It allows none.
- */
+/* Adopts one that is on the NIC already, alone or within another program. It allows nobody. */
 struct reflector *reflector_open(const struct nic *nic, struct error *err);
 /* It stops answering, and goes unless an operator or the packet actuator attached it. */
 void reflector_close(struct reflector *reflector);
