@@ -27,6 +27,16 @@ agent_says()
 	holds "$2" agent_run "$1" -j "${@:3}"
 }
 
+# agent_prints HOST REGEX ARGUMENT...: for polling, since jq is slow to start in a guest.
+agent_prints()
+{
+	local json
+
+	json=$(agent_run "$1" -j "${@:3}")
+	echo "$json"
+	[[ $json =~ $2 ]]
+}
+
 # carries FILTER LOAD-OPTION...: the data arrives whole, once and in order, and FILTER is true.
 carries()
 {
@@ -43,11 +53,4 @@ most_flows()
 	awk -v bytes="$1" 'NR == FNR { before[$1, $2, $3] = $4; next }
 		$1 ~ /^s/ && $2 ~ /^s/ && $4 - before[$1, $2, $3] > most { most = $4 - before[$1, $2, $3] }
 		END { print int(most / bytes + 0.3) }' <(echo "$before") <(fabric_counters)
-}
-
-# spine_of HOST PEER: the spine of the first of the host's flows to the peer that has a path.
-spine_of()
-{
-	fabric_owner "$(agent_run "$1" -j flow show "$(fabric_addr "$2")" |
-		jq -r 'first(.[].hops[1] // empty)')"
 }

@@ -54,7 +54,7 @@ check 'a peer without an agent: planned, with no guarantee' agent_says 0 \
 	"(.guarantee | not) and .without_agent == [\"$(fabric_addr 3)\"]" \
 	job add j --hosts "$HOSTS" --pattern ring
 agent_start 3 --actuator label
-check 'its agent is found when it comes' wait_for 60 agent_says 0 '.[0].guarantee' job show j
+check 'its agent is found when it comes' wait_for 60 agent_prints 0 '"guarantee": true' job show j
 
 plan=$(agent_run 0 flow show)
 printf '%s\n' "$(fabric_addr 0) $(fabric_addr 2)" "$(fabric_addr 0) $(fabric_addr 2) lots" >"$TEST_TMP/bad"
@@ -81,7 +81,7 @@ refuses 'an unreachable peer' "$(fabric_addr 3) is unreachable" job add j --host
 check 'the others are planned' agent_says 0 "any(.peer == \"$(fabric_addr 2)\" and .port)" flow show
 refuses 'a peer with no route' 'unreachable' path show 10.0.77.2
 fabric_heal
-check 'the job recovers with the peer' wait_for 200 agent_says 0 '.[0].guarantee' job show j
+check 'the job recovers with the peer' wait_for 200 agent_prints 0 '"guarantee": true' job show j
 
 agent_stop 0
 echo '{"version": 1, "job"' >$AGENTS/0/job.torn.json

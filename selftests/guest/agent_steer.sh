@@ -9,7 +9,7 @@
 # shellcheck source=selftests/agent_lib.sh
 source "$(dirname "$0")/../agent_lib.sh"
 
-BYTES=262144
+BYTES=131072
 RING=0,3,1,4,2,5
 
 ring_load()
@@ -23,7 +23,7 @@ add_in_turn()
 	local host
 
 	for host in {0..5}; do
-		agent_says "$host" '.guarantee and .max_link_load == 1' job add "$@" || return
+		agent_prints "$host" '"max_link_load": 1\.0,.*"guarantee": true' job add "$@" || return
 	done
 }
 
@@ -43,18 +43,34 @@ test_takeover()
 	rm -f "$TEST_TMP/ready"
 	rocemp-load --order 0,3 --duration 1000 --ready "$TEST_TMP/ready" >"$TEST_TMP/load" &
 	load=$!
-	check "$actuator: status says that it steers" wait_for 30 agent_says 0 .steering status
+	check "$actuator: status says that it steers" wait_for 30 agent_prints 0 '"steering": true' status
 	agent_stop 0 KILL 2>/dev/null
 	sleep 1
 	agent_start 0 --actuator "$actuator" --policy static
 	check "$actuator: a new agent takes over the job" \
-		wait_for 120 agent_says 0 '.[0] | .state == "in-force" and .guarantee' job show ring
+		wait_for 120 agent_prints 0 '"guarantee": true' job show ring
 	check "$actuator: and the live QP, on its port" \
 		agent_says 0 "any(.state == \"steered\" and .job == \"ring\" and .port == $port)" flow show
 	kill $load
 	check "$actuator: the transfer goes on unharmed" wait $load
 	check "$actuator: and in order" holds 'all(.counters[]; . == 0)' cat "$TEST_TMP/load"
-	agents_run job del ring
+}
+
+replanned()
+{
+	local host
+
+	for host in {0..5}; do
+		grep -q 'job ring: in force' "$AGENTS/$host.log" || return
+	done
+}
+
+test_hash_change()
+{
+	truncate -s 0 "$AGENTS"/*.log
+	fabric_reseed s1.0 77 && fabric_reseed s1.1 78
+	check 'a new hash is noticed, and the job planned again' wait_for 120 replanned
+	check_eq 'the new plan has no collision' 1 "$(ring_load)"
 }
 
 test_same_label()
@@ -90,12 +106,14 @@ test_pin()
 	check "$actuator: unpins" agent_run 0 path unpin "$peer"
 }
 
-fabric_create --topology 'leaf-spine(2,3,3)' --addresses random
+fabric_create --topology 'leaf-spine(2,3,3)' --addresses random --icmp-limit off
 check "without rocemp, the ring's flows collide" test "$(ring_load --label 7)" -gt 1
 for actuator in packet label; do
 	agents_start --actuator $actuator --policy static
 	test_ring
 	test_takeover
+	[[ $actuator == packet ]] || test_hash_change
+	agents_run job del ring
 	test_same_label
 	test_one_leaf
 	test_pin

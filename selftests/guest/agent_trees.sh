@@ -51,7 +51,7 @@ plans 'IPv6 on a VLAN, loopback replies: planned' '.guarantee and .max_link_load
 check_eq 'and collision-free' 1 "$(ring_load --tclass 106)"
 end
 
-begin "$THREE_LEVELS" --addresses random
+begin "$THREE_LEVELS" --addresses random --icmp-limit off
 plans 'three levels: planned' '.guarantee and .max_link_load == 1 and .notes == []' "$CROSSING" --pattern ring
 check_eq 'and collision-free' 1 "$(ring_load)"
 check 'the learned tree is the real one' agent_says 0 ".shape == \"$THREE_LEVELS\"" topo --learned
@@ -68,7 +68,7 @@ plans 'one hash seed on every tier: planned, and reported' \
 check_eq 'with the load that it promised' 2 "$(ring_load)"
 end
 
-begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)' --icmp-limit off
+begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)'
 plans 'parallel and missing cables: planned' '.max_link_load == 1' '0 3 1 4 2 5' --pattern ring
 check_eq 'and collision-free' 1 "$(ring_load)"
 end

@@ -60,15 +60,15 @@ start()
 # ends in-order|disordered|anyhow: with every byte intact
 ends()
 {
-	local json seen=disordered
+	local json outcome=disordered
 
-	wait $transfer || seen=failed
+	wait $transfer || outcome=failed
 	json=$(<"$RESULT")
 	echo "$json"
 	json=${json//[[:space:]]/}
-	[[ $seen != failed ]] || return
-	[[ ! $json =~ \"counters\":\{(\"[a-z_]+\":0,?){4,}\} ]] || seen=in-order
-	[[ $1 == anyhow || $1 == "$seen" ]]
+	[[ $outcome != failed ]] || return
+	[[ ! $json =~ \"counters\":\{(\"[a-z_]+\":0,?){4,}\} ]] || outcome=in-order
+	[[ $1 == anyhow || $1 == "$outcome" ]]
 }
 
 # run ORDER DEV EXPRESSION OPTION...: a transfer, after which DEV holds nothing
