@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # User space and eBPF. The module builds through Kbuild: make -C KDIR M=$PWD
 
-PKGS := jansson libbpf libmnl libibverbs libsystemd
+PKGS := inih jansson libbpf libmnl libibverbs libsystemd
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
@@ -29,7 +29,7 @@ unit: $(UNITS)
 
 # A directory's rules.mk adds its products to "all", and to GENERATED the headers that it makes.
 GENERATED :=
-include $(wildcard bpf/rules.mk userspace/*/rules.mk selftests/*/rules.mk)
+include $(wildcard bpf/rules.mk userspace/*/rules.mk selftests/*/rules.mk) packaging/rules.mk
 
 build/obj/%.o: %.c | $(GENERATED)
 	$(call say,CC)

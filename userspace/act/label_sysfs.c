@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "act/label_module.h"
+#include "act/switch.h"
 
 #define SYSFS_DIR "/sys/class/net/%s/rocemp/%s"
 
@@ -105,4 +106,15 @@ int module_tune(const struct nic *nic, const char *name, uint64_t value, struct 
 		return error_set(err, "cannot write " SYSFS_DIR ": %s; %s", nic->name, name,
 				 strerror(code), "that needs root and a writable /sys");
 	return 0;
+}
+
+int label_switch(const struct nic *nic, bool on, struct error *err)
+{
+	struct error absent;
+	DIR *dir = sysfs_open(nic, "", &absent);
+
+	if (!dir)
+		return 0;
+	closedir(dir);
+	return module_tune(nic, "enabled", on, err) ?: 1;
 }

@@ -4,9 +4,11 @@
  * is there, so nothing is pinned and nothing is kept in a file.
  */
 #include <errno.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "act/packet.h"
+#include "act/switch.h"
 
 /* Every program of the packet actuator uses this map, and no other program does. */
 #define FLOWS_MAP "rocemp_flows"
@@ -150,6 +152,29 @@ void packet_detach(struct packet *pk)
 	if (pk->state->owned & 1U << pk->ingress.hook)
 		attach_remove(&pk->ingress);
 	pk->state->owned = 0;
+}
+
+int packet_switch(const struct nic *nic, bool on, struct error *err)
+{
+	struct packet_state *state;
+	struct attachment at;
+	int fd, found = attach_find(&at, nic->ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, err);
+
+	if (found <= 0)
+		return found ? error_prefix(err, "%s: ", nic->name) : 0;
+	if (check_abi(&at, err))
+		return error_prefix(err, "%s: the rocemp program at tc egress ", nic->name);
+	fd = attach_map_fd(&at, STATE_MAP);
+	state = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (fd >= 0)
+		close(fd);
+	if (state == MAP_FAILED)
+		return error_set(err, "%s: cannot open the BPF programs' maps; run as root",
+				 nic->name);
+	state->enabled = on;
+	__atomic_fetch_add(&state->generation, 1, __ATOMIC_RELEASE);
+	munmap(state, sizeof(*state));
+	return 1;
 }
 
 uint64_t packet_counter(const struct packet *pk, enum packet_counter counter)

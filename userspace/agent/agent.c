@@ -16,8 +16,9 @@
 #include "agent/device.h"
 #include "agent/follow.h"
 #include "agent/job.h"
+#include "agent/metrics.h"
+#include "agent/request.h"
 #include "agent/store.h"
-#include "decide/plan.h"
 
 void agent_log(const char *fmt, ...)
 {
@@ -71,10 +72,17 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 	return 0;
 }
 
+static int agent_configure(struct agent *agent, struct error *err)
+{
+	json_t *changes = configure_tunables(agent, agent->config.file, err);
+
+	json_decref(changes);
+	return changes ? metrics_open(agent, err) : -1;
+}
+
 static int agent_start(struct agent *agent, struct error *err)
 {
-	if (plan_scheme_kind(agent->config.scheme, err) < 0 || agent_lock(agent, err) ||
-	    agent_open_loop(agent, err))
+	if (agent_lock(agent, err) || agent_open_loop(agent, err))
 		return -1;
 	for (size_t i = 0; i < agent->config.nr_devs; i++) {
 		struct device *device = device_new(agent, agent->config.devs[i], err);
@@ -90,12 +98,16 @@ static int agent_start(struct agent *agent, struct error *err)
 		if (device_start(*device, err))
 			return -1;
 	agent->follow = follow_open(agent, err);
-	return agent->follow ? control_open(agent, err) : -1;
+	if (!agent->follow || agent_configure(agent, err))
+		return -1;
+	return control_open(agent, err);
 }
 
 static void agent_stop(struct agent *agent)
 {
 	control_close(agent);
+	metrics_close(agent);
+	json_decref(agent->file);
 	follow_close(agent->follow);
 	vec_for_each(job, &agent->jobs)
 		job_free(*job);

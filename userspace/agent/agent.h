@@ -2,6 +2,7 @@
 #ifndef ROCEMP_AGENT_AGENT_H
 #define ROCEMP_AGENT_AGENT_H
 
+#include <jansson.h>
 #include <systemd/sd-event.h>
 
 #include "lib/addr.h"
@@ -18,6 +19,8 @@ struct agent_config {
 	size_t nr_devs;
 	struct allowance allowed[AGENT_MAX_ALLOWED];
 	size_t nr_allowed;
+	json_t *file; /* from read_config(), or NULL */
+	const char *metrics_file;
 	const char *actuator;
 	const char *policy; /* NULL for the actuator's default */
 	const char *scheme; /* for jobs that name none */
@@ -27,6 +30,8 @@ struct agent {
 	struct agent_config config;
 	sd_event *loop;
 	int run_dir; /* open, and locked */
+	json_t *file; /* the configuration file, as last applied */
+	sd_event_source *metrics;
 	struct server *control;
 	struct follow *follow;
 	VEC(struct device *) devices; /* in the order of --dev, but for those that are absent */

@@ -62,8 +62,8 @@ static const struct handler handlers[] = {
 	{ "path-trace", .each = path_trace },	{ "path-show", .each = path_show },
 	{ "path-pin", .each = path_pin },	{ "flow-show", .each = flow_show },
 	{ "link-show", .once = link_show },	{ "fabric-show", .once = fabric_show },
-	{ "get", .each = tunable_get },		{ "set", .each = tunable_set },
-	{ "monitor", .each = control_monitor },
+	{ "reload", .once = configure_again },	{ "get", .each = tunable_get },
+	{ "set", .each = tunable_set },		{ "monitor", .each = control_monitor },
 };
 
 static json_t *control_each(const struct handler *handler, const struct request *request)

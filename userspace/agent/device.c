@@ -130,6 +130,7 @@ void device_free(struct device *device)
 	steer_free(device->steer);
 	exchange_close(device);
 	tracer_close(device->tracer);
+	json_decref(device->unconfigured);
 	vec_free(&device->pins);
 	free(device);
 }

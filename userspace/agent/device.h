@@ -23,6 +23,7 @@ struct device {
 	struct actuator *act; /* NULL until it has started */
 	struct watch *watch; /* likewise */
 	struct steer *steer;
+	json_t *unconfigured; /* tunables' values before the configuration file set them */
 	VEC(struct pin) pins;
 	size_t nr_rules; /* of pins and jobs */
 };

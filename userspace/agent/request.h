@@ -29,6 +29,9 @@ json_t *rail_show(const struct request *request);
 json_t *rail_advise(const struct request *request);
 json_t *link_show(const struct request *request);
 json_t *fabric_show(const struct request *request);
+json_t *configure_again(const struct request *request);
+/* @file is from read_config(). The result lists the changes. */
+json_t *configure_tunables(struct agent *agent, json_t *file, struct error *err);
 
 static inline bool request_wants(const struct request *request, const struct addr *peer)
 {

@@ -3,6 +3,7 @@
 
 #include "agent/control.h"
 #include "cli/commands.h"
+#include "cli/read_config.h"
 #include "decide/plan.h"
 #include "decide/policy.h"
 
@@ -20,12 +21,15 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 			return error_set(err, "give at most %d prefixes; use shorter ones",
 					 AGENT_MAX_ALLOWED);
 		return allowance_parse(&config->allowed[config->nr_allowed++], optarg, err);
+	case 'm':
+		config->metrics_file = optarg;
+		return 0;
 	case 'a':
 		config->actuator = optarg;
 		return 0;
 	case 's':
 		config->scheme = optarg;
-		return 0;
+		return plan_scheme_kind(optarg, err) < 0 ? -1 : 0;
 	case 'p':
 		config->policy = optarg;
 		return policy_find(optarg, err) ? 0 : -1;
@@ -34,10 +38,38 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 	}
 }
 
+/* Each entry under [agent] stands for the option of its name. */
+static int agent_read_file(struct agent_config *config, const struct option *options,
+			   struct error *err)
+{
+	json_t *entry;
+	size_t i;
+
+	if (config->file)
+		return error_set(err, "--config is given twice; join the files");
+	config->file = read_config(optarg, err);
+	json_array_foreach(json_object_get(config->file, "options"), i, entry) {
+		const struct option *option = options;
+		const char *name, *place;
+
+		json_unpack(entry, "{ss ss ss}", "name", &name, "value", &optarg, "place", &place);
+		while (option->name && strcmp(option->name, name) != 0)
+			option++;
+		if (!option->name || option->val == 'f')
+			return error_set(err, "%s: unknown option '%.64s'; see 'rocemp agent help'",
+					 place, name);
+		if (agent_option(config, option->val, err))
+			return error_prefix(err, "%s: ", place);
+	}
+	return config->file ? 0 : -1;
+}
+
 static int agent_command_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "dev", required_argument, NULL, 'd' },
+		{ "config", required_argument, NULL, 'f' },
+		{ "metrics-file", required_argument, NULL, 'm' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
 		{ "scheme", required_argument, NULL, 's' },
@@ -50,15 +82,20 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		.scheme = PLAN_DEFAULT_SCHEME,
 	};
 	struct sockaddr_un sa;
+	int ret = 0;
 
-	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;)
-		if (agent_option(&config, option, &cli->err))
-			return -1;
-	if (cli_no_more(cli, argc, argv, optind) || control_address(&sa, cli->run_dir, &cli->err))
-		return -1;
-	if (!config.nr_devs)
-		return error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
-	return agent_run(&config, &cli->err);
+	for (int option; !ret && (option = cli_option(cli, argc, argv, options)) != -1;)
+		ret = option == 'f' ? agent_read_file(&config, options, &cli->err) :
+				      agent_option(&config, option, &cli->err);
+	if (ret || cli_no_more(cli, argc, argv, optind) ||
+	    control_address(&sa, cli->run_dir, &cli->err))
+		ret = -1;
+	else if (!config.nr_devs)
+		ret = error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
+	else
+		ret = agent_run(&config, &cli->err);
+	json_decref(config.file);
+	return ret;
 }
 
 const struct command agent_command = {
@@ -68,6 +105,8 @@ const struct command agent_command = {
 		"Stays in the foreground, and logs to standard error. When it ends, the plans of\n"
 		"its jobs stay in force, and the next agent in the run directory takes them over.\n\n"
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
+		"  --config FILE     read options and tunables from there; later options win\n"
+		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"
 		"                    Soft-RoCE), or auto (default), which picks by the NIC\n"
 		"  --allow PREFIX    answer probes from there too, besides jobs' hosts and QPs' peers\n"

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# "make install" puts user space under DESTDIR and PREFIX; "make install-dkms", the module's source.
+
+PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
+
+BPF_OBJECTS = $(BPF_NAMES:%=build/bpf/%.bpf.o)
+LIBRARIES := $(if $(wildcard userspace/verbs),build/librocemp-verbs.so)
+DKMS_DIR = $(DESTDIR)/usr/src/rocemp-$(VERSION)
+
+# $(call install_filled,MODE,TEMPLATE,FILE)
+install_filled = sed 's|@PREFIX@|$(PREFIX)|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g; \
+	s|@VERSION@|$(VERSION)|g' $(2) | install -Dm $(1) /dev/stdin "$(3)"
+
+.PHONY: product install install-dkms
+product: build/rocemp $(BPF_OBJECTS) $(LIBRARIES)
+
+install: product
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" build/rocemp
+	install -Dm 644 -t "$(DESTDIR)$(PREFIX)/lib/rocemp" $(BPF_OBJECTS) $(LIBRARIES)
+	install -Dm 644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" Documentation/man/*.8
+	install -Dm 644 -t "$(DESTDIR)$(PREFIX)/share/man/man5" Documentation/man/*.5
+	install -Dm 644 packaging/completion.bash \
+		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/rocemp"
+	$(call install_filled,644,packaging/rocemp.service,$(DESTDIR)$(UNITDIR)/rocemp.service)
+	$(call install_filled,755,packaging/slurm-prolog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-prolog)
+	$(call install_filled,755,packaging/slurm-epilog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-epilog)
+	test -e "$(DESTDIR)$(SYSCONFDIR)/rocemp/rocemp.conf" || \
+		install -Dm 644 -t "$(DESTDIR)$(SYSCONFDIR)/rocemp" packaging/rocemp.conf
+
+install-dkms:
+	install -Dm 644 -t "$(DKMS_DIR)" Kbuild
+	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild $(filter-out %.mod.c,$(wildcard kmod/*.[ch]))
+	install -Dm 644 -t "$(DKMS_DIR)/kmod/uapi" kmod/uapi/*.h
+	$(call install_filled,644,packaging/dkms.conf,$(DKMS_DIR)/dkms.conf)

@@ -1,0 +1,114 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# An installed rocemp, as an operator runs it: configuration, metrics, the off switch and Slurm.
+
+# shellcheck source=selftests/packet/lib.sh
+source "$(dirname "$0")/../packet/lib.sh"
+
+PREFIX=$TEST_TMP/usr CONFIG=$TEST_TMP/rocemp.conf METRICS=$TEST_TMP/rocemp.prom
+PEER=192.0.2.2 WRITE_ONLY=10
+
+agent()
+{
+	rocemp --run-dir "$TEST_TMP/run" "$@"
+}
+
+start()
+{
+	spawn rocemp --run-dir "$TEST_TMP/run" agent --config "$CONFIG"
+	pid=$!
+	wait_for 20 agent status >/dev/null || exit
+}
+
+# configure TUNABLE-LINE...
+configure()
+{
+	printf '%s\n' '[agent]' 'dev = near' "metrics-file = $METRICS" '[tunables]' "$@" >"$CONFIG"
+}
+
+tunables()
+{
+	local name
+
+	for name; do
+		agent -j get "$name" | jq -r '.[0].value'
+	done | paste -sd ' '
+}
+
+# refused NAME REGEX TUNABLE-LINE...
+refused()
+{
+	configure "${@:3}"
+	check_fails "$1" "$2" agent reload --config "$CONFIG"
+}
+
+completes()
+{
+	# shellcheck source=packaging/completion.bash
+	source "$PREFIX/share/bash-completion/completions/rocemp"
+	COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+	_rocemp "$1" "${*: -1}" "${*: -2:1}"
+	echo "${COMPREPLY[*]}"
+}
+
+slurm()
+{
+	env -i SLURM_JOB_ID=7 SLURM_JOB_NODELIST="$2" "$PREFIX/share/rocemp/slurm-$1"
+}
+
+mount -t sysfs sysfs /sys
+ip address add 192.0.2.1/24 dev near
+make -s -C "$ROCEMP_ROOT" install PREFIX="$PREFIX" SYSCONFDIR="$TEST_TMP/etc" >/dev/null
+make -s -C "$ROCEMP_ROOT" install install-dkms DESTDIR="$TEST_TMP/a root" >/dev/null
+check 'DESTDIR does not reach the unit' grep -q '^ExecStart=/usr/local/bin/rocemp ' \
+	"$TEST_TMP/a root/usr/local/lib/systemd/system/rocemp.service"
+PATH=$PREFIX/bin:$PATH
+for object in $(completes rocemp ''); do
+	grep -Eq "^\.BR? (.* )?$object( |\$)" "$PREFIX/share/man/man8/rocemp.8" || unlisted+=" $object"
+done
+check_eq 'the man page has every object' '' "${unlisted:-}"
+check_eq 'completion knows verbs' 'add del show' "$(completes rocemp -j job '')"
+check_eq 'and options' '--pattern' "$(completes rocemp job add j --pat)"
+
+printf '\xef\xbb\xbf; mine\r\n[ Agent ]\r\n\tDEV=near\r\n  Metrics_File = "%s"\r\n\r\n%s\r\n' "$METRICS" \
+	$'[TUNABLES near]\r\nPolicy = Static # why\r\nlink-hold-ms = 7\r\n[tunables]\r\nlink_hold_ms = 8' >"$CONFIG"
+start
+check_eq "a file from Windows is read, and a device's section wins" 'static 7' "$(tunables policy link_hold_ms)"
+agent set link_hold_ms 9
+configure 'link_hold_ms = 7' 'probe_max_rate = 50'
+agent reload --config "$CONFIG" >/dev/null
+check_eq 'a reload sets what changed, resets what went, and keeps the rest' '50 adaptive 9' \
+	"$(tunables probe_max_rate policy link_hold_ms)"
+refused 'a bad value' 'conf:6: .*policy' 'probe_max_rate = 60' 'policy = magic'
+refused 'an unknown tunable' "conf:5: .*'speed'" 'speed = 1'
+refused 'a name set twice' 'conf:6: .*line 5' 'policy = static' 'POLICY = spray'
+refused 'a line that is no setting' 'conf:5: neither' 'policy static'
+refused 'a device that is not served' "conf:6: .*'far'" '[tunables far]' 'policy = static'
+refused 'a new option' 'restart' '[agent]' 'scheme = random'
+check_eq 'none of those changed anything' '50 adaptive 9' "$(tunables probe_max_rate policy link_hold_ms)"
+
+mkdir -p "$TEST_TMP/etc/rocemp"
+printf '%s\n' "RUN_DIR=$TEST_TMP/run" 'HOST_SUFFIX=.1' "JOB_OPTIONS='--scheme ecmp'" >"$TEST_TMP/etc/rocemp/slurm"
+slurm prolog '192.0.[2,4-5],192.0.9'
+check_eq "the prolog adds Slurm's job" 'slurm-7 4' "$(agent -j job show | jq -r '.[] | "\(.name) \(.hosts)"')"
+check 'the prolog of a bad job succeeds' slurm prolog '192.0.[2'
+
+agent path pin $PEER 50000 >/dev/null
+kill $pid && wait $pid
+check 'an agent that ends takes its metrics along' test ! -e "$METRICS"
+configure
+start
+check 'metrics count the rules' grep -qx 'rocemp_rules{dev="near"} 1' "$METRICS"
+check 'and list the jobs' grep -qx 'rocemp_job_guarantee{name="slurm-7"} 0' "$METRICS"
+slurm epilog ''
+check_eq 'the epilog removes the job' '[]' "$(agent -j job show)"
+kill -KILL $pid && wait $pid 2>/dev/null
+check 'the epilog succeeds with no agent' slurm epilog ''
+
+wire_start
+check_eq "a dead agent's rule still steers" 50000 "$(wire out $PEER 1 $WRITE_ONLY 1)"
+check_fails 'off needs privilege' 'root' setpriv --bounding-set -all --inh-caps -all rocemp off --dev near
+check 'off needs no agent' agent off
+check 'and stops the steering' test "$(wire out $PEER 2 $WRITE_ONLY 1)" != 50000
+agent on >/dev/null
+check_eq 'on resumes it' 50000 "$(wire out $PEER 3 $WRITE_ONLY 1)"

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_READ_CONFIG_H
+#define ROCEMP_CLI_READ_CONFIG_H
+
+#include <jansson.h>
+
+#include "lib/error.h"
+
+#define CONFIG_MAX_LINES 10000
+
+/*
+ * Gives {"options": [...], "tunables": [...]}, or NULL. Each entry has "name", "value" and "place",
+ * and a tunable may have "dev". Names are in lower case, and spelled as on the command line.
+ */
+json_t *read_config(const char *path, struct error *err);
+
+#endif
