@@ -6,7 +6,7 @@
 source "$(dirname "$0")/../packet/lib.sh"
 
 PREFIX=$TEST_TMP/usr CONFIG=$TEST_TMP/rocemp.conf METRICS=$TEST_TMP/rocemp.prom
-PEER=192.0.2.2 WRITE_ONLY=10
+PEER=192.0.2.2
 
 agent()
 {
@@ -106,9 +106,9 @@ kill -KILL $pid && wait $pid 2>/dev/null
 check 'the epilog succeeds with no agent' slurm epilog ''
 
 wire_start
-check_eq "a dead agent's rule still steers" 50000 "$(wire out $PEER 1 $WRITE_ONLY 1)"
+check_eq "a dead agent's rule still steers" 50000 "$(wire out $PEER 1 only 1)"
 check_fails 'off needs privilege' 'root' setpriv --bounding-set -all --inh-caps -all rocemp off --dev near
 check 'off needs no agent' agent off
-check 'and stops the steering' test "$(wire out $PEER 2 $WRITE_ONLY 1)" != 50000
+check_eq 'and stops the steering' 49999 "$(wire out $PEER 2 only 1)"
 agent on >/dev/null
-check_eq 'on resumes it' 50000 "$(wire out $PEER 3 $WRITE_ONLY 1)"
+check_eq 'on resumes it' 50000 "$(wire out $PEER 3 only 1)"

@@ -158,8 +158,12 @@ int packet_switch(const struct nic *nic, bool on, struct error *err)
 {
 	struct packet_state *state;
 	struct attachment at;
-	int fd, found = attach_find(&at, nic->ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, err);
+	int fd, found;
 
+	/* Without that privilege, our programs would look like anybody's. */
+	if (bpf_prog_get_next_id(0, &(uint32_t){ 0 }) == -EPERM)
+		return error_set(err, "not permitted to look at BPF programs; run as root");
+	found = attach_find(&at, nic->ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, err);
 	if (found <= 0)
 		return found ? error_prefix(err, "%s: ", nic->name) : 0;
 	if (check_abi(&at, err))

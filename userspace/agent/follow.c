@@ -10,6 +10,7 @@
 
 #include "agent/device.h"
 #include "agent/job.h"
+#include "agent/request.h"
 #include "agent/store.h"
 #include "lib/loop.h"
 #include "lib/rtnl.h"
@@ -79,7 +80,7 @@ static int follow_reopen(struct follow *follow, size_t n, struct error *err)
 	if (!device)
 		return -1;
 	follow_replace(follow, dev, device);
-	if (device_start(device, err)) {
+	if (device_start(device, err) || configure_device(device, err)) {
 		follow_replace(follow, dev, NULL);
 		return -1;
 	}

@@ -30,6 +30,8 @@ json_t *rail_advise(const struct request *request);
 json_t *link_show(const struct request *request);
 json_t *fabric_show(const struct request *request);
 json_t *configure_again(const struct request *request);
+/* Gives a device that has come back the tunables of the configuration file. */
+int configure_device(struct device *device, struct error *err);
 /* @file is from read_config(). The result lists the changes. */
 json_t *configure_tunables(struct agent *agent, json_t *file, struct error *err);
 

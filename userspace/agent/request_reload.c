@@ -131,13 +131,34 @@ static int check_devices(const struct agent *agent, const json_t *file, struct e
 		const char *dev = entry_get(entry, "dev");
 		bool served = !dev;
 
-		vec_for_each(device, &agent->devices)
-			served = served || !strcmp(dev, (*device)->nic.name);
+		for (size_t n = 0; !served && n < agent->config.nr_devs; n++)
+			served = !strcmp(dev, agent->config.devs[n]);
 		if (!served)
 			return error_set(err, "%s: the agent does not serve '%.64s'; add it to dev",
 					 entry_get(entry, "place") ?: "", dev);
 	}
 	return 0;
+}
+
+static void changes_free(struct changes *changes)
+{
+	vec_for_each(change, changes)
+		json_decref(change->before);
+	vec_free(changes);
+}
+
+int configure_device(struct device *device, struct error *err)
+{
+	json_t *rows = json_array(), *entries = entries_for(device->agent->file, device);
+	struct changes changes = {};
+	int ret;
+
+	changes_list(&changes, device, NULL, entries);
+	ret = changes_make(&changes, rows, err);
+	changes_free(&changes);
+	json_decref(entries);
+	json_decref(rows);
+	return ret;
 }
 
 json_t *configure_tunables(struct agent *agent, json_t *file, struct error *err)
@@ -159,9 +180,7 @@ json_t *configure_tunables(struct agent *agent, json_t *file, struct error *err)
 		json_decref(agent->file);
 		agent->file = json_incref(file);
 	}
-	vec_for_each(change, &changes)
-		json_decref(change->before);
-	vec_free(&changes);
+	changes_free(&changes);
 	json_decref(tables);
 	return rows;
 }
