@@ -233,19 +233,25 @@ void rocemp_reorder_settle(struct rocemp_qp *qp)
 
 	rocemp_for_each_reorder(reorder, qp) {
 		spin_lock_bh(&reorder->lock);
+		/* The stream stays in sync until a packet goes by. */
 		if (!rocemp_reorder_wanted(qp->dev))
-			rocemp_reorder_stop(reorder);
+			rocemp_reorder_flush(reorder);
 		spin_unlock_bh(&reorder->lock);
 	}
 }
 
 void rocemp_reorder_init(struct rocemp_qp *qp)
 {
+	/*
+	 * Reordering may be turned on before the QP's first packet, which need not be the first to
+	 * arrive. With an owner of holds the hooks are in place, so no packet goes by unseen.
+	 */
+	bool synced = rocemp_reorder_wanted(qp->dev) || READ_ONCE(qp->dev->hold_owner);
 	struct rocemp_reorder *reorder;
 
 	rocemp_for_each_reorder(reorder, qp) {
 		reorder->dev = qp->dev;
-		reorder->synced = rocemp_reorder_wanted(qp->dev);
+		reorder->synced = synced;
 		spin_lock_init(&reorder->lock);
 		rocemp_timer_setup(&reorder->timer, rocemp_reorder_expire);
 	}

@@ -46,6 +46,17 @@ stays()
 	splits 100 100 carries s2.0 && in_order && (($(fabric_bytes s1.0 s2.1) == fast_bytes))
 }
 
+reorders_late()
+{
+	local load
+
+	rocemp-load --flows <(echo "$H0 $H1 96K") --qps 8 --ready "$TEST_TMP/late" --pause \
+		>"$TEST_TMP/load" &
+	load=$!
+	wait_for 60 test -s "$TEST_TMP/late" && actuator h1 reorder "$H0" 1 && kill -USR1 $load &&
+		wait $load && loaded "$CLEAN"
+}
+
 # Whether every byte arrives, though some had to be sent again.
 transfer_with_loss()
 {
@@ -111,7 +122,8 @@ stream_start --op read
 check 'READ responses move to and fro' moves_to_and_fro
 check 'in order' stream_stop
 
-actuator_do h1 reorder "$H0" 1
+actuator_do h0 spread "$H1=$SLOW,$FAST" spray 40000
+check 'QPs that connect before the peer reorders are in order from their first packet' reorders_late
 actuator_do h0 spread "$H1=$SLOW,$FAST,$FAST,$FAST" spray 40000
 for op in write read; do
 	check "sprayed ${op}s share the ways by weight, and arrive in order, across PSN wrap" \
