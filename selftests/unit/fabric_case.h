@@ -3,8 +3,8 @@
 #ifndef ROCEMP_SELFTESTS_FABRIC_CASE_H
 #define ROCEMP_SELFTESTS_FABRIC_CASE_H
 
+#include "lib/util.h"
 #include "model/path.h"
-#include "plan_case.h"
 
 /* Sets of levels whose switches answer from a loopback address. */
 #define INBOUND 0U

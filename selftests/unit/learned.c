@@ -2,6 +2,7 @@
 #include "model/learned.h"
 
 #include "fabric_case.h"
+#include "plan_case.h"
 #include "model/load.h"
 
 /* A shuffled ring over part of a tree, traced both ways. Sighting 2 * i is flow i. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "fabric_case.h"
+#include "plan_case.h"
 
 #define WINDOW 8
 

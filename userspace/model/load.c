@@ -68,6 +68,18 @@ double *load_links(const struct traffic *traffic, const struct route *routes)
 	return loads;
 }
 
+double load_on_route(const struct topo *topo, const struct flow *flow, const struct route *route,
+		     const double *loads)
+{
+	uint32_t links[ROUTE_MAX_LINKS];
+	unsigned int n = topo_route_links(topo, flow->src, flow->dst, route, links);
+	double load = 0;
+
+	for (unsigned int i = 1; i + 1 < n; i++)
+		load = MAX(load, loads[links[i]]);
+	return load;
+}
+
 double load_max(const struct topo *topo, const double *loads)
 {
 	double max = 0;

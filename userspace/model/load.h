@@ -23,6 +23,9 @@ void traffic_free(struct traffic *traffic);
 
 /* Gives each link's load in its busiest phase, in an array that the caller frees. */
 double *load_links(const struct traffic *traffic, const struct route *routes);
+/* The highest of @loads between the switches on the flow's @route. */
+double load_on_route(const struct topo *topo, const struct flow *flow, const struct route *route,
+		     const double *loads);
 /* The highest of @loads between switches. */
 double load_max(const struct topo *topo, const double *loads);
 

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Reads one tree, and the jobs on it, out of the claims. */
+#include "decide/joint_private.h"
+#include "lib/sets.h"
+
+/* A declared job goes by its name and id, and a learned one by each of its hosts. */
+struct job_key {
+	uint64_t name;
+	uint32_t id, learned;
+};
+
+struct reading {
+	struct joint_problem *problem;
+	struct joint *joint;
+	const struct claim *const *claims;
+	size_t nr_claims;
+	struct intern hosts;
+	VEC(struct sighting) sightings; /* each claim's peers in turn */
+	uint32_t *first_sighting; /* of each claim */
+	struct intern jobs, roots;
+	struct sets same; /* of jobs */
+};
+
+static int reading_learn_tree(struct reading *r, struct error *err)
+{
+	uint64_t nr_paths = 0;
+
+	for (size_t c = 0; c < r->nr_claims; c++) {
+		const struct claim *claim = r->claims[c];
+		uint32_t src = intern_add(&r->hosts, &claim->nic);
+
+		r->first_sighting[c] = r->sightings.n;
+		for (uint32_t peer = 0; peer < claim->peers.n; peer++) {
+			*vec_push(&r->sightings) = (struct sighting){
+				src, intern_add(&r->hosts, &claim->peers.at[peer].addr),
+				.paths = claim_paths(claim, peer)
+			};
+			nr_paths += claim_paths(claim, peer)->n;
+		}
+	}
+	if (nr_paths > JOINT_MAX_PATHS)
+		return error_set(
+			err, "the NICs have over %u paths; split the cluster with --etcd-prefix",
+			JOINT_MAX_PATHS);
+	return learned_init(&r->problem->learned, r->sightings.at, r->sightings.n,
+			    MAX(r->hosts.n, 1), 0, err);
+}
+
+static uint32_t reading_job(struct reading *r, const struct claim_job *job, uint32_t host)
+{
+	struct job_key key = { .id = host, .learned = true };
+
+	if (!job->learned)
+		key = (struct job_key){ hash_bytes(job->name, strlen(job->name), 0),
+					.id = job->id };
+	return intern_add(&r->jobs, &key);
+}
+
+/* For now a QP's group is the number of its job's key. */
+static void reading_list_qps(struct reading *r, size_t c)
+{
+	const struct claim *claim = r->claims[c];
+	const struct claim_send *send = claim->sends.at;
+	struct joint_place *places = r->joint->nics[c].places;
+
+	for (uint32_t q = 0; q < claim->qps.n; q++) {
+		const struct claim_qp *claimed = &claim->qps.at[q];
+		const struct claim_job *job = &claim->jobs.at[claimed->job];
+		const struct sighting *s = &r->sightings.at[r->first_sighting[c] + claimed->peer];
+		struct joint_qp qp = { claimed, s, send, .place = &places[q], .claim = c };
+
+		for (; send && send < claim->sends.at + claim->sends.n && send->qp == q; send++)
+			qp.nr_sends++;
+		places[q].path = CLAIM_NO_PATH;
+		if (!s->routes || !qp.nr_sends ||
+		    (claimed->state == CLAIM_FIXED && claimed->path == CLAIM_NO_PATH)) {
+			r->joint->nr_unplaced++;
+			continue;
+		}
+		qp.group = reading_job(r, job, s->src);
+		sets_join(&r->same, qp.group, reading_job(r, job, s->dst));
+		*vec_push(&r->problem->qps) = qp;
+	}
+}
+
+static void reading_join_group(struct reading *r, struct joint_qp *qp)
+{
+	uint32_t root = sets_find(&r->same, qp->group);
+	const struct claim *claim = r->claims[qp->claim];
+	struct group *group;
+
+	qp->group = intern_add(&r->roots, &root);
+	if (qp->group == r->problem->groups.n) {
+		vec_push(&r->problem->groups)->learned = claim->jobs.at[qp->claimed->job].learned;
+		r->joint->nics[qp->claim].timekeeper = true;
+	}
+	group = &r->problem->groups.at[qp->group];
+	group->connected |= qp->claimed->state != CLAIM_PLANNED;
+	if (claim->rhythm.start_us > group->rhythm.start_us)
+		group->rhythm = claim->rhythm;
+	for (uint32_t i = 0; i < qp->nr_sends; i++)
+		group->nr_phases = MAX(group->nr_phases, qp->sends[i].phase + 1);
+}
+
+static int qp_compare(const void *a, const void *b)
+{
+	const struct joint_qp *x = a, *y = b;
+
+	return COMPARE(x->sighting, y->sighting) ?: COMPARE(x->claimed, y->claimed);
+}
+
+static void reading_find_jobs(struct reading *r)
+{
+	struct joint_problem *problem = r->problem;
+	struct joint *joint = r->joint;
+	struct joint_place *next;
+
+	for (size_t c = 0; c < r->nr_claims; c++)
+		joint->nr_qps += r->claims[c]->qps.n;
+	next = joint->places = xcalloc(joint->nr_qps, sizeof(*joint->places));
+	sets_init(&r->same, 2 * joint->nr_qps);
+	for (size_t c = 0; c < r->nr_claims; c++) {
+		joint->nics[c].places = next;
+		next += r->claims[c]->qps.n;
+		reading_list_qps(r, c);
+	}
+	vec_for_each(qp, &problem->qps)
+		reading_join_group(r, qp);
+	if (problem->qps.n)
+		qsort(problem->qps.at, problem->qps.n, sizeof(*problem->qps.at), qp_compare);
+	joint->nr_jobs = problem->groups.n;
+}
+
+static unsigned int sighting_links(const struct learned *learned, const struct sighting *s,
+				   uint32_t path, uint32_t links[ROUTE_MAX_LINKS])
+{
+	return topo_route_links(&learned->topo, learned->endpoints[s->src],
+				learned->endpoints[s->dst], &s->routes[path], links);
+}
+
+/* Only the NIC that names a link knows it by those addresses, so its own paths tell which it is. */
+static void reading_mark_bad(struct reading *r, const struct sighting *s, const struct intern *keys,
+			     bool *bad)
+{
+	for (uint32_t path = 0; s->routes && path < s->paths->n; path++) {
+		const struct addr *hops = path_hops(s->paths, path);
+		uint32_t links[ROUTE_MAX_LINKS];
+
+		sighting_links(&r->problem->learned, s, path, links);
+		for (uint32_t i = 1; i < s->paths->nr_hops; i++) {
+			struct link_key pair = { hops[i - 1], hops[i] }, end = { .to = hops[i] };
+
+			if (bad[links[i]] || (intern_find(keys, &pair) == INTERN_NONE &&
+					      intern_find(keys, &end) == INTERN_NONE))
+				continue;
+			bad[links[i]] = true;
+			r->joint->nr_bad_links++;
+		}
+	}
+}
+
+static void qp_avoid(struct joint_qp *qp, const struct learned *learned, const bool *bad)
+{
+	const struct sighting *s = qp->sighting;
+
+	qp->open = xcalloc(s->paths->n, sizeof(*qp->open));
+	for (uint32_t path = 0; path < s->paths->n; path++) {
+		uint32_t links[ROUTE_MAX_LINKS];
+		unsigned int n = sighting_links(learned, s, path, links);
+
+		while (n && !bad[links[n - 1]])
+			n--;
+		if (!n)
+			qp->open[qp->nr_open++] = s->routes[path];
+	}
+}
+
+static void reading_avoid_bad_links(struct reading *r)
+{
+	bool *bad = xcalloc(r->problem->learned.topo.nr_links, sizeof(*bad));
+
+	for (size_t c = 0; c < r->nr_claims; c++) {
+		struct intern keys = INTERN_INIT(struct link_key);
+
+		vec_for_each(key, &r->claims[c]->bad_links)
+			intern_add(&keys, key);
+		for (size_t peer = 0; keys.n && peer < r->claims[c]->peers.n; peer++)
+			reading_mark_bad(r, &r->sightings.at[r->first_sighting[c] + peer], &keys,
+					 bad);
+		intern_free(&keys);
+	}
+	vec_for_each(qp, &r->problem->qps)
+		if (r->joint->nr_bad_links)
+			qp_avoid(qp, &r->problem->learned, bad);
+	free(bad);
+}
+
+static int reading_solve(struct reading *r, struct error *err)
+{
+	if (reading_learn_tree(r, err))
+		return -1;
+	reading_find_jobs(r);
+	reading_avoid_bad_links(r);
+	joint_find_turns(r->problem);
+	return joint_lay_flows(r->problem, err) ?: joint_place(r->joint, r->problem, err);
+}
+
+static void problem_free(struct joint_problem *problem)
+{
+	vec_for_each(qp, &problem->qps)
+		free(qp->open);
+	learned_free(&problem->learned);
+	vec_free(&problem->groups);
+	vec_free(&problem->rotas);
+	vec_free(&problem->qps);
+	vec_free(&problem->flows);
+	vec_free(&problem->owners);
+}
+
+int joint_make(struct joint *joint, const struct claim *const *claims, size_t n, struct error *err)
+{
+	struct joint_problem problem = {};
+	struct reading r = {
+		.problem = &problem,
+		.joint = joint,
+		.claims = claims,
+		.nr_claims = n,
+		.hosts = INTERN_INIT(struct addr),
+		.first_sighting = xcalloc(n, sizeof(*r.first_sighting)),
+		.jobs = INTERN_INIT(struct job_key),
+		.roots = INTERN_INIT(uint32_t),
+	};
+	int ret;
+
+	*joint = (struct joint){ .nics = xcalloc(n, sizeof(*joint->nics)) };
+	ret = reading_solve(&r, err);
+	if (ret)
+		joint_free(joint);
+	problem_free(&problem);
+	intern_free(&r.hosts);
+	intern_free(&r.jobs);
+	intern_free(&r.roots);
+	sets_free(&r.same);
+	vec_free(&r.sightings);
+	free(r.first_sighting);
+	return ret;
+}
+
+void joint_free(struct joint *joint)
+{
+	free(joint->nics);
+	free(joint->places);
+	*joint = (struct joint){};
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_DECIDE_JOINT_H
+#define ROCEMP_DECIDE_JOINT_H
+
+/* One plan for the jobs of many NICs. Documentation/cluster.md says what it aims for. */
+
+#include "lib/error.h"
+#include "model/claim.h"
+
+#define JOINT_MAX_PATHS (1U << 23)
+#define JOINT_MAX_FLOWS (1U << 21)
+
+struct joint_place {
+	uint32_t path; /* among its peer's, or CLAIM_NO_PATH if they fit no tree */
+	double load; /* on its busiest link */
+	double job_load; /* the most that any QP of its job meets, on any NIC */
+};
+
+struct joint_nic {
+	struct joint_place *places; /* one for each QP of the claim */
+	bool timekeeper; /* one NIC of each job keeps its rhythm up to date for all */
+};
+
+struct joint {
+	struct joint_nic *nics; /* one a claim */
+	struct joint_place *places;
+	uint32_t nr_jobs, nr_qps, nr_fixed, nr_unplaced, nr_bad_links;
+	uint32_t nr_moves; /* live QPs whose path changes */
+	double max_link_load, lower_bound;
+	bool exact; /* every way in which the jobs' phases can meet was weighed */
+};
+
+int joint_make(struct joint *joint, const struct claim *const *claims, size_t n, struct error *err);
+void joint_free(struct joint *joint);
+
+#endif

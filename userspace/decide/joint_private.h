@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_DECIDE_JOINT_PRIVATE_H
+#define ROCEMP_DECIDE_JOINT_PRIVATE_H
+
+#include "decide/joint.h"
+#include "model/flow.h"
+#include "model/learned.h"
+
+/* A job, over all of its NICs. */
+struct group {
+	bool learned;
+	bool connected; /* one of its QPs is more than planned */
+	struct claim_rhythm rhythm;
+	uint32_t nr_phases;
+	uint32_t rota, first_phase; /* its phases are the rota's from there on */
+	double load;
+};
+
+/* Jobs that take turns, and so are like the phases of one job. */
+struct rota {
+	uint32_t nr_phases;
+	uint32_t stride; /* it spends so many layers in each phase */
+};
+
+struct joint_qp {
+	const struct claim_qp *claimed;
+	const struct sighting *sighting;
+	const struct claim_send *sends;
+	uint32_t nr_sends;
+	uint32_t claim, group;
+	struct joint_place *place;
+	struct route *open; /* the routes that cross no bad link; with none of them, all are open */
+	uint32_t nr_open;
+};
+
+struct joint_problem {
+	struct learned learned;
+	VEC(struct group) groups;
+	VEC(struct rota) rotas;
+	VEC(struct joint_qp) qps; /* those between two hosts follow each other */
+	/* A layer is one way for the jobs' phases to meet. The planner takes it for a phase. */
+	struct flows flows;
+	VEC(uint32_t) owners; /* each flow's QP */
+	bool exact;
+};
+
+/* joint_turns.c: puts the groups into rotas. */
+void joint_find_turns(struct joint_problem *problem);
+/* joint_layers.c: lists the flows, without their choices. */
+int joint_lay_flows(struct joint_problem *problem, struct error *err);
+/* joint_room.c: narrows new jobs' open routes. Gives true if that rules out one of @routes. */
+bool joint_leave_room(struct joint_problem *problem, const struct route *routes);
+/* joint_place.c: sets the places, and the figures that follow from them. */
+int joint_place(struct joint *joint, struct joint_problem *problem, struct error *err);
+
+#endif

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A job that is scattered over all spines can leave a later one no way round it, and may never
+ * move. So a job that has not connected yet gets as few spines as it needs, among those that its
+ * leaves do not use. Documentation/cluster.md has the argument.
+ */
+#include "decide/joint_private.h"
+
+struct room {
+	struct joint_problem *problem;
+	const struct route *routes;
+	const struct topo *topo;
+	uint32_t nr_spines; /* the parents of one leaf */
+	bool *taken; /* for each cut and spine */
+	uint32_t *demands; /* for each cut, of the job at hand */
+};
+
+struct spine {
+	uint32_t nr_qps; /* of the job, that are there now */
+	bool taken, chosen;
+};
+
+typedef VEC(uint32_t) qp_numbers;
+
+static uint32_t room_cut(const struct room *room, uint32_t qp, bool down)
+{
+	const struct sighting *s = room->problem->qps.at[qp].sighting;
+	uint32_t leaf =
+		room->problem->learned.endpoints[down ? s->dst : s->src] / room->topo->span[1];
+
+	return 2 * leaf + down;
+}
+
+static bool *room_taken(const struct room *room, uint32_t qp, bool down)
+{
+	return &room->taken[(size_t)room_cut(room, qp, down) * room->nr_spines];
+}
+
+/* Gives the number of spines that the job needs. */
+static uint32_t room_survey(struct room *room, const qp_numbers *qps, struct spine *spines)
+{
+	uint32_t most = 0;
+
+	vec_for_each(qp, qps) {
+		spines[room->routes[*qp].up[1]].nr_qps++;
+		for (int down = 0; down < 2; down++) {
+			uint32_t demand = ++room->demands[room_cut(room, *qp, down)];
+
+			most = MAX(most, demand);
+			for (uint32_t i = 0; demand == 1 && i < room->nr_spines; i++)
+				spines[i].taken |= room_taken(room, *qp, down)[i];
+		}
+	}
+	vec_for_each(qp, qps)
+		for (int down = 0; down < 2; down++)
+			room->demands[room_cut(room, *qp, down)] = 0;
+	return DIV_ROUND_UP(most, room->topo->lanes[1]);
+}
+
+/* Prefers the spines that the job is on, so that a second look changes nothing. */
+static bool spines_choose(struct spine *spines, uint32_t nr_spines, uint32_t nr_needed)
+{
+	while (nr_needed--) {
+		struct spine *best = NULL;
+
+		for (struct spine *spine = spines; spine < spines + nr_spines; spine++)
+			if (!spine->taken && !spine->chosen &&
+			    (!best || spine->nr_qps > best->nr_qps))
+				best = spine;
+		if (!best)
+			return false;
+		best->chosen = true;
+	}
+	return true;
+}
+
+static void qp_confine(struct joint_qp *qp, const struct spine *spines)
+{
+	const struct route *routes = qp->nr_open ? qp->open : qp->sighting->routes;
+	uint32_t n = qp->nr_open ?: qp->sighting->paths->n, kept = 0;
+
+	qp->open = qp->open ?: xcalloc(n, sizeof(*qp->open));
+	for (uint32_t i = 0; i < n; i++)
+		if (spines[routes[i].up[1]].chosen)
+			qp->open[kept++] = routes[i];
+	qp->nr_open = kept ?: qp->nr_open;
+}
+
+/* Gives true if a QP must change its route. */
+static bool room_confine_job(struct room *room, const qp_numbers *qps)
+{
+	struct spine *spines = xcalloc(room->nr_spines, sizeof(*spines));
+	bool fits = spines_choose(spines, room->nr_spines, room_survey(room, qps, spines));
+	bool changes = false;
+
+	for (size_t i = 0; fits && i < qps->n; i++) {
+		uint32_t qp = qps->at[i];
+
+		qp_confine(&room->problem->qps.at[qp], spines);
+		changes |= !spines[room->routes[qp].up[1]].chosen;
+		for (uint32_t spine = 0; spine < room->nr_spines; spine++) {
+			room_taken(room, qp, false)[spine] |= spines[spine].chosen;
+			room_taken(room, qp, true)[spine] |= spines[spine].chosen;
+		}
+	}
+	free(spines);
+	return changes;
+}
+
+bool joint_leave_room(struct joint_problem *problem, const struct route *routes)
+{
+	const struct topo *topo = &problem->learned.topo;
+	struct room room = { problem, routes, topo, .nr_spines = topo->parents[1] };
+	qp_numbers *fresh = xcalloc(problem->groups.n, sizeof(*fresh));
+	size_t nr_cuts = 2UL * topo_nr_nodes(topo, 1);
+	bool changes = false;
+
+	room.taken = xcalloc(nr_cuts * room.nr_spines, sizeof(*room.taken));
+	room.demands = xcalloc(nr_cuts, sizeof(*room.demands));
+	for (uint32_t qp = 0; qp < problem->qps.n; qp++) {
+		uint32_t group = problem->qps.at[qp].group;
+
+		if (routes[qp].height > 1 && !problem->groups.at[group].connected)
+			*vec_push(&fresh[group]) = qp;
+		else if (routes[qp].height > 1)
+			for (int down = 0; down < 2; down++)
+				room_taken(&room, qp, down)[routes[qp].up[1]] = true;
+	}
+	for (size_t group = 0; group < problem->groups.n; group++) {
+		changes |= room_confine_job(&room, &fresh[group]);
+		vec_free(&fresh[group]);
+	}
+	free(room.demands);
+	free(room.taken);
+	free(fresh);
+	return changes;
+}
