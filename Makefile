@@ -8,7 +8,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototy
 	-Wformat=2 -Wno-unused-parameter
 INCLUDES := -D_GNU_SOURCE -I. -Iuserspace -isystem build/bpf $(shell pkg-config --cflags $(PKGS))
 ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm -lresolv
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
 LAYERS := lib model decide observe act agent cli

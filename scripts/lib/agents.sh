@@ -106,3 +106,9 @@ agents_hosts_file()
 		fabric_addr "$host" || return
 	done
 }
+
+# agents_settled: whether every agent has the cluster's plan for all that it has told etcd.
+agents_settled()
+{
+	agents_run -j cluster show | jq -es 'length > 0 and all(.settled and (.awaits_quiet | not))'
+}

@@ -19,6 +19,8 @@ source "$ROCEMP_ROOT/scripts/lib/jobs.sh"
 BENCH_RUNS=12
 # Of the host's time, for one case.
 BENCH_TIMEOUT=3600
+# A jq filter that passes on the results of a run, unless it sent a packet twice or out of order.
+BENCH_LOSS_FREE='if any(.counters[]; . > 0) then error("not loss-free: \(.counters)") else . end'
 BENCH_ICMP_LIMIT=on
 
 # bench_record ROW VALUE [MIN [MAX]]: the values of one row are summarised together. Those of rows
@@ -42,7 +44,7 @@ bench_fabric()
 bench_load()
 {
 	rocemp-load --rate "$(fabric_rate)" "${@:2}" |
-		jq -e "if any(.counters[]; . > 0) then error(\"not loss-free: \\(.counters)\") else $1 end"
+		jq -e "$BENCH_LOSS_FREE | $1"
 }
 
 # bench_calc AWK-EXPRESSION

@@ -55,6 +55,7 @@ static const struct setting settings[] = {
 	{ "ipv6", "", "use IPv6 for hosts that are given by number", FLAG(ipv6) },
 	{ "ready", "FILE", "list the QPs there once they are connected", TEXT(ready) },
 	{ "pause", "", "then wait for SIGUSR1", FLAG(pause) },
+	{ "pause-again", "", "wait for SIGUSR1 between rounds too", FLAG(pause_again) },
 	{ "wait", "SEC", "then wait this long", SECONDS(wait) },
 	{ "rate", "MBIT", "the line rate that shares refer to (10)",
 	  FIELD(KIND_REAL, rate, 0.001, 1e7) },

@@ -226,6 +226,13 @@ static int run_open(struct run *run)
 	return report_ready(load);
 }
 
+static void run_pause(struct run *run)
+{
+	while (!run->resumed && !run->stopped)
+		run_step(run, INFINITY);
+	run->resumed = false;
+}
+
 int run_rounds(struct load *load)
 {
 	const struct config *config = &load->config;
@@ -235,14 +242,16 @@ int run_rounds(struct load *load)
 		free(run.fds);
 		return -1;
 	}
-	while (config->pause && !run.resumed && !run.stopped)
-		run_step(&run, INFINITY);
+	if (config->pause)
+		run_pause(&run);
 	run_until(&run, run_now(&run) + config->wait);
 	run.epoch = run_now(&run);
 	if (config->interval)
 		run.next_sample = config->interval;
 	run_round(&run);
 	for (uint64_t round = 1; round < config->rounds; round++) {
+		if (config->pause_again)
+			run_pause(&run);
 		run_until(&run, run_now(&run) + config->gap);
 		if (!run_is_live(&run))
 			break;

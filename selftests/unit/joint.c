@@ -153,7 +153,7 @@ static void a_bad_link_is_shunned_by_all(void **state)
 	scene_claim(&s);
 	hops = claim_paths(&s.claims[0], 0)->hops;
 	assert_int_equal(claim_paths(&s.claims[0], 0)->nr_hops, 3);
-	*vec_push(&s.claims[0].bad_links) = (struct link_key){ hops[0], hops[1] };
+	*vec_push(&s.claims[0].bad_links) = (struct link_key){ hops[0], .to = hops[1] };
 	for (uint32_t host = 0; host < 3; host++)
 		nr_on_it += s.rings.hosts[host].path == 0;
 	assert_int_equal(nr_on_it, 1);

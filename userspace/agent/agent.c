@@ -12,6 +12,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "agent/cluster.h"
 #include "agent/control.h"
 #include "agent/device.h"
 #include "agent/follow.h"
@@ -91,7 +92,7 @@ static int agent_start(struct agent *agent, struct error *err)
 			return -1;
 		*vec_push(&agent->devices) = device;
 	}
-	if (store_load(agent, err))
+	if (cluster_open(agent, err) || store_load(agent, err))
 		return -1;
 	/* Only now is anything in force touched. */
 	vec_for_each(device, &agent->devices)
@@ -109,6 +110,7 @@ static void agent_stop(struct agent *agent)
 	metrics_close(agent);
 	json_decref(agent->file);
 	follow_close(agent->follow);
+	cluster_close(agent);
 	vec_for_each(job, &agent->jobs)
 		job_free(*job);
 	vec_free(&agent->jobs);

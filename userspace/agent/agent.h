@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <systemd/sd-event.h>
 
+#include "agent/cluster_session.h"
 #include "lib/addr.h"
 #include "lib/error.h"
 #include "lib/util.h"
@@ -24,6 +25,7 @@ struct agent_config {
 	const char *actuator;
 	const char *policy; /* NULL for the actuator's default */
 	const char *scheme; /* for jobs that name none */
+	struct session_config cluster; /* with no endpoints, there is none */
 };
 
 struct agent {
@@ -36,6 +38,7 @@ struct agent {
 	struct follow *follow;
 	VEC(struct device *) devices; /* in the order of --dev, but for those that are absent */
 	VEC(struct job *) jobs;
+	struct cluster *cluster; /* or NULL */
 };
 
 /* Serves until SIGTERM or SIGINT. */

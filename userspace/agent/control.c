@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/cluster.h"
 #include "agent/job.h"
 #include "agent/request.h"
 #include "agent/server.h"
@@ -55,15 +56,29 @@ static int control_monitor(const struct request *request, struct device *device,
 	return 0;
 }
 
+static json_t *control_cluster_show(const struct request *request)
+{
+	return cluster_report(request->agent, request->err);
+}
+
 static const struct handler handlers[] = {
-	{ "rail-show", .once = rail_show },	{ "rail-advise", .once = rail_advise },
-	{ "status", .each = status_show },	{ "job-add", .once = control_job_add },
-	{ "job-del", .once = control_job_del }, { "job-show", .once = control_job_show },
-	{ "path-trace", .each = path_trace },	{ "path-show", .each = path_show },
-	{ "path-pin", .each = path_pin },	{ "flow-show", .each = flow_show },
-	{ "link-show", .once = link_show },	{ "fabric-show", .once = fabric_show },
-	{ "reload", .once = configure_again },	{ "get", .each = tunable_get },
-	{ "set", .each = tunable_set },		{ "monitor", .each = control_monitor },
+	{ "cluster-show", .once = control_cluster_show },
+	{ "rail-show", .once = rail_show },
+	{ "rail-advise", .once = rail_advise },
+	{ "status", .each = status_show },
+	{ "job-add", .once = control_job_add },
+	{ "job-del", .once = control_job_del },
+	{ "job-show", .once = control_job_show },
+	{ "path-trace", .each = path_trace },
+	{ "path-show", .each = path_show },
+	{ "path-pin", .each = path_pin },
+	{ "flow-show", .each = flow_show },
+	{ "link-show", .once = link_show },
+	{ "fabric-show", .once = fabric_show },
+	{ "reload", .once = configure_again },
+	{ "get", .each = tunable_get },
+	{ "set", .each = tunable_set },
+	{ "monitor", .each = control_monitor },
 };
 
 static json_t *control_each(const struct handler *handler, const struct request *request)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/device.h"
 
+#include "agent/cluster.h"
 #include "agent/exchange.h"
 #include "agent/job.h"
 #include "agent/steer.h"
@@ -82,6 +83,7 @@ static void device_qp_seen(void *context, const struct qp_info *qp)
 
 	if (device->watch)
 		watch_qp(device->watch, qp);
+	cluster_wake(device->agent);
 }
 
 static void device_move_ended(void *context, const struct move_report *report)

@@ -17,20 +17,26 @@
 #define HOP_TEXT_MAX (INET6_ADDRSTRLEN + 3)
 #define RECORD_TEXT_MAX 128
 
+json_t *exchange_pack_paths(const struct paths *paths)
+{
+	json_t *list = json_array(), *members = paths->ends ? json_array() : NULL;
+
+	for (uint32_t i = 0; i < paths->n; i++) {
+		json_array_append_new(list, addrs_json(path_hops(paths, i), paths->nr_hops));
+		if (members)
+			json_array_append_new(members, json_pack("[ii]", paths->ends[i].near,
+								 paths->ends[i].far));
+	}
+	return json_pack("{so so*}", "paths", list, "members", members);
+}
+
 json_t *exchange_pack_trace(const struct trace *trace)
 {
-	json_t *paths = json_array(), *members = trace->paths.ends ? json_array() : NULL;
+	json_t *record = exchange_pack_paths(&trace->paths);
 
-	for (uint32_t i = 0; i < trace->paths.n; i++) {
-		struct path_ends ends = path_ends(&trace->paths, i);
-
-		json_array_append_new(
-			paths, addrs_json(path_hops(&trace->paths, i), trace->paths.nr_hops));
-		if (members)
-			json_array_append_new(members, json_pack("[ii]", ends.near, ends.far));
-	}
-	return json_pack("{so so so* sb}", "peer", addr_json(&trace->peer), "paths", paths,
-			 "members", members, "failed", trace->failure != NULL);
+	json_object_set_new(record, "peer", addr_json(&trace->peer));
+	json_object_set_new(record, "failed", json_boolean(trace->failure));
+	return record;
 }
 
 static bool exchange_unpack_hops(const json_t *list, struct paths *paths)
@@ -64,22 +70,29 @@ static bool exchange_unpack_ends(json_t *list, struct paths *paths)
 	return true;
 }
 
-bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
-			   bool *failed)
+bool exchange_unpack_paths(const json_t *record, struct paths *paths)
 {
 	const json_t *list = json_object_get(record, "paths");
 	size_t n = json_array_size(list), nr_hops = json_array_size(json_array_get(list, 0));
 
-	if (!addr_from_json(peer, json_object_get(record, "peer")) || !json_is_array(list) ||
-	    n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
+	if (!json_is_array(list) || n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
 		return false;
-	*failed = json_is_true(json_object_get(record, "failed")) || !n;
 	*paths = (struct paths){ n, nr_hops, .hops = xcalloc(n * nr_hops, sizeof(*paths->hops)) };
 	if (exchange_unpack_hops(list, paths) &&
 	    exchange_unpack_ends(json_object_get(record, "members"), paths))
 		return true;
 	paths_free(paths);
 	return false;
+}
+
+bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
+			   bool *failed)
+{
+	if (!addr_from_json(peer, json_object_get(record, "peer")) ||
+	    !exchange_unpack_paths(record, paths))
+		return false;
+	*failed = json_is_true(json_object_get(record, "failed")) || !paths->n;
+	return true;
 }
 
 static void exchange_note_caller(struct device *device, struct stream *client, bool changed)

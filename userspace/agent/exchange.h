@@ -23,6 +23,9 @@ void exchange_close(struct device *device);
 struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
 			    const struct stream_config *config, void *context);
 
+json_t *exchange_pack_paths(const struct paths *paths);
+/* False, with nothing to free, if @record is malformed. */
+bool exchange_unpack_paths(const json_t *record, struct paths *paths);
 json_t *exchange_pack_trace(const struct trace *trace);
 /* False if @record is malformed. A peer that could not be traced gives @failed. */
 bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,

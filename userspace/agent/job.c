@@ -2,6 +2,7 @@
 /* A job traces, fetches and plans, and plans again whenever a trace changes. */
 #include "agent/job.h"
 
+#include "agent/cluster.h"
 #include "agent/device.h"
 #include "agent/rail.h"
 #include "agent/store.h"
@@ -24,7 +25,7 @@ static bool job_trace_pair(struct job *job, struct pair *pair)
 	struct tracer *tracer = job->members.at[pair->src].device->tracer;
 	const struct addr *peer = &job->members.at[pair->dst].addr;
 	struct error err;
-	const struct trace *trace = tracer_want(tracer, peer, !job->started, &err);
+	const struct trace *trace = tracer_want(tracer, peer, !job->started && !job->learned, &err);
 	struct paths paths = {};
 	bool failed = !trace || trace->failure, moved;
 
@@ -55,7 +56,7 @@ static bool job_trace(struct job *job)
 	return done;
 }
 
-static int agent_apply(struct agent *agent, struct error *err)
+int agent_apply(struct agent *agent, struct error *err)
 {
 	vec_for_each(device, &agent->devices)
 		if (device_apply(*device, err))
@@ -84,7 +85,12 @@ static void job_replan(struct job *job)
 	struct slots slots = {};
 	struct error err;
 
-	job->dirty = job_plan(job, &slots, &err) || job_enforce(job, &slots, &err);
+	job->dirty = job_plan(job, &slots, &err);
+	if (!job->dirty) {
+		cluster_keep_ports(job, &slots);
+		job->dirty = job_enforce(job, &slots, &err);
+	}
+	cluster_wake(job->agent);
 	vec_free(&slots);
 	if (job->dirty) {
 		if (strcmp(err.text, job->failure.text) != 0)
@@ -94,8 +100,9 @@ static void job_replan(struct job *job)
 	}
 	job->failure = (struct error){};
 	job->planned = true;
-	agent_log("job %s: in force, with at most %g flows on a link", job->name,
-		  job->outcome.max_link_load);
+	if (!job->learned)
+		agent_log("job %s: in force, with at most %g flows on a link", job->name,
+			  job->outcome.max_link_load);
 	store_save_job(job);
 }
 
@@ -131,6 +138,7 @@ void job_free(struct job *job)
 	vec_free(&job->flows);
 	vec_free(&job->slots);
 	free(job->chosen);
+	vec_free(&job->uses);
 	json_decref(job->spec);
 	free(job);
 }
@@ -151,6 +159,18 @@ struct job *job_find(const struct agent *agent, const char *name, struct error *
 	return place ? *place : NULL;
 }
 
+/* What the cluster planned for another job would only spoil this one's own plan. */
+static void job_succeed(struct job *job, struct job *old)
+{
+	bool same = job->learned || json_equal(job->spec, old->spec);
+
+	job->slots = old->slots;
+	old->slots = (struct slots){};
+	vec_for_each(slot, &job->slots)
+		slot->joint &= same;
+	job_free(old);
+}
+
 struct job *job_add(struct agent *agent, json_t *spec, struct error *err)
 {
 	struct job *job = xcalloc(1, sizeof(*job)), **place;
@@ -160,9 +180,7 @@ struct job *job_add(struct agent *agent, json_t *spec, struct error *err)
 		goto fail;
 	place = job_place(agent, job->name, err);
 	if (place) {
-		job->slots = (*place)->slots;
-		(*place)->slots = (struct slots){};
-		job_free(*place);
+		job_succeed(job, *place);
 	} else if (agent->jobs.n < JOBS_MAX) {
 		place = vec_push(&agent->jobs);
 	} else {
@@ -188,6 +206,7 @@ int job_delete(struct agent *agent, const char *name, struct error *err)
 		return -1;
 	vec_free(&slots);
 	store_delete_job(*place);
+	cluster_wake(agent);
 	job_free(*place);
 	agent->jobs.n--;
 	memmove(place, place + 1, (agent->jobs.at + agent->jobs.n - place) * sizeof(struct job *));

@@ -5,16 +5,20 @@
 #include <jansson.h>
 
 #include "agent/agent.h"
+#include "model/claim.h"
 #include "model/flow.h"
 #include "model/path.h"
 #include "model/rails.h"
 
 #define JOBS_MAX 256
-#define JOB_MAX_NAME 64
+#define JOB_MAX_NAME CLAIM_MAX_NAME
 #define JOB_MAX_HOSTS 65536
 #define JOB_MAX_FLOWS (1U << 20)
 #define JOB_MAX_PATHS (1U << 23)
 #define JOB_NO_PATH UINT32_MAX
+/* A learned job is named for its device. No declared job's name has a colon. */
+#define JOB_LEARNED_PREFIX "learned:"
+#define JOB_LEARNED_PHASES 64
 #define SLOT_SPARES 4
 
 /* Two hosts of a job, of which the first traces the second. */
@@ -50,11 +54,20 @@ struct slot {
 	uint16_t port; /* 0 if it stays under its leaf, where there is nothing to steer */
 	uint16_t spares[SLOT_SPARES]; /* ports of the other paths that the plan loads least; or 0 */
 	double load; /* on its busiest link */
+	bool joint; /* the cluster's plan chose the port, and gave the loads */
+	bool unplaced; /* the cluster's plan leaves it out */
+	double job_load;
 };
 
 struct slots {
 	struct slot *at;
 	size_t n, cap;
+};
+
+/* The part of one of the job's flows that a slot carries. */
+struct slot_use {
+	uint32_t slot, flow;
+	uint64_t bytes;
 };
 
 /* What the plan in force achieves, and what it had to leave out. */
@@ -65,6 +78,14 @@ struct outcome {
 	bool ambiguous, narrow;
 };
 
+/* Where a job stands with the cluster. */
+struct job_joint {
+	bool placed; /* a plan that took it into account is in force */
+	bool unapplied; /* its slots have changed */
+	uint32_t nr_moves, nr_logged;
+	uint64_t deadline; /* of the wait for that plan */
+};
+
 struct job {
 	struct agent *agent;
 	json_t *spec;
@@ -72,6 +93,7 @@ struct job {
 	uint64_t seed;
 	int kind; /* enum scheme_kind */
 	bool open_ended; /* it names no traffic, so ours may go to any host */
+	bool learned; /* from one device's traffic, so no other host knows of it */
 	VEC(struct member) members; /* in order of address, so alike on every host */
 	VEC(struct member *) locals; /* those that are ours */
 	struct rails rails; /* each rank's members */
@@ -89,7 +111,9 @@ struct job {
 	struct error failure; /* empty unless the last attempt to plan failed */
 	struct slots slots;
 	uint32_t *chosen; /* each flow's path among its pair's, or JOB_NO_PATH */
+	VEC(struct slot_use) uses;
 	struct outcome outcome;
+	struct job_joint joint;
 };
 
 /* job_spec.c: keeps a reference to @spec. */
@@ -117,6 +141,9 @@ void job_free(struct job *job);
 /* Has it look at its traces again. */
 void job_wake(struct job *job);
 
+/* Puts the slots of all jobs in force. */
+int agent_apply(struct agent *agent, struct error *err);
+
 /* job_fetch.c */
 /* Gives true once every remote member has answered or been given up. */
 bool job_fetch(struct job *job, bool traced);
@@ -127,7 +154,7 @@ void job_hear_from(struct job *job, const struct addr *host, bool changed);
 /* Takes @paths. */
 void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
 
-/* job_plan.c: sets chosen and outcome, and gives the slots. */
+/* job_plan.c: sets chosen, uses and outcome, and gives the slots. */
 int job_plan(struct job *job, struct slots *slots, struct error *err);
 
 /* job_report.c */

@@ -202,7 +202,11 @@ static void planning_take(struct planning *p, const struct plan *plan, struct sl
 		while (path + 1 < paths->n && !route_equal(&flow->choices[path], &plan->routes[f]))
 			path++;
 		job->chosen[p->origins.at[f]] = path;
-		if (!device || intern_add(&qps, &qp) != slots->n)
+		if (!device)
+			continue;
+		*vec_push(&job->uses) =
+			(struct slot_use){ intern_add(&qps, &qp), p->origins.at[f], flow->bytes };
+		if (qps.n == slots->n)
 			continue;
 		slot = vec_push(slots);
 		*slot = planning_slot(p, flow, paths, path, loads);
@@ -239,6 +243,7 @@ static int planning_run(struct planning *p, struct slots *slots, struct error *e
 	job->chosen = xcalloc(job->flows.n, sizeof(*job->chosen));
 	for (size_t f = 0; f < job->flows.n; f++)
 		job->chosen[f] = JOB_NO_PATH;
+	job->uses.n = 0;
 	planning_take(p, &plan, slots);
 	job->outcome = p->outcome;
 	job->outcome.max_link_load = plan.max_link_load;

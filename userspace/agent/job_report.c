@@ -2,16 +2,20 @@
 /* Says where a job stands, and what its plan can and cannot promise. */
 #include <inttypes.h>
 
+#include "agent/cluster.h"
 #include "agent/device.h"
 #include "agent/job.h"
 #include "decide/plan.h"
 #include "lib/text.h"
 
+#define LOAD_ROUNDING 0.001
+
 struct tally {
 	json_t *unreachable, *absent, *notes;
 	const struct pair *first_failed;
 	const struct member *first_absent;
-	size_t nr_settled;
+	size_t nr_settled, nr_unplaced;
+	double joint_load;
 	bool blind; /* to the members of a bond */
 };
 
@@ -32,6 +36,10 @@ static void tally_count(struct tally *tally, const struct job *job)
 			json_array_append_new(tally->absent, addr_json(&member->addr));
 			tally->first_absent = tally->first_absent ?: member;
 		}
+	}
+	vec_for_each(slot, &job->slots) {
+		tally->nr_unplaced += slot->unplaced;
+		tally->joint_load = MAX(tally->joint_load, slot->job_load);
 	}
 	free(failed);
 }
@@ -114,32 +122,70 @@ static void tally_explain(struct tally *tally, const struct job *job)
 				  "they share a hash seed and no source port reaches the rest");
 }
 
+static void tally_explain_cluster(struct tally *tally, const struct job *job)
+{
+	const char *why = cluster_why_apart(job);
+
+	if (why)
+		tally_note(tally, "not planned together with other jobs yet: %s", why);
+	if (job->joint.placed && tally->nr_unplaced)
+		tally_note(tally,
+			   "%zu QPs here cannot move, and the path of their port is not known",
+			   tally->nr_unplaced);
+	if (job->joint.nr_moves)
+		tally_note(tally, "the cluster's plans have made %u moves here",
+			   job->joint.nr_moves);
+}
+
+static const char *job_state(const struct job *job)
+{
+	if (*job->failure.text)
+		return "failed";
+	return job->planned && !cluster_is_awaited(job) ? "in-force" : "learning";
+}
+
+/* Beside other jobs, the load is what this one meets, which its own bound may not promise. */
+static void report_add_cluster(json_t *report, const struct job *job, const struct tally *tally)
+{
+	double own = json_real_value(json_object_get(report, "max_link_load"));
+
+	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
+	json_object_set_new(report, "moves", json_integer(job->joint.nr_moves));
+	if (job->joint.placed && tally->joint_load)
+		json_object_set_new(report, "max_link_load", json_real(tally->joint_load));
+	if (job->joint.placed && (tally->joint_load > own + LOAD_ROUNDING || tally->nr_unplaced))
+		json_object_set_new(report, "guarantee", json_false());
+}
+
 json_t *job_report(const struct job *job)
 {
 	struct tally tally = { .unreachable = json_array(),
 			       .absent = json_array(),
 			       .notes = json_array() };
 	const struct outcome *outcome = &job->outcome;
-	/* An open-ended job knows this host's flows alone. */
-	bool has_load = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended, sure;
+	/* An open-ended or learned job knows this host's flows alone. */
+	bool has_load = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended &&
+			!job->learned,
+	     sure;
+	json_t *report;
 
 	tally_count(&tally, job);
-	if (job->planned)
+	if (job->planned && !job->learned)
 		tally_explain(&tally, job);
-	sure = job->planned && job->kind == SCHEME_GLOBAL && !outcome->nr_unplanned &&
+	tally_explain_cluster(&tally, job);
+	sure = has_load && job->kind == SCHEME_GLOBAL && !outcome->nr_unplanned &&
 	       !outcome->ambiguous && !tally.first_failed && !tally.first_absent && !tally.blind &&
 	       !job->strays.n;
-	return json_pack("{ss ss ss ss? sI sI sI sI so? so? sb sI so so so so?}", "name", job->name,
-			 "state",
-			 *job->failure.text ? "failed" :
-			 job->planned	    ? "in-force" :
-					      "learning",
-			 "scheme", job->scheme, "pattern", job->pattern, "hosts",
-			 (json_int_t)job->members.n, "flows", (json_int_t)job->flows.n, "pairs",
-			 (json_int_t)job->pairs.n, "pairs_traced", (json_int_t)tally.nr_settled,
-			 "max_link_load", has_load ? json_real(outcome->max_link_load) : NULL,
-			 "lower_bound", has_load ? json_real(outcome->lower_bound) : NULL,
-			 "guarantee", sure, "unreached_paths", (json_int_t)outcome->nr_unreached,
-			 "unreachable", tally.unreachable, "without_agent", tally.absent, "notes",
-			 tally.notes, "error", job_error(job, &tally));
+	report = json_pack("{ss ss ss ss? sI sI sI sI so? so? sb sI so so so so?}", "name",
+			   job->name, "state", job_state(job), "scheme", job->scheme, "pattern",
+			   job->pattern, "hosts", (json_int_t)job->members.n, "flows",
+			   (json_int_t)job->flows.n, "pairs", (json_int_t)job->pairs.n,
+			   "pairs_traced", (json_int_t)tally.nr_settled, "max_link_load",
+			   has_load ? json_real(outcome->max_link_load) : NULL, "lower_bound",
+			   has_load ? json_real(outcome->lower_bound) : NULL, "guarantee", sure,
+			   "unreached_paths", (json_int_t)outcome->nr_unreached, "unreachable",
+			   tally.unreachable, "without_agent", tally.absent, "notes", tally.notes,
+			   "error", job_error(job, &tally));
+	report_add_cluster(report, job, &tally);
+	return report;
 }

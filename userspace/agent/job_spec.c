@@ -112,7 +112,7 @@ static int job_parse_flows(struct job *job, const json_t *list, size_t nr_ranks,
 
 		if (json_unpack(item, "[IIII]", &src, &dst, &bytes, &phase) ||
 		    (size_t)src >= nr_ranks || (size_t)dst >= nr_ranks || bytes < 1 ||
-		    (size_t)phase >= n)
+		    (size_t)phase >= MAX(n, JOB_LEARNED_PHASES))
 			return error_set(err, "flow %zu of the job is malformed", i + 1);
 		*vec_push(&job->flows) =
 			(struct flow){ .src = src, .dst = dst, .phase = phase, .bytes = bytes };
@@ -202,7 +202,7 @@ static void job_list_pairs(struct job *job)
 	for (uint32_t rail = 0; job->open_ended && rail < job->rails.nr_rails; rail++)
 		job_share_rail(job, &seen, rail);
 	vec_for_each(flow, &job->flows) {
-		if (job->open_ended)
+		if (job->open_ended || job->learned)
 			job_add_pair(job, &seen, flow->src, flow->dst, true);
 		else
 			job_share_pair(job, &seen, flow->src, flow->dst);
@@ -230,19 +230,34 @@ static int job_check_name(const char *name, struct error *err)
 			 name, JOB_MAX_NAME);
 }
 
+static int job_check_learned(const struct job *job, struct error *err)
+{
+	size_t len = strlen(JOB_LEARNED_PREFIX);
+
+	vec_for_each(device, &job->agent->devices)
+		if (job->agent->cluster && !strncmp(job->name, JOB_LEARNED_PREFIX, len) &&
+		    !strcmp(job->name + len, (*device)->nic.name))
+			return 0;
+	return error_set(err, "a learned job needs --etcd, and the device that it was learned on");
+}
+
 int job_parse(struct job *job, json_t *spec, struct error *err)
 {
 	json_t *hosts, *flows = NULL;
 	json_int_t seed = 0;
+	int learned = false;
 
 	job->spec = json_incref(spec);
-	if (json_unpack(spec, "{ss ss so s?s s?o s?I}", "name", &job->name, "scheme", &job->scheme,
-			"hosts", &hosts, "pattern", &job->pattern, "flows", &flows, "seed", &seed))
+	if (json_unpack(spec, "{ss ss so s?s s?o s?I s?b}", "name", &job->name, "scheme",
+			&job->scheme, "hosts", &hosts, "pattern", &job->pattern, "flows", &flows,
+			"seed", &seed, "learned", &learned))
 		return error_set(err, "the job's description is malformed");
 	job->seed = seed;
+	job->learned = learned;
 	job->open_ended = !job->pattern && !flows;
 	job->kind = plan_scheme_kind(job->scheme, err);
-	if (job->kind < 0 || job_check_name(job->name, err))
+	if (job->kind < 0 ||
+	    (learned ? job_check_learned(job, err) : job_check_name(job->name, err)))
 		return -1;
 	if (job->open_ended && job->kind == SCHEME_GLOBAL)
 		return error_set(err, "scheme %s must know the traffic; give --pattern or --flows",

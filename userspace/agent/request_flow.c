@@ -17,6 +17,7 @@ struct order {
 	const struct job *job; /* NULL for a pin */
 	double load;
 	bool detoured; /* the plan names another port, whose path is bad */
+	bool joint; /* the plan is the cluster's */
 	uint32_t nr_waiting; /* the QPs that it is for, less the live ones */
 };
 
@@ -43,9 +44,9 @@ static void orders_collect(struct orders *orders, const struct device *device)
 			uint16_t port = steer_slot_port(device->steer, slot);
 
 			if (slot->device == device && !device_find_pin(device, &slot->peer))
-				orders_add(
-					orders, (struct order_key){ slot->peer, port },
-					(struct order){ *job, slot->load, port != slot->port, 0 });
+				orders_add(orders, (struct order_key){ slot->peer, port },
+					   (struct order){ *job, slot->load, port != slot->port,
+							   slot->joint, 0 });
 		}
 	}
 }
@@ -62,12 +63,17 @@ static json_t *order_reason(const struct order *order, bool same_leaf)
 {
 	if (!order->job)
 		return json_string("pinned by the operator");
+	if (order->job->learned && !order->joint)
+		return json_string("learned from the traffic, and not placed yet");
 	if (same_leaf)
 		return json_string("it stays under one leaf: nothing to steer");
 	if (order->detoured)
 		return json_string("its planned path is bad; see 'rocemp link show'");
 	if (!order->job->planned)
 		return json_string("from an earlier plan, until the job is planned again");
+	if (order->joint)
+		return json_sprintf("the cluster's plan: its busiest link has a load of %.3g",
+				    order->load);
 	if (order->job->open_ended)
 		return json_sprintf("scheme %s picks this path for the pair", order->job->scheme);
 	return json_sprintf("scheme %s: its busiest link has a load of %.3g", order->job->scheme,

@@ -32,10 +32,12 @@ static void store_write(char *path, json_t *value)
 	free(path);
 }
 
-static json_t *store_port(const struct device *device, const struct addr *peer, uint16_t port)
+static json_t *store_port(const struct slot *slot)
 {
-	return json_pack("{so so si}", "local", addr_json(device_addr(device, peer)), "peer",
-			 addr_json(peer), "port", port);
+	return json_pack("{so so si so*}", "local",
+			 addr_json(device_addr(slot->device, &slot->peer)), "peer",
+			 addr_json(&slot->peer), "port", slot->port, "joint",
+			 slot->joint ? json_true() : NULL);
 }
 
 void store_save_job(const struct job *job)
@@ -44,8 +46,7 @@ void store_save_job(const struct job *job)
 
 	vec_for_each(slot, &job->slots)
 		if (slot->port)
-			json_array_append_new(ports,
-					      store_port(slot->device, &slot->peer, slot->port));
+			json_array_append_new(ports, store_port(slot));
 	store_write(store_job_path(job), json_pack("{si sO so}", "version", STORE_VERSION, "job",
 						   job->spec, "ports", ports));
 }
@@ -65,7 +66,9 @@ void store_save_pins(const struct agent *agent)
 
 	vec_for_each(device, &agent->devices)
 		vec_for_each(pin, &(*device)->pins)
-			json_array_append_new(ports, store_port(*device, &pin->peer, pin->port));
+			json_array_append_new(ports,
+					      store_port(&(struct slot){ *device, pin->peer,
+									 .port = pin->port }));
 	store_write(xasprintf("%s/" STORE_PINS, agent->config.run_dir),
 		    json_pack("{si so}", "version", STORE_VERSION, "ports", ports));
 }
@@ -79,7 +82,8 @@ static int store_read_ports(struct agent *agent, const json_t *list, struct slot
 
 	json_array_foreach(list, i, item) {
 		json_int_t port = json_integer_value(json_object_get(item, "port"));
-		struct slot slot = { .port = port };
+		struct slot slot = { .port = port,
+				     .joint = json_is_true(json_object_get(item, "joint")) };
 		struct addr local;
 
 		if (!addr_from_json(&local, json_object_get(item, "local")) ||

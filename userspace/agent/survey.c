@@ -52,11 +52,33 @@ static void survey_collect(struct survey *survey, const struct agent *agent)
 	intern_free(&seen);
 }
 
+/* Of the cluster's plan, an agent knows its own part alone. */
+static uint32_t *job_paths(const struct job *job)
+{
+	uint32_t *chosen = xcalloc(job->flows.n, sizeof(*chosen));
+	bool joint = job->joint.placed || job->learned;
+
+	for (size_t f = 0; f < job->flows.n; f++)
+		chosen[f] = joint ? JOB_NO_PATH : job->chosen[f];
+	vec_for_each(use, &job->uses) {
+		const struct flow *flow = &job->flows.at[use->flow];
+		const struct paths *paths = &job_pair(job, flow->src, flow->dst)->paths;
+
+		if (joint && use->slot < job->slots.n)
+			chosen[use->flow] =
+				paths->n == 1 ?
+					0 :
+					paths_find_port(paths, job->slots.at[use->slot].port);
+	}
+	return chosen;
+}
+
 static void survey_add_loads(struct survey *survey, const struct job *job,
 			     const struct sighting *sightings)
 {
 	const struct learned *learned = &survey->learned;
 	struct intern phases = INTERN_INIT(uint32_t);
+	uint32_t *chosen = job_paths(job);
 	VEC(struct route) routes = {};
 	struct flows flows = {};
 	struct traffic traffic;
@@ -65,7 +87,7 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 	vec_for_each(flow, &job->flows) {
 		const struct sighting *s =
 			&sightings[job_pair(job, flow->src, flow->dst) - job->pairs.at];
-		uint32_t path = job->chosen[flow - job->flows.at];
+		uint32_t path = chosen[flow - job->flows.at];
 
 		if (!s->routes || path >= s->paths->n)
 			continue;
@@ -79,6 +101,7 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 	for (uint32_t link = 0; link < learned->topo.nr_links; link++)
 		survey->loads[link] += loads[link];
 	free(loads);
+	free(chosen);
 	traffic_free(&traffic);
 	intern_free(&phases);
 	vec_free(&flows);

@@ -5,7 +5,34 @@
 #include "cli/commands.h"
 #include "cli/read_config.h"
 #include "decide/plan.h"
+#include "lib/number.h"
 #include "decide/policy.h"
+
+static int cluster_option(struct session_config *config, int option, struct error *err)
+{
+	switch (option) {
+	case 'e':
+		config->etcd.endpoints = optarg;
+		return 0;
+	case 'C':
+		config->etcd.cacert = optarg;
+		return 0;
+	case 'c':
+		config->etcd.cert = optarg;
+		return 0;
+	case 'k':
+		config->etcd.key = optarg;
+		return 0;
+	case 'P':
+		config->prefix = optarg;
+		return 0;
+	case 'T':
+		return number_parse(&config->ttl, optarg, SESSION_MIN_TTL, SESSION_MAX_TTL,
+				    "--etcd-ttl", err);
+	default:
+		return -1;
+	}
+}
 
 static int agent_option(struct agent_config *config, int option, struct error *err)
 {
@@ -34,7 +61,7 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 		config->policy = optarg;
 		return policy_find(optarg, err) ? 0 : -1;
 	default:
-		return -1;
+		return cluster_option(&config->cluster, option, err);
 	}
 }
 
@@ -74,12 +101,19 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "allow", required_argument, NULL, 'A' },
 		{ "scheme", required_argument, NULL, 's' },
 		{ "policy", required_argument, NULL, 'p' },
+		{ "etcd", required_argument, NULL, 'e' },
+		{ "etcd-cacert", required_argument, NULL, 'C' },
+		{ "etcd-cert", required_argument, NULL, 'c' },
+		{ "etcd-key", required_argument, NULL, 'k' },
+		{ "etcd-prefix", required_argument, NULL, 'P' },
+		{ "etcd-ttl", required_argument, NULL, 'T' },
 		{},
 	};
 	struct agent_config config = {
 		.run_dir = cli->run_dir,
 		.actuator = "auto",
 		.scheme = PLAN_DEFAULT_SCHEME,
+		.cluster = { .prefix = SESSION_DEFAULT_PREFIX, .ttl = SESSION_DEFAULT_TTL },
 	};
 	struct sockaddr_un sa;
 	int ret = 0;
@@ -112,6 +146,13 @@ const struct command agent_command = {
 		"  --allow PREFIX    answer probes from there too, besides jobs' hosts and QPs' peers\n"
 		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
 		"  --policy P        what may move a placed flow: static (nothing; the default with\n"
-		"                    label), flowlet, adaptive (the default with packet) or spray\n",
+		"                    label), flowlet, adaptive (the default with packet) or spray\n\n"
+		"To plan all the jobs of a cluster together, and traffic that has no job:\n"
+		"  --etcd URL[,URL]  etcd's members, such as https://HOST:2379\n"
+		"  --etcd-cacert F   the PEM file of the authority that signed their certificates\n"
+		"  --etcd-cert F     this host's client certificate, with --etcd-key F\n"
+		"  --etcd-prefix P   agents plan together if they share it (default " SESSION_DEFAULT_PREFIX
+		")\n"
+		"  --etcd-ttl S      seconds for which a dead agent's claims last (default 15)\n",
 	.run = agent_command_run,
 };

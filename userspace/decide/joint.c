@@ -148,7 +148,8 @@ static void reading_mark_bad(struct reading *r, const struct sighting *s, const 
 
 		sighting_links(&r->problem->learned, s, path, links);
 		for (uint32_t i = 1; i < s->paths->nr_hops; i++) {
-			struct link_key pair = { hops[i - 1], hops[i] }, end = { .to = hops[i] };
+			struct link_key pair = { .from = hops[i - 1], .to = hops[i] };
+			struct link_key end = { .to = hops[i] };
 
 			if (bad[links[i]] || (intern_find(keys, &pair) == INTERN_NONE &&
 					      intern_find(keys, &end) == INTERN_NONE))
