@@ -10,6 +10,7 @@ TRAFFIC_PERFTEST_PORT=18515
 source "${BASH_SOURCE[0]%/*}/fabric.sh"
 
 # traffic_gloo ring|halving-doubling BYTES HOST...: prints {"ok": BOOLEAN, "seconds": NUMBER}.
+# TRAFFIC_LAUNCHER may name a command to run it under.
 traffic_gloo()
 {
 	local host nics=()
@@ -17,7 +18,7 @@ traffic_gloo()
 	for host in "${@:3}"; do
 		nics+=("rxe$host:$(fabric_gid "$host")") || return
 	done
-	rocemp-gloo "$1" "$2" "${nics[@]}"
+	${TRAFFIC_LAUNCHER:-} rocemp-gloo "$1" "$2" "${nics[@]}"
 }
 
 # Replaces the calling subshell, so that a signal reaches the program.

@@ -43,6 +43,7 @@ struct qp_info {
 	uint8_t traffic_class;
 	bool steered; /* the port is rocemp's choice */
 	bool movable;
+	const char *mobility; /* when it can move, or why not; a constant, or NULL */
 	uint64_t packets, bytes; /* of data, not of ACKs */
 
 	/* The rest is known only to an actuator that sees packets. Counts never fall. */
@@ -110,6 +111,16 @@ struct actuator_config {
 	 * may be missed under load.
 	 */
 	void (*move_ended)(void *context, const struct move_report *report);
+	/*
+	 * Optional, for an actuator that can keep a QP waiting as it connects. Adds ports to the
+	 * rule of a peer that has none in force. Gives false if it is worth waiting and asking
+	 * again.
+	 */
+	bool (*propose)(void *context, struct rule *rule);
+	/* Optional. The time that the NIC takes to send a full packet. */
+	uint64_t (*packet_ns)(void *context);
+	/* Optional. A line for the operator. */
+	void (*log)(void *context, const char *text);
 	void *context;
 };
 
@@ -151,6 +162,6 @@ struct actuator_ops {
 	int (*reorder)(struct actuator *act, const struct addr *peer, bool on, struct error *err);
 };
 
-extern const struct actuator_ops label_actuator, packet_actuator;
+extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;
 
 #endif

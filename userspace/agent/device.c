@@ -4,12 +4,14 @@
 #include "agent/cluster.h"
 #include "agent/exchange.h"
 #include "agent/job.h"
+#include "agent/propose.h"
 #include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/intern.h"
 #include "observe/nic.h"
 
-static const struct actuator_ops *const actuators[] = { &label_actuator, &packet_actuator };
+static const struct actuator_ops *const actuators[] = { &label_actuator, &packet_actuator,
+							&verbs_actuator };
 
 struct rules {
 	VEC(struct rule) list;
@@ -25,7 +27,7 @@ static const struct actuator_ops *device_actuator(const struct device *device, s
 	for (size_t i = 0; i < ARRAY_SIZE(actuators); i++)
 		if (!strcmp(name, actuators[i]->name))
 			return actuators[i];
-	error_set(err, "unknown actuator '%.64s'; choose from auto, label, packet", name);
+	error_set(err, "unknown actuator '%.64s'; choose from auto, label, packet, verbs", name);
 	return NULL;
 }
 
@@ -93,6 +95,25 @@ static void device_move_ended(void *context, const struct move_report *report)
 	steer_move_ended(device->steer, report);
 }
 
+static bool device_propose(void *context, struct rule *rule)
+{
+	return propose_rule(context, rule);
+}
+
+static uint64_t device_packet_ns(void *context)
+{
+	const struct device *device = context;
+
+	return pace_packet_ns(watch_pace(device->watch));
+}
+
+static void device_log(void *context, const char *text)
+{
+	const struct device *device = context;
+
+	agent_log("%s: %s", device->nic.name, text);
+}
+
 static void device_ticked(struct device *device, bool changed)
 {
 	steer_run(device->steer, changed);
@@ -106,6 +127,9 @@ int device_start(struct device *device, struct error *err)
 		.loop = device->agent->loop,
 		.qp_seen = device_qp_seen,
 		.move_ended = device_move_ended,
+		.propose = device_propose,
+		.packet_ns = device_packet_ns,
+		.log = device_log,
 		.context = device,
 	};
 

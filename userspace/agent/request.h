@@ -40,4 +40,7 @@ static inline bool request_wants(const struct request *request, const struct add
 	return addr_is_none(&request->peer) || addr_equal(&request->peer, peer);
 }
 
+/* Which QP it is, which actuator holds it, and whether it can move. */
+json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp);
+
 #endif

@@ -109,6 +109,16 @@ static json_t *flow_live_reason(const struct device *device, const struct order 
 					 "no plan covered it: the switches' hash decides");
 }
 
+json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp)
+{
+	return json_pack("{so so? so? so? so? ss sb ss?}", "peer", addr_json(&qp->peer), "qpn",
+			 qp->qpn ? json_integer(qp->qpn) : NULL, "peer_qpn",
+			 qp->peer_qpn ? json_integer(qp->peer_qpn) : NULL, "pid",
+			 qp->pid ? json_integer(qp->pid) : NULL, "process",
+			 *qp->comm ? text_json(qp->comm) : NULL, "actuator", act->ops->name,
+			 "movable", qp->movable, "mobility", qp->mobility);
+}
+
 static json_t *flow_live_row(const struct device *device, const struct orders *orders,
 			     const struct qp_info *qp)
 {
@@ -119,14 +129,9 @@ static json_t *flow_live_row(const struct device *device, const struct orders *o
 		order->nr_waiting--;
 	row = flow_row(device, &qp->peer, qp->port, order, qp->steered ? "steered" : "unsteered",
 		       flow_live_reason(device, order, qp));
-	json_object_update_new(row,
-			       json_pack("{ss sb so? so? so? so? sI sI}", "actuator",
-					 device->act->ops->name, "movable", qp->movable, "qpn",
-					 qp->qpn ? json_integer(qp->qpn) : NULL, "peer_qpn",
-					 qp->peer_qpn ? json_integer(qp->peer_qpn) : NULL, "pid",
-					 qp->pid ? json_integer(qp->pid) : NULL, "process",
-					 *qp->comm ? text_json(qp->comm) : NULL, "packets",
-					 (json_int_t)qp->packets, "bytes", (json_int_t)qp->bytes));
+	json_object_update_new(row, flow_qp_json(device->act, qp));
+	json_object_update_new(row, json_pack("{sI sI}", "packets", (json_int_t)qp->packets,
+					      "bytes", (json_int_t)qp->bytes));
 	return row;
 }
 

@@ -4,6 +4,8 @@
 #include "agent/watch.h"
 #include "lib/text.h"
 
+#define STATUS_MAX_QPS 32
+
 static json_t *status_addresses(const struct nic *nic)
 {
 	json_t *list = json_array();
@@ -28,6 +30,20 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 	if (device->agent->jobs.n)
 		return json_string("not steering: no job has a flow from here to steer");
 	return json_string("not steering: there is no job; see 'rocemp job help'");
+}
+
+static void status_add_qps(json_t *row, const struct actuator *act, const struct qp_list *qps)
+{
+	json_t *list = json_array();
+	json_int_t nr_movable = 0;
+
+	vec_for_each(qp, qps) {
+		nr_movable += qp->movable;
+		if (json_array_size(list) < STATUS_MAX_QPS)
+			json_array_append_new(list, flow_qp_json(act, qp));
+	}
+	json_object_update_new(row,
+			       json_pack("{sI so}", "movable_qps", nr_movable, "first_qps", list));
 }
 
 static void status_add_tracing(json_t *counters, const struct device *device)
@@ -64,6 +80,7 @@ int status_show(const struct request *request, struct device *device, json_t *ro
 				status_summary(device, enabled, nr_steered, qps.n), "rules",
 				(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n,
 				"steered_qps", (json_int_t)nr_steered, "counters", counters));
+	status_add_qps(json_array_get(rows, json_array_size(rows) - 1), act, &qps);
 	steer_status(device->steer, json_array_get(rows, json_array_size(rows) - 1), counters);
 	watch_status(device->watch, json_array_get(rows, json_array_size(rows) - 1), counters);
 	json_decref(tunables);

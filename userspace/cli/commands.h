@@ -21,5 +21,6 @@ extern const struct command on_command;
 extern const struct command plan_command;
 extern const struct command schedule_command;
 extern const struct command topo_command;
+extern const struct command run_command;
 
 #endif

@@ -5,9 +5,17 @@
 static int flow_show_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct column columns[] = {
-		{ "DEV", "dev" },     { "PEER", "peer" },     { "PEER-QP", "peer_qpn" },
-		{ "STATE", "state" }, { "JOB", "job" },	      { "PORT", "port" },
-		{ "HOPS", "hops" },   { "REASON", "reason" }, {},
+		{ "DEV", "dev" },
+		{ "PEER", "peer" },
+		{ "PEER-QP", "peer_qpn" },
+		{ "STATE", "state" },
+		{ "JOB", "job" },
+		{ "PORT", "port" },
+		{ "ACTUATOR", "actuator" },
+		{ "MOVABLE", "movable" },
+		{ "HOPS", "hops" },
+		{ "REASON", "reason" },
+		{},
 	};
 	json_t *args = client_parse(cli, argc, argv, 0, 1);
 

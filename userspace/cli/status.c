@@ -2,6 +2,29 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 
+static void status_print_qps(const struct cli *cli, json_t *device)
+{
+	static const struct column columns[] = {
+		{ "QP", "qpn" },
+		{ "PEER", "peer" },
+		{ "PEER-QP", "peer_qpn" },
+		{ "PROCESS", "process" },
+		{ "ACTUATOR", "actuator" },
+		{ "MOVABLE", "movable" },
+		{ "NOTE", "mobility" },
+		{},
+	};
+	json_t *qps = json_object_get(device, "first_qps");
+	size_t nr_qps = json_integer_value(json_object_get(device, "qps"));
+
+	if (!json_array_size(qps))
+		return;
+	putchar('\n');
+	output(cli, qps, columns);
+	if (nr_qps > json_array_size(qps))
+		printf("and %zu more; see 'rocemp flow show'\n", nr_qps - json_array_size(qps));
+}
+
 static void status_print(const struct cli *cli, json_t *devices)
 {
 	static const struct column fields[] = {
@@ -32,6 +55,7 @@ static void status_print(const struct cli *cli, json_t *devices)
 			json_object_del(counters, name);
 		fputs(i ? "\n" : "", stdout);
 		output(cli, device, fields);
+		status_print_qps(cli, device);
 	}
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "lib/util.h"
 
+#include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +40,11 @@ char *xasprintf(const char *fmt, ...)
 		text = NULL;
 	va_end(args);
 	return must(text);
+}
+
+void xtsearch(const void *item, void **tree, int (*compare)(const void *, const void *))
+{
+	must(tsearch(item, tree, compare));
 }
 
 void *vec_grow(void *at, size_t n, size_t *cap, size_t size)

@@ -21,6 +21,7 @@ void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *fmt, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+void xtsearch(const void *item, void **tree, int (*compare)(const void *, const void *));
 
 /* A growing array, empty when zeroed. */
 #define VEC(type)              \

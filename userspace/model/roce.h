@@ -9,6 +9,16 @@
 #define ROCEMP_PORT 14791
 #define ROCE_PORT_MIN 0xc000
 #define ROCE_NR_PORTS 0x4000
+#define RXE_VENDOR_ID 0xffffff
+
+/* What a driver takes in place of flow label 0. */
+static inline uint32_t roce_default_label(uint32_t qpn, uint32_t peer_qpn)
+{
+	uint64_t product = (uint64_t)qpn * peer_qpn;
+
+	product ^= product >> 20;
+	return (product ^ product >> 40) & 0xfffff;
+}
 
 /* The source port that a driver derives from a flow label other than 0. */
 static inline uint16_t roce_label_to_port(uint32_t label)

@@ -8,8 +8,8 @@
 #include "lib/util.h"
 #include "lib/word.h"
 #include "observe/nic_link.h"
+#include "model/roce.h"
 
-#define RXE_VENDOR_ID 0xffffff
 /* The kernel takes a buffer of less than 64 KiB. */
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
 

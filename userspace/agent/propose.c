@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Ports for a QP that no plan or pin covers, and that can wait for its peer to be traced. */
+#include "agent/propose.h"
+
+#include "agent/job.h"
+#include "agent/watch.h"
+
+static bool plan_is_coming(const struct device *device, const struct addr *peer)
+{
+	vec_for_each(job, &device->agent->jobs)
+		if (!(*job)->planned && !*(*job)->failure.text && job_member(*job, peer))
+			return true;
+	return false;
+}
+
+static void rule_fill(struct rule *rule, const struct health *health, const struct paths *paths)
+{
+	/* All hosts number a fabric's paths alike, and would crowd onto the first. */
+	uint32_t first = arc4random_uniform(paths->n);
+
+	for (uint32_t i = 0; i < paths->n && rule->nr_ports < RULE_MAX_PORTS; i++) {
+		uint32_t path = (first + i) % paths->n;
+		uint16_t port = paths->ports[path][PORT_ROCE];
+
+		if (port && health_path(health, &rule->peer, path).state < HEALTH_LOSSY)
+			rule->ports[rule->nr_ports++] = port;
+	}
+}
+
+bool propose_rule(struct device *device, struct rule *rule)
+{
+	struct error ignored;
+	const struct trace *trace = tracer_want(device->tracer, &rule->peer, false, &ignored);
+
+	if (!trace)
+		return true;
+	/* The switches' hash over all paths is better than the few that a first search has yet. */
+	if (trace->running && !trace->usec)
+		return false;
+	if (trace->paths.nr_hops > 1)
+		rule_fill(rule, watch_health(device->watch), &trace->paths);
+	return !plan_is_coming(device, &rule->peer);
+}
