@@ -114,6 +114,7 @@ static void flow_account(struct watch *watch, const struct qp_info *qp, struct w
 	*flow = (struct watch_flow){ qp->packets, qp->naks, qp->sprayed ? 0 : qp->port, false };
 	flow->settled = flow->port && flow->port == old.port;
 	peer->qp_ns = now_ns;
+	peer->seen_sending |= flow->packets != old.packets;
 	/* An actuator that sees no packets cannot tell which QPs are idle. */
 	if (flow->packets != old.packets || !qp->movable)
 		peer->sent_ns = now_ns;
@@ -178,7 +179,10 @@ static void review_jobs(struct watch *watch)
 			watch_peer(watch, &member->addr)->in_job = true;
 }
 
-/* A job traces the hosts that it sends to. A QP's peer is traced on the QP's account. */
+/*
+ * A job traces the hosts that it sends to. A QP's peer is traced on the QP's account, but libraries
+ * open QPs to all of a job's other hosts too, and seldom use them.
+ */
 static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t now_ns)
 {
 	struct device *device = watch->device;
@@ -187,10 +191,12 @@ static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t n
 	const struct trace *trace;
 	struct error ignored;
 
-	if (enabled && has_qp && !addr_equal(device_addr(device, &peer->addr), &peer->addr))
-		trace = tracer_want(device->tracer, &peer->addr, false, &ignored);
-	else
+	if (!enabled || !has_qp || addr_equal(device_addr(device, &peer->addr), &peer->addr))
 		trace = tracer_find(device->tracer, &peer->addr);
+	else if (peer->in_job && !peer->seen_sending)
+		trace = tracer_want_some_day(device->tracer, &peer->addr);
+	else
+		trace = tracer_want(device->tracer, &peer->addr, false, &ignored);
 	peer->wanted = enabled && (has_qp || peer->in_job);
 	peer_sync(watch, peer, trace);
 	prober_peer_use(watch->prober, &peer->addr,

@@ -20,7 +20,7 @@ enum watch_tunable {
 struct watch_peer {
 	struct addr addr;
 	struct paths paths; /* as the prober has them; none if it is not probed */
-	bool in_job, wanted;
+	bool in_job, wanted, seen_sending;
 	uint8_t traffic_class;
 	uint64_t qp_ns, sent_ns; /* when it last had a QP, and data; 0 for never */
 };

@@ -26,6 +26,8 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 /* Preamble, header, frame check and gap. */
 #define ETHERNET_OVERHEAD 38
 #define MAX_BATCHES 16
+/* Only trains measure the rate, so one comes now and then all the same. */
+#define MAX_LONE 64
 
 struct peer {
 	struct probe_log log;
@@ -62,6 +64,8 @@ struct prober {
 	size_t slot, busy_slots, next_idle;
 	uint64_t survey_due_ns, seed;
 	struct train train;
+	bool any_busy; /* of the peers, at the last survey */
+	uint32_t nr_lone; /* large probes sent singly since the last train */
 	uint64_t counters[NR_PROBE_COUNTERS];
 };
 
@@ -292,20 +296,35 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 	prober->counters[PROBE_BYTES] += length + ETHERNET_OVERHEAD;
 }
 
-static bool train_is_due(const struct prober *prober)
+static bool train_is_due(const struct prober *prober, uint32_t length)
 {
 	return !prober->counters[PROBES_SENT_LARGE] ||
-	       prober->train.smalls * pace_slot_ns(&prober->pace) >= pace_train_ns(&prober->pace);
+	       prober->train.smalls * pace_slot_ns(&prober->pace) >=
+		       pace_train_ns(&prober->pace, length);
+}
+
+/* Ranks move in step, so a train that holds up one host's traffic holds up a whole job. */
+static uint32_t train_length(const struct prober *prober)
+{
+	if (prober->any_busy && pace_train_is_felt(&prober->pace) && prober->nr_lone < MAX_LONE)
+		return 1;
+	return pace_train_length(&prober->pace);
 }
 
 static void train_send(struct prober *prober, const struct target *target, uint64_t now_ns)
 {
 	const struct probe_log *log = &target->peer->log;
-	uint32_t length = pace_train_length(&prober->pace), first = log->next_seq;
+	uint32_t length = train_length(prober), first = log->next_seq;
 
-	if (!train_is_due(prober) || !log->answering ||
+	if (!train_is_due(prober, length) || !log->answering ||
 	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
 		return;
+	prober->nr_lone = length == 1 ? prober->nr_lone + 1 : 0;
+	if (length == 1) {
+		prober->train = (struct train){};
+		probe_send(prober, target, true, 0, now_ns);
+		return;
+	}
 	for (uint32_t i = 1; i < length; i++)
 		probe_send(prober, target, true, 0, now_ns);
 	probe_send(prober, target, false, first, now_ns);
@@ -331,6 +350,7 @@ static bool target_is_urgent(const struct prober *prober, const struct target *t
 
 static void peer_survey(struct prober *prober, struct peer *peer, uint64_t now_ns)
 {
+	prober->any_busy |= peer->busy;
 	probe_log_check_silence(&peer->log, now_ns, prober->health_config.patience_ns);
 	for (uint32_t i = 0; i < peer->ports.n; i++) {
 		struct target target = { peer, i };
@@ -365,6 +385,7 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 
 	if (now_ns >= prober->survey_due_ns) {
 		prober->urgent.n = prober->idle.n = 0;
+		prober->any_busy = false;
 		vec_for_each(peer, &prober->peers)
 			if (*peer)
 				peer_survey(prober, *peer, now_ns);

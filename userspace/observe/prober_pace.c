@@ -12,6 +12,7 @@
 /* Sending takes less, so a longer gap on leaving is the device's own pace. */
 #define PACED_GAP_NS 100000
 #define MAX_TRAIN 32
+#define FELT_NS 3000000
 /* Parts of the budget. Replies have the rest. */
 #define SMALL_PART (3 / 8.0)
 #define LARGE_PART (2 / 8.0)
@@ -40,6 +41,7 @@ void pace_sample(struct probe_pace *pace, int64_t left_gap_ns, int64_t arrived_g
 	n = MIN(pace->nr_samples, PACE_SAMPLES);
 	memcpy(sorted, pace->samples, sizeof(sorted));
 	qsort(sorted, n, sizeof(*sorted), double_compare);
+	pace->rising = sorted[n / 2] < pace_byte_ns(pace) / MAX_SPEED_UP;
 	pace->byte_ns = MAX(sorted[n / 2], pace_byte_ns(pace) / MAX_SPEED_UP);
 }
 
@@ -78,10 +80,14 @@ uint32_t pace_train_length(const struct probe_pace *pace)
 	return MIN(MAX(paid, least), MAX_TRAIN);
 }
 
-uint64_t pace_train_ns(const struct probe_pace *pace)
+bool pace_train_is_felt(const struct probe_pace *pace)
 {
-	uint32_t length = pace_train_length(pace);
+	return pace->nr_samples && !pace->rising &&
+	       pace_train_length(pace) * pace_packet_ns(pace) > FELT_NS;
+}
 
+uint64_t pace_train_ns(const struct probe_pace *pace, uint32_t length)
+{
 	/* Two small probes, and their replies. */
 	return pace_cost_ns(pace, LARGE_PART, length,
 			    length * pace->large_size + 4 * pace->small_size);

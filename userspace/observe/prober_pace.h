@@ -3,6 +3,7 @@
 #ifndef ROCEMP_OBSERVE_PROBER_PACE_H
 #define ROCEMP_OBSERVE_PROBER_PACE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PACE_SAMPLES 5
@@ -16,6 +17,7 @@ struct probe_pace {
 
 	double samples[PACE_SAMPLES];
 	uint32_t nr_samples; /* ever */
+	bool rising; /* the rate may be higher than was believed so far */
 	double byte_ns; /* 0 until measured */
 };
 
@@ -26,8 +28,10 @@ uint64_t pace_bits_per_second(const struct probe_pace *pace);
 uint64_t pace_packet_ns(const struct probe_pace *pace);
 /* Between small probes. Replies are budgeted as many. */
 uint64_t pace_slot_ns(const struct probe_pace *pace);
-/* How many large probes make a train, and how long to wait after one. */
+/* How many large probes make a train, and how long to wait after so many. */
 uint32_t pace_train_length(const struct probe_pace *pace);
-uint64_t pace_train_ns(const struct probe_pace *pace);
+uint64_t pace_train_ns(const struct probe_pace *pace, uint32_t length);
+/* Whether the rate is known, and so low that traffic would feel a whole train. */
+bool pace_train_is_felt(const struct probe_pace *pace);
 
 #endif

@@ -12,6 +12,7 @@
 #define GAP_START (10 * USEC_PER_MSEC)
 #define GAP_TELLING (200 * USEC_PER_MSEC)
 #define GAP_MAX (400 * USEC_PER_MSEC)
+#define GAP_LEISURELY (50 * USEC_PER_MSEC)
 #define TIMEOUT_MIN (200 * USEC_PER_MSEC)
 #define TIMEOUT_MAX (3 * USEC_PER_SEC)
 
@@ -98,7 +99,7 @@ void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, boo
 	search_free(peer->search);
 	peer->search = NULL;
 	peer->ended_at = loop_now();
-	peer->trace.running = false;
+	peer->trace.running = peer->leisurely = false;
 	peer->trace.failure = failure;
 	tracer->config.changed(tracer->config.context, &peer->trace, moved);
 }
@@ -322,6 +323,9 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 
 	if (!peer->search)
 		return peer_ask_distance(tracer, peer, now);
+	if (peer->leisurely && now < peer->step_due)
+		return false;
+	peer->step_due = now + GAP_LEISURELY;
 	if (!search_next(peer->search, &probe)) {
 		if (!peer->nr_pending)
 			peer_conclude(tracer, peer);
@@ -463,10 +467,28 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 	if (!peer)
 		return NULL;
 	peer->wanted_at = loop_now();
+	peer->leisurely = false;
 	if (fresh || (peer->trace.failure ? peer->wanted_at - peer->ended_at > RETRY_AFTER :
 					    !peer->known || peer->outdated))
 		peer_start(tracer, peer);
 	return &peer->trace;
+}
+
+const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr)
+{
+	struct peer *peer = tracer_peer(tracer, addr);
+	const struct trace *trace;
+	struct error ignored;
+
+	if (tracer->queue.n) {
+		if (peer)
+			peer->wanted_at = loop_now();
+		return peer ? &peer->trace : NULL;
+	}
+	trace = tracer_want(tracer, addr, false, &ignored);
+	if (trace)
+		tracer_peer(tracer, addr)->leisurely = trace->running;
+	return trace;
 }
 
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
@@ -515,7 +537,8 @@ struct tracer *tracer_open(const struct tracer_config *config, struct error *err
 		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer };
 		if (!addr_is_none(locals[i]) &&
 		    (trace_socket_open(sock, config->nic, config->loop, err) ||
-		     trace_answer_open(&tracer->answers[i], config->nic, sock, config->loop, err))) {
+		     trace_answer_open(&tracer->answers[i], config->nic, sock, config->loop,
+				       err))) {
 			tracer_close(tracer);
 			return NULL;
 		}

@@ -45,6 +45,8 @@ void tracer_close(struct tracer *tracer);
  */
 const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, bool fresh,
 				struct error *err);
+/* Likewise for a peer that nothing waits for. Those are traced slowly, and one at a time. */
+const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr);
 /* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
 /* The NIC, or a member of its bond, has gained or lost its carrier. */

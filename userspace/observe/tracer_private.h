@@ -14,6 +14,8 @@ struct peer {
 	struct trace trace;
 	struct search *search; /* NULL until the distance is known */
 	VEC(uint16_t) kept; /* until a search has placed them */
+	bool leisurely; /* nothing waits for its search */
+	uint64_t step_due; /* of a leisurely one */
 	bool known; /* a search has found its paths */
 	bool outdated; /* they must be searched for again */
 	uint32_t nr_pending, distance_tries;
