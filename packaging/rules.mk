@@ -12,7 +12,7 @@ DKMS_DIR = $(DESTDIR)/usr/src/rocemp-$(VERSION)
 
 # $(call install_filled,MODE,TEMPLATE,FILE)
 install_filled = sed 's|@PREFIX@|$(PREFIX)|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g; \
-	s|@VERSION@|$(VERSION)|g' $(2) | install -Dm $(1) /dev/stdin "$(3)"
+	s|\#MODULE_VERSION\#|$(VERSION)|g' $(2) | install -Dm $(1) /dev/stdin "$(3)"
 
 .PHONY: product install install-dkms
 product: build/rocemp $(BPF_OBJECTS) $(LIBRARIES)
