@@ -7,7 +7,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
 
 BPF_OBJECTS = $(BPF_NAMES:%=build/bpf/%.bpf.o)
-LIBRARIES := $(if $(wildcard userspace/verbs),build/librocemp-verbs.so)
+LIBRARIES := build/librocemp-verbs.so
 DKMS_DIR = $(DESTDIR)/usr/src/rocemp-$(VERSION)
 
 # $(call install_filled,MODE,TEMPLATE,FILE)
