@@ -43,6 +43,7 @@ check_fails 'no privilege' 'run as root' as_nobody --run-dir /tmp/nobody agent -
 for host in 0 1 2; do
 	agent_start $host --actuator label
 done
+check 'doctor finds nothing wrong' agent_says 0 'length > 5 and all(.state == "ok")' doctor --dev h0
 check 'it finds the RDMA device' agent_says 0 '.devices[0].rdma_dev == "rxe0"' status
 refuses 'a second agent in one directory' 'another agent' agent --dev h3
 check_fails 'a second agent on one device' 'only one agent' rocemp --run-dir /tmp/second agent --dev h0

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_OBSERVE_HOST_H
+#define ROCEMP_OBSERVE_HOST_H
+
+/* What this machine's kernel and drivers allow, as far as reading can tell. */
+
+#include "lib/error.h"
+#include "model/nic.h"
+
+bool host_has_module(void);
+/* Why the module may not be loaded, and how to load it. Gives -1. */
+int host_explain_no_module(struct error *why);
+/* Fails unless the NIC's driver is known to derive the source port from the flow label. */
+int nic_check_driver(const struct nic *nic, struct error *why);
+
+#endif
