@@ -48,9 +48,9 @@ verbs_learn()
 {
 	local port hop
 
-	while read -r _ _ port _ _ hop _; do
-		[[ $port == PORT ]] || VERBS_PORTS[$1,$(fabric_owner "$hop")]=$port
-	done < <(agent_run "$1" path show "$(fabric_addr "$2")")
+	while read -r port hop; do
+		VERBS_PORTS[$1,$(fabric_owner "$hop")]=$port
+	done < <(agent_run "$1" -j path show "$(fabric_addr "$2")" | jq -r '.[] | "\(.port) \(.hops[1])"')
 }
 
 # verbs_pin HOST PEER SPINE: after verbs_learn.
