@@ -142,28 +142,35 @@ static void a_job_of_small_messages_counts_as_much(void **state)
 	scene_free(&s);
 }
 
-/* Host 0 names its first uplink, which its neighbours know by another address. */
-static void a_bad_link_is_shunned_by_all(void **state)
+/* Host 0 names its first uplink, which its neighbours know by another address. @host is on it. */
+static uint32_t path_after_blame(bool sure, uint32_t host)
 {
-	struct scene s;
 	const struct addr *hops;
-	uint32_t nr_on_it = 0;
+	struct scene s;
+	uint32_t path;
 
 	scene_init(&s, "leaf-spine(16,3,4)", 2, 1);
+	for (uint32_t src = 0; src < 48; src++)
+		s.rings.hosts[src] = (struct ring_host){ 0, (src + 3) % 48, (src + 45) % 48,
+							 (src + 3 - host) % 3, CLAIM_LIVE };
 	scene_claim(&s);
 	hops = claim_paths(&s.claims[0], 0)->hops;
-	assert_int_equal(claim_paths(&s.claims[0], 0)->nr_hops, 3);
-	*vec_push(&s.claims[0].bad_links) = (struct link_key){ hops[0], .to = hops[1] };
-	for (uint32_t host = 0; host < 3; host++)
-		nr_on_it += s.rings.hosts[host].path == 0;
-	assert_int_equal(nr_on_it, 1);
-	s.claims[2].qps.at->path = s.rings.hosts[2].path = 0;
+	*vec_push(sure ? &s.claims[0].bad_links : &s.claims[0].suspect_links) =
+		(struct link_key){ hops[0], .to = hops[1] };
 	scene_solve(&s);
 	assert_int_equal(s.joint.nr_bad_links, 1);
-	for (uint32_t host = 0; host < 3; host++)
-		assert_int_not_equal(s.rings.hosts[host].path, 0);
 	assert_float_equal(rings_load(&s.rings, NO_JOB), 1, 1e-6);
+	path = s.rings.hosts[host].path;
+	assert_int_equal(s.nr_moves, path != 0);
 	scene_free(&s);
+	return path;
+}
+
+static void a_bad_link_is_shunned_by_all(void **state)
+{
+	assert_int_equal(path_after_blame(true, 2), 3);
+	assert_int_equal(path_after_blame(false, 2), 0);
+	assert_int_equal(path_after_blame(false, 0), 3);
 }
 
 /* Two learned jobs on a 2:1 tree, each with all of its flows on a spine of its own. */

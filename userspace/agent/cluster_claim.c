@@ -131,15 +131,19 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 	free(heads);
 }
 
-/* Other NICs would shun a link on our word alone, so there must be no doubt of it. */
 static void draft_add_bad_links(struct draft *d)
 {
+	const struct health *health = watch_health(d->device->watch);
 	struct link_health link;
 
-	for (uint32_t cursor = 0; health_link_next(watch_health(d->device->watch), &cursor, &link);)
-		if (link.role == LINK_FABRIC && link.state >= HEALTH_LOSSY && !link.ambiguous &&
+	for (uint32_t cursor = 0; health_link_next(health, &cursor, &link);) {
+		struct link_keys *list =
+			link.ambiguous ? &d->claim->suspect_links : &d->claim->bad_links;
+
+		if (link.role == LINK_FABRIC && link.state >= HEALTH_LOSSY &&
 		    addr_family(&link.key.to) == addr_family(&d->claim->nic))
-			*vec_push(&d->claim->bad_links) = link.key;
+			*vec_push(list) = link.key;
+	}
 }
 
 int cluster_draft(struct claim *claim, struct origins *origins, struct device *device,

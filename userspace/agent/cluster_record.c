@@ -50,23 +50,32 @@ static json_t *pack_rhythm(const struct claim_rhythm *rhythm)
 			 (json_int_t)rhythm->start_us, "busy_us", (json_int_t)rhythm->busy_us);
 }
 
+static json_t *pack_links(const struct link_keys *keys)
+{
+	json_t *list = json_array();
+
+	vec_for_each(key, keys) {
+		json_t *from = addr_is_none(&key->from) ? NULL : addr_json(&key->from);
+
+		json_array_append_new(
+			list, json_pack("{so* so}", "from", from, "to", addr_json(&key->to)));
+	}
+	return list;
+}
+
 json_t *record_pack_claim(const struct claim *claim, bool whole)
 {
-	json_t *tables = json_array(), *peers = json_array(), *bad = json_array();
+	json_t *tables = json_array(), *peers = json_array();
 
 	vec_for_each(table, &claim->tables)
 		json_array_append_new(tables, exchange_pack_paths(table));
 	vec_for_each(peer, &claim->peers)
 		json_array_append_new(peers,
 				      json_pack("[oi]", addr_json(&peer->addr), peer->table));
-	vec_for_each(key, &claim->bad_links)
-		json_array_append_new(
-			bad, json_pack("{so* so}", "from",
-				       addr_is_none(&key->from) ? NULL : addr_json(&key->from),
-				       "to", addr_json(&key->to)));
-	return json_pack("{si so so so so so*}", "version", RECORD_VERSION, "tables", tables,
-			 "peers", peers, "jobs", pack_jobs(claim, whole), "bad_links", bad,
-			 "rhythm",
+	return json_pack("{si so so so so so so*}", "version", RECORD_VERSION, "tables", tables,
+			 "peers", peers, "jobs", pack_jobs(claim, whole), "bad_links",
+			 pack_links(&claim->bad_links), "suspect_links",
+			 pack_links(&claim->suspect_links), "rhythm",
 			 whole && claim->rhythm.period_us ? pack_rhythm(&claim->rhythm) : NULL);
 }
 
@@ -141,13 +150,17 @@ static bool unpack_job(json_t *item, struct claim *claim)
 	return unpack_each(qps, claim, unpack_qp);
 }
 
-static bool unpack_bad_link(json_t *item, struct claim *claim)
+static bool unpack_links(json_t *list, struct link_keys *keys)
 {
-	struct link_key *key = vec_push(&claim->bad_links);
-	json_t *from = json_object_get(item, "from");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		json_t *item = json_array_get(list, i), *from = json_object_get(item, "from");
+		struct link_key *key = vec_push(keys);
 
-	return (!from || addr_from_json(&key->from, from)) &&
-	       addr_from_json(&key->to, json_object_get(item, "to"));
+		if ((from && !addr_from_json(&key->from, from)) ||
+		    !addr_from_json(&key->to, json_object_get(item, "to")))
+			return false;
+	}
+	return json_is_array(list);
 }
 
 static bool unpack_rhythm(json_t *item, struct claim *claim)
@@ -170,7 +183,8 @@ bool record_unpack_claim(json_t *record, struct claim *claim)
 	    unpack_each(json_object_get(record, "tables"), claim, unpack_table) &&
 	    unpack_each(json_object_get(record, "peers"), claim, unpack_peer) &&
 	    unpack_each(json_object_get(record, "jobs"), claim, unpack_job) &&
-	    unpack_each(json_object_get(record, "bad_links"), claim, unpack_bad_link) &&
+	    unpack_links(json_object_get(record, "bad_links"), &claim->bad_links) &&
+	    unpack_links(json_object_get(record, "suspect_links"), &claim->suspect_links) &&
 	    unpack_rhythm(json_object_get(record, "rhythm"), claim))
 		return true;
 	claim_free(claim);

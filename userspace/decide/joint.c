@@ -19,6 +19,7 @@ struct reading {
 	uint32_t *first_sighting; /* of each claim */
 	struct intern jobs, roots;
 	struct sets same; /* of jobs */
+	uint32_t *shunned; /* for each link: by the claim at hand, if that has a lower number */
 };
 
 static int reading_learn_tree(struct reading *r, struct error *err)
@@ -139,61 +140,71 @@ static unsigned int sighting_links(const struct learned *learned, const struct s
 }
 
 /* Only the NIC that names a link knows it by those addresses, so its own paths tell which it is. */
-static void reading_mark_bad(struct reading *r, const struct sighting *s, const struct intern *keys,
-			     bool *bad)
+static void reading_mark_path(struct reading *r, const struct sighting *s, uint32_t path,
+			      const struct intern *keys, uint32_t mark)
 {
-	for (uint32_t path = 0; s->routes && path < s->paths->n; path++) {
-		const struct addr *hops = path_hops(s->paths, path);
-		uint32_t links[ROUTE_MAX_LINKS];
+	const struct addr *hops = path_hops(s->paths, path);
+	uint32_t links[ROUTE_MAX_LINKS];
 
-		sighting_links(&r->problem->learned, s, path, links);
-		for (uint32_t i = 1; i < s->paths->nr_hops; i++) {
-			struct link_key pair = { .from = hops[i - 1], .to = hops[i] };
-			struct link_key end = { .to = hops[i] };
+	sighting_links(&r->problem->learned, s, path, links);
+	for (uint32_t i = 1; i < s->paths->nr_hops; i++) {
+		struct link_key pair = { .from = hops[i - 1], .to = hops[i] };
+		struct link_key end = { .to = hops[i] };
+		uint32_t *shunned = &r->shunned[links[i]];
 
-			if (bad[links[i]] || (intern_find(keys, &pair) == INTERN_NONE &&
-					      intern_find(keys, &end) == INTERN_NONE))
-				continue;
-			bad[links[i]] = true;
-			r->joint->nr_bad_links++;
-		}
+		if (intern_find(keys, &pair) == INTERN_NONE &&
+		    intern_find(keys, &end) == INTERN_NONE)
+			continue;
+		r->joint->nr_bad_links += !*shunned;
+		*shunned = MAX(*shunned, mark);
 	}
 }
 
-static void qp_avoid(struct joint_qp *qp, const struct learned *learned, const bool *bad)
+static void reading_mark(struct reading *r, size_t c, const struct link_keys *list, uint32_t mark)
+{
+	struct intern keys = INTERN_INIT(struct link_key);
+
+	vec_for_each(key, list)
+		intern_add(&keys, key);
+	for (size_t peer = 0; keys.n && peer < r->claims[c]->peers.n; peer++) {
+		const struct sighting *s = &r->sightings.at[r->first_sighting[c] + peer];
+
+		for (uint32_t path = 0; s->routes && path < s->paths->n; path++)
+			reading_mark_path(r, s, path, &keys, mark);
+	}
+	intern_free(&keys);
+}
+
+static void reading_steer_clear(const struct reading *r, struct joint_qp *qp)
 {
 	const struct sighting *s = qp->sighting;
 
 	qp->open = xcalloc(s->paths->n, sizeof(*qp->open));
 	for (uint32_t path = 0; path < s->paths->n; path++) {
 		uint32_t links[ROUTE_MAX_LINKS];
-		unsigned int n = sighting_links(learned, s, path, links);
+		unsigned int n = sighting_links(&r->problem->learned, s, path, links);
 
-		while (n && !bad[links[n - 1]])
+		while (n && r->shunned[links[n - 1]] <= qp->claim)
 			n--;
 		if (!n)
 			qp->open[qp->nr_open++] = s->routes[path];
 	}
 }
 
+/* A mere suspect is shunned by the NIC that suspects it, lest it upset jobs that are doing well. */
 static void reading_avoid_bad_links(struct reading *r)
 {
-	bool *bad = xcalloc(r->problem->learned.topo.nr_links, sizeof(*bad));
-
-	for (size_t c = 0; c < r->nr_claims; c++) {
-		struct intern keys = INTERN_INIT(struct link_key);
-
-		vec_for_each(key, &r->claims[c]->bad_links)
-			intern_add(&keys, key);
-		for (size_t peer = 0; keys.n && peer < r->claims[c]->peers.n; peer++)
-			reading_mark_bad(r, &r->sightings.at[r->first_sighting[c] + peer], &keys,
-					 bad);
-		intern_free(&keys);
-	}
-	vec_for_each(qp, &r->problem->qps)
+	r->shunned = xcalloc(r->problem->learned.topo.nr_links, sizeof(*r->shunned));
+	for (size_t c = 0; c < r->nr_claims; c++)
+		reading_mark(r, c, &r->claims[c]->bad_links, UINT32_MAX);
+	vec_for_each(qp, &r->problem->qps) {
+		if (qp == r->problem->qps.at || qp->claim != qp[-1].claim)
+			reading_mark(r, qp->claim, &r->claims[qp->claim]->suspect_links,
+				     qp->claim + 1);
 		if (r->joint->nr_bad_links)
-			qp_avoid(qp, &r->problem->learned, bad);
-	free(bad);
+			reading_steer_clear(r, qp);
+	}
+	free(r->shunned);
 }
 
 static int reading_solve(struct reading *r, struct error *err)

@@ -22,4 +22,5 @@ void claim_free(struct claim *claim)
 	vec_free(&claim->qps);
 	vec_free(&claim->sends);
 	vec_free(&claim->bad_links);
+	vec_free(&claim->suspect_links);
 }

@@ -47,6 +47,11 @@ struct claim_send {
 	uint64_t bytes;
 };
 
+struct link_keys {
+	struct link_key *at;
+	size_t n, cap;
+};
+
 /* What one NIC tells the cluster. */
 struct claim {
 	struct addr nic;
@@ -55,7 +60,8 @@ struct claim {
 	VEC(struct claim_job) jobs;
 	VEC(struct claim_qp) qps; /* job by job */
 	VEC(struct claim_send) sends; /* QP by QP */
-	VEC(struct link_key) bad_links;
+	struct link_keys bad_links;
+	struct link_keys suspect_links; /* another link may be the bad one */
 	struct claim_rhythm rhythm; /* on CLOCK_REALTIME */
 };
 
