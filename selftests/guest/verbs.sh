@@ -13,7 +13,6 @@ source "$(dirname "$0")/../lib.sh"
 source "$ROCEMP_ROOT/scripts/lib/verbs.sh"
 
 BYTES=65536
-IN_ORDER='.ok and all(.counters[]; . == 0)'
 echo '0 1' >/run/flows
 
 # crosses SPINE COMMAND...: a short transfer goes that way.
@@ -63,6 +62,7 @@ claim()
 }
 
 fabric_create --topology 'leaf-spine(2,1,2)' --rate 4 --icmp-limit off || exit
+fabric_blackhole 's*' && fabric_heal
 agents_start --actuator verbs || exit
 chmod 666 /dev/infiniband/uverbs*
 chmod 777 /run
@@ -82,7 +82,8 @@ find_spines
 verbs_pin 0 1 "$to"
 check 'a busy QP moves' wait_for 10 verbs_is_on 0 "$to"
 check 'and goes on over the new path' flows_over "$to"
-check 'in order, with the right data' verbs_stream_stop "$IN_ORDER"
+check 'with the right data' verbs_stream_stop
+check 'in order' jq -en 'input | all(.counters[]; . == 0)' $VERBS_RESULT
 
 verbs_pin 0 1 s2.0
 check 'a program that links libibverbs is steered' crosses s2.0 rocemp-load
@@ -100,4 +101,4 @@ check 'a QP leaves a silent spine' wait_for 30 verbs_is_on 0 "$to"
 check 'and carries on' wait_for 10 flows_over "$to"
 agent_stop 0 KILL 2>/dev/null
 check 'though its agent is killed' flows_over "$to"
-check 'with the right data' verbs_stream_stop .ok
+check 'and loses no data' verbs_stream_stop
