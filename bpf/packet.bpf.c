@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The packet actuator's entry points. None keeps any packet but a probe from a later filter. */
+/*
+ * The packet actuator's entry points. None keeps a packet from a later filter, unless it is a probe
+ * or leaves through another NIC.
+ */
 #include <linux/pkt_cls.h>
 
 #include "bpf/packet_control.h"
 #include "bpf/packet_egress.h"
+#include "bpf/packet_exit.h"
 #include "bpf/packet_ingress.h"
 #include "bpf/reflect.h"
 
@@ -12,7 +16,11 @@ char licence[] SEC("license") = "GPL";
 SEC("tc")
 int rocemp_egress(struct __sk_buff *skb)
 {
-	return packet_egress(skb) ? TC_ACT_STOLEN : TC_ACT_UNSPEC;
+	if (packet_take_guest(skb))
+		return TC_ACT_UNSPEC;
+	if (packet_egress(skb))
+		return TC_ACT_STOLEN;
+	return unlikely(state.nr_exits) ? packet_exit(skb) : TC_ACT_UNSPEC;
 }
 
 /* Returns whether the packet is something other than RoCE. */

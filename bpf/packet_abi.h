@@ -17,6 +17,7 @@
 #define PACKET_MAX_FLOWS 65536
 #define PACKET_MAX_RULES 65536
 #define PACKET_MAX_SPREADS 16384
+#define PACKET_MAX_EXITS 16384
 #define PACKET_MAX_PORTS 64
 #define PACKET_READ_AHEAD 8
 
@@ -35,7 +36,9 @@
 	X(NOT_RC, "not_rc")               \
 	X(FRAGMENT, "fragment")           \
 	X(MALFORMED, "malformed")         \
+	X(GUESTS, "guests")               \
 	X(EVENTS_LOST, "events_lost")     \
+	X(DIVERTED, "diverted")           \
 	X(HOLDS_REFUSED, "holds_refused") \
 	X(RECEIVED, "received")           \
 	X(RECEIVED_UNTRACKED, "received_untracked")
@@ -60,6 +63,7 @@ struct packet_state {
 	__u32 report_flowlets;
 	__u32 owned; /* a bit for each hook at which an agent, not an operator, attached us */
 	__u32 last_rule_id;
+	__u32 nr_exits;
 };
 
 /* The receiving end of an RC connection, which is all that a packet names. */
@@ -94,6 +98,18 @@ struct packet_spread {
 	__u32 mode;
 	__u32 nr_ports;
 	__u16 ports[PACKET_MAX_PORTS];
+};
+
+struct packet_exit_key {
+	__u32 peer[4];
+	__u16 port;
+	__u16 probe; /* 1 for end-to-end probes, 0 for RoCE */
+};
+
+/* Packets from @local leave through device @ifindex. */
+struct packet_exit {
+	__u32 local[4];
+	__u32 ifindex;
 };
 
 /* A QP's requests keep an order among themselves, and so do its responses. */

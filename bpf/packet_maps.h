@@ -26,6 +26,7 @@ HASH_MAP(rocemp_flows, struct packet_key, struct packet_flow, PACKET_MAX_FLOWS);
 HASH_MAP(rocemp_inbound, struct packet_key, struct packet_inbound, PACKET_MAX_FLOWS);
 HASH_MAP(rocemp_rules, struct packet_rule_key, struct packet_rule, 2 * PACKET_MAX_RULES);
 HASH_MAP(rocemp_spreads, gid, struct packet_spread, PACKET_MAX_SPREADS);
+HASH_MAP(rocemp_exits, struct packet_exit_key, struct packet_exit, PACKET_MAX_EXITS);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

@@ -33,6 +33,14 @@ struct spread {
 	uint16_t ports[RULE_MAX_PORTS];
 };
 
+/* What goes to @peer from source port @port leaves through another NIC. */
+struct exit {
+	struct addr peer;
+	uint16_t port;
+	bool probe; /* it is for end-to-end probes, not for RoCE */
+	unsigned int ifindex; /* 0 removes the exit */
+};
+
 /* A connected QP, as far as an actuator knows it. What it does not know is zero. */
 struct qp_info {
 	struct addr local, peer;
@@ -160,6 +168,8 @@ struct actuator_ops {
 	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not
 	 * spray. */
 	int (*reorder)(struct actuator *act, const struct addr *peer, bool on, struct error *err);
+	/* Adds or removes an exit. Exits end with the process that set them. */
+	int (*divert)(struct actuator *act, const struct exit *exit, struct error *err);
 };
 
 extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;

@@ -122,6 +122,7 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 		goto detach;
 	packet_rules_adopt(pk);
 	packet_spreads_clear(pk);
+	packet_exits_clear(pk);
 	pk->state->lease_ns = packet_now() + LEASE_NS;
 	packet_module_check(pk);
 	return &pk->base;
@@ -174,6 +175,7 @@ static void packet_close(struct actuator *act, bool keep)
 		send_flows_home(pk);
 	packet_module_close(pk, keep);
 	packet_spreads_clear(pk);
+	packet_exits_clear(pk);
 	if (!keep) {
 		packet_rules_apply(pk, NULL, 0, NULL);
 		packet_detach(pk);
@@ -294,6 +296,11 @@ static int packet_reorder(struct actuator *act, const struct addr *peer, bool on
 	return packet_module_reorder(packet_of(act), peer, on, err);
 }
 
+static int packet_divert(struct actuator *act, const struct exit *exit, struct error *err)
+{
+	return packet_exit_set(packet_of(act), exit, err);
+}
+
 const struct actuator_ops packet_actuator = {
 	.name = "packet",
 	.open = packet_open,
@@ -307,4 +314,5 @@ const struct actuator_ops packet_actuator = {
 	.move = packet_move,
 	.spread = packet_spread,
 	.reorder = packet_reorder,
+	.divert = packet_divert,
 };

@@ -109,6 +109,8 @@ void packet_rules_adopt(struct packet *pk);
 int packet_rules_apply(struct packet *pk, const struct rule *rules, size_t n, struct error *err);
 int packet_spread_set(struct packet *pk, const struct spread *spread, struct error *err);
 void packet_spreads_clear(struct packet *pk);
+int packet_exit_set(struct packet *pk, const struct exit *exit, struct error *err);
+void packet_exits_clear(struct packet *pk);
 
 /* packet_flows.c */
 bool packet_flow_read(const struct packet *pk, const struct packet_key *key,

@@ -156,3 +156,32 @@ void packet_spreads_clear(struct packet *pk)
 	vec_free(&peers);
 	packet_publish(pk);
 }
+
+int packet_exit_set(struct packet *pk, const struct exit *exit, struct error *err)
+{
+	bool v4 = addr_family(&exit->peer) == AF_INET;
+	struct packet_exit_key key = { .port = exit->port, .probe = exit->probe };
+	struct packet_exit value = { .ifindex = exit->ifindex };
+
+	memcpy(key.peer, &exit->peer, sizeof(key.peer));
+	memcpy(value.local, v4 ? &pk->nic.addr4 : &pk->nic.addr6, sizeof(value.local));
+	if (!exit->ifindex) {
+		pk->state->nr_exits -= !bpf_map_delete_elem(packet_map(pk, exits), &key);
+		return 0;
+	}
+	if (bpf_map_update_elem(packet_map(pk, exits), &key, &value, BPF_NOEXIST))
+		return error_set(err, "cannot store an exit for %s: %m; the limit is %d",
+				 addr_str(&exit->peer), PACKET_MAX_EXITS);
+	pk->state->nr_exits++;
+	return 0;
+}
+
+void packet_exits_clear(struct packet *pk)
+{
+	struct packet_exit_key key;
+
+	pk->state->nr_exits = 0;
+	while (!bpf_map_get_next_key(packet_map(pk, exits), NULL, &key) &&
+	       !bpf_map_delete_elem(packet_map(pk, exits), &key))
+		;
+}

@@ -114,8 +114,8 @@ static void agent_stop(struct agent *agent)
 	vec_for_each(job, &agent->jobs)
 		job_free(*job);
 	vec_free(&agent->jobs);
-	vec_for_each(device, &agent->devices)
-		device_free(*device);
+	while (agent->devices.n)
+		device_free(agent->devices.at[--agent->devices.n]);
 	vec_free(&agent->devices);
 	sd_event_unref(agent->loop);
 	if (agent->run_dir >= 0)

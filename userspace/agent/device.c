@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/device.h"
 
+#include "agent/borrow.h"
 #include "agent/cluster.h"
 #include "agent/exchange.h"
 #include "agent/job.h"
@@ -38,7 +39,7 @@ static void device_traced(void *context, const struct trace *trace, bool moved)
 	if (moved)
 		agent_log("%s: the paths to %s have changed", device->nic.name,
 			  addr_str(&trace->peer));
-	watch_trace(device->watch, trace);
+	borrow_traced(device->borrow, &trace->peer);
 	if (!trace->running)
 		vec_for_each(job, &device->agent->jobs)
 			job_wake(*job);
@@ -73,6 +74,7 @@ struct device *device_new(struct agent *agent, const char *name, struct error *e
 	struct device *device = xcalloc(1, sizeof(*device));
 
 	device->agent = agent;
+	device->borrow = borrow_new(device);
 	if (!device_open(device, name, err))
 		return device;
 	device_free(device);
@@ -149,11 +151,14 @@ void device_free(struct device *device)
 	if (device->nr_rules)
 		agent_log("%s: %zu rules stay in force; delete jobs and pins first to remove them",
 			  device->nic.name, device->nr_rules);
+	vec_for_each(other, &device->agent->devices)
+		borrow_forget((*other)->borrow, device);
 	watch_close(device->watch);
 	device->watch = NULL;
 	if (device->act)
 		device->act->ops->close(device->act, device->nr_rules);
 	steer_free(device->steer);
+	borrow_free(device->borrow);
 	exchange_close(device);
 	tracer_close(device->tracer);
 	json_decref(device->unconfigured);

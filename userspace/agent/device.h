@@ -23,6 +23,7 @@ struct device {
 	struct actuator *act; /* NULL until it has started */
 	struct watch *watch; /* likewise */
 	struct steer *steer;
+	struct borrow *borrow;
 	json_t *unconfigured; /* tunables' values before the configuration file set them */
 	VEC(struct pin) pins;
 	size_t nr_rules; /* of pins and jobs */
@@ -40,6 +41,12 @@ int device_apply(struct device *device, struct error *err);
 struct pin *device_find_pin(const struct device *device, const struct addr *peer);
 /* Port 0 removes the pin. */
 int device_pin(struct device *device, const struct addr *peer, uint16_t port, struct error *err);
+
+/* With no path to choose, there may still be a rail. */
+static inline bool device_has_choice(const struct device *device, const struct paths *paths)
+{
+	return paths_offer_choice(paths) || device->agent->config.nr_devs > 1;
+}
 
 /* Its address in the family of @peer, or none. */
 static inline const struct addr *device_addr(const struct device *device, const struct addr *peer)

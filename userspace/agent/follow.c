@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "agent/device.h"
+#include "agent/borrow.h"
 #include "agent/job.h"
 #include "agent/request.h"
 #include "agent/store.h"
@@ -100,6 +100,9 @@ static void device_note(struct device *device, const struct nic *nic)
 		if (old.bond.members[i].up != nic->bond.members[i].up)
 			agent_log("%s: member %s is %s", nic->name, nic->bond.members[i].name,
 				  nic->bond.members[i].up ? "up" : "down");
+	vec_for_each(other, &device->agent->devices)
+		if (old.up && !nic->up)
+			borrow_forget((*other)->borrow, device);
 	if (old.up != nic->up || bond_members_up(&old.bond) != bond_members_up(&nic->bond))
 		tracer_follow_link(device->tracer);
 }

@@ -54,6 +54,7 @@ struct slot {
 	uint16_t port; /* 0 if it stays under its leaf, where there is nothing to steer */
 	uint16_t spares[SLOT_SPARES]; /* ports of the other paths that the plan loads least; or 0 */
 	double load; /* on its busiest link */
+	bool meets_again; /* the peer's own link has no less to carry than ours */
 	bool joint; /* the cluster's plan chose the port, and gave the loads */
 	bool unplaced; /* the cluster's plan leaves it out */
 	double job_load;

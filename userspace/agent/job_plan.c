@@ -156,8 +156,11 @@ static struct slot planning_slot(const struct planning *p, const struct flow *fl
 		.port = paths_offer_choice(paths) ? paths->ports[path][PORT_ROCE] : 0,
 		.load = planning_route_load(p, flow, &flow->choices[path], loads).most,
 	};
+	const struct topo *topo = &p->learned.topo;
 	double sums[SLOT_SPARES] = {};
 
+	slot.meets_again = loads[2 * topo_uplink(topo, 0, flow->dst, 0) + 1] >=
+			   loads[2 * topo_uplink(topo, 0, flow->src, 0)];
 	for (uint32_t i = 1; i < paths->n; i++) {
 		uint32_t other = (path + i) % paths->n, at = MIN(i - 1, SLOT_SPARES);
 		double sum = planning_route_load(p, flow, &flow->choices[other], loads).sum;

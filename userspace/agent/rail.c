@@ -30,7 +30,7 @@ static void judge_links(struct judge *judge)
 	     health_link_next(watch_health(judge->device->watch), &next, &link);) {
 		if (link.state == HEALTH_SILENT)
 			intern_add(&judge->silent, &link.key.to);
-		else if (link.role == LINK_LOCAL && link.key.member && link.state >= HEALTH_LOSSY)
+		else if (link.role == LINK_LOCAL && bond->nr_members && link.state >= HEALTH_LOSSY)
 			judge->view.state = RAIL_DEGRADED;
 	}
 }

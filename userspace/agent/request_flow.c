@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Lists live QPs and planned ones, each with its path and the reason for it. */
+#include "agent/borrow.h"
 #include "agent/job.h"
 #include "agent/request.h"
 #include "agent/steer.h"
@@ -83,17 +84,21 @@ static json_t *order_reason(const struct order *order, bool same_leaf)
 static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
 			const struct order *order, const char *state, json_t *reason)
 {
-	const struct trace *trace = tracer_find(device->tracer, peer);
+	const struct trace *trace = borrow_trace(device->borrow, peer);
 	int path = !trace ? -1 : trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
-	json_t *hops =
-		path < 0 ? NULL : addrs_json(path_hops(&trace->paths, path), trace->paths.nr_hops);
+	json_t *hops = path < 0 ? NULL :
+				  addrs_json(path_hops(&trace->paths, path),
+					     path_nr_hops(&trace->paths, path));
 
-	return json_pack("{ss so ss ss? so? so? so? so}", "dev", device->nic.name, "peer",
-			 addr_json(peer), "state", state, "job",
-			 order && order->job ? order->job->name : NULL, "port",
-			 port ? json_integer(port) : NULL, "label",
-			 port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops,
-			 "reason", reason);
+	return json_pack(
+		"{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
+		path < 0 ? NULL :
+			   borrow_rail_name(device->borrow, path_ends(&trace->paths, path).near),
+		"peer", addr_json(peer), "state", state, "job",
+		order && order->job ? order->job->name : NULL, "port",
+		port ? json_integer(port) : NULL, "label",
+		port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops, "reason",
+		reason);
 }
 
 static json_t *flow_live_reason(const struct device *device, const struct order *order,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "agent/borrow.h"
 #include "agent/steer_private.h"
 
 /* A pass costs about a hundredth of this for each QP and each path. */
@@ -45,11 +46,11 @@ static void peer_set_paths(struct steer_peer *peer, const struct paths *paths)
 
 static void peer_update(struct steer *steer, struct steer_peer *peer)
 {
-	const struct trace *trace = tracer_find(steer->device->tracer, &peer->addr);
+	const struct trace *trace = borrow_trace(steer->device->borrow, &peer->addr);
 	const struct watch *watch = steer->device->watch;
 	const struct paths *paths = &(struct paths){};
 
-	if (trace && paths_offer_choice(&trace->paths))
+	if (trace && device_has_choice(steer->device, &trace->paths))
 		paths = &trace->paths;
 	if (!paths_identical(&peer->paths, paths))
 		peer_set_paths(peer, paths);
@@ -57,7 +58,8 @@ static void peer_update(struct steer *steer, struct steer_peer *peer)
 		peer->view.paths.at[i].health = health_path(watch_health(watch), &peer->addr, i);
 	peer->view.reorders = watch_peer_flags(watch, &peer->addr) & PROBE_F_REORDERS;
 	peer->nr_qps = 0;
-	policy_peer_begin(&steer->host, &peer->view);
+	peer->rail.ends = peer->paths.ends;
+	rail_peer_begin(&steer->host, &steer->rails, &peer->view, &peer->rail);
 }
 
 /* Gives the number of paths. */
@@ -93,6 +95,7 @@ static void flow_observe(struct steer *steer, struct steer_peer *peer, struct st
 
 	peer->nr_qps++;
 	policy_flow_observe(&steer->host, &peer->view, &flow->view, &sample);
+	rail_flow_observe(&steer->host, &steer->rails, &peer->rail, &flow->view);
 }
 
 static void flows_free(struct steer_flows *flows)
@@ -158,7 +161,8 @@ static bool flow_judge(struct steer *steer, const struct qp_info *qp)
 
 	if (!flow || !qp->movable)
 		return false;
-	verdict = policy_judge(steer->policy, &steer->host, &peer->view, &flow->view);
+	verdict = rail_judge(steer->policy, &steer->host, &steer->rails, &peer->view, &peer->rail,
+			     &flow->view);
 	if (!verdict.reason)
 		return false;
 	from = flow->view.seen.path;
@@ -187,12 +191,17 @@ void steer_run(struct steer *steer, bool changed)
 	steer->host.tick_ns = POLICY_TICK_PROBES * pace_slot_ns(pace);
 	steer->host.packet_ns = pace_packet_ns(pace);
 	policy_host_begin(&steer->host, now_ns);
+	steer_rails_begin(steer);
 	nr_paths = peers_update(steer);
 	steer_detours_update(steer);
 
 	if (steer->policy->judge && nr_paths)
 		qps = watch_qps(watch);
 	flows_update(steer, qps);
+	steer->host.nr_rails =
+		steer->rails.bonded ?
+			__builtin_popcount(bond_members_up(&steer->device->nic.bond)) :
+			rails_in_use(&steer->rails);
 	policy_host_settle(&steer->host, (double)steer->host.packet_ns / pace->large_size);
 	steer_reorder_update(steer);
 	steer_monitor_update(steer);
@@ -201,6 +210,7 @@ void steer_run(struct steer *steer, bool changed)
 			peer_spread(steer, peer);
 	for (size_t i = 0; i < qps->n && nr_moves < MAX_MOVES_A_PASS; i++)
 		nr_moves += flow_judge(steer, &qps->at[i]);
+	steer_rails_update(steer);
 	steer->due_ns = now_ns;
 	if (nr_moves < MAX_MOVES_A_PASS)
 		steer->due_ns += qps->n * PASS_NS_PER_QP + nr_paths * PASS_NS_PER_PATH;

@@ -69,7 +69,9 @@ static void peer_track_shunned(struct steer *steer, struct steer_peer *peer)
 	uint64_t id = 0;
 
 	vec_for_each(path, &peer->view.paths)
-		if (path->shunned && detours_allowed(steer) && !peer->view.pinned)
+		if (path->shunned && path->health.state >= HEALTH_LOSSY &&
+		    path->health.state != HEALTH_SILENT && detours_allowed(steer) &&
+		    !peer->view.pinned)
 			id = mix64(id + peer->paths_id + ((uint64_t)path->port << 32)) | 1ULL << 63;
 	if (id == peer->shunned_id)
 		return;

@@ -4,7 +4,7 @@
 
 #include "agent/steer.h"
 #include "agent/watch.h"
-#include "decide/policy.h"
+#include "decide/policy_rail.h"
 #include "lib/intern.h"
 #include "lib/loop.h"
 
@@ -14,6 +14,7 @@ struct steer_peer {
 	uint64_t paths_id; /* changes with them */
 	uint64_t shunned_id; /* changes with the shunned paths; 0 if there is none */
 	struct policy_peer view;
+	struct rail_peer rail;
 	struct spread spread; /* in force */
 
 	uint32_t nr_qps, nr_qps_checked; /* now, and when reordering was last asked for */
@@ -47,6 +48,7 @@ struct steer {
 	const struct actuator_ops *ops;
 	const struct policy *policy;
 	struct policy_host host;
+	struct policy_rails rails;
 	uint64_t due_ns;
 
 	struct intern peer_ids;
@@ -69,6 +71,10 @@ struct steer_flow *steer_find_flow(const struct steer *steer, const struct qp_in
 
 /* steer_detour.c: brings the rules, and each peer's view of them, up to date with its paths. */
 void steer_detours_update(struct steer *steer);
+
+/* steer_rail.c: before the flows are observed, and after. */
+void steer_rails_begin(struct steer *steer);
+void steer_rails_update(struct steer *steer);
 
 /* steer_reorder.c */
 void steer_reorder_update(struct steer *steer);

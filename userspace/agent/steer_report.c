@@ -17,6 +17,7 @@ static const struct {
 	[REASON_QUEUE] = { "queue", "its path had a queue" },
 	[REASON_UNPROBED] = { "unprobed", "no probe covered the port that it had" },
 	[REASON_PLAN] = { "plan", "its plan or pin names this path" },
+	[REASON_RAIL] = { "rail", "another rail had less to send" },
 };
 
 static json_t *order_text(const struct steer_order *order, const char *prefix)
@@ -31,7 +32,9 @@ static json_t *port_hops(const struct steer_peer *peer, uint16_t port)
 {
 	int path = peer ? paths_find_port(&peer->paths, port) : -1;
 
-	return path < 0 ? NULL : addrs_json(path_hops(&peer->paths, path), peer->paths.nr_hops);
+	return path < 0 ?
+		       NULL :
+		       addrs_json(path_hops(&peer->paths, path), path_nr_hops(&peer->paths, path));
 }
 
 static bool is_monitored(const struct steer *steer)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "agent/borrow.h"
 #include "agent/job.h"
 #include "agent/watch_private.h"
 
@@ -58,10 +59,7 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
 {
-	/* With no path to choose, there may still be a rail. */
-	bool probed =
-		peer->wanted && trace &&
-		(paths_offer_choice(&trace->paths) || watch->device->agent->config.nr_devs > 1);
+	bool probed = peer->wanted && trace && device_has_choice(watch->device, &trace->paths);
 	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
 	struct link_key *keys;
 
@@ -191,12 +189,13 @@ static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t n
 	const struct trace *trace;
 	struct error ignored;
 
-	if (!enabled || !has_qp || addr_equal(device_addr(device, &peer->addr), &peer->addr))
-		trace = tracer_find(device->tracer, &peer->addr);
-	else if (peer->in_job && !peer->seen_sending)
-		trace = tracer_want_some_day(device->tracer, &peer->addr);
-	else
-		trace = tracer_want(device->tracer, &peer->addr, false, &ignored);
+	if (enabled && has_qp && !addr_equal(device_addr(device, &peer->addr), &peer->addr)) {
+		if (peer->in_job && !peer->seen_sending)
+			tracer_want_some_day(device->tracer, &peer->addr);
+		else
+			tracer_want(device->tracer, &peer->addr, false, &ignored);
+	}
+	trace = borrow_trace(device->borrow, &peer->addr);
 	peer->wanted = enabled && (has_qp || peer->in_job);
 	peer_sync(watch, peer, trace);
 	prober_peer_use(watch->prober, &peer->addr,

@@ -50,7 +50,7 @@ void policy_host_settle(struct policy_host *host, double byte_ns)
 	double sending_ns = (double)host->sent_bytes * byte_ns;
 
 	host->usage += (sending_ns - host->usage * (double)host->elapsed_ns) / span_ns;
-	host->promised = MIN(host->promised, 1);
+	host->promised = MIN(host->promised, MAX(host->nr_rails, 1));
 }
 
 /* A queue is no fault: it may well be of our own making. */

@@ -27,6 +27,7 @@ struct policy_host {
 	struct policy_config config;
 	uint64_t tick_ns; /* in which POLICY_TICK_PROBES probes leave: the unit of every wait */
 	uint64_t packet_ns;
+	uint32_t nr_rails; /* that it sends on; 0 is 1 */
 	uint64_t seed;
 
 	uint64_t now_ns, elapsed_ns;
@@ -96,6 +97,7 @@ enum move_reason {
 	REASON_QUEUE,
 	REASON_UNPROBED,
 	REASON_PLAN,
+	REASON_RAIL,
 };
 
 struct verdict {

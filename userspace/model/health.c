@@ -72,8 +72,9 @@ void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr
 
 		first.member = ends ? ends[i].near : 0;
 		path_add_link(health, path, &first, LINK_LOCAL);
-		for (uint32_t hop = 1; hop < nr_hops; hop++)
-			path_add_link(health, path, links++, LINK_FABRIC);
+		for (uint32_t hop = 1; hop < nr_hops; hop++, links++)
+			if (!addr_is_none(&links->to))
+				path_add_link(health, path, links, LINK_FABRIC);
 		path_add_link(health, path,
 			      &(struct link_key){ .to = *addr, .member = ends ? ends[i].far : 0 },
 			      LINK_PEER);

@@ -74,6 +74,24 @@ void paths_through(struct paths *to, const struct paths *from, struct path_ends 
 	}
 }
 
+void paths_append(struct paths *to, const struct paths *from, uint32_t path, uint8_t near)
+{
+	uint32_t n = to->n++, nr_hops = MAX(to->nr_hops, from->nr_hops);
+	struct addr *hops = xcalloc((size_t)to->n * nr_hops, sizeof(*hops));
+
+	for (uint32_t i = 0; i < n; i++)
+		memcpy(hops + (size_t)i * nr_hops, path_hops(to, i), to->nr_hops * sizeof(*hops));
+	memcpy(hops + (size_t)n * nr_hops, path_hops(from, path), from->nr_hops * sizeof(*hops));
+	free(to->hops);
+	to->hops = hops;
+	to->nr_hops = nr_hops;
+	to->ports = xreallocarray(to->ports, to->n, sizeof(*to->ports));
+	memcpy(to->ports[n], from->ports[path], sizeof(*to->ports));
+	to->ends = xreallocarray(to->ends ?: xcalloc(to->n, sizeof(*to->ends)), to->n,
+				 sizeof(*to->ends));
+	to->ends[n] = (struct path_ends){ near, path_ends(from, path).far };
+}
+
 void paths_free(struct paths *paths)
 {
 	free(paths->hops);

@@ -24,7 +24,7 @@ struct path_ends {
 struct paths {
 	uint32_t n;
 	uint32_t nr_hops; /* switches on each; 0 on a shared segment */
-	struct addr *hops; /* nr_hops for each path in turn */
+	struct addr *hops; /* nr_hops for each path in turn; see paths_append() */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
 };
@@ -37,6 +37,15 @@ static inline const struct addr *path_hops(const struct paths *paths, uint32_t p
 static inline struct path_ends path_ends(const struct paths *paths, uint32_t path)
 {
 	return paths->ends ? paths->ends[path] : (struct path_ends){};
+}
+
+static inline uint32_t path_nr_hops(const struct paths *paths, uint32_t path)
+{
+	uint32_t n = paths->nr_hops;
+
+	while (n && addr_is_none(&path_hops(paths, path)[n - 1]))
+		n--;
+	return n;
 }
 
 /* Under one leaf the source port decides nothing, unless it picks the member of a bond. */
@@ -56,6 +65,9 @@ bool paths_identical(const struct paths *a, const struct paths *b);
 void paths_copy(struct paths *to, const struct paths *from);
 /* Copies those of this host's paths whose members have a bit in @up. */
 void paths_through(struct paths *to, const struct paths *from, struct path_ends up);
+/* Adds one of this host's paths, as leaving by rail @near. A shorter path ends in none addresses.
+ */
+void paths_append(struct paths *to, const struct paths *from, uint32_t path, uint8_t near);
 void paths_free(struct paths *paths);
 
 #endif

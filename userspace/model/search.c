@@ -65,7 +65,8 @@ struct tier {
 
 struct search {
 	uint32_t nr_hops;
-	uint32_t nic; /* the depth of the nodes that stand for one cable of the NIC: 1 between bonds */
+	uint32_t nic; /* the depth of the nodes that stand for one cable of the NIC: 1 between bonds
+		       */
 	bool echo;
 	VEC(struct node) nodes;
 	VEC(struct sample) samples[NR_PORT_KINDS];
@@ -192,7 +193,8 @@ static bool node_is_passable(const struct search *search, const struct node *nod
 	if (node->nr_children != 1)
 		return false;
 	if (kind == PORT_ECHO)
-		return node->depth == search->nic || node->depth > (search->nr_hops + search->nic) / 2;
+		return node->depth == search->nic ||
+		       node->depth > (search->nr_hops + search->nic) / 2;
 	return !node_doubt(search, node);
 }
 
@@ -232,6 +234,15 @@ struct search *search_new(uint32_t nr_hops, bool echo)
 	return search;
 }
 
+void search_skip(struct search *search, uint32_t n)
+{
+	if (!n)
+		return;
+	search->samples[PORT_ROCE].at->state = SAMPLE_UNUSED;
+	search->first_unused[PORT_ROCE] = search->first_unused[PORT_ECHO] = n;
+	node_pull(search, 0, PORT_ROCE);
+}
+
 void search_span_bonds(struct search *search)
 {
 	search->nic = 1;
@@ -258,7 +269,8 @@ static bool sample_probe(struct search *search, int kind, struct sample *sample,
 		return false;
 	sample_set(search, kind, sample, sample->node, SAMPLE_SENT);
 	*probe = (struct search_probe){ sample_port(sample - search->samples[kind].at), kind,
-					depth < search->nic ? SEARCH_ENDS : depth + 1 - search->nic };
+					depth < search->nic ? SEARCH_ENDS :
+							      depth + 1 - search->nic };
 	return true;
 }
 
@@ -380,7 +392,8 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 	node = &search->nodes.at[sample->node];
 	node->losses = 0;
 	child = node_find_child(search, sample->node, hop);
-	if (probe->kind == PORT_ROCE && !child && search->tiers[node->depth + 1].nr_nodes < PATHS_MAX) {
+	if (probe->kind == PORT_ROCE && !child &&
+	    search->tiers[node->depth + 1].nr_nodes < PATHS_MAX) {
 		child = node_add_child(search, sample->node, hop);
 		news = true;
 	} else if (probe->kind == PORT_ROCE) {
@@ -456,7 +469,8 @@ static void node_list_paths(const struct search *search, uint32_t at, struct pat
 	for (; node->depth > search->nic; node = &search->nodes.at[node->parent])
 		paths->hops[paths->n * paths->nr_hops + node->depth - 1 - search->nic] = node->addr;
 	if (search->nic)
-		paths->ends[paths->n] = (struct path_ends){ node->addr.bytes[0], node->addr.bytes[1] };
+		paths->ends[paths->n] =
+			(struct path_ends){ node->addr.bytes[0], node->addr.bytes[1] };
 	paths->n++;
 }
 

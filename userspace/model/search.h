@@ -19,6 +19,8 @@ struct search_probe {
 /* With @echo it finds each path's echo port too. */
 struct search *search_new(uint32_t nr_hops, bool echo);
 void search_free(struct search *search);
+/* Before anything else: it passes over the first @n ports that it would try. */
+void search_skip(struct search *search, uint32_t n);
 /* Before anything else: one end, or both, is a bond. */
 void search_span_bonds(struct search *search);
 /* Before the first probe: @port is in use, so it is to stand for its path. The first one wins. */

@@ -51,7 +51,8 @@ int trace_socket_open(struct trace_socket *sock, const struct nic *nic, sd_event
 
 	if (icmp < 0)
 		goto fail;
-	sock->raw = sock_open(SOCK_RAW, IPPROTO_RAW, nic->ifindex, &sock->local, 0);
+	sock->raw = sock_open(SOCK_RAW, IPPROTO_RAW, sock->exit_ifindex ?: nic->ifindex,
+			      &sock->local, 0);
 	if (sock->raw < 0)
 		goto close_icmp;
 	if (nic_port_picks_member(nic))

@@ -17,6 +17,7 @@ struct trace_socket {
 	struct addr local;
 	void (*heard)(void *context, const struct trace_reply *reply, const struct addr *from);
 	void *context;
+	unsigned int exit_ifindex; /* probes leave through it; 0 for the NIC itself */
 
 	int raw;
 	bool reports; /* it is told where each probe went */

@@ -30,6 +30,7 @@
 #define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
 #define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
 
+#define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
 #define ID_TTL_MASK 0xf
 
 static struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr)
@@ -132,6 +133,7 @@ static void peer_conclude(struct tracer *tracer, struct peer *peer)
 static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
 {
 	peer->search = search_new(nr_hops, tracer->config.echo);
+	search_skip(peer->search, tracer->config.exit_number * PORTS_AN_EXIT);
 	peer_prepare_ends(tracer, peer);
 	vec_for_each(port, &peer->kept)
 		search_keep(peer->search, *port);
@@ -534,7 +536,8 @@ struct tracer *tracer_open(const struct tracer_config *config, struct error *err
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		struct trace_socket *sock = &tracer->sockets[i];
 
-		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer };
+		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer,
+					       .exit_ifindex = config->exit_ifindex };
 		if (!addr_is_none(locals[i]) &&
 		    (trace_socket_open(sock, config->nic, config->loop, err) ||
 		     trace_answer_open(&tracer->answers[i], config->nic, sock, config->loop,

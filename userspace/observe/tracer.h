@@ -30,6 +30,9 @@ struct tracer_counters {
 struct tracer_config {
 	const struct nic *nic;
 	sd_event *loop;
+	/* Optional: probes from the NIC's address leave through this device, on ports of their own.
+	 */
+	unsigned int exit_ifindex, exit_number;
 	bool echo; /* find echo ports too */
 	/* Called when a trace has more paths or has ended. @moved: it ended with other hops. */
 	void (*changed)(void *context, const struct trace *trace, bool moved);
