@@ -206,6 +206,7 @@ fabric_destroy()
 		echo 'link delete group 4791'
 		printf 'netns delete %s\n' "${switches[@]}"
 	} | ip "-$family" -force -batch - || status=1
+	[[ ! -d /sys/module/bonding ]] || rmmod bonding || status=1
 	fabric_set_shared 1
 	rm -rf --one-file-system $FABRIC
 	return $status

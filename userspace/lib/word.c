@@ -10,7 +10,7 @@ struct word file_word(char *path)
 	struct word word = {};
 
 	if (file) {
-		if (fscanf(file, "%63s", word.text) != 1)
+		if (fscanf(file, "%63[^\n]", word.text) != 1)
 			word = (struct word){};
 		fclose(file);
 	}

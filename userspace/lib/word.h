@@ -6,7 +6,7 @@ struct word {
 	char text[64];
 };
 
-/* Gives the first word of a file in /sys or /proc, which is empty if there is none. Frees @path. */
+/* Gives the first line of a file in /sys or /proc, which is empty if there is none. Frees @path. */
 struct word file_word(char *path);
 
 #endif

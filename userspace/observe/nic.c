@@ -29,20 +29,23 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context)
 	struct ibv_gid_entry *gids = xcalloc(MAX_GIDS, sizeof(*gids));
 	ssize_t n = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
 	struct ibv_device_attr attr;
+	struct word name;
 
 	for (ssize_t i = 0; i < n; i++) {
 		if (gids[i].ndev_ifindex != nic->ifindex ||
 		    gids[i].gid_type != IBV_GID_TYPE_ROCE_V2)
 			continue;
-		snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s",
-			 ibv_get_device_name(context->device));
 		nic->rdma_port = gids[i].port_num;
 		nic_offer_addr(nic, addr_from_raw(AF_INET6, gids[i].gid.raw), gids[i].gid_index);
 	}
-	if (nic->rdma_port)
-		nic->offloaded =
-			ibv_query_device(context, &attr) || attr.vendor_id != RXE_VENDOR_ID;
 	free(gids);
+	if (!nic->rdma_port)
+		return;
+	nic->offloaded = ibv_query_device(context, &attr) || attr.vendor_id != RXE_VENDOR_ID;
+	/* The library remembers the name that the device had at first. */
+	name = file_word(xasprintf("%s/ibdev", context->device->dev_path));
+	snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s",
+		 *name.text ? name.text : ibv_get_device_name(context->device));
 }
 
 static void nic_find_rdma(struct nic *nic)
