@@ -3,8 +3,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-struct word file_word(char *path)
+struct word file_line(char *path)
 {
 	FILE *file = fopen(path, "re");
 	struct word word = {};
@@ -15,5 +16,13 @@ struct word file_word(char *path)
 		fclose(file);
 	}
 	free(path);
+	return word;
+}
+
+struct word file_word(char *path)
+{
+	struct word word = file_line(path);
+
+	word.text[strcspn(word.text, " \t")] = '\0';
 	return word;
 }

@@ -7,6 +7,8 @@ struct word {
 };
 
 /* Gives the first line of a file in /sys or /proc, which is empty if there is none. Frees @path. */
+struct word file_line(char *path);
+/* Likewise, up to the first blank. */
 struct word file_word(char *path);
 
 #endif

@@ -43,7 +43,7 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context)
 		return;
 	nic->offloaded = ibv_query_device(context, &attr) || attr.vendor_id != RXE_VENDOR_ID;
 	/* The library remembers the name that the device had at first. */
-	name = file_word(xasprintf("%s/ibdev", context->device->dev_path));
+	name = file_line(xasprintf("%s/ibdev", context->device->dev_path));
 	snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s",
 		 *name.text ? name.text : ibv_get_device_name(context->device));
 }
