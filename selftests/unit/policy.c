@@ -225,13 +225,15 @@ static void each_return_to_a_taken_path_comes_later(void **state)
 
 static void a_refused_move_is_not_asked_for_again_soon(void **state)
 {
-	start(&policy_adaptive, 1);
-	w.paths[0].health.state = HEALTH_LOSSY;
-	assert_true(run(1).reason);
-	w.qp.path = 0;
-	policy_flow_refused(&w.host, &w.flow);
-	assert_true(run(LONG).reason);
-	assert_true(w.ticks > 50);
+	for (int dead = 0; dead < 2; dead++) {
+		start(&policy_adaptive, 1);
+		w.paths[0].health.state = dead ? HEALTH_DEAD : HEALTH_LOSSY;
+		assert_true(run(1).reason);
+		w.qp.path = 0;
+		policy_flow_refused(&w.host, &w.flow);
+		assert_true(run(LONG).reason);
+		assert_in_range(w.ticks, dead ? 10 : 50, dead ? 20 : 100);
+	}
 }
 
 static void flowlets_draw_by_score_unless_a_plan_holds(void **state)

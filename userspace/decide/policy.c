@@ -10,6 +10,8 @@
 #define BUSY_TICKS 2
 #define USAGE_TICKS 4
 #define REST_TICKS 2
+/* An actuator may be slow to take a flow off a dead path, or refuse. */
+#define FLEE_TICKS 16
 #define REFUSED_TICKS 64
 
 const struct policy policy_static = { .name = "static" };
@@ -141,8 +143,10 @@ void policy_flow_observe(struct policy_host *host, struct policy_peer *peer,
 		flow->resent_ns = host->now_ns;
 	if (sample->duplicates != old->duplicates)
 		flow->repeated_ns = host->now_ns;
-	if (sample->path != old->path)
+	if (sample->path != old->path) {
 		flow->arrived_ns = host->now_ns;
+		flow->fled_ns = 0;
+	}
 	flow->seen = *sample;
 	flow_track_home(peer, flow);
 	if (!policy_flow_is_busy(host, flow))
@@ -182,7 +186,7 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 {
 	struct verdict verdict;
 
-	if (!policy->judge || peer->paths.n < 2)
+	if (!policy->judge || peer->paths.n < 2 || policy_within(host, flow->fled_ns, FLEE_TICKS))
 		return (struct verdict){};
 	flow_find_home(peer, flow);
 	verdict = peer->pinned ? policy_go_home(host, peer, flow) : policy->judge(host, peer, flow);
@@ -191,6 +195,7 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 	peer->paths.at[verdict.path].nr_flows += policy_flow_is_busy(host, flow);
 	flow->rest_until_ns = host->now_ns + REST_TICKS * host->tick_ns;
 	flow->arrived_ns = host->now_ns;
+	flow->fled_ns = verdict.at_once ? host->now_ns : 0;
 	flow->pain_ns = flow->bearable_ns = flow->calm_ns = 0;
 	if (verdict.path == flow->home)
 		flow->exiled_until_ns = 0;

@@ -77,6 +77,7 @@ struct policy_flow {
 	uint64_t resent_ns, repeated_ns; /* when it last sent a packet again, and the peer did */
 	uint64_t arrived_ns; /* on its path */
 	uint64_t rest_until_ns;
+	uint64_t fled_ns; /* when it was told to leave its path at once; 0 once it has */
 
 	uint64_t plan_id;
 	int home;
