@@ -49,11 +49,12 @@ static void publish(const struct steer *steer, const struct addr *peer, json_t *
 {
 	struct timespec now;
 	json_t *message;
+	uint64_t usec;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	message = json_pack("{sI ss so}", "time_us",
-			    (json_int_t)(now.tv_sec * USEC_PER_SEC + now.tv_nsec / NSEC_PER_USEC),
-			    "dev", steer->device->nic.name, "peer", addr_json(peer));
+	usec = now.tv_sec * USEC_PER_SEC + now.tv_nsec / NSEC_PER_USEC;
+	message = json_pack("{sI ss so}", "time_us", (json_int_t)usec, "dev",
+			    steer->device->nic.name, "peer", addr_json(peer));
 	json_object_update_new(message, event);
 	server_publish(steer->device->agent->control, message);
 }

@@ -50,9 +50,10 @@ static struct verdict rescue_unprobed(struct policy_host *host, const struct pol
 struct verdict policy_rescue(struct policy_host *host, const struct policy_peer *peer,
 			     const struct policy_flow *flow)
 {
+	static const struct policy_path unknown = { .health.state = HEALTH_UNKNOWN };
 	const struct policy_path *path =
-		flow->seen.path == POLICY_NO_PATH ? NULL : &peer->paths.at[flow->seen.path];
-	enum health_state state = path ? path->health.state : HEALTH_UNKNOWN;
+		flow->seen.path == POLICY_NO_PATH ? &unknown : &peer->paths.at[flow->seen.path];
+	enum health_state state = path->health.state;
 
 	if (state == HEALTH_DEAD && path->shunned)
 		return flee(host, peer, flow, REASON_DEAD, true);
