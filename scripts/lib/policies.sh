@@ -28,7 +28,7 @@ policies_await_probes()
 			[[ $status =~ \"([0-9]+)\ of\ ([0-9]+)\ peers\ answer ]] &&
 				[[ ${BASH_REMATCH[1]} == "${BASH_REMATCH[2]}" &&
 					$status == *"\"probed_paths\": $((BASH_REMATCH[2] * $2))"[,\}]* ]] && break
-			[[ $status != *'no peer beyond'* ]] || break
+			[[ $status != *'peer beyond this leaf'* ]] || break
 			((SECONDS < deadline)) || { echo "h$host does not probe every path" >&2 && return 1; }
 			sleep 2
 		done
