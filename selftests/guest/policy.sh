@@ -62,11 +62,15 @@ load_ends()
 	check "$1" holds "$2" cat "$TEST_TMP/load"
 }
 
+# Sets planned, a port, and spine.
 add_job()
 {
+	local row=' planned +test +([0-9]+) [^.]* [0-9.]+ ([0-9.]+) '
+
 	agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
-	read -r _ _ _ _ _ planned _ hop _ < <(agent_run 0 flow show | grep -m 1 ' planned ')
-	spine=$(fabric_owner "$hop")
+	shows 0 "$row" flow show >/dev/null || exit
+	planned=${BASH_REMATCH[1]}
+	spine=$(fabric_owner "${BASH_REMATCH[2]}") || exit
 }
 
 # uses_both LEAF LOAD-OPTION...: it arrives in order, and each spine carries a quarter or more.
