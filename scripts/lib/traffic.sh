@@ -10,6 +10,7 @@ TRAFFIC_PERFTEST_PORT=18515
 source "${BASH_SOURCE[0]%/*}/fabric.sh"
 
 # traffic_gloo ring|halving-doubling BYTES HOST...: prints {"ok": BOOLEAN, "seconds": NUMBER}.
+# It runs GLOO_ROUNDS times, GLOO_GAP seconds apart, and times the last.
 # TRAFFIC_LAUNCHER may name a command to run it under.
 traffic_gloo()
 {
@@ -18,7 +19,8 @@ traffic_gloo()
 	for host in "${@:3}"; do
 		nics+=("rxe$host:$(fabric_gid "$host")") || return
 	done
-	${TRAFFIC_LAUNCHER:-} rocemp-gloo "$1" "$2" "${nics[@]}"
+	${TRAFFIC_LAUNCHER:-} rocemp-gloo -r "${GLOO_ROUNDS:-1}" -g "${GLOO_GAP:-0}" \
+		"$1" "$2" "${nics[@]}"
 }
 
 # Replaces the calling subshell, so that a signal reaches the program.

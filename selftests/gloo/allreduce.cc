@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Times one checked all-reduce of the distribution's Gloo over ibverbs, with a thread a rank. */
+/* Times checked all-reduces of the distribution's Gloo over ibverbs, with a thread a rank. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <thread>
 
 #include <gloo/allreduce_halving_doubling.h>
 #include <gloo/allreduce_ring_chunked.h>
@@ -20,7 +21,9 @@ using Clock = std::chrono::steady_clock;
 static gloo::rendezvous::HashStore store;
 static pthread_barrier_t barrier;
 static std::atomic<size_t> nr_wrong;
-static Clock::time_point began, ended;
+static Clock::time_point began, ended; /* the last round */
+static long rounds = 1;
+static double gap; /* seconds */
 
 /* Stands between Gloo and libibverbs, and changes nothing else. */
 extern "C" int ibv_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
@@ -37,6 +40,20 @@ static bool ranks_meet()
 	return pthread_barrier_wait(&barrier) != 0;
 }
 
+static void round_run(gloo::Algorithm &allreduce, std::vector<uint64_t> &data, int rank, int size)
+{
+	for (size_t i = 0; i < data.size(); i++)
+		data[i] = (i + 1) * (rank + 1);
+	if (ranks_meet())
+		began = Clock::now();
+	ranks_meet();
+	allreduce.run();
+	if (ranks_meet())
+		ended = Clock::now();
+	for (size_t i = 0; i < data.size(); i++)
+		nr_wrong += data[i] != (i + 1) * size * (size + 1) / 2;
+}
+
 template <class Allreduce> static void rank_run(int rank, int size, int count, std::string nic)
 {
 	size_t colon = nic.find(':');
@@ -47,20 +64,14 @@ template <class Allreduce> static void rank_run(int rank, int size, int count, s
 
 	context->setTimeout(std::chrono::minutes(5));
 	context->connectFullMesh(store, device);
-	for (int i = 0; i < count; i++)
-		data[i] = (i + 1ULL) * (rank + 1);
 	/* What Gloo sends to a QP that is not yet connected is lost. */
 	ranks_meet();
 	Allreduce allreduce(context, { data.data() }, count);
 
-	if (ranks_meet())
-		began = Clock::now();
-	ranks_meet();
-	allreduce.run();
-	if (ranks_meet())
-		ended = Clock::now();
-	for (int i = 0; i < count; i++)
-		nr_wrong += data[i] != (i + 1ULL) * size * (size + 1) / 2;
+	for (long round = 0; round < rounds; round++) {
+		std::this_thread::sleep_for(std::chrono::duration<double>(round ? gap : 0));
+		round_run(allreduce, data, rank, size);
+	}
 	if (!ranks_meet())
 		pause();
 	printf("{\"ok\":%s,\"seconds\":%.6f}\n", nr_wrong ? "false" : "true",
@@ -72,12 +83,20 @@ template <class Allreduce> static void rank_run(int rank, int size, int count, s
 
 int main(int argc, char **argv)
 {
+	for (int option; (option = getopt(argc, argv, "r:g:")) != -1;) {
+		rounds = option == 'r' ? strtol(optarg, nullptr, 0) : option == 'g' ? rounds : 0;
+		gap = option == 'g' ? strtod(optarg, nullptr) : gap;
+	}
+	argc -= optind - 1;
+	argv += optind - 1;
+
 	int size = argc - 3, count = size > 1 ? (int)(strtol(argv[2], nullptr, 0) / 8) : 0;
-	std::string name = count > 0 ? argv[1] : "";
+	std::string name = count > 0 && rounds > 0 ? argv[1] : "";
 	std::vector<std::thread> ranks;
 
 	if (name != "ring" && name != "halving-doubling") {
-		fputs("Usage: rocemp-gloo ring|halving-doubling BYTES DEVICE:GID_INDEX...\n",
+		fputs("Usage: rocemp-gloo [-r ROUNDS] [-g GAP] ring|halving-doubling BYTES "
+		      "DEVICE:GID_INDEX...\n",
 		      stderr);
 		return 2;
 	}

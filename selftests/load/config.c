@@ -37,6 +37,8 @@ static const struct setting settings[] = {
 	  NUMBER(bytes, 1, LOAD_MAX_BYTES) },
 	{ "rounds", "N", "repeat on the same QPs (1)", NUMBER(rounds, 1, 100000) },
 	{ "gap", "SEC", "idle between rounds", SECONDS(gap) },
+	{ "jitter", "SHARE", "vary each gap by up to this share of it",
+	  FIELD(KIND_REAL, jitter, 0, 1) },
 	{ "phase-gap", "SEC", "idle between phases", SECONDS(phase_gap) },
 	{ "duration", "SEC", "stream for this long, or until SIGTERM", SECONDS(duration) },
 	{ "interval", "SEC", "record a timeline at this step", SECONDS(interval) },

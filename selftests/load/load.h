@@ -22,7 +22,7 @@ struct config {
 	uint64_t bytes, message, depth, qps, rounds;
 	uint64_t ack_timeout, retries, psn, label, tclass;
 	double rate; /* Mbit/s */
-	double wait, gap, phase_gap, duration, interval, timeout;
+	double wait, gap, jitter, phase_gap, duration, interval, timeout;
 	bool ipv6, own_labels, pause, pause_again;
 };
 

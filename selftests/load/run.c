@@ -237,6 +237,7 @@ int run_rounds(struct load *load)
 {
 	const struct config *config = &load->config;
 	struct run run = { .load = load, .next_sample = INFINITY };
+	uint64_t seed = 0;
 
 	if (run_open(&run)) {
 		free(run.fds);
@@ -252,7 +253,9 @@ int run_rounds(struct load *load)
 	for (uint64_t round = 1; round < config->rounds; round++) {
 		if (config->pause_again)
 			run_pause(&run);
-		run_until(&run, run_now(&run) + config->gap);
+		double sway = (double)rng_next(&seed) / 0x1p63 - 1;
+
+		run_until(&run, run_now(&run) + config->gap * (1 + config->jitter * sway));
 		if (!run_is_live(&run))
 			break;
 		run_round(&run);

@@ -63,6 +63,7 @@ struct qp_info {
 	uint64_t idle_ns; /* since it sent anything. A destroyed QP is listed for some minutes. */
 
 	/* These need the two directions paired, so they are 0 while @qpn is. */
+	uint64_t received; /* requests, in packets */
 	uint64_t naks; /* received, for a PSN out of sequence: our data was lost */
 	uint64_t
 		duplicates; /* requests that came again after our answer: our ACKs are being lost */

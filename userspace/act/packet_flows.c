@@ -38,6 +38,7 @@ static void describe_pair(const struct packet *pk, const struct packet_flow *flo
 
 	if (bpf_map_lookup_elem(packet_map(pk, inbound), &key, &in))
 		return;
+	qp->received = in.requests;
 	qp->naks = in.naks;
 	qp->duplicates = in.duplicates;
 	qp->cnps = in.cnps;

@@ -78,6 +78,8 @@ static const struct handler handlers[] = {
 	{ "reload", .once = configure_again },
 	{ "get", .each = tunable_get },
 	{ "set", .each = tunable_set },
+	{ "phase-show", .each = phase_show },
+	{ "phase-export", .each = phase_export },
 	{ "monitor", .each = control_monitor },
 };
 

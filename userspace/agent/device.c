@@ -5,6 +5,7 @@
 #include "agent/cluster.h"
 #include "agent/exchange.h"
 #include "agent/job.h"
+#include "agent/phases.h"
 #include "agent/propose.h"
 #include "agent/steer.h"
 #include "agent/watch.h"
@@ -87,6 +88,8 @@ static void device_qp_seen(void *context, const struct qp_info *qp)
 
 	if (device->watch)
 		watch_qp(device->watch, qp);
+	if (device->phases)
+		phases_qp_seen(device->phases, qp);
 	cluster_wake(device->agent);
 }
 
@@ -139,6 +142,7 @@ int device_start(struct device *device, struct error *err)
 	if (!device->act)
 		return -1;
 	device->watch = watch_open(device, device_ticked);
+	device->phases = phases_open(device);
 	if (nic_check_bond(&device->nic, err))
 		agent_log("%s", err->text);
 	if (nic_check_subnet(&device->nic, err))
@@ -153,6 +157,8 @@ void device_free(struct device *device)
 			  device->nic.name, device->nr_rules);
 	vec_for_each(other, &device->agent->devices)
 		borrow_forget((*other)->borrow, device);
+	phases_close(device->phases);
+	device->phases = NULL;
 	watch_close(device->watch);
 	device->watch = NULL;
 	if (device->act)

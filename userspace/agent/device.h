@@ -22,6 +22,7 @@ struct device {
 	struct server *exchanges[2];
 	struct actuator *act; /* NULL until it has started */
 	struct watch *watch; /* likewise */
+	struct phases *phases; /* likewise */
 	struct steer *steer;
 	struct borrow *borrow;
 	json_t *unconfigured; /* tunables' values before the configuration file set them */

@@ -20,6 +20,8 @@ int path_trace(const struct request *request, struct device *device, json_t *row
 int path_show(const struct request *request, struct device *device, json_t *rows);
 int path_pin(const struct request *request, struct device *device, json_t *rows);
 int flow_show(const struct request *request, struct device *device, json_t *rows);
+int phase_show(const struct request *request, struct device *device, json_t *rows);
+int phase_export(const struct request *request, struct device *device, json_t *rows);
 int tunable_get(const struct request *request, struct device *device, json_t *rows);
 int tunable_set(const struct request *request, struct device *device, json_t *rows);
 int status_show(const struct request *request, struct device *device, json_t *rows);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "agent/phases.h"
 #include "agent/request.h"
 #include "agent/steer.h"
 #include "agent/watch.h"
@@ -12,6 +13,7 @@ int tunable_get(const struct request *request, struct device *device, json_t *ro
 
 	steer_tunables(device->steer, tunables);
 	watch_tunables(device->watch, tunables);
+	phases_tunables(device->phases, tunables);
 	if (!ret && request->name && !json_object_get(tunables, request->name))
 		ret = error_set(request->err, "%s has no tunable '%.64s'; 'rocemp get' lists them",
 				device->nic.name, request->name);
@@ -34,6 +36,8 @@ int tunable_set(const struct request *request, struct device *device, json_t *ro
 	ret = steer_tune(device->steer, request->name, text, request->err);
 	if (ret > 0)
 		ret = watch_tune(device->watch, request->name, text, request->err);
+	if (ret > 0)
+		ret = phases_tune(device->phases, request->name, text, request->err);
 	if (ret <= 0)
 		return ret ?: tunable_get(request, device, rows);
 	if (number_parse(&value, text, 0, INT64_MAX, request->name, request->err) ||

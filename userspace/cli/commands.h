@@ -12,6 +12,7 @@ extern const struct command flow_command;
 extern const struct command link_command;
 extern const struct command rail_command;
 extern const struct command cluster_command;
+extern const struct command phase_command;
 extern const struct command monitor_command;
 extern const struct command get_command;
 extern const struct command set_command;

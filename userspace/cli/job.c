@@ -11,6 +11,7 @@
 
 struct job_options {
 	const char *name, *hosts, *flows, *pattern, *scheme;
+	VEC(const char *) logs;
 	uint64_t seed;
 	int family;
 };
@@ -44,6 +45,7 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 	static const struct option options[] = {
 		{ "hosts", required_argument, NULL, 'h' },
 		{ "flows", required_argument, NULL, 'f' },
+		{ "nccl-log", required_argument, NULL, 'l' },
 		{ "pattern", required_argument, NULL, 'p' },
 		{ "scheme", required_argument, NULL, 's' },
 		{ "seed", required_argument, NULL, 'n' },
@@ -60,13 +62,23 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 		o->pattern = option == 'p' ? optarg : o->pattern;
 		o->scheme = option == 's' ? optarg : o->scheme;
 		o->family = option == '6' ? AF_INET6 : o->family;
+		if (option == 'l')
+			*vec_push(&o->logs) = optarg;
 	}
 	o->name = argv[optind];
 	if (!o->name)
 		return error_set(&cli->err, "name the job; see 'rocemp job help'");
-	if (!o->hosts == !o->flows || (o->flows && o->pattern))
-		return error_set(&cli->err, "give either --hosts and --pattern, or --flows");
+	if (o->logs.n ? o->flows || o->pattern : !o->hosts == !o->flows || (o->flows && o->pattern))
+		return error_set(&cli->err,
+				 "give either --hosts and --pattern, or --flows, or --nccl-log");
+	while (o->logs.n && optind + 1 < argc)
+		*vec_push(&o->logs) = argv[++optind];
 	return cli_no_more(cli, argc, argv, optind + 1);
+}
+
+static const char *job_source(const struct job_options *o)
+{
+	return o->hosts ?: o->flows ?: *o->logs.at;
 }
 
 /* Its address or, with several rails, a list that has an address or null for each. */
@@ -104,7 +116,7 @@ static json_t *job_pack_hosts(const struct names *names, const struct job_option
 				job_pack_host(&nics.at[i * nr_rails], nr_rails, o->family, err);
 
 		if (json_array_append_new(hosts, host)) {
-			error_prefix(err, "%s: ", o->hosts ?: o->flows);
+			error_prefix(err, "%s: ", job_source(o));
 			json_decref(hosts);
 			hosts = NULL;
 		}
@@ -123,23 +135,38 @@ static json_t *job_pack_flows(const struct flows *flows)
 	return list;
 }
 
+static int job_read(struct flows *flows, struct names *names, const struct job_options *o,
+		    struct error *err)
+{
+	struct names hosts = {};
+	int ret;
+
+	if (!o->logs.n)
+		return o->flows ? read_flows(flows, names, o->flows, err) :
+				  read_hosts(names, o->hosts, err);
+	if (o->hosts && read_hosts(&hosts, o->hosts, err))
+		return -1;
+	ret = read_nccl(flows, names, o->logs.at, o->logs.n, &hosts, err);
+	names_free(&hosts);
+	return ret;
+}
+
 static json_t *job_pack(const struct job_options *o, struct error *err)
 {
 	json_t *hosts = NULL, *args = NULL;
 	struct names names;
 	struct flows flows = {};
 
-	if (o->flows ? read_flows(&flows, &names, o->flows, err) :
-		       read_hosts(&names, o->hosts, err))
+	if (job_read(&flows, &names, o, err))
 		return NULL;
 	if (flows.n > JOB_MAX_FLOWS)
-		error_set(err, "%s has %zu flows and a job's limit is %u; split it", o->flows,
+		error_set(err, "%s has %zu flows and a job's limit is %u; split it", job_source(o),
 			  flows.n, JOB_MAX_FLOWS);
 	else
 		hosts = job_pack_hosts(&names, o, err);
 	if (hosts)
 		args = json_pack("{s{so so so* so* so* sI}}", "job", "name", text_json(o->name),
-				 "hosts", hosts, "flows", o->flows ? job_pack_flows(&flows) : NULL,
+				 "hosts", hosts, "flows", flows.n ? job_pack_flows(&flows) : NULL,
 				 "pattern", o->pattern ? text_json(o->pattern) : NULL, "scheme",
 				 o->scheme ? text_json(o->scheme) : NULL, "seed",
 				 (json_int_t)o->seed);
@@ -176,9 +203,10 @@ static int job_add_run(struct cli *cli, int argc, char **argv)
 	json_t *jobs, *job;
 	int ret = 0;
 
-	if (job_parse_options(cli, argc, argv, &options))
-		return -1;
-	job = client_call(cli, "job-add", job_pack(&options, &cli->err));
+	job = job_parse_options(cli, argc, argv, &options) ?
+		      NULL :
+		      client_call(cli, "job-add", job_pack(&options, &cli->err));
+	vec_free(&options.logs);
 	if (!job)
 		return -1;
 	json_decref(job);
@@ -239,6 +267,7 @@ const struct command job_command = {
 	.summary = "plan a job's traffic",
 	.help = "Usage: rocemp job add NAME --hosts FILE [--pattern P] [OPTION...]\n"
 		"       rocemp job add NAME --flows FILE [OPTION...]\n"
+		"       rocemp job add NAME --nccl-log FILE... [--hosts FILE] [OPTION...]\n"
 		"       rocemp job del NAME\n"
 		"       rocemp job [show [NAME]]\n\n"
 		"Add the same job on each of its hosts, in any order, before its QPs connect.\n"
@@ -248,6 +277,8 @@ const struct command job_command = {
 		"                    with several NICs, NAME rails=ADDRESS,ADDRESS,...\n"
 		"  --pattern P       the collective; the oblivious schemes need none\n"
 		"  --flows FILE      SRC DST [BYTES [PHASE]] a line\n"
+		"  --nccl-log FILE   all ranks' output of an earlier run with NCCL_DEBUG=INFO; --hosts\n"
+		"                    then gives each host's RoCE addresses: HOST rails=NIC,NIC,...\n"
 		"  --scheme S        optimal, ecmp, or the oblivious random, s-mod-k, d-mod-k,\n"
 		"                    nca-up or nca-down (default: the agent's)\n"
 		"  --seed N          for the schemes that draw lots (default 0)\n"

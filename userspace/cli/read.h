@@ -36,6 +36,12 @@ uint32_t hosts_list_nics(struct names *nics, const struct names *hosts);
 /* The flows' src and dst index @hosts, which lists each name once, in order of first sight. */
 int read_flows(struct flows *flows, struct names *hosts, const char *path, struct error *err);
 /*
+ * Reads the output of NCCL_DEBUG=INFO, in any number of files. The flows index @nics. @hosts may
+ * be empty; its rails say which address each of a host's devices has.
+ */
+int read_nccl(struct flows *flows, struct names *nics, const char *const *paths, size_t n,
+	      const struct names *hosts, struct error *err);
+/*
  * Reads Slurm's topology.conf. @spines is NULL, or the parents of a switch at each level from the
  * leaves up, as in "4" or "4,8". Small subtrees are padded to the size of the largest: @hosts names
  * every endpoint, and holds NULL for those that are padding.

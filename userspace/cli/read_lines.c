@@ -120,7 +120,16 @@ static char *line_clean(char *text)
 	return text_trim(text);
 }
 
-int lines_read(const char *path, line_fn *take, void *context, struct error *err)
+static int line_take_clean(void *context, struct line *line, line_fn *take, struct error *err)
+{
+	line->text = line_clean(line->text);
+	if (strstr(line->text, NO_BREAK_SPACE))
+		return error_set(err, "a no-break space (U+00A0); retype it, or remove it");
+	/* A spreadsheet saves an empty row as its separators. */
+	return line->text[strspn(line->text, LINES_BLANKS ",;")] ? take(context, line, err) : 0;
+}
+
+static int lines_each(const char *path, bool clean, line_fn *take, void *context, struct error *err)
 {
 	struct lines lines = { .file = strcmp(path, "-") ? fopen(path, "re") : stdin };
 	struct line line = {};
@@ -133,15 +142,22 @@ int lines_read(const char *path, line_fn *take, void *context, struct error *err
 		ret = lines_next(&lines, err);
 		if (ret)
 			break;
-		line.text = line_clean(lines.text.at);
-		if (strstr(line.text, NO_BREAK_SPACE))
-			ret = error_set(err, "a no-break space (U+00A0); retype it, or remove it");
-		/* A spreadsheet saves an empty row as its separators. */
-		else if (line.text[strspn(line.text, LINES_BLANKS ",;")])
-			ret = take(context, &line, err);
+		line.text = lines.text.at;
+		ret = clean ? line_take_clean(context, &line, take, err) :
+			      take(context, &line, err);
 	} while (!ret && !feof(lines.file));
 	if (lines.file != stdin)
 		fclose(lines.file);
 	vec_free(&lines.text);
 	return ret ? error_prefix(err, "%s:%u: ", path, line.number) : 0;
+}
+
+int lines_read(const char *path, line_fn *take, void *context, struct error *err)
+{
+	return lines_each(path, true, take, context, err);
+}
+
+int lines_read_log(const char *path, line_fn *take, void *context, struct error *err)
+{
+	return lines_each(path, false, take, context, err);
 }

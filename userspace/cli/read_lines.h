@@ -19,6 +19,8 @@ typedef int line_fn(void *context, const struct line *line, struct error *err);
 
 /* Calls @take for each line that says something, and puts the place before its error. */
 int lines_read(const char *path, line_fn *take, void *context, struct error *err);
+/* Likewise for a program's output, which has no comments: every line, just as it is. */
+int lines_read_log(const char *path, line_fn *take, void *context, struct error *err);
 
 /* Drops blanks from both ends, in place. */
 char *text_trim(char *text);

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "agent/phases.h"
+
+#include "agent/cluster_learned.h"
+#include "lib/loop.h"
+#include "lib/number.h"
+#include "observe/psn.h"
+
+#define TUNABLE "learn_enabled"
+/* A poll is followed by a pause so many times as long, which bounds the firmware's load and ours.
+ */
+#define PAUSE_FACTOR 20
+#define REVIEW_GAP_US USEC_PER_SEC
+/* The module's announcements can be lost. */
+#define LIST_GAP_US (30 * USEC_PER_SEC)
+/* One odd iteration, such as a checkpoint, must not undo the plan. */
+#define GRACE_US (60 * USEC_PER_SEC)
+/* A QP that has waited longer for an ACK is stuck, or gone. */
+#define IN_FLIGHT_NS (2 * NSEC_PER_SEC)
+#define MIN_PATH_MTU 256
+#define MAX_PATH_MTU 4096
+#define MAX_HEADERS 96
+
+static struct qp_name name_of(const struct qp_info *qp)
+{
+	return (struct qp_name){ qp->peer, qp->peer_qpn };
+}
+
+static uint32_t nic_path_mtu(const struct nic *nic)
+{
+	uint32_t mtu = MAX_PATH_MTU;
+
+	while (mtu > MIN_PATH_MTU && mtu + MAX_HEADERS > nic->mtu)
+		mtu /= 2;
+	return mtu;
+}
+
+static int phases_list(struct phases *phases, struct qp_list *qps)
+{
+	struct actuator *act = phases->device->act;
+
+	phases->trouble = (struct error){};
+	return act->ops->list(act, qps, &phases->trouble);
+}
+
+static void phases_count(struct phases *phases, uint64_t now_us)
+{
+	VEC(struct tally) totals = {};
+	struct qp_list qps = {};
+	bool in_flight = false;
+
+	if (!phases_list(phases, &qps)) {
+		vec_for_each(qp, &qps) {
+			*vec_push(&totals) = (struct tally){ name_of(qp), qp->packets, qp->received,
+							     .bytes = qp->bytes };
+			in_flight |= qp->waiting_ns && qp->waiting_ns < IN_FLIGHT_NS;
+		}
+		meter_count(&phases->meter, now_us, totals.at, totals.n, in_flight);
+	}
+	vec_free(&totals);
+	vec_free(&qps);
+}
+
+static void phases_relist(struct phases *phases, uint64_t now_us)
+{
+	struct qp_list qps = {};
+
+	phases->listed_us = now_us;
+	phases_list(phases, &qps);
+	vec_for_each(qp, &qps) {
+		struct qp_name name = name_of(qp);
+
+		meter_add(&phases->meter, &name, qp->qpn, false, now_us);
+	}
+	vec_free(&qps);
+}
+
+/* The reader lives only while there are QPs: an RDMA device that comes back has another index. */
+static void phases_query(struct phases *phases, uint64_t now_us)
+{
+	const struct nic *nic = &phases->device->nic;
+
+	if (!phases->listed_us || now_us - phases->listed_us > LIST_GAP_US)
+		phases_relist(phases, now_us);
+	if (phases->meter.qps.n && !phases->psns) {
+		phases->psns = psn_open(nic, &phases->trouble);
+		if (!phases->psns)
+			return;
+	}
+	meter_poll(&phases->meter, now_us, nic_path_mtu(nic), psn_read, phases->psns);
+	if (!phases->meter.qps.n) {
+		psn_close(phases->psns);
+		phases->psns = NULL;
+	}
+}
+
+static void phases_hand_over(struct phases *phases)
+{
+	VEC(struct busy_qp) qps = {};
+
+	vec_for_each(flow, &phases->learned.flows)
+		*vec_push(&qps) = (struct busy_qp){ flow->peer, flow->bytes, 1ULL << flow->step };
+	cluster_learn_flows(phases->device, qps.at, qps.n);
+	vec_free(&qps);
+}
+
+static void phases_withdraw(struct phases *phases)
+{
+	phases->withdrawn = true;
+	cluster_learn_flows(phases->device, NULL, 0);
+	cluster_learn_rhythm(phases->device, &(struct claim_rhythm){});
+}
+
+static void phases_review(struct phases *phases, uint64_t now_us)
+{
+	struct rhythm *rhythm = &phases->rhythm;
+	struct claim_rhythm beat = {};
+
+	phases->review_due_us = now_us + REVIEW_GAP_US;
+	rhythm_find(rhythm, &phases->meter.activity);
+	if (rhythm->state < RHYTHM_STEADY) {
+		if (!phases->withdrawn && now_us - phases->learned_us > GRACE_US)
+			phases_withdraw(phases);
+		return;
+	}
+	vec_free(&phases->learned.flows);
+	collective_find(&phases->learned, &phases->meter.activity, rhythm);
+	phases->learned_us = now_us;
+	phases->withdrawn = false;
+	phases_hand_over(phases);
+	if (rhythm->period_us)
+		beat = (struct claim_rhythm){ rhythm->period_us, rhythm->start_us,
+					      rhythm->busy_us };
+	cluster_learn_rhythm(phases->device, &beat);
+}
+
+bool phases_in_burst(const struct phases *phases, const struct rhythm *rhythm)
+{
+	const struct activity *activity = &phases->meter.activity;
+
+	return activity->spans.n && activity_silence(activity) < rhythm->quiet_us;
+}
+
+static int phases_due(sd_event_source *source, uint64_t usec, void *context)
+{
+	struct phases *phases = context;
+	uint64_t now_us = loop_now(), cost_us;
+
+	if (!phases->enabled)
+		return 0;
+	if (phases->counted)
+		phases_count(phases, now_us);
+	else
+		phases_query(phases, now_us);
+	cost_us = loop_now() - now_us;
+	if (now_us >= phases->review_due_us)
+		phases_review(phases, now_us);
+	cluster_set_busy(phases->device, phases->rhythm.state == RHYTHM_REPEATING &&
+						 phases_in_burst(phases, &phases->rhythm));
+	loop_arm(source, MAX(meter_delay(&phases->meter), PAUSE_FACTOR * cost_us));
+	return 0;
+}
+
+void phases_qp_seen(struct phases *phases, const struct qp_info *qp)
+{
+	struct qp_name name = name_of(qp);
+
+	if (!phases->enabled)
+		return;
+	if (!phases->counted)
+		meter_add(&phases->meter, &name, qp->qpn, true, loop_now());
+	if (!phases->meter.nr_busy)
+		loop_hasten(phases->timer, METER_MIN_INTERVAL_US);
+}
+
+struct phases *phases_open(struct device *device)
+{
+	struct phases *phases = xcalloc(1, sizeof(*phases));
+
+	phases->device = device;
+	phases->enabled = true;
+	phases->counted = device->act->ops == &packet_actuator;
+	/* Flows that an earlier agent learned get their grace. */
+	phases->learned_us = loop_now();
+	meter_init(&phases->meter);
+	phases->timer = loop_timer(device->agent->loop, phases_due, phases);
+	loop_arm(phases->timer, 0);
+	return phases;
+}
+
+void phases_close(struct phases *phases)
+{
+	if (!phases)
+		return;
+	sd_event_source_disable_unref(phases->timer);
+	psn_close(phases->psns);
+	meter_free(&phases->meter);
+	vec_free(&phases->learned.flows);
+	free(phases);
+}
+
+void phases_tunables(const struct phases *phases, json_t *out)
+{
+	json_object_set_new(out, TUNABLE, json_integer(phases->enabled));
+}
+
+int phases_tune(struct phases *phases, const char *name, const char *text, struct error *err)
+{
+	uint64_t value;
+
+	if (strcmp(name, TUNABLE) != 0)
+		return 1;
+	if (number_parse(&value, text, 0, 1, name, err))
+		return -1;
+	phases->enabled = value;
+	if (phases->enabled) {
+		loop_hasten(phases->timer, 0);
+		return 0;
+	}
+	meter_free(&phases->meter);
+	meter_init(&phases->meter);
+	phases->listed_us = phases->review_due_us = 0;
+	phases_withdraw(phases);
+	cluster_set_busy(phases->device, false);
+	return 0;
+}
