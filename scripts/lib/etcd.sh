@@ -91,6 +91,7 @@ etcd_spawn()
 }
 
 # etcd_start [ETCD-OPTION...]: returns once it serves.
+# shellcheck disable=SC2120 # most callers have no options
 etcd_start()
 {
 	etcd_spawn "$@" && etcd_await

@@ -103,9 +103,9 @@ etcd_start "${QUICK[@]}" || exit
 agreed 'after a restart they tell what changed meanwhile' '.moves == 0 and .first.plan.jobs == 1' \
 	'live 1'
 
-kill -STOP $ETCD_PID
+kill -STOP "$ETCD_PID"
 check 'they notice an etcd that is silent' wait_for 30 reports '.error | test("timed out|Timeout")'
-kill -CONT $ETCD_PID
+kill -CONT "$ETCD_PID"
 agreed 'and catch up when it answers' '.moves == 0 and .first.plan.jobs == 2' 'add 0'
 
 only_strays_left()

@@ -11,6 +11,7 @@
  *
  * Times, moves and bytes count from the last "settle".
  */
+#include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,7 +24,9 @@
 /* Plans and the summary travel apart, so all must also have been still for this long. */
 #define STILL (300 * USEC_PER_MSEC)
 
+/* Each has its own loop: one loop would look at every ready socket for each event. */
 struct peer {
+	sd_event *loop;
 	struct session *session;
 	json_int_t bytes; /* until the last "settle" */
 };
@@ -31,7 +34,7 @@ struct peer {
 static struct session_config config = { .prefix = SESSION_DEFAULT_PREFIX };
 static struct rings rings;
 static struct peer *peers;
-static sd_event *loop;
+static int poller; /* of the loops */
 static uint32_t nr_jobs, nr_moves;
 static uint64_t began_at, changed_at;
 
@@ -39,6 +42,32 @@ static void die(const char *why)
 {
 	fprintf(stderr, "rocemp-cluster: %s\n", why);
 	exit(2);
+}
+
+/* Its last turn arms its timers. */
+static void peer_run(struct peer *peer)
+{
+	while (sd_event_run(peer->loop, 0) > 0)
+		;
+}
+
+static void peers_run(int msec)
+{
+	struct epoll_event ready[64];
+
+	for (int i = 0, n = epoll_wait(poller, ready, ARRAY_SIZE(ready), msec); i < n; i++)
+		peer_run(ready[i].data.ptr);
+}
+
+static void peers_init(void)
+{
+	poller = epoll_create1(0);
+	peers = xcalloc(rings.topo.nr_endpoints, sizeof(*peers));
+	for (struct peer *peer = peers; peer < peers + rings.topo.nr_endpoints; peer++)
+		if (sd_event_new(&peer->loop) < 0 ||
+		    epoll_ctl(poller, EPOLL_CTL_ADD, sd_event_get_fd(peer->loop),
+			      &(struct epoll_event){ EPOLLIN, .data.ptr = peer }))
+			die("too many agents for the limit on open files");
 }
 
 static void peer_claim(uint32_t host)
@@ -72,11 +101,11 @@ static void peer_set_running(uint32_t host, bool running)
 	struct error err;
 
 	session_close(peers[host].session);
-	peers[host] = (struct peer){};
+	peers[host] = (struct peer){ .loop = peers[host].loop };
 	if (!running)
 		return;
 	peers[host].session =
-		session_open(&config, loop, &addr, 1, peer_planned, &peers[host], &err);
+		session_open(&config, peers[host].loop, &addr, 1, peer_planned, &peers[host], &err);
 	if (!peers[host].session)
 		die(err.text);
 	peer_claim(host);
@@ -144,6 +173,8 @@ static void settle(uint64_t patience)
 {
 	uint64_t deadline = loop_now() + patience, due = 0;
 
+	for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++)
+		peer_run(&peers[host]);
 	for (uint64_t now = loop_now(); now < deadline; now = loop_now()) {
 		if (now >= due) {
 			due = now + POLL_GAP;
@@ -152,7 +183,7 @@ static void settle(uint64_t patience)
 			else if (now > changed_at + STILL)
 				break;
 		}
-		sd_event_run(loop, POLL_GAP);
+		peers_run(POLL_GAP / USEC_PER_MSEC);
 	}
 	peers_print(peers_agree());
 }
@@ -194,29 +225,21 @@ static void command_run(const char *line)
 	}
 }
 
-static int input_ready(sd_event_source *source, int fd, uint32_t events, void *ready)
-{
-	*(bool *)ready = true;
-	return 0;
-}
-
 /* The agents go on between commands. */
 static void commands_run(void)
 {
-	bool ready = false;
-	sd_event_source *input = loop_watch(loop, STDIN_FILENO, input_ready, &ready);
+	struct pollfd fds[] = { { STDIN_FILENO, .events = POLLIN }, { poller, .events = POLLIN } };
 	char line[64];
 
 	setvbuf(stdin, NULL, _IONBF, 0);
-	for (;; ready = false) {
-		sd_event_source_set_enabled(input, SD_EVENT_ONESHOT);
-		while (!ready)
-			sd_event_run(loop, UINT64_MAX);
-		if (!fgets(line, sizeof(line), stdin))
+	while (poll(fds, ARRAY_SIZE(fds), -1) > 0) {
+		if (!fds[0].revents)
+			peers_run(0);
+		else if (fgets(line, sizeof(line), stdin))
+			command_run(line);
+		else
 			break;
-		command_run(line);
 	}
-	sd_event_source_disable_unref(input);
 }
 
 int main(int argc, char **argv)
@@ -235,13 +258,13 @@ int main(int argc, char **argv)
 	if (2 * nr_jobs > rings.topo.nr_endpoints || config.ttl < SESSION_MIN_TTL)
 		die("give each job two hosts, and leases two seconds");
 	if (getrlimit(RLIMIT_NOFILE, &files) ||
-	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) ||
-	    sd_event_new(&loop) < 0)
-		die("cannot start the event loop");
-	peers = xcalloc(rings.topo.nr_endpoints, sizeof(*peers));
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }))
+		die("cannot raise the limit on open files");
+	peers_init();
 	commands_run();
 	command_run("stop all");
-	sd_event_unref(loop);
+	for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++)
+		sd_event_unref(peers[host].loop);
 	rings_free(&rings);
 	free(peers);
 	return 0;

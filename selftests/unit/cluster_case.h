@@ -171,14 +171,16 @@ static inline struct claim rings_claim(const struct rings *rings, uint32_t src)
 	const struct ring_host *host = &rings->hosts[src];
 	struct claim claim = { .nic = host_addr(src) };
 
-	if (host->job == NO_JOB)
-		return claim;
-	rings_trace(rings, src, host->next, &claim);
-	if (host->previous != host->next)
-		rings_trace(rings, src, host->previous, &claim);
 	snprintf(vec_push(&claim.jobs)->name, CLAIM_MAX_NAME, "ring%u", host->job);
 	*vec_push(&claim.qps) = (struct claim_qp){ .path = host->path, .state = host->state };
 	*vec_push(&claim.sends) = (struct claim_send){ .bytes = 1 << 30 };
+	if (host->job == NO_JOB) {
+		claim.jobs.n = claim.qps.n = claim.sends.n = 0;
+		return claim;
+	}
+	rings_trace(rings, src, host->next, &claim);
+	if (host->previous != host->next)
+		rings_trace(rings, src, host->previous, &claim);
 	return claim;
 }
 

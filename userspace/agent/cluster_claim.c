@@ -15,7 +15,6 @@ struct draft {
 	struct claim *claim;
 	struct origins *origins;
 	struct intern peers;
-	VEC(const struct paths *) paths; /* for each peer, with their ports */
 };
 
 static void draft_add_peers(struct draft *d)
@@ -28,14 +27,14 @@ static void draft_add_peers(struct draft *d)
 		if (!trace->usec || addr_family(&trace->peer) != addr_family(&d->claim->nic))
 			continue;
 		intern_add(&d->peers, &trace->peer);
-		*vec_push(&d->paths) = &trace->paths;
 		claim_add_peer(d->claim, &trace->peer, &trace->paths);
 	}
 }
 
 static uint32_t draft_path(const struct draft *d, uint32_t peer, uint16_t port)
 {
-	const struct paths *paths = d->paths.at[peer];
+	const struct paths *paths =
+		&tracer_find(d->device->tracer, intern_key(&d->peers, peer))->paths;
 
 	return paths->n == 1 ? 0 : (uint32_t)paths_find_port(paths, port);
 }
@@ -170,7 +169,6 @@ int cluster_draft(struct claim *claim, struct origins *origins, struct device *d
 	draft_match_qps(&d, &live);
 	draft_add_bad_links(&d);
 	intern_free(&d.peers);
-	vec_free(&d.paths);
 	vec_free(&live);
 	return 0;
 }

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_AGENT_CLUSTER_LEARNED_H
 #define ROCEMP_AGENT_CLUSTER_LEARNED_H
 
-/* Hands what a device has learned from its traffic to the cluster. With no etcd, these do nothing. */
+/* Hands a device's learned traffic to the cluster. With no etcd, these do nothing. */
 
 #include "agent/device.h"
 #include "model/claim.h"

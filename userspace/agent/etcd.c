@@ -11,6 +11,7 @@
 
 #define MAX_REPLY (256 << 20)
 #define HTTP_OK 200
+#define MAX_DOUBLINGS 3
 
 struct call {
 	struct etcd *etcd;
@@ -32,6 +33,7 @@ struct etcd {
 	void *context;
 	VEC(char *) endpoints;
 	size_t turn;
+	unsigned int doublings; /* of the timeout */
 	CURLM *multi;
 	struct curl_slist *headers;
 	sd_event_source *timer;
@@ -135,6 +137,18 @@ static bool etcd_deliver(struct etcd *etcd, struct call **place)
 	return true;
 }
 
+/* Calls that are given up and sent again would only add to the load of an etcd that is slow. */
+static void etcd_adapt(struct etcd *etcd, const struct call *call)
+{
+	curl_off_t usec = 0;
+
+	curl.easy_getinfo(call->easy, CURLINFO_TOTAL_TIME_T, &usec);
+	if (call->result == CURLE_OPERATION_TIMEDOUT)
+		etcd->doublings = MIN(etcd->doublings + 1, MAX_DOUBLINGS);
+	else if (!call->result && etcd->doublings && (uint64_t)usec < etcd->timeout / 8)
+		etcd->doublings--;
+}
+
 /* libcurl may not be called from its own callbacks, so ours wait until it has returned. */
 static int etcd_act(struct etcd *etcd, curl_socket_t fd, int events)
 {
@@ -148,6 +162,7 @@ static int etcd_act(struct etcd *etcd, curl_socket_t fd, int events)
 		curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
 		call->result = message->data.result;
 		call->ended = true;
+		etcd_adapt(etcd, call);
 	}
 	for (size_t i = 0; i < etcd->calls.n;)
 		i = etcd_deliver(etcd, &etcd->calls.at[i]) ? 0 : i + 1;
@@ -223,7 +238,8 @@ static int etcd_count(CURL *easy, curl_infotype type, char *data, size_t len, vo
 static void call_configure(struct call *call)
 {
 	struct etcd *etcd = call->etcd;
-	long msec = etcd->timeout / USEC_PER_MSEC, seconds = DIV_ROUND_UP(msec, 1000);
+	long msec = (etcd->timeout << etcd->doublings) / USEC_PER_MSEC,
+	     seconds = DIV_ROUND_UP(msec, 1000);
 	CURL *easy = call->easy;
 
 	curl.easy_setopt(easy, CURLOPT_PRIVATE, call);

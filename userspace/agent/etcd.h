@@ -33,7 +33,7 @@ typedef void etcd_failed_t(void *context, const char *why);
 /* @reply is borrowed. All callbacks come from the loop. */
 typedef void etcd_heard_t(void *context, json_t *reply);
 
-/* @timeout is in microseconds, for each call. */
+/* @timeout is in microseconds, for each call. It grows while calls time out. */
 struct etcd *etcd_open(const struct etcd_config *config, sd_event *loop, uint64_t timeout,
 		       etcd_failed_t *failed, void *context, struct error *err);
 void etcd_close(struct etcd *etcd);

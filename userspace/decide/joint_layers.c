@@ -71,24 +71,26 @@ static double laying_size(struct laying *l, const struct joint_qp *qp,
 static void laying_weigh(struct laying *l)
 {
 	struct intern senders = INTERN_INIT(struct sender);
-	VEC(double) sums = {};
+	size_t nr_sends = 0;
+	double *sums;
 
 	for_each_send(qp, send, l->problem) {
 		struct scale *scale = laying_scale(l, qp, send);
 
 		scale->largest = fmax(scale->largest, send->bytes);
+		nr_sends++;
 	}
+	sums = xcalloc(nr_sends, sizeof(*sums));
 	for_each_send(qp, send, l->problem) {
 		struct sender sender = { { qp->group, send->phase }, qp->sighting->src };
-		uint32_t i = intern_add(&senders, &sender);
-		double *sum = i == sums.n ? vec_push(&sums) : &sums.at[i];
+		double *sum = &sums[intern_add(&senders, &sender)];
 		struct scale *scale = laying_scale(l, qp, send);
 
 		*sum += laying_size(l, qp, send);
 		scale->busiest = fmax(scale->busiest, *sum);
 	}
 	intern_free(&senders);
-	vec_free(&sums);
+	free(sums);
 }
 
 static uint64_t laying_count_flows(const struct laying *l)

@@ -76,13 +76,16 @@ static bool spines_choose(struct spine *spines, uint32_t nr_spines, uint32_t nr_
 
 static void qp_confine(struct joint_qp *qp, const struct spine *spines)
 {
-	const struct route *routes = qp->nr_open ? qp->open : qp->sighting->routes;
 	uint32_t n = qp->nr_open ?: qp->sighting->paths->n, kept = 0;
 
-	qp->open = qp->open ?: xcalloc(n, sizeof(*qp->open));
-	for (uint32_t i = 0; i < n; i++)
-		if (spines[routes[i].up[1]].chosen)
-			qp->open[kept++] = routes[i];
+	if (!qp->open)
+		qp->open = xcalloc(n, sizeof(*qp->open));
+	for (uint32_t i = 0; i < n; i++) {
+		struct route route = qp->nr_open ? qp->open[i] : qp->sighting->routes[i];
+
+		if (spines[route.up[1]].chosen)
+			qp->open[kept++] = route;
+	}
 	qp->nr_open = kept ?: qp->nr_open;
 }
 
