@@ -3,6 +3,7 @@
 #include "fabric_case.h"
 #include "model/learned.h"
 #include "model/search.h"
+#include "plan_case.h"
 
 #define MAX_HOSTS 16
 #define MEMBERS 2

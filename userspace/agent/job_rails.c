@@ -90,7 +90,7 @@ struct device *member_way(const struct member *member, unsigned int n, const str
 		}
 	}
 	*to = &member->addr;
-	return job->locals.at[n % job->locals.n]->device;
+	return job->locals.at[0]->device;
 }
 
 const struct member *job_lacks_rail(const struct job *job, uint32_t rail, size_t *n)

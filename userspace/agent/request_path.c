@@ -24,14 +24,14 @@ static json_t *path_row(const struct device *device, const struct trace *trace, 
 	uint16_t port = trace->paths.ports[path][PORT_ROCE];
 	struct path_ends ends = path_ends(&trace->paths, path);
 
-	return json_pack("{ss* so* ss so si si so sI sI sf}", "member",
-			 ends.near ? device->nic.bond.members[ends.near - 1].name : NULL,
-			 "peer_member", ends.far ? json_integer(ends.far - 1) : NULL, "dev", device->nic.name, "peer",
-			 addr_json(&trace->peer), "port", port, "label", roce_port_to_label(port),
-			 "hops", addrs_json(path_hops(&trace->paths, path), trace->paths.nr_hops),
-			 "trace_probes", (json_int_t)trace->probes, "trace_replies",
-			 (json_int_t)trace->replies, "trace_seconds",
-			 (double)trace->usec / USEC_PER_SEC);
+	return json_pack(
+		"{ss* so* ss so si si so sI sI sf}", "member",
+		ends.near ? device->nic.bond.members[ends.near - 1].name : NULL, "peer_member",
+		ends.far ? json_integer(ends.far - 1) : NULL, "dev", device->nic.name, "peer",
+		addr_json(&trace->peer), "port", port, "label", roce_port_to_label(port), "hops",
+		addrs_json(path_hops(&trace->paths, path), trace->paths.nr_hops), "trace_probes",
+		(json_int_t)trace->probes, "trace_replies", (json_int_t)trace->replies,
+		"trace_seconds", (double)trace->usec / USEC_PER_SEC);
 }
 
 int path_show(const struct request *request, struct device *device, json_t *rows)

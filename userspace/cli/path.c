@@ -51,8 +51,10 @@ static json_t *path_await(struct cli *cli, json_t *args)
 static int path_show_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct column columns[] = {
-		{ "DEV", "dev" },     { "PEER", "peer" }, { "PORT", "port" },
-		{ "LABEL", "label" }, { "MEMBER", "member" }, { "PEER-MEMBER", "peer_member" }, { "HOPS", "hops" }, {},
+		{ "DEV", "dev" },	{ "PEER", "peer" },
+		{ "PORT", "port" },	{ "LABEL", "label" },
+		{ "MEMBER", "member" }, { "PEER-MEMBER", "peer_member" },
+		{ "HOPS", "hops" },	{},
 	};
 	json_t *args = client_parse(cli, argc, argv, 0, 1);
 

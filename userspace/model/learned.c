@@ -117,7 +117,8 @@ static void learner_route_members(struct learner *learner)
 	uint32_t *lanes = &learner->learned->topo.lanes[0];
 
 	vec_for_each(walk, &learner->aliases.walks) {
-		struct path_ends ends = path_ends(learner->sightings[walk->sighting].paths, walk->path);
+		struct path_ends ends =
+			path_ends(learner->sightings[walk->sighting].paths, walk->path);
 		struct route *route = &learner->routes[walk->sighting][walk->path];
 
 		route->up_lane[0] = MAX(ends.near, 1) - 1;
@@ -218,8 +219,8 @@ static bool tier_is_ambiguous(const struct tier *tier, const struct learner *lea
 static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uint32_t element,
 			  uint32_t leaf)
 {
-	struct lane lane = { intern_add(&tier->bundles, &(struct bundle){ side, parent }),
-			     element, leaf };
+	struct lane lane = { intern_add(&tier->bundles, &(struct bundle){ side, parent }), element,
+			     leaf };
 	uint32_t id = intern_add(&tier->lanes, &lane);
 
 	if (lane.bundle == tier->bundle_sizes.n)
@@ -248,8 +249,9 @@ static void tier_route(struct tier *tier, struct learner *learner, const struct 
 	struct route *route = &learner->routes[walk->sighting][walk->path];
 	uint32_t l = tier->level, parent = tier->parents[tier_plane(tier, learner, walk)];
 	uint32_t *lanes = &learner->learned->topo.lanes[l];
-	uint32_t up = tier_lane(tier, tier_side(tier, learner, walk, false), parent,
-				walk->elements[walk_up(walk, l + 1)], tier_leaf(tier, learner, walk));
+	uint32_t up =
+		tier_lane(tier, tier_side(tier, learner, walk, false), parent,
+			  walk->elements[walk_up(walk, l + 1)], tier_leaf(tier, learner, walk));
 	uint32_t down = tier_lane(tier, tier_side(tier, learner, walk, true), parent,
 				  walk->elements[walk_down(walk, l)], INTERN_NONE);
 

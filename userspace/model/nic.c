@@ -36,8 +36,10 @@ int nic_check_bond(const struct nic *nic, struct error *why)
 	else if (bond->choice == BOND_TOO_WIDE)
 		error_set(why, "it has over %d", BOND_MAX_MEMBERS);
 	else
-		error_set(why, "%s picks them in hardware, unseen; compare each member's "
-			       "tx_bytes_phy in 'ethtool -S'", nic->rdma_name);
+		error_set(why,
+			  "%s picks them in hardware, unseen; compare each member's "
+			  "tx_bytes_phy in 'ethtool -S'",
+			  nic->rdma_name);
 	return error_prefix(why, "cannot balance the members of %s: ", nic->name);
 }
 

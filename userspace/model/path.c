@@ -63,7 +63,7 @@ void paths_through(struct paths *to, const struct paths *from, struct path_ends 
 {
 	paths_copy(to, from);
 	to->n = 0;
-	for (uint32_t i = 0; from->ends && i < from->n; i++) {
+	for (uint32_t i = 0; from->ends && from->ports && i < from->n; i++) {
 		if (!member_is_up(from->ends[i].near, up.near) ||
 		    !member_is_up(from->ends[i].far, up.far))
 			continue;

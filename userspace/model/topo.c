@@ -17,7 +17,7 @@ static int topo_level_check(const struct topo *topo, unsigned int l, struct erro
 	if (topo->lanes[l] > TOPO_MAX_LANES)
 		return error_set(err, "nodes of level %u have %u lanes to a parent; give 1 to %u",
 				 l, topo->lanes[l], TOPO_MAX_LANES);
-	if (topo->children[l] > TOPO_MAX_ENDPOINTS / topo->span[l])
+	if ((uint64_t)topo->children[l] * topo->span[l] > TOPO_MAX_ENDPOINTS)
 		return error_set(err, "level %u takes the tree past the limit of %u hosts", l + 1,
 				 TOPO_MAX_ENDPOINTS);
 	return 0;

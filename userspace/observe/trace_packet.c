@@ -118,8 +118,8 @@ size_t trace_packet_answer(uint8_t buf[TRACE_REPLY_MAX], struct addr *sender,
 	memcpy((uint8_t *)&icmp + ARRIVAL_OFFSET, &arrival, sizeof(arrival));
 	/* The kernel sums ICMPv6 by itself. */
 	if (family == AF_INET)
-		icmp.checksum =
-			checksum_fold(checksum_add(checksum_add(0, &icmp, sizeof(icmp)), probe, size));
+		icmp.checksum = checksum_fold(
+			checksum_add(checksum_add(0, &icmp, sizeof(icmp)), probe, size));
 	memcpy(mempcpy(buf, &icmp, sizeof(icmp)), probe, size);
 	return sizeof(icmp) + size;
 }
