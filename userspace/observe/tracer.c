@@ -23,12 +23,7 @@
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
 
-#define CHECK_GAP (2 * USEC_PER_SEC)
-#define IN_USE (30 * USEC_PER_SEC)
-#define FORGET_AFTER (600 * USEC_PER_SEC)
 #define RETRY_AFTER (30 * USEC_PER_SEC)
-#define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
-#define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
 
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
 #define ID_TTL_MASK 0xf
@@ -67,11 +62,6 @@ int probe_send(struct tracer *tracer, struct peer *peer, const struct search_pro
 	tracer->counters.probes++;
 	peer->trace.probes += peer->trace.running;
 	return trace_socket_send(sock, &packet);
-}
-
-static uint16_t tracer_any_port(struct tracer *tracer)
-{
-	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
 }
 
 void peer_start(struct tracer *tracer, struct peer *peer)
@@ -213,11 +203,6 @@ void peer_show_progress(struct tracer *tracer, struct peer *peer)
 		tracer->config.changed(tracer->config.context, &peer->trace, false);
 }
 
-bool peer_is_in_use(const struct peer *peer, uint64_t now)
-{
-	return now - peer->wanted_at < IN_USE;
-}
-
 static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
 			  const struct search_probe *probe, const struct addr *hop)
 {
@@ -233,35 +218,6 @@ static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
 	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
 	if (search_answer(peer->search, probe, hop))
 		peer_show_progress(tracer, peer);
-}
-
-/* One changed hash or route says little about which others changed with it. */
-void tracer_relearn(struct tracer *tracer)
-{
-	uint64_t now = loop_now();
-
-	tracer->counters.relearns++;
-	tracer->relearn_due = now + tracer->relearn_gap;
-	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
-	vec_for_each(peer, &tracer->peers) {
-		(*peer)->outdated = true;
-		if (peer_is_in_use(*peer, now))
-			peer_start(tracer, *peer);
-	}
-}
-
-static void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
-{
-	const struct paths *paths = &tracer->check.peer->trace.paths;
-	const struct search_probe *probe = &tracer->check.probe;
-	int path = paths_find_port(paths, probe->port);
-
-	tracer->check.peer = NULL;
-	for (uint32_t i = 0; i < paths->n; i++)
-		if ((path < 0 || (int)i == path) &&
-		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
-			return;
-	tracer_relearn(tracer);
 }
 
 static void tracer_hear(void *context, const struct trace_reply *reply, const struct addr *from)
@@ -362,75 +318,6 @@ static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
 	if (tracer->queue.n)
 		loop_hasten(source,
 			    now < tracer->send_due ? tracer->send_due - now : TIMEOUT_MIN / 2);
-	return 0;
-}
-
-/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
-uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer)
-{
-	const struct paths *paths = &peer->trace.paths;
-	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
-
-	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
-}
-
-static void tracer_check(struct tracer *tracer, struct peer *peer)
-{
-	const struct paths *paths = &peer->trace.paths;
-
-	tracer->check = (struct check){
-		.peer = peer,
-		.probe.port = tracer_check_port(tracer, peer),
-		.probe.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
-	};
-	probe_send(tracer, peer, &tracer->check.probe);
-}
-
-static void peer_free(struct peer *peer)
-{
-	search_free(peer->search);
-	paths_free(&peer->trace.paths);
-	paths_free(&peer->whole);
-	vec_free(&peer->kept);
-	free(peer);
-}
-
-static void tracer_forget(struct tracer *tracer, uint64_t now)
-{
-	size_t n = 0;
-
-	vec_for_each(peer, &tracer->peers) {
-		if ((*peer)->trace.running || now - (*peer)->wanted_at < FORGET_AFTER)
-			tracer->peers.at[n++] = *peer;
-		else
-			peer_free(*peer);
-	}
-	if (n == tracer->peers.n)
-		return;
-	tracer->peers.n = n;
-	intern_free(&tracer->index);
-	vec_for_each(peer, &tracer->peers)
-		intern_add(&tracer->index, &(*peer)->trace.peer);
-}
-
-static int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context)
-{
-	struct tracer *tracer = context;
-	struct peer *chosen = NULL;
-	uint64_t now = loop_now();
-	uint32_t n = 0;
-
-	tracer->check.peer = NULL;
-	tracer_forget(tracer, now);
-	tracer_check_ends(tracer, now);
-	vec_for_each(peer, &tracer->peers)
-		if ((*peer)->known && (*peer)->trace.paths.nr_hops > 1 &&
-		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
-			chosen = *peer;
-	if (chosen && !tracer->queue.n && now >= tracer->relearn_due)
-		tracer_check(tracer, chosen);
-	if (tracer->peers.n)
-		loop_arm(source, CHECK_GAP);
 	return 0;
 }
 

@@ -9,6 +9,8 @@
 #include "observe/tracer.h"
 
 #define MAX_PENDING 16
+#define CHECK_GAP (2 * USEC_PER_SEC)
+#define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
 
 struct peer {
 	struct trace trace;
@@ -70,6 +72,12 @@ void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, boo
 /* A trace that is running begins again, with its distance. */
 void peer_drop_search(struct tracer *tracer, struct peer *peer);
 void peer_show_progress(struct tracer *tracer, struct peer *peer);
+
+/* tracer_upkeep.c */
+int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context);
+void tracer_hear_check(struct tracer *tracer, const struct addr *hop);
+void peer_free(struct peer *peer);
+uint16_t tracer_any_port(struct tracer *tracer);
 bool peer_is_in_use(const struct peer *peer, uint64_t now);
 uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer);
 void tracer_relearn(struct tracer *tracer);

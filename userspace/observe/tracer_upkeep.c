@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Notices when the fabric no longer matches the traces, and forgets those that nobody wants. */
+#include "lib/loop.h"
+#include "model/roce.h"
+#include "observe/tracer_private.h"
+
+#define IN_USE (30 * USEC_PER_SEC)
+#define FORGET_AFTER (600 * USEC_PER_SEC)
+#define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
+
+bool peer_is_in_use(const struct peer *peer, uint64_t now)
+{
+	return now - peer->wanted_at < IN_USE;
+}
+
+uint16_t tracer_any_port(struct tracer *tracer)
+{
+	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
+}
+
+/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
+uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
+
+	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
+}
+
+/* One changed hash or route says little about which others changed with it. */
+void tracer_relearn(struct tracer *tracer)
+{
+	uint64_t now = loop_now();
+
+	tracer->counters.relearns++;
+	tracer->relearn_due = now + tracer->relearn_gap;
+	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
+	vec_for_each(peer, &tracer->peers) {
+		(*peer)->outdated = true;
+		if (peer_is_in_use(*peer, now))
+			peer_start(tracer, *peer);
+	}
+}
+
+void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
+{
+	const struct paths *paths = &tracer->check.peer->trace.paths;
+	const struct search_probe *probe = &tracer->check.probe;
+	int path = paths_find_port(paths, probe->port);
+
+	tracer->check.peer = NULL;
+	for (uint32_t i = 0; i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
+			return;
+	tracer_relearn(tracer);
+}
+
+static void tracer_check(struct tracer *tracer, struct peer *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+
+	tracer->check = (struct check){
+		.peer = peer,
+		.probe.port = tracer_check_port(tracer, peer),
+		.probe.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
+	};
+	probe_send(tracer, peer, &tracer->check.probe);
+}
+
+void peer_free(struct peer *peer)
+{
+	search_free(peer->search);
+	paths_free(&peer->trace.paths);
+	paths_free(&peer->whole);
+	vec_free(&peer->kept);
+	free(peer);
+}
+
+static void tracer_forget(struct tracer *tracer, uint64_t now)
+{
+	size_t n = 0;
+
+	vec_for_each(peer, &tracer->peers) {
+		if ((*peer)->trace.running || now - (*peer)->wanted_at < FORGET_AFTER)
+			tracer->peers.at[n++] = *peer;
+		else
+			peer_free(*peer);
+	}
+	if (n == tracer->peers.n)
+		return;
+	tracer->peers.n = n;
+	intern_free(&tracer->index);
+	vec_for_each(peer, &tracer->peers)
+		intern_add(&tracer->index, &(*peer)->trace.peer);
+}
+
+int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context)
+{
+	struct tracer *tracer = context;
+	struct peer *chosen = NULL;
+	uint64_t now = loop_now();
+	uint32_t n = 0;
+
+	tracer->check.peer = NULL;
+	tracer_forget(tracer, now);
+	tracer_check_ends(tracer, now);
+	vec_for_each(peer, &tracer->peers)
+		if ((*peer)->known && (*peer)->trace.paths.nr_hops > 1 &&
+		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
+			chosen = *peer;
+	if (chosen && !tracer->queue.n && now >= tracer->relearn_due)
+		tracer_check(tracer, chosen);
+	if (tracer->peers.n)
+		loop_arm(source, CHECK_GAP);
+	return 0;
+}
