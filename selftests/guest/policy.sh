@@ -65,10 +65,10 @@ load_ends()
 # Sets planned, a port, and spine.
 add_job()
 {
-	local row=' planned +test +([0-9]+) [^.]* [0-9.]+ ([0-9.]+) '
+	local regex=' planned +test +([0-9]+) [^.]* [0-9.]+ ([0-9.]+) '
 
 	agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
-	shows 0 "$row" flow show >/dev/null || exit
+	shows 0 "$regex" flow show >/dev/null || exit
 	planned=${BASH_REMATCH[1]}
 	spine=$(fabric_owner "${BASH_REMATCH[2]}") || exit
 }
