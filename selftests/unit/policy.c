@@ -31,10 +31,11 @@ static void start(const struct policy *policy, uint64_t seed)
 {
 	w = (struct world){
 		.policy = policy,
-		.host = { { POLICY_QUEUE_PACKETS, 100 },
-			  TICK,
-			  3 * MS,
-			  seed,
+		.host = { .config = { .queue_packets = POLICY_QUEUE_PACKETS,
+				      .patience_percent = 100 },
+			  .tick_ns = TICK,
+			  .packet_ns = 3 * MS,
+			  .seed = seed,
 			  .now_ns = 1000 * TICK },
 		.peer.paths = { w.paths, PATHS, PATHS },
 		.rate = 50,
@@ -192,17 +193,25 @@ static void hosts_that_see_the_same_differ_in_when_and_where(void **state)
 		assert_in_range(taken[i], 15, 45);
 }
 
-static void a_flow_goes_back_to_its_plan_after_a_fault(void **state)
+static void check_goes_back(enum move_reason reason)
 {
-	start(&policy_adaptive, 1);
-	plan(0);
 	w.paths[0].health.state = HEALTH_DEAD;
 	assert_int_equal(run(1).reason, REASON_DEAD);
 	w.paths[0].health.state = HEALTH_HELD;
 	assert_false(run(LONG).reason);
 	w.paths[0].health.state = HEALTH_OK;
-	assert_int_equal(run(1).reason, REASON_PLAN);
+	assert_int_equal(run(1).reason, reason);
 	assert_int_equal(w.qp.path, 0);
+	assert_false(run(LONG).reason);
+}
+
+static void a_flow_goes_back_after_an_outage(void **state)
+{
+	start(&policy_adaptive, 1);
+	check_goes_back(REASON_HEALED);
+	start(&policy_adaptive, 1);
+	plan(0);
+	check_goes_back(REASON_PLAN);
 }
 
 /* A rival that has the planned link to itself shows no queue, until the flow comes back. */
@@ -277,7 +286,7 @@ int main(void)
 		cmocka_unit_test(a_queue_counts_only_if_it_holds_the_flow_up),
 		cmocka_unit_test(a_plan_that_expects_sharing_stays_put),
 		cmocka_unit_test(hosts_that_see_the_same_differ_in_when_and_where),
-		cmocka_unit_test(a_flow_goes_back_to_its_plan_after_a_fault),
+		cmocka_unit_test(a_flow_goes_back_after_an_outage),
 		cmocka_unit_test(each_return_to_a_taken_path_comes_later),
 		cmocka_unit_test(a_refused_move_is_not_asked_for_again_soon),
 		cmocka_unit_test(flowlets_draw_by_score_unless_a_plan_holds),

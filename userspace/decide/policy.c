@@ -114,6 +114,7 @@ static void flow_track_home(struct policy_peer *peer, struct policy_flow *flow)
 		flow->plan_id = peer->plan_id;
 		flow->home = POLICY_NO_PATH;
 		flow->exiled_until_ns = flow->exiles = 0;
+		flow->displaced = false;
 	}
 	if (path != POLICY_NO_PATH && peer->paths.at[path].nr_planned && flow->seen.bytes &&
 	    !flow->exiled_until_ns)
@@ -181,6 +182,17 @@ static void flow_find_home(struct policy_peer *peer, struct policy_flow *flow)
 	flow->home = (int)(best - peer->paths.at);
 }
 
+static void flow_track_displacement(const struct policy_peer *peer, struct policy_flow *flow,
+				    enum move_reason reason)
+{
+	if (reason == REASON_HEALED) {
+		flow->displaced = false;
+	} else if (reason == REASON_DEAD && !flow->displaced && flow->seen.bytes) {
+		flow->displaced = true;
+		flow->former_port = peer->paths.at[flow->seen.path].port;
+	}
+}
+
 struct verdict policy_judge(const struct policy *policy, struct policy_host *host,
 			    struct policy_peer *peer, struct policy_flow *flow)
 {
@@ -193,6 +205,7 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 	if (!verdict.reason)
 		return verdict;
 	peer->paths.at[verdict.path].nr_flows += policy_flow_is_busy(host, flow);
+	flow_track_displacement(peer, flow, verdict.reason);
 	flow->rest_until_ns = host->now_ns + REST_TICKS * host->tick_ns;
 	flow->arrived_ns = host->now_ns;
 	flow->fled_ns = verdict.at_once ? host->now_ns : 0;

@@ -83,6 +83,8 @@ struct policy_flow {
 	int home;
 	uint64_t exiled_until_ns; /* not 0 while a queue keeps it from home */
 	uint32_t exiles;
+	bool displaced; /* an outage drove it from @former_port */
+	uint16_t former_port;
 
 	uint64_t pain_ns, bearable_ns; /* time spent held up by a queue; 0 until it is drawn */
 	uint64_t calm_ns; /* time spent sending freely on its path */
@@ -98,6 +100,7 @@ enum move_reason {
 	REASON_QUEUE,
 	REASON_UNPROBED,
 	REASON_PLAN,
+	REASON_HEALED,
 	REASON_RAIL,
 };
 

@@ -37,7 +37,7 @@ int policy_choose(struct policy_host *host, const struct policy_peer *peer,
 /* Takes a flow, or its ACKs, off a path that loses packets. */
 struct verdict policy_rescue(struct policy_host *host, const struct policy_peer *peer,
 			     const struct policy_flow *flow);
-/* Takes a flow to the path that its plan or pin names. */
+/* Takes a flow to the path that its plan or pin names, or else that it had before an outage. */
 struct verdict policy_go_home(const struct policy_host *host, const struct policy_peer *peer,
 			      const struct policy_flow *flow);
 

@@ -67,11 +67,26 @@ struct verdict policy_rescue(struct policy_host *host, const struct policy_peer 
 		    false);
 }
 
+/* Nobody has taken its place during the outage, so it is as well off there as it was. */
+static struct verdict go_back(const struct policy_peer *peer, const struct policy_flow *flow)
+{
+	for (int i = 0; i < (int)peer->paths.n; i++) {
+		const struct policy_path *path = &peer->paths.at[i];
+
+		if (path->port == flow->former_port && i != flow->seen.path &&
+		    path->health.state == HEALTH_OK)
+			return verdict_of(REASON_HEALED, i, false);
+	}
+	return (struct verdict){};
+}
+
 struct verdict policy_go_home(const struct policy_host *host, const struct policy_peer *peer,
 			      const struct policy_flow *flow)
 {
 	const struct policy_path *home;
 
+	if (flow->displaced && !peer->plan_id && policy_flow_may_move(host, flow))
+		return go_back(peer, flow);
 	if (flow->home == POLICY_NO_PATH || flow->home == flow->seen.path ||
 	    !policy_flow_may_move(host, flow))
 		return (struct verdict){};
