@@ -26,7 +26,7 @@ agents_open()
 agents_close()
 {
 	exec {to}>&- {from}<&-
-	kill $agents
+	kill $agents 2>/dev/null
 	wait $agents 2>/dev/null
 }
 
