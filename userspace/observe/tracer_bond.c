@@ -45,6 +45,7 @@ static void peer_follow_members(struct tracer *tracer, struct peer *peer, struct
 	if (up.near == peer->up.near && up.far == peer->up.far)
 		return;
 	peer->up = up;
+	peer->doubted = false;
 	peer_drop_search(tracer, peer);
 	if (foreseen)
 		paths_through(&paths, &peer->whole, up);
@@ -120,8 +121,16 @@ void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
 		pending_conclude(tracer, pending, 0);
 }
 
+/* Routes may change before the news of a member comes, and a needless search delays every plan. */
+void peer_doubt(struct tracer *tracer, struct peer *peer)
+{
+	peer->doubted = peer->trace.paths.ends && !peer->doubted;
+	if (!peer->doubted)
+		tracer_relearn(tracer);
+}
+
 /* Whether a port that is known keeps its member at that end, and another finds no new one. */
-static void peer_check_end(struct tracer *tracer, const struct peer *peer, uint16_t port, bool far,
+static void peer_check_end(struct tracer *tracer, struct peer *peer, uint16_t port, bool far,
 			   uint8_t member)
 {
 	const struct paths *paths = &peer->trace.paths;
@@ -133,7 +142,7 @@ static void peer_check_end(struct tracer *tracer, const struct peer *peer, uint1
 		if ((path < 0 || (int)i == path) &&
 		    member == (far ? paths->ends[i].far : paths->ends[i].near))
 			return;
-	tracer_relearn(tracer);
+	peer_doubt(tracer, peer);
 }
 
 void peer_hear_ends(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,

@@ -27,6 +27,7 @@ struct peer {
 	struct path_ends up, whole_up;
 	struct paths whole; /* as found when the most members were up */
 	uint64_t far_heard_at;
+	bool doubted; /* a check has failed since its members last changed */
 };
 
 struct pending {
@@ -93,6 +94,8 @@ void peer_hear_members(struct tracer *tracer, struct peer *peer, uint8_t far);
 /* @far: the member by which the probe arrived, if the peer has told. */
 void peer_hear_ends(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
 		    uint8_t far);
+/* A check has shown that its paths are not as known. */
+void peer_doubt(struct tracer *tracer, struct peer *peer);
 void tracer_check_ends(struct tracer *tracer, uint64_t now);
 
 #endif

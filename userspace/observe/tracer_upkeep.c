@@ -44,7 +44,8 @@ void tracer_relearn(struct tracer *tracer)
 
 void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
 {
-	const struct paths *paths = &tracer->check.peer->trace.paths;
+	struct peer *peer = tracer->check.peer;
+	const struct paths *paths = &peer->trace.paths;
 	const struct search_probe *probe = &tracer->check.probe;
 	int path = paths_find_port(paths, probe->port);
 
@@ -53,7 +54,7 @@ void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
 		if ((path < 0 || (int)i == path) &&
 		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
 			return;
-	tracer_relearn(tracer);
+	peer_doubt(tracer, peer);
 }
 
 static void tracer_check(struct tracer *tracer, struct peer *peer)
