@@ -75,16 +75,16 @@ fabric_heal()
 # fabric_replug plugged|unplugged HOST MEMBER
 fabric_replug()
 {
-	local variables commands switch command order=()
+	local variables commands switch line order=()
 	local -A batches=()
 
 	mapfile -t variables <"$FABRIC/variables"
 	mkdir -p "$FABRIC/scratch"
 	commands=$(awk -v dir="$FABRIC/scratch" "${variables[@]}" -v "$1=h$2-$3" \
 		-f "$FABRIC_LIB/fabric.awk" "$FABRIC/edges") || return
-	while read -r switch command; do
+	while read -r switch line; do
 		[[ -v batches[$switch] ]] || order+=("$switch")
-		batches[$switch]+=$command$'\n'
+		batches[$switch]+=$line$'\n'
 	done <<<"$commands"
 	for switch in "${order[@]}"; do
 		ip -n "$switch" -batch - <<<"${batches[$switch]}" || return

@@ -161,7 +161,7 @@ void balance_run(struct balance *b, uint64_t patience)
 
 	for (uint32_t edge = 0; edge < b->nr_edges; edge++)
 		edge_charge(b, edge, 1);
-	if (balance_is_met(b))
+	if (!b->nr_edges || balance_is_met(b))
 		return;
 	k.holders = xcalloc(cell(b, b->nr_runs, 0), sizeof(*k.holders));
 	k.changes = xcalloc(cell(b, b->nr_groups, 0), sizeof(*k.changes));
