@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 all: build/rocemp-sender
+GENERATED += build/bpf/sender.skel.h
 
 build/bpf/sender.bpf.o: selftests/module/sender.bpf.c
 	$(bpf_compile)
-
-build/obj/selftests/module/sender.o: build/bpf/sender.skel.h
 
 build/rocemp-sender: build/obj/selftests/module/sender.o build/librocemp.a
 	$(call say,LD)
