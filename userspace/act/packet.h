@@ -8,8 +8,8 @@
 #include <time.h>
 
 #include "act/actuator.h"
-#include "act/attach.h"
 #include "bpf/packet_abi.h"
+#include "lib/attach.h"
 #include "lib/intern.h"
 #include "packet.skel.h"
 

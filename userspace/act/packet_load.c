@@ -94,8 +94,8 @@ static int attach_ingress(struct packet *pk, struct error *err)
 		error_set(&pk->why_ingress, "it was there already");
 		return 0;
 	}
-	if (!attach(pk, &pk->ingress, attach_xdp_hook(&pk->nic), pk->bpf->progs.rocemp_xdp,
-		    &pk->why_ingress))
+	if (!attach(pk, &pk->ingress, attach_xdp_hook(nic_port_name(&pk->nic)),
+		    pk->bpf->progs.rocemp_xdp, &pk->why_ingress))
 		return 0;
 	return attach(pk, &pk->ingress, ATTACH_TC_INGRESS, pk->bpf->progs.rocemp_ingress, err);
 }

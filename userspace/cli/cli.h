@@ -7,8 +7,6 @@
 
 #include "lib/error.h"
 
-#define CLI_RUN_DIR "/run/rocemp"
-
 struct cli {
 	bool json;
 	const char *run_dir;

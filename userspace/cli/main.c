@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "lib/run_dir.h"
 
 static const struct command *const commands[] = {
 	&agent_command,	  &status_command,  &job_command,
@@ -22,7 +23,7 @@ static int usage(void)
 	for (const struct command *const *command = commands; *command; command++)
 		printf("  %-10s%s\n", (*command)->name, (*command)->summary);
 	puts("\n  -j, --json     print JSON\n"
-	     "  --run-dir DIR  the agent's directory (default " CLI_RUN_DIR ")");
+	     "  --run-dir DIR  the agent's directory (default " DEFAULT_RUN_DIR ")");
 	return 0;
 }
 
@@ -80,7 +81,7 @@ static int run(struct cli *cli, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	struct cli cli = { .run_dir = CLI_RUN_DIR };
+	struct cli cli = { .run_dir = DEFAULT_RUN_DIR };
 	int status = run(&cli, argc, argv);
 
 	if (status >= 0 && (fflush(stdout) || ferror(stdout)))

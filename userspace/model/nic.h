@@ -48,6 +48,12 @@ struct nic {
 	struct bond bond; /* that it is, or whose VLAN it is */
 };
 
+/* The device whose driver would run a native XDP program: a bond hands it to its members. */
+static inline const char *nic_port_name(const struct nic *nic)
+{
+	return nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
+}
+
 /* Counted from 1; 0 for a device that is no member. */
 uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex);
 /* A bit for each. */

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "act/attach.h"
+#include "lib/attach.h"
 #include "lib/number.h"
 #include "lib/util.h"
 #include "reflect.skel.h"
@@ -70,7 +70,7 @@ static int reflector_attach(struct reflector *reflector, const struct nic *nic, 
 						  "it needs Linux 6.1 or later");
 	reflector->config.owned = true;
 	config_write(reflector);
-	if (!attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic),
+	if (!attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic_port_name(nic)),
 			bpf_program__fd(bpf->progs.rocemp_echo_xdp), &reflector->why_tc))
 		return 0;
 	return attach_add(&reflector->at, nic->ifindex, ATTACH_TC_INGRESS,

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
+#include "lib/run_dir.h"
 
 static struct library the_library;
 
@@ -56,7 +56,7 @@ static void library_init(void)
 	lib->log = setting(VERBS_ENV_LOG, 0, 1);
 	lib->drain = setting(VERBS_ENV_DRAIN, 0, 1);
 	lib->wait = setting(VERBS_ENV_WAIT, VERBS_DEFAULT_WAIT_MS, VERBS_MAX_WAIT_MS) * MSEC;
-	lib->run_dirs = strdup(secure_getenv(VERBS_ENV_RUN_DIR) ?: CLI_RUN_DIR) ?: "";
+	lib->run_dirs = strdup(secure_getenv(VERBS_ENV_RUN_DIR) ?: DEFAULT_RUN_DIR) ?: "";
 	if (!lib->query_gid)
 		library_log("libibverbs is older than rdma-core 32; nothing will be steered");
 	else if (pthread_atfork(fork_prepare, fork_parent, fork_child))

@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "act/attach.h"
+#include "lib/attach.h"
 #include "lib/rtnl.h"
 #include "lib/util.h"
 
@@ -39,15 +39,13 @@ const char *attach_hook_name(enum attach_hook hook)
  * Generic XDP is no faster than tc, so it is no fallback. But native XDP on a veth adds a queue
  * that can overflow, and loses what it sends back unless the far end has GRO.
  */
-enum attach_hook attach_xdp_hook(const struct nic *nic)
+enum attach_hook attach_xdp_hook(const char *ifname)
 {
-	/* A bond hands a native program to its members. */
-	const char *dev = nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
 	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
 	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ifreq request = { .ifr_data = (void *)&info };
 
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", dev);
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", ifname);
 	ioctl(fd, SIOCETHTOOL, &request);
 	close(fd);
 	return strcmp(info.driver, "veth") ? ATTACH_XDP_NATIVE : ATTACH_XDP_GENERIC;

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Puts BPF programs on a device, and finds them there again, without disturbing anyone else's. */
-#ifndef ROCEMP_ACT_ATTACH_H
-#define ROCEMP_ACT_ATTACH_H
+#ifndef ROCEMP_LIB_ATTACH_H
+#define ROCEMP_LIB_ATTACH_H
 
 #include <bpf/libbpf.h>
 
 #include "lib/error.h"
-#include "model/nic.h"
 
 enum attach_hook {
 	ATTACH_XDP_NATIVE,
@@ -25,7 +24,7 @@ struct attachment {
 
 const char *attach_hook_name(enum attach_hook hook);
 /* The kind of XDP to try on a device. Where it cannot be attached, tc ingress is next best. */
-enum attach_hook attach_xdp_hook(const struct nic *nic);
+enum attach_hook attach_xdp_hook(const char *ifname);
 
 /* Looks for a program that uses a map called @map. Gives 1 if there is one, 0 if not, or -1. */
 int attach_find(struct attachment *at, unsigned int ifindex, enum attach_hook hook, const char *map,
