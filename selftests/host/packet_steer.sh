@@ -93,3 +93,8 @@ ports "out $P 10 only 0 port=49362" "out $P 11 only 0 port=49394" "out $P "{12,1
 	"in $P "{22,21,23}" ack 0" >/dev/null
 check 'QPs with the same PSNs are paired by their ports, or else not at all' actuator_is near list \
 	"map(select(.peer == \"$P\").qpn) == [21, 22, 0, 0]"
+
+next_peer
+ports "in $P 40 only 0" "out $P 10 ack 0" "in $P 41 only 0" >/dev/null
+check "a QP that is not yet answered does not take another's ACKs for its own" actuator_is near list \
+	"map(select(.peer == \"$P\").qpn) == [0]"

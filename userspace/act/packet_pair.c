@@ -9,6 +9,8 @@
 
 /* How far an answer may be from the request's PSN: the window, and the time between our reads. */
 #define PSN_NEAR (1 << 16)
+/* Requests after which a QP has surely been answered: twice rxe's window. */
+#define ANSWERED_AFTER 256
 
 struct candidate {
 	struct packet_key key;
@@ -59,7 +61,9 @@ static struct candidate *match(struct candidate *flows, size_t n, const struct p
 			nr_by_port++;
 		}
 	}
-	if (nr_by_psn == 1)
+	/* Until a QP is answered its own flow does not exist, and the one that fits is another's.
+	 */
+	if (nr_by_psn == 1 && (in->responses || in->requests >= ANSWERED_AFTER))
 		return by_psn;
 	return nr_by_port == 1 ? by_port : NULL;
 }
