@@ -261,6 +261,33 @@ static void qps_to_one_peer_stay_distinct(void **state)
 	scene_free(&s);
 }
 
+/* Claims come one by one, so the first may show no more of the tree than one leaf. */
+static void any_few_claims_make_a_plan(void **state)
+{
+	static const char *const specs[] = { "leaf-spine(2,4,2)", "xgft(3;3,2,2;1,2,2)" };
+
+	for (uint64_t seed = 0; seed < SEEDS; seed++) {
+		const struct claim *claims[MAX_HOSTS];
+		struct error err;
+		struct scene s;
+
+		scene_init(&s, specs[seed / 2 % ARRAY_SIZE(specs)], seed, 1);
+		scene_claim(&s);
+		for_each_host(host, &s)
+			claims[host] = &s.claims[host];
+		for_each_host(first, &s) {
+			for (size_t n = 1; first + n <= s.rings.topo.nr_endpoints; n++) {
+				if (joint_make(&s.joint, claims + first, n, &err))
+					fail_msg("%s", err.text);
+				assert_int_equal(s.joint.nr_qps, n);
+				assert_int_equal(s.joint.nr_unplaced, 0);
+				joint_free(&s.joint);
+			}
+		}
+		scene_free(&s);
+	}
+}
+
 static void no_claims_make_an_empty_plan(void **state)
 {
 	struct joint joint;
@@ -282,6 +309,7 @@ int main(void)
 		cmocka_unit_test(jobs_that_take_turns_share_links),
 		cmocka_unit_test(any_phase_may_meet_any_other),
 		cmocka_unit_test(qps_to_one_peer_stay_distinct),
+		cmocka_unit_test(any_few_claims_make_a_plan),
 		cmocka_unit_test(no_claims_make_an_empty_plan),
 	};
 

@@ -130,7 +130,9 @@ bool joint_leave_room(struct joint_problem *problem, const struct route *routes)
 				room_taken(&room, qp, down)[routes[qp].up[1]] = true;
 	}
 	for (size_t group = 0; group < problem->groups.n; group++) {
-		changes |= room_confine_job(&room, &fresh[group]);
+		/* With no QP that leaves its leaf, the tree may have no spines at all. */
+		if (fresh[group].n)
+			changes |= room_confine_job(&room, &fresh[group]);
 		vec_free(&fresh[group]);
 	}
 	free(room.demands);
