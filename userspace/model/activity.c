@@ -8,7 +8,7 @@
  */
 #define SPAN_MAX_US 1000000
 
-void tallies_add(struct tallies *tallies, const struct tally *tally)
+static void tallies_add(struct tallies *tallies, const struct tally *tally)
 {
 	uint32_t i = intern_add(&tallies->names, &tally->qp);
 	struct tally *sum = i < tallies->list.n ? &tallies->list.at[i] : vec_push(&tallies->list);

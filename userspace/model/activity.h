@@ -35,7 +35,6 @@ struct tallies {
 
 #define TALLIES_INIT ((struct tallies){ .names = INTERN_INIT(struct qp_name) })
 
-void tallies_add(struct tallies *tallies, const struct tally *tally);
 void tallies_free(struct tallies *tallies);
 
 /* Packets by a hash of their QP and direction, so that a comparison costs the same for any NIC. */

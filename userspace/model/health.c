@@ -35,11 +35,6 @@ void health_configure(struct health *health, const struct health_config *config)
 	health->config = *config;
 }
 
-uint64_t health_packet_ns(const struct health *health)
-{
-	return health->config.packet_ns;
-}
-
 uint64_t health_generation(const struct health *health)
 {
 	return health->generation;

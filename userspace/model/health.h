@@ -79,7 +79,6 @@ struct link_health {
 struct health *health_create(const struct health_config *config);
 void health_destroy(struct health *health);
 void health_configure(struct health *health, const struct health_config *config);
-uint64_t health_packet_ns(const struct health *health);
 
 /*
  * Replaces the paths to @addr. @links has @nr_hops keys for each path in turn, one for the link

@@ -3,13 +3,12 @@
 
 #include <errno.h>
 #include <infiniband/verbs.h>
-#include <libmnl/libmnl.h>
-#include <rdma/rdma_netlink.h>
+
+#include "lib/nldev.h"
 
 struct psn_reader {
 	struct mnl_socket *socket;
 	uint32_t device, port;
-	char buffer[8192] __attribute__((aligned(MNL_ALIGNTO)));
 };
 
 /* The state is the kernel's enum ib_qp_state, which verbs numbers alike. */
@@ -18,23 +17,9 @@ struct answer {
 	struct psns psns;
 };
 
-static int device_index(const char *name)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	int index = -1;
-
-	if (!devices)
-		return -1;
-	for (struct ibv_device **device = devices; *device; device++)
-		if (!strcmp(ibv_get_device_name(*device), name))
-			index = ibv_get_device_index(*device);
-	ibv_free_device_list(devices);
-	return index;
-}
-
 struct psn_reader *psn_open(const struct nic *nic, struct error *err)
 {
-	int index = device_index(nic->rdma_name);
+	int index = nldev_index(nic->rdma_name);
 	struct psn_reader *reader;
 
 	if (index < 0) {
@@ -44,8 +29,7 @@ struct psn_reader *psn_open(const struct nic *nic, struct error *err)
 	reader = xcalloc(1, sizeof(*reader));
 	reader->device = index;
 	reader->port = nic->rdma_port;
-	/* The kernel answers before the request's send returns. */
-	reader->socket = mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	reader->socket = nldev_open();
 	if (reader->socket)
 		return reader;
 	error_set(err, "cannot open an RDMA netlink socket: %s", strerror(errno));
@@ -80,19 +64,10 @@ enum meter_answer psn_read(void *context, uint32_t qpn, const struct qp_name *na
 			   struct psns *psns)
 {
 	struct psn_reader *reader = context;
-	struct nlmsghdr *msg = mnl_nlmsg_put_header(reader->buffer);
 	struct answer answer = {};
 
-	msg->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET);
-	msg->nlmsg_flags = NLM_F_REQUEST;
-	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_DEV_INDEX, reader->device);
-	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_PORT_INDEX, reader->port);
-	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_RES_LQPN, qpn);
-	if (mnl_socket_sendto(reader->socket, msg, msg->nlmsg_len) < 0 ||
-	    mnl_socket_recvfrom(reader->socket, reader->buffer, sizeof(reader->buffer)) < 0 ||
-	    msg->nlmsg_type == NLMSG_ERROR)
+	if (!nldev_ask_qp(reader->socket, reader->device, reader->port, qpn, answer_take, &answer))
 		return METER_GONE;
-	mnl_attr_parse(msg, 0, answer_take, &answer);
 	/* Its number may have passed to another QP. */
 	if (answer.state == IBV_QPS_ERR || answer.peer_qpn != name->peer_qpn)
 		return METER_GONE;
