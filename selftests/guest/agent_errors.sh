@@ -17,10 +17,21 @@ refuses()
 	check_fails "$1" "^rocemp: $ONE_LINE$2$ONE_LINE\$" agent_run 0 "${@:3}"
 }
 
+nobody()
+{
+	setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
+}
+
 as_nobody()
 {
-	setpriv --reuid 65534 --regid 65534 --clear-groups rocemp "$@"
+	nobody rocemp "$@"
 }
+
+# Shell code that tries each netlink command and sysfs file of device $0, and prints what works.
+# shellcheck disable=SC2016
+TRY_MODULE='cd /sys/class/net/$0/rocemp && for file in * counters/*; do
+	! { read -r value <$file && echo $value >$file; } 2>/dev/null || echo $file
+done && rocemp-genl-try $0'
 
 # asks TEXT: prints what h0's agent answers to another host that sends it.
 asks()
@@ -49,6 +60,13 @@ refuses 'a second agent in one directory' 'another agent' agent --dev h3
 check_fails 'a second agent on one device' 'only one agent' rocemp --run-dir /tmp/second agent --dev h0
 check_fails 'an unprivileged user cannot command it' 'Permission denied' \
 	as_nobody --run-dir $AGENTS/0 set enabled 0
+
+check 'root reaches the module through sysfs and netlink' \
+	grep -Ez 'enabled.*command 1.*events' <(sh -c "$TRY_MODULE" h3)
+check_eq 'an unprivileged user does not' 'done' "$(nobody sh -c "$TRY_MODULE" h0)"
+check_eq "as root of a namespace, it only hears that namespace's events" $'events\ndone' \
+	"$(nobody unshare -Urnm sh -c \
+		"ip link add own type veth && mount -t sysfs sysfs /sys && $TRY_MODULE" own)"
 
 agents_hosts_file 0 2 1 3 >"$HOSTS"
 check 'a peer without an agent: planned, with no guarantee' agent_says 0 \

@@ -3,8 +3,10 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/device.h"
@@ -19,12 +21,31 @@ static char *store_job_path(const struct job *job)
 	return xasprintf("%s/job.%s.json", job->agent->config.run_dir, job->name);
 }
 
+/* In a directory that others may write to, the name could be a link to any file. */
+static int store_create(const char *path, const json_t *value)
+{
+	FILE *file;
+	int fd, ret;
+
+	unlink(path);
+	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	if (fd < 0)
+		return -1;
+	file = fdopen(fd, "w");
+	if (!file) {
+		close(fd);
+		return -1;
+	}
+	ret = json_dumpf(value, file, JSON_COMPACT);
+	return fclose(file) ?: ret;
+}
+
 /* Takes @path and @value. */
 static void store_write(char *path, json_t *value)
 {
 	char *draft = xasprintf("%s.new", path);
 
-	if (json_dump_file(value, draft, JSON_COMPACT) || rename(draft, path))
+	if (store_create(draft, value) || rename(draft, path))
 		agent_log("cannot write %s: %s; the next agent will not know of it", path,
 			  strerror(errno));
 	json_decref(value);
@@ -124,19 +145,43 @@ static int store_restore(struct agent *agent, json_t *value, struct error *err)
 	return ret;
 }
 
+/* Whoever can write such a file commands the agent, so it must be the agent's own. */
+static FILE *store_open(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	FILE *file = NULL;
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st))
+		agent_log("ignoring %s: %s", path, strerror(errno));
+	else if (!S_ISREG(st.st_mode) || st.st_uid != geteuid() || st.st_mode & (S_IWGRP | S_IWOTH))
+		agent_log("ignoring %s: another user may have written it", path);
+	else
+		file = fdopen(fd, "r");
+	if (fd >= 0 && !file)
+		close(fd);
+	return file;
+}
+
 /* A file that cannot be used must not keep the agent from serving the rest. */
 static void store_read(struct agent *agent, const char *name)
 {
 	char *path = xasprintf("%s/%s", agent->config.run_dir, name);
+	FILE *file = store_open(path);
 	json_error_t problem;
-	json_t *value = json_load_file(path, 0, &problem);
 	struct error err;
+	json_t *value;
 
+	if (!file)
+		goto free_path;
+	value = json_loadf(file, 0, &problem);
+	fclose(file);
 	if (!value)
 		agent_log("ignoring %s, line %d: %s", path, problem.line, problem.text);
 	else if (store_restore(agent, value, &err))
 		agent_log("ignoring %s: %s", path, err.text);
 	json_decref(value);
+free_path:
 	free(path);
 }
 
