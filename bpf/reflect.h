@@ -133,7 +133,7 @@ static __always_inline bool reflect_is_local(const struct reflect_config *config
 __noinline int reflect_answer(const struct roce_packet *p, struct reflect_datagram *d)
 {
 	struct reflect_prefix key = { .bits = 128 };
-	__u64 now = bpf_ktime_get_ns(), *due_ns;
+	__u64 now = bpf_ktime_get_ns(), *due_ns, pass;
 	const struct reflect_config *config;
 	struct reflect_sender *sender;
 	__u32 zero = 0, fault, *flags;
@@ -149,6 +149,8 @@ __noinline int reflect_answer(const struct roce_packet *p, struct reflect_datagr
 	fault = reflect_check(d, p->length);
 	if (fault != REFLECT_ANSWERED)
 		return reflect_count(fault);
+	if (bpf_be64_to_cpu(d->msg.pass) != config->probe_pass[p->ipv6 ? 1 : 0])
+		return reflect_count(REFLECT_OTHER_KEY);
 	sender = reflect_note(key.addr, bpf_ntohl(d->msg.seq));
 	if (!sender || d->msg.type == PROBE_LARGE)
 		return reflect_count(sender ? REFLECT_NOTED : REFLECT_OVER_RATE);
@@ -158,6 +160,9 @@ __noinline int reflect_answer(const struct roce_packet *p, struct reflect_datagr
 	if (!reflect_admit(due_ns, now, config->interval_ns, REFLECT_BURST))
 		return reflect_count(REFLECT_OVER_RATE);
 
+	pass = config->reply_pass[p->ipv6 ? 1 : 0];
+	d->msg.magic ^= bpf_htonl(pass >> 32);
+	d->msg.seq ^= bpf_htonl((__u32)pass);
 	d->msg.type = PROBE_REPLY;
 	d->msg.flags = config->flags | *flags;
 	d->msg.thin = config->thin;

@@ -26,16 +26,20 @@ enum probe_type {
 #define PROBE_F_SENDING 0x02 /* I am sending to you, so your ACKs need a live path */
 
 struct probe_message {
-	__be32 magic;
+	__be32 magic; /* reply: XOR the high half of its pass, for which there is no other room */
 	__u8 version;
 	__u8 type;
 	__u8 flags; /* reply */
 	__u8 thin; /* reply: too many hosts probe me, so skip this many probes for each you send */
-	__be32 seq; /* counts a host's probes to one peer, from a random start */
+	__be32 seq; /* counts a host's probes to one peer, from a random start; reply: XOR the low
+		       half */
 	__be32 ask; /* which probes of this number's block have arrived? */
 	__be32 seen; /* reply: bit seq % PROBE_BLOCK for each that has */
 	__be32 first; /* reply: I have no record of those before this one */
-	__be64 arrived_ns; /* reply: on the answering host's clock */
+	union {
+		__be64 pass; /* probe: shows the key, or is 0 */
+		__be64 arrived_ns; /* reply: on the answering host's clock */
+	};
 };
 
 #define REFLECT_ABI 1
@@ -48,6 +52,7 @@ struct probe_message {
 /* Addresses are GIDs. All zero, as when loaded by hand, the reflector leaves every packet alone. */
 struct reflect_config {
 	__u32 local[2][4]; /* IPv4, IPv6 */
+	__u64 probe_pass[2], reply_pass[2]; /* for each of those */
 	__u64 interval_ns; /* between replies */
 	__u32 abi;
 	__u8 flags, thin;
@@ -70,6 +75,7 @@ enum reflect_counter {
 	REFLECT_NOT_PROBE,
 	REFLECT_OTHER_VERSION,
 	REFLECT_MALFORMED,
+	REFLECT_OTHER_KEY,
 	REFLECT_NR_COUNTERS
 };
 

@@ -239,14 +239,15 @@ static void test_bad_replies_are_counted_and_ignored(void **state)
 	assert_int_equal(world.counters[REPLIES_MALFORMED], 1);
 	assert_int_equal(world.log.flags, 0);
 
-	assert_true(probe_reply_parse(&reply, &msg, sizeof(msg)));
-	assert_false(probe_reply_parse(&reply, &msg, sizeof(msg) - 1));
+	assert_true(probe_reply_parse(&reply, &msg, sizeof(msg), 0));
+	assert_false(probe_reply_parse(&reply, &msg, sizeof(msg), 1ULL << 32));
+	assert_false(probe_reply_parse(&reply, &msg, sizeof(msg) - 1, 0));
 	for (size_t i = 0; i < offsetof(struct probe_message, flags); i++) {
 		uint8_t bytes[sizeof(msg)];
 
 		memcpy(bytes, &msg, sizeof(msg));
 		bytes[i] ^= 2;
-		assert_false(probe_reply_parse(&reply, bytes, sizeof(bytes)));
+		assert_false(probe_reply_parse(&reply, bytes, sizeof(bytes), 0));
 	}
 }
 

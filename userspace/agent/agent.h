@@ -8,6 +8,7 @@
 #include "agent/cluster_session.h"
 #include "lib/addr.h"
 #include "lib/error.h"
+#include "lib/key.h"
 #include "lib/util.h"
 #include "observe/reflector.h"
 
@@ -21,6 +22,7 @@ struct agent_config {
 	struct allowance allowed[AGENT_MAX_ALLOWED];
 	size_t nr_allowed;
 	json_t *file; /* from read_config(), or NULL */
+	struct key key;
 	const char *metrics_file;
 	const char *actuator;
 	const char *policy; /* NULL for the actuator's default */

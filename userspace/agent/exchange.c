@@ -2,6 +2,7 @@
 #include "agent/exchange.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "agent/rail.h"
@@ -95,15 +96,41 @@ bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths
 	return true;
 }
 
-static void exchange_note_caller(struct device *device, struct stream *client, bool changed)
+/* None if it has hung up. */
+static struct addr exchange_caller(const struct stream *client)
 {
 	union sockaddr_any sa = {};
 	socklen_t len = sizeof(sa);
-	struct addr caller;
 
-	if (getpeername(stream_fd(client), &sa.sa, &len))
-		return;
-	caller = addr_from_sockaddr(&sa.sa);
+	return getpeername(stream_fd(client), &sa.sa, &len) ? (struct addr){} :
+							      addr_from_sockaddr(&sa.sa);
+}
+
+static void exchange_accepted(void *context, struct stream *client)
+{
+	const struct device *device = context;
+	struct addr caller = exchange_caller(client);
+
+	stream_seal(client, &(struct seal){ device->agent->config.key,
+					    .bound = { caller, *device_addr(device, &caller) } });
+}
+
+/* Each doubling of the count is logged, so that a flood cannot fill the log. */
+static void exchange_refused(void *context, struct stream *client)
+{
+	struct addr caller = exchange_caller(client);
+	struct device *device = context;
+
+	device->nr_refused++;
+	if (!(device->nr_refused & (device->nr_refused - 1)))
+		agent_log("%s: refused %s, which lacks our key (%zu requests so far)",
+			  device->nic.name, addr_str(&caller), device->nr_refused);
+}
+
+static void exchange_note_caller(struct device *device, struct stream *client, bool changed)
+{
+	struct addr caller = exchange_caller(client);
+
 	vec_for_each(job, &device->agent->jobs)
 		job_hear_from(*job, &caller, changed);
 }
@@ -173,6 +200,8 @@ int exchange_open(struct device *device, struct error *err)
 		.version = EXCHANGE_VERSION,
 		.max_clients = MAX_CLIENTS,
 		.max_request = EXCHANGE_MAX_REQUEST,
+		.accepted = exchange_accepted,
+		.refused = exchange_refused,
 		.answer = exchange_answer,
 	};
 	const struct addr *locals[] = { &device->nic.addr4, &device->nic.addr6 };
@@ -202,10 +231,21 @@ void exchange_close(struct device *device)
 		server_close(device->exchanges[i]);
 }
 
+/* A reply is bound to its request, so this keeps an old reply from passing for a new one. */
+static json_t *exchange_nonce(void)
+{
+	uint64_t words[2];
+
+	arc4random_buf(words, sizeof(words));
+	return json_sprintf("%016" PRIx64 "%016" PRIx64, words[0], words[1]);
+}
+
 struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
 			    const struct stream_config *config, void *context)
 {
 	int fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, device_addr(device, host), 0);
+	struct seal seal = { device->agent->config.key,
+			     .bound = { *device_addr(device, host), *host } };
 	union sockaddr_any sa;
 	socklen_t len = addr_to_sockaddr(host, ROCEMP_PORT, &sa);
 	struct stream *stream;
@@ -216,6 +256,9 @@ struct stream *exchange_ask(struct device *device, const struct addr *host, json
 		goto close_fd;
 	stream = stream_open(device->agent->loop, fd, config, context);
 	json_object_set_new(request, "version", json_integer(EXCHANGE_VERSION));
+	if (seal.key.present)
+		json_object_set_new(request, "nonce", exchange_nonce());
+	stream_seal(stream, &seal);
 	stream_send(stream, request);
 	return stream;
 

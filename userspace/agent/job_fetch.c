@@ -52,6 +52,8 @@ static void member_fail(struct member *member, int error)
 	member->way++;
 	if (error == ECONNREFUSED)
 		member_give_up(member, "it runs no agent");
+	else if (error == EKEYREJECTED)
+		member_give_up(member, "its agent lacks our key");
 	else if (error == EBADMSG || error == EMSGSIZE)
 		member_give_up(member, "its agent's reply is malformed");
 	else if (member->failures >= FETCH_TRIES)

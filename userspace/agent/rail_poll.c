@@ -64,7 +64,7 @@ static void ask_ended(void *context, struct stream *stream, int error)
 	struct ask *ask = context;
 
 	ask->stream = NULL;
-	if (error == ECONNREFUSED)
+	if (error == ECONNREFUSED || error == EKEYREJECTED)
 		host_set_state(ask->member, RAIL_UNKNOWN);
 	if (ask->member->state != RAIL_SILENT)
 		ask->member = NULL;

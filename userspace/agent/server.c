@@ -71,6 +71,16 @@ static void server_heard(void *context, struct stream *stream, json_t *request)
 		stream_finish(stream);
 }
 
+static void server_refused(void *context, struct stream *stream)
+{
+	struct server *server = context;
+
+	server->config->refused(server->context, stream);
+	stream_send(stream, json_pack("{si ss}", "version", server->config->version, "error",
+				      "the request lacks this agent's key"));
+	stream_finish(stream);
+}
+
 static void server_ended(void *context, struct stream *stream, int error)
 {
 	struct server *server = context;
@@ -84,11 +94,14 @@ static int server_accept(sd_event_source *source, int listener, uint32_t events,
 {
 	struct server *server = context;
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct stream *stream;
 
 	if (fd < 0)
 		return 0;
-	vec_push(&server->clients)->stream =
-		stream_open(sd_event_source_get_event(source), fd, &server->stream_config, server);
+	stream = stream_open(sd_event_source_get_event(source), fd, &server->stream_config, server);
+	vec_push(&server->clients)->stream = stream;
+	if (server->config->accepted)
+		server->config->accepted(server->context, stream);
 	if (server->clients.n == server->config->max_clients)
 		sd_event_source_set_enabled(source, SD_EVENT_OFF);
 	return 0;
@@ -107,7 +120,7 @@ struct server *server_open(sd_event *loop, int fd, const struct server_config *c
 	*server = (struct server){
 		.config = config,
 		.stream_config = { config->max_request, CLIENT_TIMEOUT, server_heard,
-				   server_ended },
+				   config->refused ? server_refused : NULL, server_ended },
 		.context = context,
 		.listener = loop_watch(loop, fd, server_accept, server),
 	};

@@ -13,6 +13,9 @@ struct server_config {
 	unsigned int version; /* of requests and replies */
 	unsigned int max_clients; /* more wait their turn */
 	size_t max_request;
+	/* Optional: called for each new client, and for each whose request lacks its seal. */
+	void (*accepted)(void *context, struct stream *client);
+	void (*refused)(void *context, struct stream *client);
 	/* Gives the result, or NULL with @err set. */
 	json_t *(*answer)(void *context, struct stream *client, json_t *request, struct error *err);
 };

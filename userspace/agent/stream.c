@@ -20,6 +20,7 @@ struct stream {
 	size_t sent;
 	bool has_heard, finishing;
 	int error;
+	struct seal seal;
 };
 
 int stream_fd(const struct stream *stream)
@@ -60,14 +61,30 @@ static int stream_append(const char *text, size_t len, void *context)
 	return 0;
 }
 
+void stream_seal(struct stream *stream, const struct seal *seal)
+{
+	stream->seal = *seal;
+}
+
+static void stream_append_line(struct stream *stream, const json_t *message)
+{
+	size_t start = stream->out.n;
+	char tail[SEAL_LENGTH];
+
+	json_dump_callback(message, stream_append, stream, JSON_COMPACT);
+	if (stream->seal.key.present && stream->out.n > start) {
+		seal_make(&stream->seal, stream->out.at + start, --stream->out.n - start, tail);
+		stream_append(tail, sizeof(tail), stream);
+	}
+	stream_append("\n", 1, stream);
+}
+
 void stream_send(struct stream *stream, json_t *message)
 {
-	if (stream->out.n > MAX_BACKLOG) {
+	if (stream->out.n > MAX_BACKLOG)
 		stream->error = ENOBUFS;
-	} else {
-		json_dump_callback(message, stream_append, stream, JSON_COMPACT);
-		stream_append("\n", 1, stream);
-	}
+	else
+		stream_append_line(stream, message);
 	json_decref(message);
 	stream_wait(stream);
 }
@@ -91,6 +108,17 @@ static int stream_write(struct stream *stream)
 	return 0;
 }
 
+/* The answer goes unsealed: nothing is signed for a stranger. */
+static int stream_refuse(struct stream *stream)
+{
+	if (!stream->config->refused)
+		return EKEYREJECTED;
+	stream->seal = (struct seal){};
+	stream->has_heard = true;
+	stream->config->refused(stream->context, stream);
+	return 0;
+}
+
 static int stream_read(struct stream *stream)
 {
 	char chunk[READ_CHUNK];
@@ -109,6 +137,8 @@ static int stream_read(struct stream *stream)
 		*vec_push(&stream->in) = chunk[i];
 	if (!memchr(chunk, '\n', len))
 		return 0;
+	if (stream->seal.key.present && !seal_check(&stream->seal, stream->in.at, stream->in.n - 1))
+		return stream_refuse(stream);
 	message = json_loadb(stream->in.at, stream->in.n, 0, NULL);
 	vec_free(&stream->in);
 	if (!message)

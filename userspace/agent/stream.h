@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <systemd/sd-event.h>
 
+#include "agent/seal.h"
+
 /* A connection that hears one line of JSON and sends any number, and never blocks. */
 struct stream;
 
@@ -14,6 +16,8 @@ struct stream_config {
 	uint64_t timeout; /* in microseconds, with no byte moved while one is expected */
 	/* @message is borrowed. */
 	void (*heard)(void *context, struct stream *stream, json_t *message);
+	/* In place of heard(), for a line that lacks its seal. Without it, that ends the stream. */
+	void (*refused)(void *context, struct stream *stream);
 	/* The stream is gone on return. @error is an errno, or 0 after stream_finish(). */
 	void (*ended)(void *context, struct stream *stream, int error);
 };
@@ -21,6 +25,8 @@ struct stream_config {
 /* Owns @fd, which may still be connecting. The callbacks come from the loop alone. */
 struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *config,
 			   void *context);
+/* Seals the one line each way, if @seal has a key. A bad line from the peer is EKEYREJECTED. */
+void stream_seal(struct stream *stream, const struct seal *seal);
 /* Takes the reference. A reader that falls far behind is cut off. */
 void stream_send(struct stream *stream, json_t *message);
 /* Ends it once all has been sent. */

@@ -265,10 +265,11 @@ struct watch *watch_open(struct device *device, watch_ticked_t *ticked)
 	watch->flows.ids = INTERN_INIT(struct flow_key);
 	watch_tunables_reset(watch);
 	config = watch_prober_config(watch);
-	watch->prober = prober_create(&device->nic, &config);
+	watch->prober = prober_create(&device->nic, &device->agent->config.key, &config);
 	if (prober_start(watch->prober, &watch->why_no_prober))
 		agent_log("%s: %s", device->nic.name, watch->why_no_prober.text);
-	watch->reflector = reflector_open(&device->nic, &watch->why_no_reflector);
+	watch->reflector =
+		reflector_open(&device->nic, &device->agent->config.key, &watch->why_no_reflector);
 	watch_log_reflector(watch);
 	watch->timer = loop_timer(device->agent->loop, watch_tick, watch);
 	loop_arm(watch->timer, 0);

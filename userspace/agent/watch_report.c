@@ -27,6 +27,7 @@ static const char *const reflect_counter_names[REFLECT_NR_COUNTERS] = {
 	[REFLECT_NOT_PROBE] = "reflect_not_probe",
 	[REFLECT_OTHER_VERSION] = "reflect_other_version",
 	[REFLECT_MALFORMED] = "reflect_malformed",
+	[REFLECT_OTHER_KEY] = "reflect_other_key",
 };
 
 static void integer_set(json_t *object, const char *name, uint64_t value)

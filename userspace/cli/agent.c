@@ -4,6 +4,7 @@
 #include "agent/control.h"
 #include "cli/commands.h"
 #include "cli/read_config.h"
+#include "cli/read_key.h"
 #include "decide/plan.h"
 #include "lib/number.h"
 #include "decide/policy.h"
@@ -48,6 +49,8 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 			return error_set(err, "give at most %d prefixes; use shorter ones",
 					 AGENT_MAX_ALLOWED);
 		return allowance_parse(&config->allowed[config->nr_allowed++], optarg, err);
+	case 'K':
+		return read_key(&config->key, optarg, err);
 	case 'm':
 		config->metrics_file = optarg;
 		return 0;
@@ -99,6 +102,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "metrics-file", required_argument, NULL, 'm' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
+		{ "key-file", required_argument, NULL, 'K' },
 		{ "scheme", required_argument, NULL, 's' },
 		{ "policy", required_argument, NULL, 'p' },
 		{ "etcd", required_argument, NULL, 'e' },
@@ -145,6 +149,7 @@ const struct command agent_command = {
 		"                    Soft-RoCE), auto (default), which picks one of those by\n"
 		"                    the NIC, or verbs (for programs under 'rocemp run')\n"
 		"  --allow PREFIX    answer probes from there too, besides jobs' hosts and QPs' peers\n"
+		"  --key-file F      heed only agents that have the same key\n"
 		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
 		"  --policy P        what may move a placed flow: static (nothing; the default with\n"
 		"                    label), flowlet, adaptive (the default with packet) or spray\n\n"

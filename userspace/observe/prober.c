@@ -32,6 +32,7 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 struct peer {
 	struct probe_log log;
 	VEC(uint16_t) ports; /* for each path; 0 if it cannot be probed */
+	struct passes passes;
 	uint64_t sent;
 	bool busy;
 	uint8_t traffic_class;
@@ -53,6 +54,7 @@ struct train {
 
 struct prober {
 	struct nic nic;
+	struct key key;
 	struct probe_socket sockets[2]; /* IPv4, IPv6 */
 	bool stamps_work;
 	struct health *health;
@@ -106,11 +108,13 @@ static void pace_set_family(struct prober *prober, int family)
 	prober->pace.large_size = probe_length(family, prober->nic.mtu, true) + ETHERNET_OVERHEAD;
 }
 
-struct prober *prober_create(const struct nic *nic, const struct prober_config *config)
+struct prober *prober_create(const struct nic *nic, const struct key *key,
+			     const struct prober_config *config)
 {
 	struct prober *prober = xcalloc(1, sizeof(*prober));
 
 	prober->nic = *nic;
+	prober->key = *key;
 	prober->health = health_create(&config->health);
 	prober->peer_ids = INTERN_INIT(struct addr);
 	arc4random_buf(&prober->seed, sizeof(prober->seed));
@@ -162,6 +166,7 @@ void prober_peer_set(struct prober *prober, const struct addr *addr, const struc
 	}
 	if (!*slot) {
 		*slot = xcalloc(1, sizeof(**slot));
+		(*slot)->passes = key_passes(&prober->key, addr);
 		(*slot)->log = (struct probe_log){ .peer = *addr,
 						   .health = prober->health,
 						   .counters = prober->counters,
@@ -244,14 +249,18 @@ static void reply_take(struct prober *prober, const struct probe_heard *heard)
 {
 	struct peer *peer = peer_find(prober, &heard->peer);
 	const struct probe_record *record;
+	struct probe_reply reply;
+	bool sound =
+		probe_reply_parse(&reply, heard->data, heard->len, peer ? peer->passes.reply : 0);
 
-	if (!heard->well_formed || !peer) {
-		prober->counters[heard->well_formed ? REPLIES_STALE : REPLIES_MALFORMED]++;
+	if (!sound || !peer) {
+		prober->counters[sound ? REPLIES_STALE : REPLIES_MALFORMED]++;
 		return;
 	}
-	record = probe_log_reply(&peer->log, &heard->reply, prober->health_config.patience_ns);
+	reply.heard_ns = heard->heard_ns;
+	record = probe_log_reply(&peer->log, &reply, prober->health_config.patience_ns);
 	if (record && peer == prober->train.peer)
-		train_hear(prober, record, &heard->reply);
+		train_hear(prober, record, &reply);
 }
 
 static void socket_read(struct prober *prober, const struct probe_socket *sock)
@@ -285,8 +294,8 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 		.traffic_class = PROBE_TCLASS(peer->traffic_class),
 	};
 
-	if (addr_is_none(&sock->local) ||
-	    !probe_socket_send(sock, &header, peer->log.next_seq, ask, length)) {
+	if (addr_is_none(&sock->local) || !probe_socket_send(sock, &header, peer->log.next_seq, ask,
+							     peer->passes.probe, length)) {
 		prober->counters[PROBES_FAILED]++;
 		return;
 	}

@@ -4,6 +4,7 @@
 #define ROCEMP_OBSERVE_PROBER_H
 
 #include "lib/error.h"
+#include "lib/key.h"
 #include "model/nic.h"
 #include "model/path.h"
 #include "observe/prober_log.h"
@@ -17,7 +18,8 @@ struct prober_config {
 	struct health_config health; /* its packet time and patience are measured instead */
 };
 
-struct prober *prober_create(const struct nic *nic, const struct prober_config *config);
+struct prober *prober_create(const struct nic *nic, const struct key *key,
+			     const struct prober_config *config);
 /* Opens its sockets. If that fails, the rest still works, and peers stay unknown. */
 int prober_start(struct prober *prober, struct error *err);
 void prober_destroy(struct prober *prober);

@@ -28,7 +28,7 @@ enum {
 	ANSWERED
 };
 
-bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len)
+bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len, uint64_t pass)
 {
 	struct probe_message msg;
 
@@ -36,7 +36,7 @@ bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len)
 		return false;
 	memcpy(&msg, data, sizeof(msg));
 	*reply = (struct probe_reply){
-		.seq = ntohl(msg.seq),
+		.seq = ntohl(msg.seq) ^ (uint32_t)pass,
 		.ask = ntohl(msg.ask),
 		.seen = ntohl(msg.seen),
 		.first = ntohl(msg.first),
@@ -44,7 +44,7 @@ bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len)
 		.thin = msg.thin,
 		.arrived_ns = be64toh(msg.arrived_ns),
 	};
-	return ntohl(msg.magic) == PROBE_MAGIC && msg.version == PROBE_VERSION &&
+	return (ntohl(msg.magic) ^ pass >> 32) == PROBE_MAGIC && msg.version == PROBE_VERSION &&
 	       msg.type == PROBE_REPLY;
 }
 

@@ -62,7 +62,7 @@ struct probe_log {
 	struct probe_record records[PROBE_LOG_SIZE];
 };
 
-bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len);
+bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len, uint64_t pass);
 uint64_t probe_clock_delay(struct probe_clock *clock, uint64_t left_ns,
 			   const struct probe_reply *reply);
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "observe/prober_socket.h"
 
+#include <endian.h>
 #include <time.h>
 #include <unistd.h>
 #include <linux/errqueue.h>
 #include <linux/net_tstamp.h>
 
-#include "bpf/reflect_abi.h"
 #include "lib/sock.h"
 #include "lib/util.h"
 
@@ -86,7 +86,7 @@ uint32_t probe_length(int family, unsigned int mtu, bool large)
 }
 
 bool probe_socket_send(const struct probe_socket *sock, const struct datagram_header *header,
-		       uint32_t seq, uint32_t ask, uint32_t length)
+		       uint32_t seq, uint32_t ask, uint64_t pass, uint32_t length)
 {
 	size_t headers = datagram_headers(addr_family(&header->dst));
 	struct probe_message msg = {
@@ -95,6 +95,7 @@ bool probe_socket_send(const struct probe_socket *sock, const struct datagram_he
 		.type = length - headers == sizeof(msg) ? PROBE_SMALL : PROBE_LARGE,
 		.seq = htonl(seq),
 		.ask = htonl(ask),
+		.pass = htobe64(pass),
 	};
 	uint8_t packet[ROCE_MAX_PAYLOAD + ROCE_MAX_HEADERS];
 	union sockaddr_any sa;
@@ -189,9 +190,9 @@ int probe_socket_replies(const struct probe_socket *sock, struct probe_heard out
 
 	for (int i = 0; i < n; i++) {
 		out[i].peer = addr_from_sockaddr(&batch.items[i].from.sa);
-		out[i].well_formed = probe_reply_parse(&out[i].reply, batch.items[i].data,
-						       batch.headers[i].msg_len);
-		out[i].reply.heard_ns = batch_time(&batch, i);
+		out[i].len = batch.headers[i].msg_len;
+		memcpy(out[i].data, batch.items[i].data, MIN(out[i].len, sizeof(out[i].data)));
+		out[i].heard_ns = batch_time(&batch, i);
 	}
 	return n;
 }

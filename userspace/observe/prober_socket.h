@@ -2,10 +2,10 @@
 #ifndef ROCEMP_OBSERVE_PROBER_SOCKET_H
 #define ROCEMP_OBSERVE_PROBER_SOCKET_H
 
+#include "bpf/reflect_abi.h"
 #include "lib/datagram.h"
 #include "lib/error.h"
 #include "model/nic.h"
-#include "observe/prober_log.h"
 
 #define PROBE_BATCH 16
 
@@ -26,8 +26,9 @@ struct probe_stamp {
 
 struct probe_heard {
 	struct addr peer;
-	bool well_formed;
-	struct probe_reply reply;
+	uint64_t heard_ns;
+	size_t len; /* may be more than @data holds */
+	uint8_t data[sizeof(struct probe_message)];
 };
 
 int probe_socket_open(struct probe_socket *sock, const struct nic *nic, const struct addr *local,
@@ -37,7 +38,7 @@ void probe_socket_close(struct probe_socket *sock);
 /* The length of a probe from its IP header on. A large one is as long as RoCE's longest packet. */
 uint32_t probe_length(int family, unsigned int mtu, bool large);
 bool probe_socket_send(const struct probe_socket *sock, const struct datagram_header *header,
-		       uint32_t seq, uint32_t ask, uint32_t length);
+		       uint32_t seq, uint32_t ask, uint64_t pass, uint32_t length);
 
 /* Both give how many they read, without waiting. */
 int probe_socket_stamps(const struct probe_socket *sock, struct probe_stamp out[PROBE_BATCH]);

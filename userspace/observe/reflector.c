@@ -89,13 +89,23 @@ static int reflector_start(struct reflector *reflector, const struct nic *nic, s
 	return reflector_attach(reflector, nic, err);
 }
 
-struct reflector *reflector_open(const struct nic *nic, struct error *err)
+static void config_set_local(struct reflect_config *config, int n, const struct addr *local,
+			     const struct key *key)
+{
+	struct passes passes = key_passes(key, local);
+
+	memcpy(config->local[n], local, sizeof(*local));
+	config->probe_pass[n] = passes.probe;
+	config->reply_pass[n] = passes.reply;
+}
+
+struct reflector *reflector_open(const struct nic *nic, const struct key *key, struct error *err)
 {
 	struct reflector *reflector = xcalloc(1, sizeof(*reflector));
 
 	reflector->config.abi = REFLECT_ABI;
-	memcpy(reflector->config.local[0], &nic->addr4, sizeof(nic->addr4));
-	memcpy(reflector->config.local[1], &nic->addr6, sizeof(nic->addr6));
+	config_set_local(&reflector->config, 0, &nic->addr4, key);
+	config_set_local(&reflector->config, 1, &nic->addr6, key);
 	libbpf_set_print(NULL);
 	reflector->bpf = reflect_bpf__open();
 	if (!reflector->bpf)

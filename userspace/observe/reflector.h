@@ -5,6 +5,7 @@
 
 #include "bpf/reflect_abi.h"
 #include "lib/error.h"
+#include "lib/key.h"
 #include "model/nic.h"
 
 struct reflector;
@@ -16,7 +17,7 @@ struct allowance {
 };
 
 /* Adopts one that is on the NIC already, alone or within another program. It allows nobody. */
-struct reflector *reflector_open(const struct nic *nic, struct error *err);
+struct reflector *reflector_open(const struct nic *nic, const struct key *key, struct error *err);
 /* It stops answering, and goes unless an operator or the packet actuator attached it. */
 void reflector_close(struct reflector *reflector);
 

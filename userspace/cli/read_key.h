@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_CLI_READ_KEY_H
+#define ROCEMP_CLI_READ_KEY_H
+
+#include "lib/error.h"
+#include "lib/key.h"
+
+/* The file is private, and holds one line of text besides comments. No error quotes it. */
+int read_key(struct key *key, const char *path, struct error *err);
+
+#endif
