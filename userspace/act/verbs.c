@@ -75,7 +75,7 @@ static int rules_check(const struct rule *rules, size_t n, struct error *err)
 {
 	if (n > RULES_MAX)
 		return error_set(err, "%zu rules are over the limit of %d", n, RULES_MAX);
-	for (const struct rule *rule = rules; rule < rules + n; rule++) {
+	for (const struct rule *rule = rules; n--; rule++) {
 		if (!rule->nr_ports || rule->nr_ports > RULE_MAX_PORTS)
 			return error_set(err, "the rule for %s needs 1 to %d ports",
 					 addr_str(&rule->peer), RULE_MAX_PORTS);

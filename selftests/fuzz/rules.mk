@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Each selftests/fuzz/target_NAME.c gives two libFuzzer programs. In build/fuzz/deep/NAME, coverage
+# of the whole product guides the search. build/fuzz/quick/NAME takes far less to build: it is
+# guided by the parsers alone, and shares the rest with the unit tests.
+
+FUZZ_PARSERS := $(wildcard $(addprefix userspace/,cli/read_*.c model/topo_parse.c model/pattern.c \
+	agent/cluster_record.c agent/exchange.c agent/job_spec.c agent/store.c agent/stream.c \
+	act/verbs_socket.c observe/prober_log.c observe/trace_packet.c))
+FUZZ_STAGE := $(addprefix build/fuzz/selftests/fuzz/,stage.o stage_network.o)
+
+build/fuzz/%.o: %.c | $(GENERATED)
+	$(call say,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(ALL_CFLAGS) -w $(SANITIZE) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
+
+# The linker diverts each function that a source names in WRAP().
+define fuzz_link
+	$(call say,LD)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(LDFLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $$(sed -n \
+		's/^WRAP(\(.*\));/-Wl,--wrap=\1/p' selftests/fuzz/stage*.c selftests/fuzz/target_$*.c)
+endef
+
+build/fuzz/deep/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_STAGE) $(SOURCES:%.c=build/fuzz/%.o)
+	$(fuzz_link)
+
+build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_STAGE) \
+		$(FUZZ_PARSERS:%.c=build/fuzz/%.o) build/san/librocemp.a
+	$(fuzz_link)
+
+-include $(wildcard build/fuzz/*/*/*.d)

@@ -1,0 +1,17 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Each fuzz target takes its stored inputs, and then a short seeded search. scripts/fuzz goes on.
+
+# shellcheck source=selftests/lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+declare -A RUNS=([files]=3000 [messages]=500 [packets]=300)
+
+cd "$ROCEMP_ROOT" || exit
+check 'the targets build' make -s build/fuzz/quick/{files,messages,packets} || exit
+for target in files messages packets; do
+	mkdir "$TEST_TMP/$target"
+	TMPDIR=$TEST_TMP check "$target: no finding" "build/fuzz/quick/$target" -seed=1 \
+		-runs="${RUNS[$target]}" -max_len=4096 -close_fd_mask=2 -verbosity=0 \
+		-artifact_prefix="build/fuzz/$target-" "$TEST_TMP/$target" "selftests/fuzz/inputs/$target"
+done
