@@ -64,6 +64,7 @@ struct packet_state {
 	__u32 owned; /* a bit for each hook at which an agent, not an operator, attached us */
 	__u32 last_rule_id;
 	__u32 nr_exits;
+	__u32 build; /* a hash of the object from which the owned programs came */
 };
 
 /* The receiving end of an RC connection, which is all that a packet names. */

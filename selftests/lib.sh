@@ -117,6 +117,12 @@ spawn()
 	"$@" >&2 &
 }
 
+# Prints a rocemp whose BPF object differs, in a line of the source that its debug data quotes.
+another_build()
+{
+	LC_ALL=C sed 's/flow->retransmissions++;/++flow->retransmissions;/' "$ROCEMP_ROOT/build/rocemp"
+}
+
 tap_has_no_jobs()
 {
 	[[ -z $(jobs -pr) ]]

@@ -2,28 +2,18 @@
 # shellcheck shell=bash
 # An etcd on loopback, for tests and benchmarks. Needs common.sh.
 
-ETCD_HOME=${XDG_CACHE_HOME:-$HOME/.cache}/rocemp/etcd
+# shellcheck source=scripts/lib/unpack.sh
+source "${BASH_SOURCE[0]%/*}/unpack.sh"
+
+ETCD_HOME=$UNPACK_CACHE/etcd
 [[ ! -d /run/testbed ]] || ETCD_HOME=${KERNEL_HOME%/*}/etcd
 ETCD_READY_SECONDS=30
 # What curl needs to reach it, such as certificates.
 ETCD_CURL=()
 
-etcd_unpack()
-{
-	say "downloading etcd into $ETCD_HOME"
-	rm -rf "$ETCD_HOME.part" && mkdir "$ETCD_HOME.part" && cd "$ETCD_HOME.part" &&
-		apt-get -qq -o APT::Sandbox::User="$(id -un)" download etcd-server >&2 &&
-		dpkg-deb -x etcd-server_*.deb . && rm etcd-server_*.deb && mv "$PWD" "$ETCD_HOME"
-}
-
-# Unpacks Debian's package, because installing it would start a service. A guest cannot.
 etcd_get()
 {
-	mkdir -p "${ETCD_HOME%/*}" || die "cannot write the cache; set XDG_CACHE_HOME"
-	(
-		flock 9
-		[[ -d $ETCD_HOME ]] || etcd_unpack
-	) 9>"$ETCD_HOME.lock" || die "cannot unpack etcd-server; run 'apt-get update'"
+	unpack_package etcd-server "$ETCD_HOME"
 }
 
 # etcd_call PATH JSON: prints the reply.

@@ -35,6 +35,28 @@ test_ring()
 	check_eq "$actuator: no link carries two of a ring's flows" 1 "$(ring_load --label 7)"
 }
 
+# Under traffic from host 0.
+upgrade_packet()
+{
+	local before
+
+	before=$(tc filter show dev h0 egress)
+	mkdir "$TEST_TMP/new" && another_build >"$TEST_TMP/new/rocemp" && chmod +x "$TEST_TMP/new/rocemp"
+	agent_stop 0
+	PATH=$TEST_TMP/new:$PATH agent_start 0 --actuator packet --policy static
+	check 'packet: an upgrade replaces the program' test "$before" != "$(tc filter show dev h0 egress)"
+}
+
+upgrade_label()
+{
+	agent_run 1 off --dev h1 >/dev/null
+	rmmod rocemp && insmod "$ROCEMP_KO"
+	check 'label: a module that is loaded again gets the rules back' \
+		wait_for 10 grep -qx 1 /sys/class/net/h0/rocemp/counters/rules
+	check 'label: and the off switch' wait_for 10 grep -qx 0 /sys/class/net/h1/rocemp/enabled
+	agent_run 1 on --dev h1 >/dev/null
+}
+
 test_takeover()
 {
 	local load port
@@ -51,6 +73,11 @@ test_takeover()
 		wait_for 120 agent_prints 0 '"guarantee": true' job show ring
 	check "$actuator: and the live QP, on its port" \
 		agent_says 0 "any(.state == \"steered\" and .job == \"ring\" and .port == $port)" flow show
+	# shellcheck disable=SC2016 # jq's variable
+	check "$actuator: top shows its rate, on the two links that it crosses" agent_says 0 \
+		'.flows[0] as $flow | $flow.mbit > 5 and $flow.mbit < 12 and (.links |
+		 map(select(.mbit == $flow.mbit).to) == $flow.hops[1:])' top --count 1 --interval 1
+	"upgrade_$actuator"
 	kill $load
 	check "$actuator: the transfer goes on unharmed" wait $load
 	check "$actuator: and in order" holds 'all(.counters[]; . == 0)' cat "$TEST_TMP/load"
@@ -106,8 +133,88 @@ test_pin()
 	check "$actuator: unpins" agent_run 0 path unpin "$peer"
 }
 
+# Prints the spine that carried the most of what s1.0 sent while the command ran.
+spine_of()
+{
+	local before
+
+	before=$(fabric_counters s1.0 's2.*') && "$@" >&2 || return
+	paste <(echo "$before") <(fabric_counters s1.0 's2.*') |
+		awk '$9 - $4 > most { most = $9 - $4; spine = $2 } END { print spine }'
+}
+
+first_round()
+{
+	rm -f "$TEST_TMP/ready"
+	rocemp-load "$@" --label 7 --wait 0.5 --rounds 2 --pause-again --ready "$TEST_TMP/ready" >"$TEST_TMP/load" &
+	load=$!
+	wait_for 30 test -e "$TEST_TMP/ready" && sleep 2
+}
+
+second_round()
+{
+	kill -USR1 "$load" && wait "$load" && holds 'all(.counters[]; . == 0)' cat "$TEST_TMP/load"
+}
+
+# Towards a host that has no agent, and in the end from one.
+test_off()
+{
+	local flow=(--flows "$TEST_TMP/flows") peer own port hop load before
+
+	peer=$(fabric_addr 3)
+	echo 0 3 65536 >"$TEST_TMP/flows"
+	agent_stop 3
+	own=$(spine_of rocemp-load "${flow[@]}" --label 7 2>/dev/null)
+	while read -r port hop && [[ $(fabric_owner "$hop") == "$own" ]]; do :; done \
+		< <(agent_run 0 -j path show "$peer" | jq -r '.[] | "\(.port) \(.hops[1])"')
+	agent_run 0 path pin "$peer" "$port" >/dev/null
+	agent_stop 0 KILL 2>/dev/null
+	hop=$(fabric_owner "$hop") before=$(fabric_bytes s1.0 "$hop")
+	first_round "${flow[@]}"
+	check "$actuator: a dead agent's pin holds, towards a host without one" \
+		test $(($(fabric_bytes s1.0 "$hop") - before)) -gt 65536
+	rocemp off --dev h0 >/dev/null
+	check_eq "$actuator: after 'off', a new QP goes as under ECMP" "$own" \
+		"$(spine_of rocemp-load "${flow[@]}" --label 7 2>/dev/null)"
+	[[ $actuator == label ]] || hop=$own
+	spine_of second_round >"$TEST_TMP/spine"
+	check_eq "$actuator: and a live one too, in order, if it can move" "$hop" "$(<"$TEST_TMP/spine")"
+	rocemp on --dev h0 >/dev/null
+	rm "$AGENTS/0/pins.json"
+}
+
+# What the observers infer must be what the switches counted before there were any.
+test_observe()
+{
+	local load
+
+	agents_start --actuator label --mode observe
+	first_round --order $RING --bytes $BYTES
+	check 'observers find the collisions, and the gain' agent_says 0 \
+		".hosts == 6 and .flows == 6 and .max_link_load == $collided and .planned_link_load == 1 and
+		 .expected_gain == $collided and (.links[0].first_flows | length) == $collided" collision
+	check 'their traffic arrives in order' second_round
+	check_eq 'and collides as before' "$collided" "$(ring_load --label 7)"
+}
+
+# Host 0 steers, host 3 has no agent, and the others still observe.
+test_mixed()
+{
+	agent_stop 0 && agent_stop 3 && agent_start 0 --actuator label
+	agents_hosts_file ${RING//,/ } >"$HOSTS"
+	check 'among hosts that do not steer, a job has no guarantee' agent_says 0 \
+		'(.guarantee | not) and (.without_agent | length) == 5' job add ring --hosts "$HOSTS" --pattern ring
+	first_round --order $RING --bytes $BYTES
+	check 'one host steers all the same' agent_prints 0 '"steering": true' status
+	check 'collisions are shown, less those of the host with no agent' agent_says 0 \
+		".flows == 5 and (.left_out | map(.host)) == [\"$(fabric_addr 3)\"]" collision
+	check 'and all traffic arrives in order' second_round
+	agent_run 0 job del ring
+}
+
 fabric_create --topology 'leaf-spine(2,3,3)' --addresses random --icmp-limit off
-check "without rocemp, the ring's flows collide" test "$(ring_load --label 7)" -gt 1
+collided=$(ring_load --label 7)
+check "without rocemp, the ring's flows collide" test "$collided" -gt 1
 for actuator in packet label; do
 	agents_start --actuator $actuator --policy static
 	test_ring
@@ -117,5 +224,9 @@ for actuator in packet label; do
 	test_same_label
 	test_one_leaf
 	test_pin
+	test_off
 	check "$actuator: the agents end cleanly" agents_stop
 done
+test_observe
+test_mixed
+check 'the observers end cleanly' agents_stop

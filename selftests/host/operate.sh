@@ -1,9 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# An installed rocemp, as an operator runs it: configuration, metrics, the off switch and Slurm.
+# An installed rocemp, as an operator runs it: configuration, metrics, Slurm, the off switch,
+# an upgrade, and a step back to observing.
 
 # shellcheck source=selftests/packet/lib.sh
 source "$(dirname "$0")/../packet/lib.sh"
+# shellcheck source=scripts/lib/unpack.sh
+source "$ROCEMP_ROOT/scripts/lib/unpack.sh"
 
 PREFIX=$TEST_TMP/usr CONFIG=$TEST_TMP/rocemp.conf METRICS=$TEST_TMP/rocemp.prom
 PEER=192.0.2.2
@@ -13,9 +16,10 @@ agent()
 	rocemp --run-dir "$TEST_TMP/run" "$@"
 }
 
+# start [PROGRAM]
 start()
 {
-	spawn rocemp --run-dir "$TEST_TMP/run" agent --config "$CONFIG"
+	spawn "${1:-rocemp}" --run-dir "$TEST_TMP/run" agent --config "$CONFIG"
 	pid=$!
 	wait_for 20 agent status >/dev/null || exit
 }
@@ -56,6 +60,16 @@ finds()
 {
 	agent doctor --dev near | tee /dev/stderr | grep -E "^near +$1 +$2"
 	[[ ${PIPESTATUS[*]} == "$3 0 0" ]]
+}
+
+metrics_are_sound()
+{
+	promtool check metrics <"$METRICS"
+}
+
+programs()
+{
+	{ tc filter show dev near egress && ip link show near; } | grep -o ' id [0-9]*'
 }
 
 slurm()
@@ -107,6 +121,7 @@ configure
 start
 check 'metrics count the rules' grep -qx 'rocemp_rules{dev="near"} 1' "$METRICS"
 check 'and list the jobs' grep -qx 'rocemp_job_guarantee{name="slurm-7"} 0' "$METRICS"
+check 'promtool accepts them' metrics_are_sound
 slurm epilog ''
 check_eq 'the epilog removes the job' '[]' "$(agent -j job show)"
 kill -KILL $pid && wait $pid 2>/dev/null
@@ -126,3 +141,27 @@ check 'off needs no agent' agent off
 check_eq 'and stops the steering' 49999 "$(wire out $PEER 2 only 1)"
 agent on >/dev/null
 check_eq 'on resumes it' 50000 "$(wire out $PEER 3 only 1)"
+
+before=$(programs)
+start
+check_eq 'a restart keeps the programs' "$before" "$(programs)"
+kill $pid && wait $pid
+another_build >"$TEST_TMP/upgraded" && chmod +x "$TEST_TMP/upgraded"
+start "$TEST_TMP/upgraded"
+check_eq 'an upgrade replaces both, and leaves no other' '2 0' \
+	"$(programs | wc -l) $(programs | grep -cFx "$before")"
+check_eq 'and keeps the flows and rules' '2 50000' \
+	"$(agent -j status | jq '.devices[0].steered_qps') $(wire out $PEER 4 only 1)"
+check_fails 'top wants a sane interval' 'interval.*3600' agent top --interval 0
+kill -KILL $pid && wait $pid 2>/dev/null
+
+configure '[agent]' 'Mode = Observe' 'policy = spray' 'etcd = http://127.0.0.1:1'
+start
+check_eq "an observer lifts its forerunner's rules" 49999 "$(wire out $PEER 5 only 1)"
+check_fails 'it takes no pin' 'only observes' agent path pin $PEER 50000
+check_fails 'and no job' 'only observes' agent job add j --hosts <(echo 192.0.2.1 && echo $PEER) --pattern ring
+check_fails 'it joins no cluster' 'etcd' agent cluster show
+agent on >/dev/null
+check_eq "nor does 'on' make it steer" 49999 "$(wire out $PEER 6 only 1)"
+check 'its metrics say so' grep -q '^rocemp_enabled{dev="near",mode="observe"' "$METRICS"
+check_fails 'a mode must be known' 'steer, observe' rocemp agent --dev near --mode watch

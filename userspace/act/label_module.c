@@ -77,7 +77,7 @@ static int module_read_family(const struct nlmsghdr *msg, void *data)
 }
 
 /* Comes before each operation: a module that was reloaded has new numbers, and no listeners. */
-static int module_resolve(struct module *mod, struct error *err)
+int module_resolve(struct module *mod, struct error *err)
 {
 	struct nlmsghdr *msg = genl_request(&mod->requests, GENL_ID_CTRL, CTRL_CMD_GETFAMILY, 0);
 
@@ -187,6 +187,12 @@ void module_close(struct module *mod)
 	genl_close(&mod->events);
 	genl_close(&mod->requests);
 	free(mod);
+}
+
+/* The kernel hands out family numbers in a cycle. */
+uint16_t module_instance(const struct module *mod)
+{
+	return mod->family;
 }
 
 static int module_add_rules(struct module *mod, const struct rule *rules, size_t n,

@@ -11,6 +11,11 @@ struct module;
 struct module *module_open(const struct actuator_config *config, struct error *err);
 void module_close(struct module *mod);
 
+/* Finds the module that is loaded now. Each call below does so first. */
+int module_resolve(struct module *mod, struct error *err);
+/* Differs each time that the module loads. */
+uint16_t module_instance(const struct module *mod);
+
 int module_apply(struct module *mod, const struct rule *rules, size_t n, struct error *err);
 int module_list(struct module *mod, struct qp_list *qps, struct error *err);
 /* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */

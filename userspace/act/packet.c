@@ -123,6 +123,8 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	packet_rules_adopt(pk);
 	packet_spreads_clear(pk);
 	packet_exits_clear(pk);
+	if (config->undo_moves)
+		packet_moves_undo(pk);
 	pk->state->lease_ns = packet_now() + LEASE_NS;
 	packet_module_check(pk);
 	return &pk->base;

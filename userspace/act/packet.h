@@ -131,6 +131,7 @@ void packet_pair(struct packet *pk);
 /* packet_move.c */
 int packet_move_begin(struct packet *pk, const struct qp_info *qp, uint16_t port, bool now,
 		      struct error *err);
+void packet_moves_undo(const struct packet *pk);
 void packet_move_event(struct packet *pk, const struct packet_event *event);
 /* Reports the moves that have ended, and ends those that are overdue. */
 void packet_moves_review(struct packet *pk);

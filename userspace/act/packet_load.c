@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Loads the programs that the NIC lacks, and adopts those that it has. The device itself says what
- * is there, so nothing is pinned and nothing is kept in a file.
+ * Loads the programs that the NIC lacks, and adopts those that it has. Those of another build give
+ * way to ours, on the same maps. The device itself says what is there, so nothing is pinned and
+ * nothing is kept in a file.
  */
 #include <errno.h>
 #include <sys/mman.h>
@@ -27,19 +28,43 @@ static int find_programs(struct packet *pk, struct error *err)
 	return found < 0 ? error_prefix(err, "%s: ", pk->nic.name) : 0;
 }
 
-static int check_abi(const struct attachment *at, struct error *err)
+/* Ingress has no use for the state, and so cannot show it. */
+static bool read_state(const struct attachment *at, struct packet_state *state)
 {
 	int fd = attach_map_fd(at, STATE_MAP);
-	struct packet_state state = {};
 
-	/* Ingress has no use for it. */
+	*state = (struct packet_state){};
 	if (fd < 0)
-		return 0;
-	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, &state);
+		return false;
+	bpf_map_lookup_elem(fd, &(uint32_t){ 0 }, state);
 	close(fd);
-	if (state.abi != PACKET_ABI)
+	return true;
+}
+
+static int check_abi(const struct attachment *at, struct error *err)
+{
+	struct packet_state state;
+
+	if (read_state(at, &state) && state.abi != PACKET_ABI)
 		return error_set(err, "is of version %u, not %u", state.abi, PACKET_ABI);
 	return 0;
+}
+
+static uint32_t own_build(void)
+{
+	size_t size;
+	const void *object = packet_bpf__elf_bytes(&size);
+
+	return hash_bytes(object, size, 0);
+}
+
+/* What an operator attached is the operator's to upgrade. */
+static bool is_outdated(const struct packet *pk, const struct attachment *at)
+{
+	struct packet_state state;
+
+	return at->prog_id && read_state(&pk->egress, &state) && state.owned & 1U << at->hook &&
+	       state.build != own_build();
 }
 
 static int adopt(struct packet *pk, const struct attachment *at, struct error *err)
@@ -63,9 +88,12 @@ static int adopt(struct packet *pk, const struct attachment *at, struct error *e
 
 static int load(struct packet *pk, struct error *err)
 {
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_egress, !pk->egress.prog_id);
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_xdp, !pk->ingress.prog_id);
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_ingress, !pk->ingress.prog_id);
+	bool egress = !pk->egress.prog_id || is_outdated(pk, &pk->egress);
+	bool ingress = !pk->ingress.prog_id || is_outdated(pk, &pk->ingress);
+
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_egress, egress);
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_xdp, ingress);
+	bpf_program__set_autoload(pk->bpf->progs.rocemp_ingress, ingress);
 	if (!packet_bpf__load(pk->bpf)) {
 		pk->state = &pk->bpf->data_packet->state;
 		return 0;
@@ -75,6 +103,21 @@ static int load(struct packet *pk, struct error *err)
 				      "CAP_SYS_ADMIN and CAP_NET_ADMIN");
 	return error_set(err, "cannot load the BPF programs: %m; they need Linux 6.1 or later, "
 			      "and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
+}
+
+static int upgrade(struct packet *pk, struct error *err)
+{
+	const struct bpf_program *ingress = pk->ingress.hook == ATTACH_TC_INGRESS ?
+						    pk->bpf->progs.rocemp_ingress :
+						    pk->bpf->progs.rocemp_xdp;
+
+	if ((is_outdated(pk, &pk->ingress) &&
+	     attach_replace(&pk->ingress, bpf_program__fd(ingress), err)) ||
+	    (is_outdated(pk, &pk->egress) &&
+	     attach_replace(&pk->egress, bpf_program__fd(pk->bpf->progs.rocemp_egress), err)))
+		return error_prefix(err, "%s: ", pk->nic.name);
+	pk->state->build = own_build();
+	return 0;
 }
 
 static int attach(struct packet *pk, struct attachment *at, enum attach_hook hook,
@@ -128,7 +171,7 @@ int packet_load(struct packet *pk, struct error *err)
 	if (!pk->bpf)
 		return error_set(err, "cannot open the BPF object: %m");
 	if (find_programs(pk, err) || adopt(pk, &pk->egress, err) || adopt(pk, &pk->ingress, err) ||
-	    load(pk, err))
+	    load(pk, err) || upgrade(pk, err))
 		return -1;
 
 	attach_egress = !pk->egress.prog_id;

@@ -68,6 +68,13 @@ int packet_move_begin(struct packet *pk, const struct qp_info *qp, uint16_t port
 	return 0;
 }
 
+void packet_moves_undo(const struct packet *pk)
+{
+	struct packet_command command = { .op = PACKET_MOVE };
+
+	packet_map_for_each(packet_map(pk, flows), &command.flow) packet_command(pk, &command);
+}
+
 static void report(const struct packet *pk, const struct packet_key *key, struct move_report *move)
 {
 	if (!pk->config.move_ended)

@@ -12,6 +12,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "agent/census.h"
 #include "agent/cluster.h"
 #include "agent/control.h"
 #include "agent/device.h"
@@ -29,6 +30,13 @@ void agent_log(const char *fmt, ...)
 	vfprintf(stderr, fmt, args);
 	va_end(args);
 	fputc('\n', stderr);
+}
+
+int agent_may_steer(const struct agent *agent, struct error *err)
+{
+	if (agent->config.observe)
+		return error_set(err, "the agent only observes; restart it with mode steer");
+	return 0;
 }
 
 struct device *agent_device(const struct agent *agent, const struct addr *local)
@@ -92,7 +100,8 @@ static int agent_start(struct agent *agent, struct error *err)
 			return -1;
 		*vec_push(&agent->devices) = device;
 	}
-	if (cluster_open(agent, err) || store_load(agent, err))
+	/* A cluster would count on an observer to follow its plan. */
+	if ((!agent->config.observe && cluster_open(agent, err)) || store_load(agent, err))
 		return -1;
 	/* Only now is anything in force touched. */
 	vec_for_each(device, &agent->devices)
@@ -108,6 +117,7 @@ static void agent_stop(struct agent *agent)
 {
 	control_close(agent);
 	metrics_close(agent);
+	census_free(agent->census);
 	json_decref(agent->file);
 	follow_close(agent->follow);
 	cluster_close(agent);
@@ -129,8 +139,8 @@ int agent_run(const struct agent_config *config, struct error *err)
 
 	if (!ret) {
 		vec_for_each(device, &agent.devices)
-			agent_log("%s: ready, with the %s actuator", (*device)->nic.name,
-				  (*device)->act->ops->name);
+			agent_log("%s: ready%s, with the %s actuator", (*device)->nic.name,
+				  config->observe ? " to observe" : "", (*device)->act->ops->name);
 		sd_notify(0, "READY=1");
 		ret = sd_event_loop(agent.loop);
 		if (ret < 0)

@@ -24,6 +24,7 @@ struct agent_config {
 	json_t *file; /* from read_config(), or NULL */
 	struct key key;
 	const char *metrics_file;
+	bool observe; /* it steers nothing */
 	const char *actuator;
 	const char *policy; /* NULL for the actuator's default */
 	const char *scheme; /* for jobs that name none */
@@ -41,11 +42,14 @@ struct agent {
 	VEC(struct device *) devices; /* in the order of --dev, but for those that are absent */
 	VEC(struct job *) jobs;
 	struct cluster *cluster; /* or NULL */
+	struct census *census; /* the latest, or NULL */
 };
 
 /* Serves until SIGTERM or SIGINT. */
 int agent_run(const struct agent_config *config, struct error *err);
 
+/* Fails if the agent only observes. */
+int agent_may_steer(const struct agent *agent, struct error *err);
 /* The device that has the address, or NULL. */
 struct device *agent_device(const struct agent *agent, const struct addr *local);
 void agent_log(const char *fmt, ...) __attribute__((format(printf, 1, 2)));

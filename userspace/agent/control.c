@@ -74,6 +74,7 @@ static const struct handler handlers[] = {
 	{ "path-pin", .each = path_pin },
 	{ "flow-show", .each = flow_show },
 	{ "link-show", .once = link_show },
+	{ "collision-show", .once = collision_show },
 	{ "fabric-show", .once = fabric_show },
 	{ "reload", .once = configure_again },
 	{ "get", .each = tunable_get },

@@ -130,9 +130,10 @@ int device_start(struct device *device, struct error *err)
 		.nic = &device->nic,
 		.run_dir = device->agent->config.run_dir,
 		.loop = device->agent->loop,
+		.undo_moves = device->agent->config.observe,
 		.qp_seen = device_qp_seen,
 		.move_ended = device_move_ended,
-		.propose = device_propose,
+		.propose = device->agent->config.observe ? NULL : device_propose,
 		.packet_ns = device_packet_ns,
 		.log = device_log,
 		.context = device,
@@ -252,6 +253,8 @@ int device_pin(struct device *device, const struct addr *peer, uint16_t port, st
 	const struct pin *pin = device_find_pin(device, peer);
 	uint16_t old = pin ? pin->port : 0;
 
+	if (agent_may_steer(device->agent, err))
+		return -1;
 	if (!pin && !port)
 		return error_set(err, "%s is not pinned on %s; 'rocemp flow show' lists the pins",
 				 addr_str(peer), device->nic.name);

@@ -7,6 +7,7 @@
 
 #include "agent/rail.h"
 #include "agent/server.h"
+#include "agent/traffic.h"
 #include "lib/sock.h"
 #include "lib/text.h"
 #include "model/roce.h"
@@ -164,6 +165,11 @@ static json_t *exchange_answer(void *context, struct stream *client, json_t *req
 
 	if (job_name)
 		return rails_pack(device->agent, job_name);
+	if (json_is_true(json_object_get(request, "traffic")))
+		return traffic_pack(device, err);
+	/* To share its traces would promise that this host follows the plan. */
+	if (agent_may_steer(device->agent, err))
+		return NULL;
 	if (addr_from_json(&source, json_object_get(request, "source")))
 		device = agent_device(device->agent, &source);
 	if (!device) {

@@ -176,7 +176,7 @@ struct job *job_add(struct agent *agent, json_t *spec, struct error *err)
 	struct job *job = xcalloc(1, sizeof(*job)), **place;
 
 	job->agent = agent;
-	if (job_parse(job, spec, err))
+	if (agent_may_steer(agent, err) || job_parse(job, spec, err))
 		goto fail;
 	place = job_place(agent, job->name, err);
 	if (place) {

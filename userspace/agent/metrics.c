@@ -35,7 +35,7 @@ static const struct metric {
 	  "gauge",
 	  DEVICES,
 	  "enabled",
-	  { "dev", "actuator", "policy" },
+	  { "dev", "mode", "actuator", "policy" },
 	  "Whether steering is switched on." },
 	{ "qps", "gauge", DEVICES, "qps", { "dev" }, "Queue pairs that the actuator knows of." },
 	{ "steered_qps",

@@ -134,6 +134,34 @@ static void phases_review(struct phases *phases, uint64_t now_us)
 	cluster_learn_rhythm(phases->device, &beat);
 }
 
+int phases_recent(const struct phases *phases, struct tallies *tallies, struct error *err)
+{
+	struct rhythm rhythm;
+
+	*tallies = TALLIES_INIT;
+	if (!phases->enabled)
+		return error_set(err, "%s: traffic is not measured; see 'rocemp set " TUNABLE " 1'",
+				 phases->device->nic.name);
+	if (*phases->trouble.text)
+		return error_set(err, "%s", phases->trouble.text);
+	rhythm_find(&rhythm, &phases->meter.activity);
+	if (rhythm.state != RHYTHM_IDLE)
+		*tallies = activity_tallies(&phases->meter.activity, rhythm.first, rhythm.end);
+	return 0;
+}
+
+bool phases_measure(const struct phases *phases, struct qp_info *qp)
+{
+	const struct qp_name name = name_of(qp);
+	const struct meter_qp *metered = meter_find(&phases->meter, &name);
+
+	if (metered && !phases->counted) {
+		qp->packets = metered->total.sent;
+		qp->bytes = metered->total.bytes;
+	}
+	return metered && meter_is_busy(metered, loop_now());
+}
+
 bool phases_in_burst(const struct phases *phases, const struct rhythm *rhythm)
 {
 	const struct activity *activity = &phases->meter.activity;

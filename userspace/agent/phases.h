@@ -35,6 +35,11 @@ void phases_tunables(const struct phases *phases, json_t *out);
 /* Gives 1 if the name is not one of its own. */
 int phases_tune(struct phases *phases, const char *name, const char *text, struct error *err);
 
+/* What each QP moved in the last iteration, or else lately. Free @tallies, even after a failure. */
+int phases_recent(const struct phases *phases, struct tallies *tallies, struct error *err);
+/* Fills in the counts of a QP whose actuator sees no packets. Gives whether the QP is in use. */
+bool phases_measure(const struct phases *phases, struct qp_info *qp);
+
 /* Whether a burst is under way, as far as @rhythm can tell. */
 bool phases_in_burst(const struct phases *phases, const struct rhythm *rhythm);
 

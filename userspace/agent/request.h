@@ -30,6 +30,7 @@ int status_show(const struct request *request, struct device *device, json_t *ro
 json_t *rail_show(const struct request *request);
 json_t *rail_advise(const struct request *request);
 json_t *link_show(const struct request *request);
+json_t *collision_show(const struct request *request);
 json_t *fabric_show(const struct request *request);
 json_t *configure_again(const struct request *request);
 /* Gives a device that has come back the tunables of the configuration file. */

@@ -2,6 +2,7 @@
 /* Lists live QPs and planned ones, each with its path and the reason for it. */
 #include "agent/borrow.h"
 #include "agent/job.h"
+#include "agent/phases.h"
 #include "agent/request.h"
 #include "agent/steer.h"
 #include "lib/intern.h"
@@ -81,11 +82,20 @@ static json_t *order_reason(const struct order *order, bool same_leaf)
 			    order->load);
 }
 
-static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
-			const struct order *order, const char *state, json_t *reason)
+/* A port that rocemp did not choose takes probes to find, which only a QP in use is worth. */
+static int flow_path(const struct device *device, const struct addr *peer, uint16_t port, bool busy)
 {
 	const struct trace *trace = borrow_trace(device->borrow, peer);
 	int path = !trace ? -1 : trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
+
+	return path < 0 && busy ? tracer_locate(device->tracer, peer, port) : path;
+}
+
+static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
+			bool busy, const struct order *order, const char *state, json_t *reason)
+{
+	const struct trace *trace = borrow_trace(device->borrow, peer);
+	int path = flow_path(device, peer, port, busy);
 	json_t *hops = path < 0 ? NULL :
 				  addrs_json(path_hops(&trace->paths, path),
 					     path_nr_hops(&trace->paths, path));
@@ -110,6 +120,8 @@ static json_t *flow_live_reason(const struct device *device, const struct order 
 		return reason;
 	if (order)
 		return order_reason(order, !qp->steered);
+	if (!qp->steered && device->agent->config.observe)
+		return json_string("the agent only observes: the switches' hash decides");
 	return json_string(qp->steered ? "an earlier plan or policy put it there" :
 					 "no plan covered it: the switches' hash decides");
 }
@@ -125,15 +137,16 @@ json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp)
 }
 
 static json_t *flow_live_row(const struct device *device, const struct orders *orders,
-			     const struct qp_info *qp)
+			     struct qp_info *qp)
 {
 	struct order *order = orders_find(orders, &qp->peer, qp->steered ? qp->port : 0);
+	bool busy = phases_measure(device->phases, qp) && qp->bytes;
 	json_t *row;
 
 	if (order && order->nr_waiting)
 		order->nr_waiting--;
-	row = flow_row(device, &qp->peer, qp->port, order, qp->steered ? "steered" : "unsteered",
-		       flow_live_reason(device, order, qp));
+	row = flow_row(device, &qp->peer, qp->port, busy, order,
+		       qp->steered ? "steered" : "unsteered", flow_live_reason(device, order, qp));
 	json_object_update_new(row, flow_qp_json(device->act, qp));
 	json_object_update_new(row, json_pack("{sI sI}", "packets", (json_int_t)qp->packets,
 					      "bytes", (json_int_t)qp->bytes));
@@ -156,7 +169,7 @@ int flow_show(const struct request *request, struct device *device, json_t *rows
 		for (uint32_t i = 0; i < order->nr_waiting && request_wants(request, &key->peer);
 		     i++)
 			json_array_append_new(rows,
-					      flow_row(device, &key->peer, key->port, order,
+					      flow_row(device, &key->peer, key->port, false, order,
 						       "planned", order_reason(order, !key->port)));
 	}
 	intern_free(&orders.keys);

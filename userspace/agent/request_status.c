@@ -23,8 +23,11 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 {
 	if (nr_steered)
 		return json_sprintf("steering %zu of %zu QPs", nr_steered, nr_qps);
+	if (device->agent->config.observe)
+		return json_sprintf(
+			"not steering: it only observes %zu QPs; see 'rocemp collision'", nr_qps);
 	if (!enabled)
-		return json_string("not steering: switched off; see 'rocemp set enabled 1'");
+		return json_string("not steering: switched off; see 'rocemp on'");
 	if (device->nr_rules)
 		return json_string("not steering yet: no QP has taken a planned port");
 	if (device->agent->jobs.n)
@@ -59,7 +62,7 @@ static void status_add_tracing(json_t *counters, const struct device *device)
 
 int status_show(const struct request *request, struct device *device, json_t *rows)
 {
-	json_t *counters = json_object(), *tunables = json_object();
+	json_t *counters = json_object(), *tunables = json_object(), *row;
 	const struct nic *nic = &device->nic;
 	struct actuator *act = device->act;
 	struct qp_list qps = {};
@@ -72,17 +75,18 @@ int status_show(const struct request *request, struct device *device, json_t *ro
 	vec_for_each(qp, &qps)
 		nr_steered += qp->steered;
 	status_add_tracing(counters, device);
-	json_array_append_new(
-		rows, json_pack("{ss ss? so ss sb sb so sI sI sI so}", "dev", nic->name, "rdma_dev",
-				*nic->rdma_name ? nic->rdma_name : NULL, "addresses",
-				status_addresses(nic), "actuator", act->ops->name, "enabled",
-				enabled, "steering", nr_steered > 0, "summary",
-				status_summary(device, enabled, nr_steered, qps.n), "rules",
-				(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n,
-				"steered_qps", (json_int_t)nr_steered, "counters", counters));
-	status_add_qps(json_array_get(rows, json_array_size(rows) - 1), act, &qps);
-	steer_status(device->steer, json_array_get(rows, json_array_size(rows) - 1), counters);
-	watch_status(device->watch, json_array_get(rows, json_array_size(rows) - 1), counters);
+	row = json_pack("{ss ss? so ss sb sb so sI sI sI so}", "dev", nic->name, "rdma_dev",
+			*nic->rdma_name ? nic->rdma_name : NULL, "addresses", status_addresses(nic),
+			"actuator", act->ops->name, "enabled", enabled, "steering", nr_steered > 0,
+			"summary", status_summary(device, enabled, nr_steered, qps.n), "rules",
+			(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n, "steered_qps",
+			(json_int_t)nr_steered, "counters", counters);
+	json_object_set_new(row, "mode",
+			    json_string(device->agent->config.observe ? "observe" : "steer"));
+	status_add_qps(row, act, &qps);
+	steer_status(device->steer, row, counters);
+	watch_status(device->watch, row, counters);
+	json_array_append_new(rows, row);
 	json_decref(tunables);
 	vec_free(&qps);
 	return ret;

@@ -186,7 +186,7 @@ void steer_run(struct steer *steer, bool changed)
 	uint64_t now_ns = loop_now() * NSEC_PER_USEC;
 	size_t nr_paths, nr_moves = 0;
 
-	if (now_ns < steer->due_ns && !changed)
+	if ((now_ns < steer->due_ns && !changed) || steer->device->agent->config.observe)
 		return;
 	steer->host.tick_ns = POLICY_TICK_PROBES * pace_slot_ns(pace);
 	steer->host.packet_ns = pace_packet_ns(pace);

@@ -54,6 +54,12 @@ static int agent_option(struct agent_config *config, int option, struct error *e
 	case 'm':
 		config->metrics_file = optarg;
 		return 0;
+	case 'M':
+		config->observe = !strcmp(optarg, "observe");
+		if (!config->observe && strcmp(optarg, "steer") != 0)
+			return error_set(err, "unknown mode '%.64s'; choose from steer, observe",
+					 optarg);
+		return 0;
 	case 'a':
 		config->actuator = optarg;
 		return 0;
@@ -100,6 +106,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "dev", required_argument, NULL, 'd' },
 		{ "config", required_argument, NULL, 'f' },
 		{ "metrics-file", required_argument, NULL, 'm' },
+		{ "mode", required_argument, NULL, 'M' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
 		{ "key-file", required_argument, NULL, 'K' },
@@ -145,6 +152,8 @@ const struct command agent_command = {
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --config FILE     read options and tunables from there; later options win\n"
 		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"
+		"  --mode M          steer (default), or observe, which leaves all traffic as it is,\n"
+		"                    for 'rocemp collision' and 'rocemp top' to look at\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"
 		"                    Soft-RoCE), auto (default), which picks one of those by\n"
 		"                    the NIC, or verbs (for programs under 'rocemp run')\n"

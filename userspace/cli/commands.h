@@ -14,6 +14,8 @@ extern const struct command rail_command;
 extern const struct command cluster_command;
 extern const struct command phase_command;
 extern const struct command monitor_command;
+extern const struct command top_command;
+extern const struct command collision_command;
 extern const struct command get_command;
 extern const struct command set_command;
 extern const struct command reload_command;

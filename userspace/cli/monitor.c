@@ -6,11 +6,6 @@
 #include "cli/commands.h"
 #include "lib/loop.h"
 
-static const char *text_of(const json_t *event, const char *key)
-{
-	return json_string_value(json_object_get(event, key)) ?: "";
-}
-
 static json_int_t number_of(const json_t *event, const char *key)
 {
 	return json_integer_value(json_object_get(event, key));
@@ -24,12 +19,12 @@ static void event_print(const json_t *event)
 
 	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
 	printf("%s.%03u %s %s", clock, (unsigned int)(usec % USEC_PER_SEC / USEC_PER_MSEC),
-	       text_of(event, "dev"), text_of(event, "peer"));
+	       field_text(event, "dev"), field_text(event, "peer"));
 	if (json_object_get(event, "peer_qpn"))
 		printf(" QP %lld %s %s %lld -> %lld", number_of(event, "peer_qpn"),
-		       text_of(event, "carries"), text_of(event, "event"),
+		       field_text(event, "carries"), field_text(event, "event"),
 		       number_of(event, "from_port"), number_of(event, "to_port"));
-	printf(": %s\n", text_of(event, "reason"));
+	printf(": %s\n", field_text(event, "reason"));
 }
 
 static int monitor_stream(struct cli *cli, FILE *in, const char *dev)
@@ -37,7 +32,7 @@ static int monitor_stream(struct cli *cli, FILE *in, const char *dev)
 	json_t *event;
 
 	while ((event = json_loadf(in, JSON_DISABLE_EOF_CHECK, NULL))) {
-		bool wanted = !*dev || !strcmp(dev, text_of(event, "dev"));
+		bool wanted = !*dev || !strcmp(dev, field_text(event, "dev"));
 
 		if (wanted && cli->json)
 			output(cli, event, NULL);
@@ -55,7 +50,7 @@ static int monitor_run(struct cli *cli, int argc, char **argv)
 {
 	json_t *args = client_parse(cli, argc, argv, 0, 0);
 	FILE *in = client_subscribe(cli, "monitor", json_incref(args));
-	int ret = in ? monitor_stream(cli, in, text_of(args, "dev")) : -1;
+	int ret = in ? monitor_stream(cli, in, field_text(args, "dev")) : -1;
 
 	if (in)
 		fclose(in);

@@ -15,4 +15,15 @@ struct column {
 /* Prints @value as JSON under -j. Otherwise an array is a table, and an object a field a line. */
 void output(const struct cli *cli, json_t *value, const struct column *columns);
 
+/* A field of a result. These give "" and 0 if there is none. */
+static inline const char *field_text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static inline double field_number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
 #endif

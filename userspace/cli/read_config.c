@@ -25,7 +25,7 @@ struct config_reader {
 /* These may be given several times, or with several words. */
 static const char *const lists[] = { "dev", "allow", NULL };
 /* The values of these are keywords. */
-static const char *const choices[] = { "actuator", "scheme", "policy", NULL };
+static const char *const choices[] = { "mode", "actuator", "scheme", "policy", NULL };
 
 static int config_keep_line(void *context, const struct line *line, struct error *err)
 {

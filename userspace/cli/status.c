@@ -31,6 +31,7 @@ static void status_print(const struct cli *cli, json_t *devices)
 		{ "device", "dev" },
 		{ "RDMA device", "rdma_dev" },
 		{ "addresses", "addresses" },
+		{ "mode", "mode" },
 		{ "actuator", "actuator" },
 		{ "policy", "policy" },
 		{ "policy limit", "policy_limit" },

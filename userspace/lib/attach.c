@@ -287,6 +287,40 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 	return error_set(err, "cannot attach at %s: %s", name, strerror(-result));
 }
 
+static int xdp_replace(struct attachment *at, int prog_fd)
+{
+	LIBBPF_OPTS(bpf_xdp_attach_opts, opts, .old_prog_fd = bpf_prog_get_fd_by_id(at->prog_id));
+	int ifindex = (int)at->ifindex, result;
+
+	if (opts.old_prog_fd < 0)
+		return opts.old_prog_fd;
+	result = bpf_xdp_attach(ifindex, prog_fd, xdp_mode(at) | XDP_FLAGS_REPLACE, &opts);
+	close(opts.old_prog_fd);
+	return result ?: bpf_xdp_query_id(ifindex, xdp_mode(at), &at->prog_id);
+}
+
+static int tc_replace(struct attachment *at, int prog_fd)
+{
+	LIBBPF_OPTS(bpf_tc_opts, opts, .prog_fd = prog_fd, .flags = BPF_TC_F_REPLACE,
+		    .priority = at->priority, .handle = at->handle);
+	struct bpf_tc_hook hook = tc_hook(at);
+	int result = bpf_tc_attach(&hook, &opts);
+
+	if (!result)
+		at->prog_id = opts.prog_id;
+	return result;
+}
+
+int attach_replace(struct attachment *at, int prog_fd, struct error *err)
+{
+	int result = is_xdp(at) ? xdp_replace(at, prog_fd) : tc_replace(at, prog_fd);
+
+	if (result)
+		return error_set(err, "cannot replace the program at %s: %s",
+				 attach_hook_name(at->hook), strerror(-result));
+	return 0;
+}
+
 static void xdp_remove(const struct attachment *at)
 {
 	LIBBPF_OPTS(bpf_xdp_attach_opts, opts, .old_prog_fd = bpf_prog_get_fd_by_id(at->prog_id));

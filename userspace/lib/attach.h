@@ -40,6 +40,8 @@ int attach_share_maps(const struct attachment *at, struct bpf_object *obj, struc
 /* Never replaces a program. */
 int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hook, int prog_fd,
 	       struct error *err);
+/* In one step, so that each packet meets either the old program or the new one. */
+int attach_replace(struct attachment *at, int prog_fd, struct error *err);
 /* Does nothing if the program has gone or been replaced. The clsact qdisc stays, for others. */
 void attach_remove(struct attachment *at);
 

@@ -43,7 +43,14 @@ void meter_add(struct meter *meter, const struct qp_name *name, uint32_t qpn, bo
 		*qp = (struct meter_qp){ .total.qp = *name, .qpn = qpn, .added_us = now_us };
 }
 
-static bool qp_is_busy(const struct meter_qp *qp, uint64_t now_us)
+const struct meter_qp *meter_find(const struct meter *meter, const struct qp_name *name)
+{
+	uint32_t i = intern_find(&meter->names, name);
+
+	return i == INTERN_NONE ? NULL : &meter->qps.at[i];
+}
+
+bool meter_is_busy(const struct meter_qp *qp, uint64_t now_us)
 {
 	return qp->moved_us && now_us - qp->moved_us < METER_BUSY_US;
 }
@@ -51,7 +58,7 @@ static bool qp_is_busy(const struct meter_qp *qp, uint64_t now_us)
 /* A QP is announced a moment before it can send, and what it sends before it is read is lost. */
 static bool qp_is_urgent(const struct meter_qp *qp, uint64_t now_us)
 {
-	return qp_is_busy(qp, now_us) ||
+	return meter_is_busy(qp, now_us) ||
 	       (!qp->based && now_us - qp->added_us < METER_IDLE_INTERVAL_US);
 }
 
@@ -139,6 +146,8 @@ void meter_poll(struct meter *meter, uint64_t now_us, uint32_t payload, meter_re
 		moved.sent = psn_advance(&qp->psns.send, psns.send);
 		moved.received = psn_advance(&qp->psns.receive, psns.receive);
 		moved.bytes = moved.sent * payload;
+		qp->total.sent += moved.sent;
+		qp->total.bytes += moved.bytes;
 		meter_note(meter, qp, &moved, now_us);
 	}
 	meter_end_poll(meter, now_us, false);

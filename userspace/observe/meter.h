@@ -28,7 +28,7 @@ typedef enum meter_answer meter_read_fn(void *context, uint32_t qpn, const struc
 					struct psns *psns);
 
 struct meter_qp {
-	struct tally total; /* if it is counted */
+	struct tally total; /* as counted, or as polled since it was added */
 	uint32_t qpn;
 	struct psns psns;
 	bool based, gone;
@@ -59,6 +59,10 @@ void meter_poll(struct meter *meter, uint64_t now_us, uint32_t payload, meter_re
 /* In place of those two: the totals of every QP. Those of a first call are no activity. */
 void meter_count(struct meter *meter, uint64_t now_us, const struct tally *totals, size_t n,
 		 bool in_flight);
+
+/* Gives NULL if there is no such QP. */
+const struct meter_qp *meter_find(const struct meter *meter, const struct qp_name *name);
+bool meter_is_busy(const struct meter_qp *qp, uint64_t now_us);
 
 /* The time to the next poll. */
 uint64_t meter_delay(const struct meter *meter);

@@ -243,6 +243,8 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		hop = false;
 	}
 	if (!peer->trace.running) {
+		if (hop)
+			tracer_hear_location(tracer, peer, &probe, from);
 		if (hop && tracer->check.peer == peer &&
 		    !memcmp(&tracer->check.probe, &probe, sizeof(probe)))
 			tracer_hear_check(tracer, from);
@@ -450,6 +452,7 @@ void tracer_close(struct tracer *tracer)
 		peer_free(*peer);
 	vec_free(&tracer->peers);
 	vec_free(&tracer->queue);
+	locator_free(tracer->locator);
 	intern_free(&tracer->index);
 	free(tracer);
 }

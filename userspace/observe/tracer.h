@@ -52,6 +52,12 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr);
 /* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
+/* Which of the peer's paths @port takes, or an enum below. Ask again while it is pending. */
+int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port);
+enum {
+	LOCATION_UNKNOWN = -1,
+	LOCATION_PENDING = -2
+};
 /* The NIC, or a member of its bond, has gained or lost its carrier. */
 void tracer_follow_link(struct tracer *tracer);
 /* Both give NULL if there is none. */

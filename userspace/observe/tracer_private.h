@@ -55,6 +55,7 @@ struct tracer {
 	size_t turn, ends_turn;
 	struct pending pending[MAX_PENDING];
 	struct check check;
+	struct locator *locator; /* NULL until a port is asked about */
 	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;
 	struct tracer_counters counters;
@@ -82,6 +83,11 @@ uint16_t tracer_any_port(struct tracer *tracer);
 bool peer_is_in_use(const struct peer *peer, uint64_t now);
 uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer);
 void tracer_relearn(struct tracer *tracer);
+
+/* tracer_locate.c */
+void tracer_hear_location(struct tracer *tracer, struct peer *peer,
+			  const struct search_probe *probe, const struct addr *hop);
+void locator_free(struct locator *locator);
 
 /* tracer_bond.c */
 /* For a search that is new. */

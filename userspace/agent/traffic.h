@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What one NIC is sending, and along which paths. Documentation/rollout.md gives the format. */
+#ifndef ROCEMP_AGENT_TRAFFIC_H
+#define ROCEMP_AGENT_TRAFFIC_H
+
+#include "agent/device.h"
+
+/* Starts the tracing that it lacks, and says "ready" once there is none to wait for. */
+json_t *traffic_pack(struct device *device, struct error *err);
+
+#endif
