@@ -13,7 +13,8 @@ def summary($name; $what; $broken):
 	as $rows
 	| ($broken | split("\n")[:-1]) as $broken
 	| {benchmark: $name, rows: $rows, broken: $broken, ok: ($broken == [] and all($rows[]; .ok)),
-	   what: $what, figure: ($rows | map(select(.target_min and (.target_max | not)).least) | min)};
+	   what: $what, figure: (($rows | map(select(.target_min and (.target_max | not)).least) | min)
+	   // ($rows | map(select(.target_max and (.target_min | not)) | .most / .target_max) | max))};
 
 def pad($width): tostring | . + " " * ([$width - length, 1] | max);
 

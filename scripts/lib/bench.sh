@@ -22,6 +22,8 @@ BENCH_TIMEOUT=3600
 # A jq filter that passes on the results of a run, unless it sent a packet twice or out of order.
 BENCH_LOSS_FREE='if any(.counters[]; . > 0) then error("not loss-free: \(.counters)") else . end'
 BENCH_ICMP_LIMIT=on
+# Cases that need no guest. They run as root, in namespaces of their own.
+BENCH_NATIVE=''
 
 # bench_record ROW VALUE [MIN [MAX]]: the values of one row are summarised together. Those of rows
 # with a MIN make the figure, which is the least of them.
@@ -95,9 +97,11 @@ bench_usage()
 
 bench_case_boot()
 {
+	local place=("$ROCEMP_ROOT/scripts/testbed" "${testbed[@]}" --timeout "$BENCH_TIMEOUT" --out "$work/$1" --)
+
+	[[ " $BENCH_NATIVE " != *" $1 "* ]] || place=(env "TESTBED_OUT=$work/$1" unshare --net --mount)
 	say "running $1"
-	"$ROCEMP_ROOT/scripts/testbed" "${testbed[@]}" --timeout $BENCH_TIMEOUT --out "$work/$1" -- \
-		"$(realpath "$0")" --in-guest "$1" --runs "$BENCH_RUNS" --icmp-limit "$BENCH_ICMP_LIMIT" \
+	"${place[@]}" "$(realpath "$0")" --in-guest "$1" --runs "$BENCH_RUNS" --icmp-limit "$BENCH_ICMP_LIMIT" \
 		${BENCH_VERBOSE:+-v} >&2 || echo "$1" >>"$work/broken"
 }
 

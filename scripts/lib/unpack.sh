@@ -23,7 +23,13 @@ unpack_package()
 	) 9>"$2.lock" || die "cannot unpack $1; run 'apt-get update'"
 }
 
+promtool_get()
+{
+	unpack_package prometheus "$PROMETHEUS_HOME"
+}
+
 promtool()
 {
-	unpack_package prometheus "$PROMETHEUS_HOME" && "$PROMETHEUS_HOME/usr/bin/promtool" "$@"
+	[[ -d $PROMETHEUS_HOME ]] || { say "there is no promtool; scripts/test fetches it" && return 1; }
+	"$PROMETHEUS_HOME/usr/bin/promtool" "$@"
 }

@@ -181,20 +181,24 @@ test_off()
 	check_eq "$actuator: and a live one too, in order, if it can move" "$hop" "$(<"$TEST_TMP/spine")"
 	rocemp on --dev h0 >/dev/null
 	rm "$AGENTS/0/pins.json"
+	# Only an agent takes the programs away again.
+	[[ $actuator == label ]] || agent_start 0 --actuator packet
 }
 
 # What the observers infer must be what the switches counted before there were any.
 test_observe()
 {
-	local load
+	local load collided
 
+	collided=$(ring_load --label 7)
 	agents_start --actuator label --mode observe
 	first_round --order $RING --bytes $BYTES
 	check 'observers find the collisions, and the gain' agent_says 0 \
-		".hosts == 6 and .flows == 6 and .max_link_load == $collided and .planned_link_load == 1 and
+		".hosts == 6 and .flows == 6 and .max_link_load == $collided and $collided > 1 and
+		 .planned_link_load == 1 and
 		 .expected_gain == $collided and (.links[0].first_flows | length) == $collided" collision
-	check 'their traffic arrives in order' second_round
-	check_eq 'and collides as before' "$collided" "$(ring_load --label 7)"
+	most_flows $BYTES second_round >"$TEST_TMP/most"
+	check_eq 'their traffic collides as before, and arrives in order' "$collided" "$(<"$TEST_TMP/most")"
 }
 
 # Host 0 steers, host 3 has no agent, and the others still observe.
@@ -213,8 +217,7 @@ test_mixed()
 }
 
 fabric_create --topology 'leaf-spine(2,3,3)' --addresses random --icmp-limit off
-collided=$(ring_load --label 7)
-check "without rocemp, the ring's flows collide" test "$collided" -gt 1
+check "without rocemp, the ring's flows collide" test "$(ring_load --label 7)" -gt 1
 for actuator in packet label; do
 	agents_start --actuator $actuator --policy static
 	test_ring

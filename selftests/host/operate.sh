@@ -142,6 +142,8 @@ check_eq 'and stops the steering' 49999 "$(wire out $PEER 2 only 1)"
 agent on >/dev/null
 check_eq 'on resumes it' 50000 "$(wire out $PEER 3 only 1)"
 
+# Its probes would be taken for the frames that the test sends.
+configure 'probe_enabled = 0'
 before=$(programs)
 start
 check_eq 'a restart keeps the programs' "$before" "$(programs)"
@@ -155,7 +157,7 @@ check_eq 'and keeps the flows and rules' '2 50000' \
 check_fails 'top wants a sane interval' 'interval.*3600' agent top --interval 0
 kill -KILL $pid && wait $pid 2>/dev/null
 
-configure '[agent]' 'Mode = Observe' 'policy = spray' 'etcd = http://127.0.0.1:1'
+configure 'probe_enabled = 0' '[agent]' 'Mode = Observe' 'policy = spray' 'etcd = http://127.0.0.1:1'
 start
 check_eq "an observer lifts its forerunner's rules" 49999 "$(wire out $PEER 5 only 1)"
 check_fails 'it takes no pin' 'only observes' agent path pin $PEER 50000

@@ -1,0 +1,38 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# scripts/report, on results that pass through the benchmarks' own summary.
+
+# shellcheck source=selftests/lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+REPORT=$ROCEMP_ROOT/scripts/report
+# shellcheck disable=SC2016 # matplotlib would take it for a formula
+HOSTILE='<script>$\frac$'
+
+# result BENCHMARK CASE: from lines of ROW|VALUE|MIN.
+result()
+{
+	jq -Rn -L "$ROCEMP_ROOT/scripts/lib" --arg name "$1" --arg case "$2" 'include "bench";
+		[inputs | split("|") | {$case, row: .[0], value: (.[1] | tonumber), min: (.[2] | fromjson)}]
+		| summary($name; "the worst share"; "")'
+}
+
+cd "$TEST_TMP" || exit
+printf '%s\n' 'ECMP, 1 QP|0.3|null' 'ECMP, 1 QP|0.5|null' 'rocemp, label|0.97|0.95' | result ring full >ring.json
+printf '\xef\xbb\xbf%s' "$(echo "$HOSTILE|0.5|0.9" | result "$HOSTILE" "$HOSTILE" | sed 's/$/\r/')" >odd.json
+echo '{"benchmark": "new", "ok": true, "steps": [{"faults": 207}]}' >new.json
+
+check 'it takes several results' "$REPORT" ring.json odd.json - -o page.html <new.json
+check_eq 'with the headline, and a plot for each case' 3 "$(grep -c 'src="data:image/png' page.html)"
+check_eq 'it refers to nothing outside' '' "$(grep -oE '(src|href)="[^"]{0,20}' page.html | grep -vE '"(#|data:)')"
+check 'it gives the figures' grep -q '<td>ECMP, 1 QP</td><td>2</td><td>0.4</td><td>0.3</td>' page.html
+check_eq 'and the verdicts' 'met MISSED met' "$(sed -n 's|^<h2.*">\(.*\)</span></h2>|\1|p' page.html | xargs)"
+check_eq 'text stays text' 0 "$(grep -c '<script' page.html)"
+check 'an unknown shape becomes tables' grep -q '<td>207</td>' page.html
+
+cp page.html before.html
+printf '{\n"ok": tru' >cut.json
+echo '{"benchmark": "plan", "ok": true}' >short.json
+check_fails 'a broken file is named, with its line' 'cut.json:2: ' "$REPORT" ring.json cut.json -o page.html
+check_fails 'so is one that lacks a field' "short.json: .*'target'" "$REPORT" short.json -o page.html
+check 'and the page stays as it was' cmp page.html before.html
