@@ -75,6 +75,7 @@ struct device *device_new(struct agent *agent, const char *name, struct error *e
 	struct device *device = xcalloc(1, sizeof(*device));
 
 	device->agent = agent;
+	ration_init(&device->ration, agent->config.nr_devs);
 	device->borrow = borrow_new(device);
 	if (!device_open(device, name, err))
 		return device;
@@ -169,6 +170,7 @@ void device_free(struct device *device)
 	exchange_close(device);
 	tracer_close(device->tracer);
 	json_decref(device->unconfigured);
+	ration_free(&device->ration);
 	vec_free(&device->pins);
 	free(device);
 }

@@ -4,6 +4,7 @@
 
 #include "act/actuator.h"
 #include "agent/agent.h"
+#include "agent/ration.h"
 #include "observe/tracer.h"
 
 #define DEVICE_MAX_PINS 1024
@@ -26,6 +27,7 @@ struct device {
 	struct phases *phases; /* likewise */
 	struct steer *steer;
 	struct borrow *borrow;
+	struct ration ration;
 	json_t *unconfigured; /* tunables' values before the configuration file set them */
 	VEC(struct pin) pins;
 	size_t nr_rules; /* of pins and jobs */

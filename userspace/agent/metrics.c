@@ -119,8 +119,8 @@ static void tables_add_device(json_t **tables, struct device *device)
 	json_t *row, *count;
 	const char *event;
 
-	status_show(&(struct request){ .agent = device->agent, .err = &ignored }, device,
-		    tables[DEVICES]);
+	status_describe(device, ration_qps(&device->ration, device->act), tables[DEVICES],
+			&ignored);
 	row = json_array_get(tables[DEVICES], json_array_size(tables[DEVICES]) - 1);
 	json_object_foreach(json_object_get(row, "counters"), event, count)
 		if (!is_level(event))

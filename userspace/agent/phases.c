@@ -7,8 +7,7 @@
 #include "observe/psn.h"
 
 #define TUNABLE "learn_enabled"
-/* A poll is followed by a pause so many times as long, which bounds the firmware's load and ours.
- */
+/* A poll is followed by a pause so many times as long, which bounds the firmware's load. */
 #define PAUSE_FACTOR 20
 #define REVIEW_GAP_US USEC_PER_SEC
 /* The module's announcements can be lost. */
@@ -35,44 +34,44 @@ static uint32_t nic_path_mtu(const struct nic *nic)
 	return mtu;
 }
 
-static int phases_list(struct phases *phases, struct qp_list *qps)
+static const struct qp_list *phases_list(struct phases *phases)
 {
-	struct actuator *act = phases->device->act;
+	struct ration *ration = &phases->device->ration;
+	const struct qp_list *qps = ration_qps(ration, phases->device->act);
 
-	phases->trouble = (struct error){};
-	return act->ops->list(act, qps, &phases->trouble);
+	phases->trouble = ration->failure;
+	return qps;
 }
 
-static void phases_count(struct phases *phases, uint64_t now_us)
+/* The counts are as old as the round. */
+static void phases_count(struct phases *phases)
 {
+	const struct qp_list *qps = phases_list(phases);
 	VEC(struct tally) totals = {};
-	struct qp_list qps = {};
 	bool in_flight = false;
 
-	if (!phases_list(phases, &qps)) {
-		vec_for_each(qp, &qps) {
-			*vec_push(&totals) = (struct tally){ name_of(qp), qp->packets, qp->received,
-							     .bytes = qp->bytes };
-			in_flight |= qp->waiting_ns && qp->waiting_ns < IN_FLIGHT_NS;
-		}
-		meter_count(&phases->meter, now_us, totals.at, totals.n, in_flight);
+	if (*phases->trouble.text)
+		return;
+	vec_for_each(qp, qps) {
+		*vec_push(&totals) = (struct tally){ name_of(qp), qp->packets, qp->received,
+						     .bytes = qp->bytes };
+		in_flight |= qp->waiting_ns && qp->waiting_ns < IN_FLIGHT_NS;
 	}
+	meter_count(&phases->meter, phases->device->ration.listed_us, totals.at, totals.n,
+		    in_flight);
 	vec_free(&totals);
-	vec_free(&qps);
 }
 
 static void phases_relist(struct phases *phases, uint64_t now_us)
 {
-	struct qp_list qps = {};
+	const struct qp_list *qps = phases_list(phases);
 
 	phases->listed_us = now_us;
-	phases_list(phases, &qps);
-	vec_for_each(qp, &qps) {
+	vec_for_each(qp, qps) {
 		struct qp_name name = name_of(qp);
 
 		meter_add(&phases->meter, &name, qp->qpn, false, now_us);
 	}
-	vec_free(&qps);
 }
 
 /* The reader lives only while there are QPs: an RDMA device that comes back has another index. */
@@ -176,8 +175,13 @@ static int phases_due(sd_event_source *source, uint64_t usec, void *context)
 
 	if (!phases->enabled)
 		return 0;
+	if (!ration_begin(&phases->device->ration, RATION_PHASES, false)) {
+		loop_arm(source,
+			 MAX(ration_wait_us(&phases->device->ration), METER_MIN_INTERVAL_US));
+		return 0;
+	}
 	if (phases->counted)
-		phases_count(phases, now_us);
+		phases_count(phases);
 	else
 		phases_query(phases, now_us);
 	cost_us = loop_now() - now_us;
@@ -185,6 +189,7 @@ static int phases_due(sd_event_source *source, uint64_t usec, void *context)
 		phases_review(phases, now_us);
 	cluster_set_busy(phases->device, phases->rhythm.state == RHYTHM_REPEATING &&
 						 phases_in_burst(phases, &phases->rhythm));
+	ration_end(&phases->device->ration);
 	loop_arm(source, MAX(meter_delay(&phases->meter), PAUSE_FACTOR * cost_us));
 	return 0;
 }

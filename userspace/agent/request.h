@@ -43,6 +43,9 @@ static inline bool request_wants(const struct request *request, const struct add
 	return addr_is_none(&request->peer) || addr_equal(&request->peer, peer);
 }
 
+/* Adds the row of "status", as far as it can even if it fails. */
+int status_describe(struct device *device, const struct qp_list *qps, json_t *rows,
+		    struct error *err);
 /* Which QP it is, which actuator holds it, and whether it can move. */
 json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp);
 

@@ -60,34 +60,41 @@ static void status_add_tracing(json_t *counters, const struct device *device)
 					 (json_int_t)c->relearns));
 }
 
-int status_show(const struct request *request, struct device *device, json_t *rows)
+int status_describe(struct device *device, const struct qp_list *qps, json_t *rows,
+		    struct error *err)
 {
 	json_t *counters = json_object(), *tunables = json_object(), *row;
 	const struct nic *nic = &device->nic;
 	struct actuator *act = device->act;
-	struct qp_list qps = {};
 	size_t nr_steered = 0;
-	int ret = act->ops->list(act, &qps, request->err)		  ?:
-			  act->ops->counters(act, counters, request->err) ?:
-			  act->ops->tunables(act, tunables, request->err);
+	int ret = act->ops->counters(act, counters, err) ?: act->ops->tunables(act, tunables, err);
 	bool enabled = json_integer_value(json_object_get(tunables, "enabled"));
 
-	vec_for_each(qp, &qps)
+	vec_for_each(qp, qps)
 		nr_steered += qp->steered;
 	status_add_tracing(counters, device);
 	row = json_pack("{ss ss? so ss sb sb so sI sI sI so}", "dev", nic->name, "rdma_dev",
 			*nic->rdma_name ? nic->rdma_name : NULL, "addresses", status_addresses(nic),
 			"actuator", act->ops->name, "enabled", enabled, "steering", nr_steered > 0,
-			"summary", status_summary(device, enabled, nr_steered, qps.n), "rules",
-			(json_int_t)device->nr_rules, "qps", (json_int_t)qps.n, "steered_qps",
+			"summary", status_summary(device, enabled, nr_steered, qps->n), "rules",
+			(json_int_t)device->nr_rules, "qps", (json_int_t)qps->n, "steered_qps",
 			(json_int_t)nr_steered, "counters", counters);
 	json_object_set_new(row, "mode",
 			    json_string(device->agent->config.observe ? "observe" : "steer"));
-	status_add_qps(row, act, &qps);
+	status_add_qps(row, act, qps);
 	steer_status(device->steer, row, counters);
 	watch_status(device->watch, row, counters);
 	json_array_append_new(rows, row);
 	json_decref(tunables);
+	return ret;
+}
+
+int status_show(const struct request *request, struct device *device, json_t *rows)
+{
+	struct qp_list qps = {};
+	int ret = device->act->ops->list(device->act, &qps, request->err) ?:
+			  status_describe(device, &qps, rows, request->err);
+
 	vec_free(&qps);
 	return ret;
 }

@@ -14,6 +14,7 @@ int tunable_get(const struct request *request, struct device *device, json_t *ro
 	steer_tunables(device->steer, tunables);
 	watch_tunables(device->watch, tunables);
 	phases_tunables(device->phases, tunables);
+	ration_tunables(&device->ration, tunables);
 	if (!ret && request->name && !json_object_get(tunables, request->name))
 		ret = error_set(request->err, "%s has no tunable '%.64s'; 'rocemp get' lists them",
 				device->nic.name, request->name);
@@ -38,6 +39,8 @@ int tunable_set(const struct request *request, struct device *device, json_t *ro
 		ret = watch_tune(device->watch, request->name, text, request->err);
 	if (ret > 0)
 		ret = phases_tune(device->phases, request->name, text, request->err);
+	if (ret > 0)
+		ret = ration_tune(&device->ration, request->name, text, request->err);
 	if (ret <= 0)
 		return ret ?: tunable_get(request, device, rows);
 	if (number_parse(&value, text, 0, INT64_MAX, request->name, request->err) ||

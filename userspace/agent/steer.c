@@ -2,9 +2,6 @@
 #include "agent/borrow.h"
 #include "agent/steer_private.h"
 
-/* A pass costs about a hundredth of this for each QP and each path. */
-#define PASS_NS_PER_QP (300 * NSEC_PER_USEC)
-#define PASS_NS_PER_PATH (20 * NSEC_PER_USEC)
 /* The rest wait for the next pass, so that the loop keeps turning. */
 #define MAX_MOVES_A_PASS 256
 
@@ -178,7 +175,7 @@ static bool flow_judge(struct steer *steer, const struct qp_info *qp)
 	return true;
 }
 
-void steer_run(struct steer *steer, bool changed)
+static void steer_pass(struct steer *steer)
 {
 	struct watch *watch = steer->device->watch;
 	const struct probe_pace *pace = watch_pace(watch);
@@ -186,8 +183,6 @@ void steer_run(struct steer *steer, bool changed)
 	uint64_t now_ns = loop_now() * NSEC_PER_USEC;
 	size_t nr_paths, nr_moves = 0;
 
-	if ((now_ns < steer->due_ns && !changed) || steer->device->agent->config.observe)
-		return;
 	steer->host.tick_ns = POLICY_TICK_PROBES * pace_slot_ns(pace);
 	steer->host.packet_ns = pace_packet_ns(pace);
 	policy_host_begin(&steer->host, now_ns);
@@ -196,7 +191,7 @@ void steer_run(struct steer *steer, bool changed)
 	steer_detours_update(steer);
 
 	if (steer->policy->judge && nr_paths)
-		qps = watch_qps(watch);
+		qps = ration_qps(&steer->device->ration, steer->device->act);
 	flows_update(steer, qps);
 	steer->host.nr_rails =
 		steer->rails.bonded ?
@@ -211,9 +206,18 @@ void steer_run(struct steer *steer, bool changed)
 	for (size_t i = 0; i < qps->n && nr_moves < MAX_MOVES_A_PASS; i++)
 		nr_moves += flow_judge(steer, &qps->at[i]);
 	steer_rails_update(steer);
-	steer->due_ns = now_ns;
-	if (nr_moves < MAX_MOVES_A_PASS)
-		steer->due_ns += qps->n * PASS_NS_PER_QP + nr_paths * PASS_NS_PER_PATH;
+	steer->unfinished = nr_moves == MAX_MOVES_A_PASS;
+}
+
+void steer_run(struct steer *steer, bool changed)
+{
+	struct device *device = steer->device;
+
+	if (device->agent->config.observe ||
+	    !ration_begin(&device->ration, RATION_STEER, changed || steer->unfinished))
+		return;
+	steer_pass(steer);
+	ration_end(&device->ration);
 }
 
 struct steer *steer_new(struct device *device, const struct actuator_ops *ops, const char *policy,

@@ -49,7 +49,7 @@ struct steer {
 	const struct policy *policy;
 	struct policy_host host;
 	struct policy_rails rails;
-	uint64_t due_ns;
+	bool unfinished; /* the last pass left moves for the next */
 
 	struct intern peer_ids;
 	VEC(struct steer_peer) peers;

@@ -10,8 +10,6 @@
 #define BUSY_LINGER_NS (10 * NSEC_PER_SEC)
 #define REVIEW_SLOTS 16
 #define REVIEW_MIN_NS (200 * NSEC_PER_MSEC)
-/* A review costs about a hundredth of this for each QP and peer. */
-#define REVIEW_NS_PER_ITEM (200 * NSEC_PER_USEC)
 #define UNUSED_TICK_NS NSEC_PER_SEC
 #define HOST_BITS 128
 
@@ -133,24 +131,10 @@ static void flows_free(struct watch_flows *flows)
 	vec_free(&flows->list);
 }
 
-const struct qp_list *watch_qps(struct watch *watch)
-{
-	struct actuator *act = watch->device->act;
-	struct error ignored;
-
-	if (watch->qps_fresh)
-		return &watch->qps;
-	watch->qps_fresh = true;
-	watch->qps.n = 0;
-	if (act->ops->list(act, &watch->qps, &ignored))
-		watch->qps.n = 0;
-	return &watch->qps;
-}
-
 static void review_qps(struct watch *watch, uint64_t now_ns)
 {
 	struct watch_flows flows = { .ids = INTERN_INIT(struct flow_key) };
-	const struct qp_list *qps = watch_qps(watch);
+	const struct qp_list *qps = ration_qps(&watch->device->ration, watch->device->act);
 
 	vec_for_each(qp, qps) {
 		const struct flow_key key = { qp->peer, qp->peer_qpn };
@@ -232,8 +216,7 @@ static void watch_review(struct watch *watch, uint64_t now_ns)
 	if (watch->reflector)
 		review_allowed(watch, now_ns);
 	watch_log_links(watch);
-	watch->review_due_ns =
-		now_ns + MAX(wait_ns, (watch->peers.n + watch->flows.list.n) * REVIEW_NS_PER_ITEM);
+	watch->review_due_ns = now_ns + wait_ns;
 }
 
 static int watch_tick(sd_event_source *timer, uint64_t usec, void *context)
@@ -241,9 +224,11 @@ static int watch_tick(sd_event_source *timer, uint64_t usec, void *context)
 	struct watch *watch = context;
 	uint64_t now_ns = watch_now(), wait_ns, generation = watch->generation;
 
-	watch->qps_fresh = false;
-	if (now_ns >= watch->review_due_ns)
+	if (now_ns >= watch->review_due_ns &&
+	    ration_begin(&watch->device->ration, RATION_REVIEW, !watch->review_due_ns)) {
 		watch_review(watch, now_ns);
+		ration_end(&watch->device->ration);
+	}
 	wait_ns = prober_run(watch->prober, now_ns);
 	if (watch->reflector)
 		reflector_pace(watch->reflector, pace_slot_ns(prober_pace(watch->prober)), now_ns);
@@ -287,7 +272,6 @@ void watch_close(struct watch *watch)
 	vec_for_each(peer, &watch->peers)
 		paths_free(&peer->paths);
 	vec_free(&watch->peers);
-	vec_free(&watch->qps);
 	vec_free(&watch->logged);
 	intern_free(&watch->peer_ids);
 	flows_free(&watch->flows);

@@ -21,8 +21,6 @@ void watch_trace(struct watch *watch, const struct trace *trace);
 /* Starts on a new QP's peer without waiting for the next look at the QPs. */
 void watch_qp(struct watch *watch, const struct qp_info *qp);
 
-/* The NIC's QPs, read at most once a tick. Empty if the actuator fails. */
-const struct qp_list *watch_qps(struct watch *watch);
 const struct health *watch_health(const struct watch *watch);
 const struct probe_pace *watch_pace(const struct watch *watch);
 /* PROBE_F_ flags: those that @peer offers us, and those that we offer to all. */

@@ -48,8 +48,6 @@ struct watch {
 
 	struct intern peer_ids;
 	VEC(struct watch_peer) peers;
-	struct qp_list qps;
-	bool qps_fresh;
 	struct watch_flows flows;
 	size_t nr_probed, nr_not_allowed;
 	uint64_t review_due_ns, generation;

@@ -3,6 +3,7 @@
 #include "lib/number.h"
 
 #define DAY_MS 86400000
+#define LEAST_RATE 50
 
 static const struct {
 	const char *name;
@@ -21,6 +22,9 @@ void watch_tunables_reset(struct watch *watch)
 {
 	for (int i = 0; i < NR_WATCH_TUNABLES; i++)
 		watch->tunables[i] = tunables[i].initial;
+	/* One core serves all of the agent's devices. */
+	watch->tunables[WATCH_MAX_RATE] = MAX(
+		watch->tunables[WATCH_MAX_RATE] / watch->device->agent->config.nr_devs, LEAST_RATE);
 }
 
 struct prober_config watch_prober_config(const struct watch *watch)

@@ -5,9 +5,22 @@
 
 #include "lib/util.h"
 
+/* A word at a time. Unlike hash_bytes(), it need not be the same on every host. */
+static uint32_t intern_hash(const char *key, size_t size)
+{
+	uint64_t hash = 0;
+	uint32_t word;
+
+	for (; size >= sizeof(word); size -= sizeof(word), key += sizeof(word)) {
+		memcpy(&word, key, sizeof(word));
+		hash = ((hash << 23 | hash >> 41) ^ word) * 0x9e3779b97f4a7c15;
+	}
+	return hash_bytes(key, size, hash);
+}
+
 static uint32_t *intern_slot(const struct intern *table, const void *key)
 {
-	uint32_t i = hash_bytes(key, table->key_size, 0);
+	uint32_t i = intern_hash(key, table->key_size);
 
 	for (;; i++) {
 		uint32_t *slot = &table->slots[i & (table->nr_slots - 1)];

@@ -7,6 +7,10 @@
 /* Traffic that never pauses is cut up too, or none of it could be told from the rest, or forgotten.
  */
 #define SPAN_MAX_US 1000000
+/* With many busy QPs the memory is shorter, but still long enough to show that traffic is steady.
+ */
+#define MAX_TALLIES 16384
+#define MIN_SPANS 12
 
 static void tallies_add(struct tallies *tallies, const struct tally *tally)
 {
@@ -61,12 +65,25 @@ static void activity_coarsen(struct activity *activity)
 	activity_remove(activity, best);
 }
 
+static void activity_trim(struct activity *activity)
+{
+	size_t nr_tallies = 0;
+
+	vec_for_each(span, &activity->spans)
+		nr_tallies += span->tallies.list.n;
+	while (nr_tallies > MAX_TALLIES && activity->spans.n >= MIN_SPANS) {
+		nr_tallies -= activity->spans.at->tallies.list.n;
+		activity_remove(activity, 0);
+	}
+}
+
 static struct span *activity_begin(struct activity *activity, uint64_t start_us)
 {
 	struct span *span;
 
 	while (activity->spans.n && activity->spans.at->start_us + ACTIVITY_MEMORY_US < start_us)
 		activity_remove(activity, 0);
+	activity_trim(activity);
 	if (activity->spans.n == ACTIVITY_MAX_SPANS)
 		activity_coarsen(activity);
 	span = vec_push(&activity->spans);
