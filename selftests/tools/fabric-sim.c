@@ -65,12 +65,13 @@ static uint32_t address(const struct rail *rail, uint32_t leaf, uint32_t host)
 
 static uint16_t checksum(const void *data, size_t len)
 {
-	const uint8_t *bytes = data;
+	uint16_t words[SNAP / 2];
 	uint32_t sum = 0;
 
-	for (size_t i = 0; i < len; i += 2)
-		sum += bytes[i] << 8 | bytes[i + 1];
-	return htons(0xffff - sum % 0xffff);
+	memcpy(words, data, len);
+	for (size_t i = 0; i < len / 2; i++)
+		sum += words[i];
+	return 0xffff - sum % 0xffff;
 }
 
 /* nearN has the address that is named here, and farN has not, so its own stack takes nothing. */

@@ -13,6 +13,7 @@
 
 #define PAYLOAD 4096
 #define MAX_RANKS 64
+#define MANY_QPS 2048
 #define SEC 1e6
 #define MIB (1ULL << 20)
 
@@ -378,6 +379,23 @@ static void test_idle_qps_are_seldom_asked(void **state)
 	sim_end(&sim);
 }
 
+static void test_many_busy_qps_take_bounded_memory(void **state)
+{
+	struct tally *moved = xcalloc(MANY_QPS, sizeof(*moved));
+	struct activity activity = {};
+	struct rhythm rhythm;
+
+	for (uint32_t i = 0; i < MANY_QPS; i++)
+		moved[i] = (struct tally){ name_of(i), .sent = 10, .bytes = 10ULL * PAYLOAD };
+	for (uint64_t second = 1; second <= 40; second++)
+		activity_record(&activity, second * 1000000, moved, MANY_QPS, false);
+	assert_in_range(activity.spans.n, 1, 12);
+	rhythm_find(&rhythm, &activity);
+	assert_int_equal(rhythm.state, RHYTHM_STEADY);
+	activity_free(&activity);
+	free(moved);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -391,6 +409,7 @@ int main(void)
 		cmocka_unit_test(test_iteration_of_several_bursts),
 		cmocka_unit_test(test_checkpoint_and_new_job),
 		cmocka_unit_test(test_idle_qps_are_seldom_asked),
+		cmocka_unit_test(test_many_busy_qps_take_bounded_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
