@@ -29,7 +29,8 @@ json_t *exchange_pack_paths(const struct paths *paths)
 			json_array_append_new(members, json_pack("[ii]", paths->ends[i].near,
 								 paths->ends[i].far));
 	}
-	return json_pack("{so so*}", "paths", list, "members", members);
+	return json_pack("{so so* so*}", "paths", list, "members", members, "loose",
+			 paths->loose ? json_integer(paths->loose) : NULL);
 }
 
 json_t *exchange_pack_trace(const struct trace *trace)
@@ -80,6 +81,8 @@ bool exchange_unpack_paths(const json_t *record, struct paths *paths)
 	if (!json_is_array(list) || n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
 		return false;
 	*paths = (struct paths){ n, nr_hops, .hops = xcalloc(n * nr_hops, sizeof(*paths->hops)) };
+	paths->loose = MIN((uint64_t)json_integer_value(json_object_get(record, "loose")),
+			   PATHS_BY_CHANCE);
 	if (exchange_unpack_hops(list, paths) &&
 	    exchange_unpack_ends(json_object_get(record, "members"), paths))
 		return true;

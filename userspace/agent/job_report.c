@@ -7,16 +7,17 @@
 #include "agent/job.h"
 #include "decide/plan.h"
 #include "lib/text.h"
+#include "observe/host.h"
 
 #define LOAD_ROUNDING 0.001
 
 struct tally {
 	json_t *unreachable, *absent, *notes;
-	const struct pair *first_failed;
+	const struct pair *first_failed, *first_loose;
 	const struct member *first_absent;
 	size_t nr_settled, nr_unplaced;
 	double joint_load;
-	bool blind; /* to the members of a bond */
+	bool blind; /* to the members of a bond, or to the port that a NIC uses */
 };
 
 static void tally_count(struct tally *tally, const struct job *job)
@@ -26,6 +27,8 @@ static void tally_count(struct tally *tally, const struct job *job)
 	vec_for_each(pair, &job->pairs) {
 		tally->nr_settled += pair->settled || job->members.at[pair->src].absence;
 		failed[pair->dst] |= pair->failed;
+		if (pair->paths.loose && !tally->first_loose)
+			tally->first_loose = pair;
 		if (pair->failed && (!tally->first_failed || job->members.at[pair->src].device))
 			tally->first_failed = pair;
 	}
@@ -70,7 +73,9 @@ static void tally_explain_rails(struct tally *tally, const struct job *job)
 	struct error why;
 
 	vec_for_each(member, &job->locals) {
-		if (nic_check_bond(&(*member)->device->nic, &why)) {
+		const struct nic *nic = &(*member)->device->nic;
+
+		if (nic_check_bond(nic, &why) || nic_check_driver(nic, &why)) {
 			tally_note(tally, "no guarantee: %s", why.text);
 			tally->blind = true;
 		}
@@ -104,6 +109,11 @@ static void tally_explain(struct tally *tally, const struct job *job)
 		tally_note(tally, "no guarantee: %zu of %zu hosts share no traces, such as %s: %s",
 			   json_array_size(tally->absent), job->members.n,
 			   addr_str(&tally->first_absent->addr), tally->first_absent->absence);
+	if (tally->first_loose)
+		tally_note(tally, "no guarantee: from %s to %s, %s",
+			   addr_str(&job->members.at[tally->first_loose->src].addr),
+			   addr_str(&job->members.at[tally->first_loose->dst].addr),
+			   paths_why_loose(&tally->first_loose->paths));
 	if (outcome->nr_unplanned)
 		tally_note(tally, "%u of %zu flows have no traced path and are left to ECMP",
 			   outcome->nr_unplanned, job->flows.n);
@@ -175,7 +185,7 @@ json_t *job_report(const struct job *job)
 	tally_explain_cluster(&tally, job);
 	sure = has_load && job->kind == SCHEME_GLOBAL && !outcome->nr_unplanned &&
 	       !outcome->ambiguous && !tally.first_failed && !tally.first_absent && !tally.blind &&
-	       !job->strays.n;
+	       !tally.first_loose && !job->strays.n;
 	report = json_pack("{ss ss ss ss? sI sI sI sI so? so? sb sI so so so so?}", "name",
 			   job->name, "state", job_state(job), "scheme", job->scheme, "pattern",
 			   job->pattern, "hosts", (json_int_t)job->members.n, "flows",

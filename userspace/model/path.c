@@ -8,6 +8,17 @@ static size_t paths_hops_size(const struct paths *paths)
 	return sizeof(*paths->hops) * paths->n * paths->nr_hops;
 }
 
+const char *paths_why_loose(const struct paths *paths)
+{
+	if (paths->loose == PATHS_FIRM)
+		return NULL;
+	if (paths->loose == PATHS_BY_QP)
+		return "a switch hashes the destination QP too, so a source port fixes no path; "
+		       "turn off queue-pair hashing on the switches";
+	return "a switch sends like packets different ways, so a source port fixes no path; "
+	       "turn off adaptive routing and packet spraying, or leave the balancing to them";
+}
+
 int paths_find_port(const struct paths *paths, uint16_t roce_port)
 {
 	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
@@ -30,6 +41,8 @@ bool paths_equal(const struct paths *a, const struct paths *b)
 		if (path_ends(a, i).near != path_ends(b, i).near ||
 		    path_ends(a, i).far != path_ends(b, i).far)
 			return false;
+	if (a->loose != b->loose)
+		return false;
 	return a->n == b->n && (!a->n || (a->nr_hops == b->nr_hops &&
 					  !memcmp(a->hops, b->hops, paths_hops_size(a))));
 }
@@ -42,7 +55,7 @@ bool paths_identical(const struct paths *a, const struct paths *b)
 
 void paths_copy(struct paths *to, const struct paths *from)
 {
-	*to = (struct paths){ .n = from->n, .nr_hops = from->nr_hops };
+	*to = (struct paths){ .n = from->n, .nr_hops = from->nr_hops, .loose = from->loose };
 	if (!from->n)
 		return;
 	to->hops = memcpy(xcalloc(1, paths_hops_size(from)), from->hops, paths_hops_size(from));

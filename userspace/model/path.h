@@ -20,6 +20,13 @@ struct path_ends {
 	uint8_t near, far;
 };
 
+/* What decides a packet's path besides its source port. */
+enum path_looseness {
+	PATHS_FIRM,
+	PATHS_BY_QP,
+	PATHS_BY_CHANCE
+};
+
 /* The distinct ways from one NIC to another, as the switches' replies show them, sorted by hops. */
 struct paths {
 	uint32_t n;
@@ -27,6 +34,7 @@ struct paths {
 	struct addr *hops; /* nr_hops for each path in turn; see paths_append() */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
+	enum path_looseness loose;
 };
 
 static inline const struct addr *path_hops(const struct paths *paths, uint32_t path)
@@ -53,6 +61,9 @@ static inline bool paths_offer_choice(const struct paths *paths)
 {
 	return paths->nr_hops > 1 || paths->ends;
 }
+
+/* What the switches do, and the way out; NULL if the paths are firm. */
+const char *paths_why_loose(const struct paths *paths);
 
 /* Both give -1 if there is no such path. */
 int paths_find_port(const struct paths *paths, uint16_t roce_port);

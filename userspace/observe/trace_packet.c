@@ -13,13 +13,16 @@
 #define ARRIVAL_OFFSET 6
 
 /*
- * Switches that parse RoCE find a BTH. It names QP 0, which RoCE lacks, and its ICRC is wrong, so
- * no NIC would take it. An ICMPv4 error may end with the UDP header: there the id is the IP id.
+ * Switches that parse RoCE find a BTH. Its ICRC is wrong, and one that may arrive names QP 0, which
+ * RoCE lacks, so no NIC would take it. An ICMPv4 error may end with the UDP header: there the id is
+ * the IP id.
  */
 struct datagram {
 	struct udphdr udp;
 	uint8_t opcode;
-	uint8_t zero[9];
+	uint8_t zero[3];
+	uint32_t qpn;
+	uint16_t psn_high;
 	uint16_t id;
 	uint32_t icrc;
 };
@@ -57,6 +60,7 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 		.udp.dest = htons(packet->dst_port),
 		.udp.len = htons(sizeof(datagram)),
 		.opcode = TRACE_OPCODE,
+		.qpn = htonl(packet->qpn),
 		.id = htons(packet->id),
 	};
 	size_t len;
@@ -172,7 +176,7 @@ static bool reply_parse_v4(struct trace_reply *reply, struct cursor *cursor)
 		ntohs(udp.source),
 		ntohs(udp.dest),
 		ntohs(ip.id),
-		ip.ttl,
+		.ttl = ip.ttl,
 	};
 	if (icmp.type == ICMP_DEST_UNREACH)
 		reply->verdict = icmp.code == ICMP_PORT_UNREACH ? TRACE_ARRIVED : TRACE_REFUSED;
@@ -197,7 +201,7 @@ static bool reply_parse_v6(struct trace_reply *reply, struct cursor *cursor)
 		ntohs(datagram.udp.source),
 		ntohs(datagram.udp.dest),
 		ntohs(datagram.id),
-		ip.ip6_hlim,
+		.ttl = ip.ip6_hlim,
 	};
 	if (icmp.icmp6_type == ICMP6_DST_UNREACH)
 		reply->verdict =

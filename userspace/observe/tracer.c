@@ -23,30 +23,20 @@
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
 
-#define RETRY_AFTER (30 * USEC_PER_SEC)
-
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
-#define ID_TTL_MASK 0xf
-
-static struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr)
-{
-	uint32_t i = intern_find(&tracer->index, addr);
-
-	return i == INTERN_NONE ? NULL : tracer->peers.at[i];
-}
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
-static uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port,
-			 uint8_t hop)
+uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port, uint8_t hop)
 {
 	uint64_t seed = mix64(tracer->secret ^ peer->started_at) + port;
 
-	return (hash_bytes(&peer->trace.peer, sizeof(struct addr), seed) & ~ID_TTL_MASK) | 0x10 |
+	return (hash_bytes(&peer->trace.peer, sizeof(struct addr), seed) & ~ID_TTL_MASK) | ID_SET |
 	       hop;
 }
 
 /* A TTL of 0 asks for the distance. */
-int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
+int probe_send_as(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
+		  uint32_t qpn, uint16_t id)
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
@@ -55,13 +45,28 @@ int probe_send(struct tracer *tracer, struct peer *peer, const struct search_pro
 		.dst = peer->trace.peer,
 		.src_port = probe->port,
 		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
-		.id = probe_id(tracer, peer, probe->port, probe->ttl),
+		.id = id,
+		.qpn = qpn,
 		.ttl = probe->ttl && probe->ttl != SEARCH_ENDS ? probe->ttl : DISTANCE_TTL,
 	};
 
 	tracer->counters.probes++;
 	peer->trace.probes += peer->trace.running;
 	return trace_socket_send(sock, &packet);
+}
+
+int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
+{
+	return probe_send_as(tracer, peer, probe, 0,
+			     probe_id(tracer, peer, probe->port, probe->ttl));
+}
+
+static void peer_free_search(struct peer *peer)
+{
+	search_free(peer->search);
+	audit_free(peer->audit);
+	peer->search = NULL;
+	peer->audit = NULL;
 }
 
 void peer_start(struct tracer *tracer, struct peer *peer)
@@ -87,8 +92,7 @@ void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, boo
 		i++;
 	memmove(&tracer->queue.at[i], &tracer->queue.at[i + 1],
 		(--tracer->queue.n - i) * sizeof(struct peer *));
-	search_free(peer->search);
-	peer->search = NULL;
+	peer_free_search(peer);
 	peer->ended_at = loop_now();
 	peer->trace.running = peer->leisurely = false;
 	peer->trace.failure = failure;
@@ -96,22 +100,20 @@ void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, boo
 }
 
 /* A search that finds nothing leaves the old paths in place: they may well still work. */
-static void peer_conclude(struct tracer *tracer, struct peer *peer)
+void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths)
 {
-	struct paths paths;
 	bool moved;
 
-	search_paths(peer->search, &paths);
-	if (!paths.n) {
-		paths_free(&paths);
+	if (!paths->n) {
+		paths_free(paths);
 		peer_end(tracer, peer, "a switch on the way sends no ICMP time exceeded", false);
 		return;
 	}
-	moved = peer->known && !paths_equal(&paths, &peer->trace.paths);
+	moved = peer->known && !paths_equal(paths, &peer->trace.paths);
 	if (moved)
 		tracer->relearn_gap = RELEARN_GAP_MIN;
 	paths_free(&peer->trace.paths);
-	peer->trace.paths = paths;
+	peer->trace.paths = *paths;
 	peer->trace.usec = loop_now() - peer->started_at;
 	peer->known = true;
 	peer_note_whole(peer);
@@ -176,6 +178,13 @@ static uint64_t tracer_timeout(const struct tracer *tracer)
 	return MIN(MAX(MAX(3 * tracer->rtt, 2 * tracer->gap), TIMEOUT_MIN), TIMEOUT_MAX);
 }
 
+void pending_start(struct tracer *tracer, struct pending *slot, struct peer *peer,
+		   const struct search_probe *probe, uint64_t now)
+{
+	*slot = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
+	peer->nr_pending++;
+}
+
 void pending_free(struct pending *pending)
 {
 	pending->peer->nr_pending--;
@@ -187,8 +196,7 @@ void peer_drop_search(struct tracer *tracer, struct peer *peer)
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
 		if (p->peer == peer)
 			pending_free(p);
-	search_free(peer->search);
-	peer->search = NULL;
+	peer_free_search(peer);
 	peer->distance_tries = 0;
 	peer->distance_due = 0;
 }
@@ -216,7 +224,9 @@ static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
 	}
 	tracer->rtt = MAX(rtt, tracer->rtt - tracer->rtt / 8);
 	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
-	if (search_answer(peer->search, probe, hop))
+	if (peer->audit)
+		audit_answer(peer->audit, hop);
+	else if (search_answer(peer->search, probe, hop))
 		peer_show_progress(tracer, peer);
 }
 
@@ -230,8 +240,9 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		.ttl = reply->probe.id & ID_TTL_MASK,
 	};
 	bool hop = probe.ttl && reply->verdict == TRACE_EXPIRED;
+	bool audit = peer && peer->audit && peer->nr_pending && reply->probe.id == peer->audit_id;
 
-	if (!peer || reply->probe.id != probe_id(tracer, peer, probe.port, probe.ttl)) {
+	if (!peer || (!audit && reply->probe.id != probe_id(tracer, peer, probe.port, probe.ttl))) {
 		tracer->counters.stray_replies++;
 		return;
 	}
@@ -251,7 +262,7 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		return;
 	}
 	peer->trace.replies++;
-	if (hop && peer->search)
+	if (hop && peer->search && audit == !!peer->audit)
 		peer_hear_hop(tracer, peer, &probe, from);
 	else if (!probe.ttl && !peer->search)
 		peer_hear_distance(tracer, peer, reply);
@@ -266,7 +277,10 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
 		if (p->peer && now - p->sent_at >= timeout) {
-			search_lost(p->peer->search, &p->probe, p->telling);
+			if (p->peer->audit)
+				audit_lost(p->peer->audit, p->telling);
+			else
+				search_lost(p->peer->search, &p->probe, p->telling);
 			pending_free(p);
 			tracer->gap = MIN(tracer->gap + tracer->gap * 3 / 10, GAP_MAX);
 		}
@@ -286,13 +300,16 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 	if (peer->leisurely && now < peer->step_due)
 		return false;
 	peer->step_due = now + GAP_LEISURELY;
-	if (!search_next(peer->search, &probe)) {
-		if (!peer->nr_pending)
-			peer_conclude(tracer, peer);
-		return false;
+	if (!peer->audit && !search_next(peer->search, &probe)) {
+		if (peer->nr_pending)
+			return false;
+		peer_audit(tracer, peer);
+		if (!peer->audit)
+			return false;
 	}
-	*slot = (struct pending){ peer, probe, now, tracer->gap >= GAP_TELLING, 0 };
-	peer->nr_pending++;
+	if (peer->audit)
+		return peer_step_audit(tracer, peer, slot, now);
+	pending_start(tracer, slot, peer, &probe, now);
 	/* A probe that cannot be sent counts as lost. */
 	probe_send(tracer, peer, &probe);
 	if (probe.ttl != SEARCH_ENDS)
@@ -321,88 +338,6 @@ static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
 		loop_hasten(source,
 			    now < tracer->send_due ? tracer->send_due - now : TIMEOUT_MIN / 2);
 	return 0;
-}
-
-static struct peer *tracer_add(struct tracer *tracer, const struct addr *addr, struct error *err)
-{
-	struct peer *peer;
-
-	if (!tracer_socket(tracer, addr)->icmp) {
-		error_set(err, "%s has no routable IPv%d address to reach %s from; give it one",
-			  tracer->config.nic->name, addr_family(addr) == AF_INET ? 4 : 6,
-			  addr_str(addr));
-		return NULL;
-	}
-	if (!addr_is_routable(addr)) {
-		error_set(err, "%s is not the routable address of a host; give that of its NIC",
-			  addr_str(addr));
-		return NULL;
-	}
-	if (tracer->peers.n == TRACER_MAX_PEERS) {
-		error_set(err, "%s has reached the limit of %d peers; delete a job",
-			  tracer->config.nic->name, TRACER_MAX_PEERS);
-		return NULL;
-	}
-	peer = *vec_push(&tracer->peers) = xcalloc(1, sizeof(*peer));
-	peer->trace.peer = *addr;
-	intern_add(&tracer->index, addr);
-	loop_hasten(tracer->upkeep, CHECK_GAP);
-	return peer;
-}
-
-const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, bool fresh,
-				struct error *err)
-{
-	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, err);
-
-	if (!peer)
-		return NULL;
-	peer->wanted_at = loop_now();
-	peer->leisurely = false;
-	if (fresh || (peer->trace.failure ? peer->wanted_at - peer->ended_at > RETRY_AFTER :
-					    !peer->known || peer->outdated))
-		peer_start(tracer, peer);
-	return &peer->trace;
-}
-
-const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr)
-{
-	struct peer *peer = tracer_peer(tracer, addr);
-	const struct trace *trace;
-	struct error ignored;
-
-	if (tracer->queue.n) {
-		if (peer)
-			peer->wanted_at = loop_now();
-		return peer ? &peer->trace : NULL;
-	}
-	trace = tracer_want(tracer, addr, false, &ignored);
-	if (trace)
-		tracer_peer(tracer, addr)->leisurely = trace->running;
-	return trace;
-}
-
-void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
-{
-	struct error ignored;
-	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, &ignored);
-
-	if (!peer)
-		return;
-	peer->wanted_at = loop_now();
-	*vec_push(&peer->kept) = port;
-}
-
-const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr)
-{
-	struct peer *peer = tracer_peer(tracer, addr);
-
-	return peer ? &peer->trace : NULL;
-}
-
-const struct trace *tracer_nth(const struct tracer *tracer, size_t n)
-{
-	return n < tracer->peers.n ? &tracer->peers.at[n]->trace : NULL;
 }
 
 const struct tracer_counters *tracer_counters(const struct tracer *tracer)

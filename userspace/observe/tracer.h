@@ -19,6 +19,7 @@ struct trace {
 	/* They grow during the first search. A later one replaces them only when it ends. */
 	struct paths paths;
 	bool running;
+	bool audited; /* paths.loose rests on a test, at this peer or at one as far away */
 	const char *failure; /* why the peer cannot be traced, if so */
 	uint64_t probes, replies, usec; /* of the last search */
 };

@@ -158,7 +158,7 @@ int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port)
 
 	if (trace && trace->running)
 		return LOCATION_PENDING;
-	if (!trace || !trace->paths.n)
+	if (!trace || !trace->paths.n || trace->paths.loose)
 		return LOCATION_UNKNOWN;
 	path = trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
 	if (path >= 0)

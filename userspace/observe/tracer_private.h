@@ -4,13 +4,17 @@
 
 #include "lib/intern.h"
 #include "lib/util.h"
-#include "model/search.h"
+#include "model/audit.h"
 #include "observe/trace_answer.h"
 #include "observe/tracer.h"
 
 #define MAX_PENDING 16
 #define CHECK_GAP (2 * USEC_PER_SEC)
 #define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
+
+/* A probe's id ends with its TTL, and is never 0. */
+#define ID_TTL_MASK 0xf
+#define ID_SET 0x10
 
 struct peer {
 	struct trace trace;
@@ -22,6 +26,12 @@ struct peer {
 	bool outdated; /* they must be searched for again */
 	uint32_t nr_pending, distance_tries;
 	uint64_t wanted_at, started_at, ended_at, distance_asked_at, distance_due;
+
+	struct audit *audit; /* follows the search */
+	uint16_t audit_id; /* of its probe that is under way */
+	uint8_t suspect_ttl; /* the hop at which a check failed, or the paths are loose; or 0 */
+	struct addr last_hop; /* that answered a check of its loose paths */
+	bool unsteady; /* an audit has found the last search wrong */
 
 	/* A bit for each member that is up; none at an end whose members cannot be told apart. */
 	struct path_ends up, whole_up;
@@ -58,6 +68,8 @@ struct tracer {
 	struct locator *locator; /* NULL until a port is asked about */
 	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;
+	uint32_t firm_distances; /* a bit for each at which an audit has passed, by family */
+	uint32_t nr_steady; /* checks of loose paths in a row that went as the one before */
 	struct tracer_counters counters;
 };
 
@@ -67,13 +79,29 @@ static inline struct trace_socket *tracer_socket(struct tracer *tracer, const st
 }
 
 /* tracer.c */
+uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port, uint8_t hop);
+int probe_send_as(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
+		  uint32_t qpn, uint16_t id);
 int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe);
+void pending_start(struct tracer *tracer, struct pending *slot, struct peer *peer,
+		   const struct search_probe *probe, uint64_t now);
 void pending_free(struct pending *pending);
 void peer_start(struct tracer *tracer, struct peer *peer);
 void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved);
+/* Takes @paths, which its search has found. */
+void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths);
 /* A trace that is running begins again, with its distance. */
 void peer_drop_search(struct tracer *tracer, struct peer *peer);
 void peer_show_progress(struct tracer *tracer, struct peer *peer);
+
+/* tracer_peers.c: gives NULL if there is none. */
+struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr);
+
+/* tracer_audit.c */
+/* Its search has nothing more to ask. */
+void peer_audit(struct tracer *tracer, struct peer *peer);
+/* Gives true if it sent a probe. */
+bool peer_step_audit(struct tracer *tracer, struct peer *peer, struct pending *slot, uint64_t now);
 
 /* tracer_upkeep.c */
 int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context);

@@ -33,6 +33,7 @@ void tracer_relearn(struct tracer *tracer)
 	uint64_t now = loop_now();
 
 	tracer->counters.relearns++;
+	tracer->firm_distances = tracer->nr_steady = 0;
 	tracer->relearn_due = now + tracer->relearn_gap;
 	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
 	vec_for_each(peer, &tracer->peers) {
@@ -40,6 +41,16 @@ void tracer_relearn(struct tracer *tracer)
 		if (peer_is_in_use(*peer, now))
 			peer_start(tracer, *peer);
 	}
+}
+
+/* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
+static void peer_hear_loose_check(struct tracer *tracer, struct peer *peer, const struct addr *hop)
+{
+	if (!addr_is_none(&peer->last_hop))
+		tracer->nr_steady = addr_equal(&peer->last_hop, hop) ? tracer->nr_steady + 1 : 0;
+	peer->last_hop = *hop;
+	if (tracer->nr_steady == AUDIT_AGREEMENTS)
+		tracer_relearn(tracer);
 }
 
 void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
@@ -50,28 +61,40 @@ void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
 	int path = paths_find_port(paths, probe->port);
 
 	tracer->check.peer = NULL;
+	if (paths->loose) {
+		peer_hear_loose_check(tracer, peer, hop);
+		return;
+	}
 	for (uint32_t i = 0; i < paths->n; i++)
 		if ((path < 0 || (int)i == path) &&
 		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
 			return;
+	peer->suspect_ttl = probe->ttl;
 	peer_doubt(tracer, peer);
 }
 
+/* It names any QP, and so finds a switch that hashes the QP where no audit has looked. */
 static void tracer_check(struct tracer *tracer, struct peer *peer)
 {
 	const struct paths *paths = &peer->trace.paths;
-
-	tracer->check = (struct check){
-		.peer = peer,
-		.probe.port = tracer_check_port(tracer, peer),
-		.probe.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
+	struct search_probe probe = {
+		.port = tracer_check_port(tracer, peer),
+		.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
 	};
-	probe_send(tracer, peer, &tracer->check.probe);
+
+	if (paths->loose) {
+		probe.port = paths->ports[0][PORT_ROCE];
+		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
+	}
+	tracer->check = (struct check){ peer, probe };
+	probe_send_as(tracer, peer, &probe, audit_any_qpn(&tracer->rng),
+		      probe_id(tracer, peer, probe.port, probe.ttl));
 }
 
 void peer_free(struct peer *peer)
 {
 	search_free(peer->search);
+	audit_free(peer->audit);
 	paths_free(&peer->trace.paths);
 	paths_free(&peer->whole);
 	vec_free(&peer->kept);
