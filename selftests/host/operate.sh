@@ -55,13 +55,6 @@ completes()
 	echo "${COMPREPLY[*]}"
 }
 
-# finds CHECK REGEX STATUS
-finds()
-{
-	agent doctor --dev near | tee /dev/stderr | grep -E "^near +$1 +$2"
-	[[ ${PIPESTATUS[*]} == "$3 0 0" ]]
-}
-
 metrics_are_sound()
 {
 	promtool check metrics <"$METRICS"
@@ -126,13 +119,6 @@ slurm epilog ''
 check_eq 'the epilog removes the job' '[]' "$(agent -j job show)"
 kill -KILL $pid && wait $pid 2>/dev/null
 check 'the epilog succeeds with no agent' slurm epilog ''
-
-check 'doctor fails a device that has no RDMA' finds gid 'problem .*rdma link' 1
-mount -t tmpfs fake /sys/module && mount -t tmpfs fake /sys/kernel && mkdir /sys/kernel/security
-echo '[none] integrity' >/sys/kernel/security/lockdown
-check 'it says how to load the module' finds module "warning .*not loaded; run" 1
-echo 'none [integrity]' >/sys/kernel/security/lockdown
-check 'and names Secure Boot' finds module 'warning .*Secure Boot' 1
 
 wire_start
 check_eq "a dead agent's rule still steers" 50000 "$(wire out $PEER 1 only 1)"

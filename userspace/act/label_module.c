@@ -7,6 +7,7 @@
 #include "act/label_genl.h"
 #include "act/label_module.h"
 #include "kmod/uapi/rocemp.h"
+#include "observe/host.h"
 
 static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORTS,
 	      "the module takes any table that an actuator must");
@@ -29,7 +30,7 @@ struct module {
 static int module_fail(const struct module *mod, int code, struct error *err)
 {
 	if (code == ENOENT)
-		return error_set(err, "the rocemp module is not loaded; run \"modprobe rocemp\"");
+		return host_explain_no_module(err);
 	if (code == EPERM)
 		return error_set(err, "the rocemp module needs CAP_NET_ADMIN; run as root");
 	return error_set(err, "%s: the rocemp module refuses: %s", mod->nic.name,

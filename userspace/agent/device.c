@@ -10,6 +10,7 @@
 #include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/intern.h"
+#include "observe/host.h"
 #include "observe/nic.h"
 
 static const struct actuator_ops *const actuators[] = { &label_actuator, &packet_actuator,
@@ -24,13 +25,29 @@ static const struct actuator_ops *device_actuator(const struct device *device, s
 {
 	const char *name = device->agent->config.actuator;
 
+	if (!strcmp(name, "auto") && !device->nic.offloaded)
+		return &packet_actuator;
+	/* If the kernel rejects the module, tracing and probing must go on. */
 	if (!strcmp(name, "auto"))
-		return device->nic.offloaded ? &label_actuator : &packet_actuator;
+		return host_has_module() ? &label_actuator : &verbs_actuator;
 	for (size_t i = 0; i < ARRAY_SIZE(actuators); i++)
 		if (!strcmp(name, actuators[i]->name))
 			return actuators[i];
 	error_set(err, "unknown actuator '%.64s'; choose from auto, label, packet, verbs", name);
 	return NULL;
+}
+
+int device_check_actuator(const struct device *device, struct error *why)
+{
+	if (device->act->ops != &verbs_actuator ||
+	    strcmp(device->agent->config.actuator, "auto") != 0)
+		return 0;
+	if (host_has_module())
+		error_set(why, "the rocemp module came after the agent; restart the agent");
+	else
+		host_explain_no_module(why);
+	return error_prefix(why, "only programs under 'rocemp run' can be steered on %s, as ",
+			    device->nic.name);
 }
 
 static void device_traced(void *context, const struct trace *trace, bool moved)
@@ -145,6 +162,8 @@ int device_start(struct device *device, struct error *err)
 		return -1;
 	device->watch = watch_open(device, device_ticked);
 	device->phases = phases_open(device);
+	if (nic_check_rdma(&device->nic, err) || device_check_actuator(device, err))
+		agent_log("%s", err->text);
 	if (nic_check_bond(&device->nic, err))
 		agent_log("%s", err->text);
 	if (nic_check_subnet(&device->nic, err))

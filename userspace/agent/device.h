@@ -39,6 +39,9 @@ int device_start(struct device *device, struct error *err);
 /* Rules stay in force, for the next agent to take over. */
 void device_free(struct device *device);
 
+/* Fails if it has had to make do without the module. */
+int device_check_actuator(const struct device *device, struct error *why);
+
 /* Puts the pins and the jobs' plans in force. */
 int device_apply(struct device *device, struct error *err);
 
@@ -55,7 +58,7 @@ static inline bool device_has_choice(const struct device *device, const struct p
 /* Its address in the family of @peer, or none. */
 static inline const struct addr *device_addr(const struct device *device, const struct addr *peer)
 {
-	return addr_family(peer) == AF_INET ? &device->nic.addr4 : &device->nic.addr6;
+	return nic_addr(&device->nic, peer);
 }
 
 #endif

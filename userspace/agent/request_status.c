@@ -3,6 +3,7 @@
 #include "agent/steer.h"
 #include "agent/watch.h"
 #include "lib/text.h"
+#include "observe/host.h"
 
 #define STATUS_MAX_QPS 32
 
@@ -21,6 +22,11 @@ static json_t *status_addresses(const struct nic *nic)
 static json_t *status_summary(const struct device *device, bool enabled, size_t nr_steered,
 			      size_t nr_qps)
 {
+	struct error why;
+
+	if (nr_steered && nic_check_driver(&device->nic, &why))
+		return json_sprintf("labelled %zu of %zu QPs, but %s", nr_steered, nr_qps,
+				    why.text);
 	if (nr_steered)
 		return json_sprintf("steering %zu of %zu QPs", nr_steered, nr_qps);
 	if (device->agent->config.observe)
@@ -28,6 +34,8 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 			"not steering: it only observes %zu QPs; see 'rocemp collision'", nr_qps);
 	if (!enabled)
 		return json_string("not steering: switched off; see 'rocemp on'");
+	if (device_check_actuator(device, &why))
+		return json_sprintf("not steering: %s", why.text);
 	if (device->nr_rules)
 		return json_string("not steering yet: no QP has taken a planned port");
 	if (device->agent->jobs.n)
@@ -67,6 +75,7 @@ int status_describe(struct device *device, const struct qp_list *qps, json_t *ro
 	const struct nic *nic = &device->nic;
 	struct actuator *act = device->act;
 	size_t nr_steered = 0;
+	struct error doubt;
 	int ret = act->ops->counters(act, counters, err) ?: act->ops->tunables(act, tunables, err);
 	bool enabled = json_integer_value(json_object_get(tunables, "enabled"));
 
@@ -75,8 +84,9 @@ int status_describe(struct device *device, const struct qp_list *qps, json_t *ro
 	status_add_tracing(counters, device);
 	row = json_pack("{ss ss? so ss sb sb so sI sI sI so}", "dev", nic->name, "rdma_dev",
 			*nic->rdma_name ? nic->rdma_name : NULL, "addresses", status_addresses(nic),
-			"actuator", act->ops->name, "enabled", enabled, "steering", nr_steered > 0,
-			"summary", status_summary(device, enabled, nr_steered, qps->n), "rules",
+			"actuator", act->ops->name, "enabled", enabled, "steering",
+			nr_steered && !nic_check_driver(nic, &doubt), "summary",
+			status_summary(device, enabled, nr_steered, qps->n), "rules",
 			(json_int_t)device->nr_rules, "qps", (json_int_t)qps->n, "steered_qps",
 			(json_int_t)nr_steered, "counters", counters);
 	json_object_set_new(row, "mode",

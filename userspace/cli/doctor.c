@@ -7,36 +7,45 @@
 #include "lib/util.h"
 #include "observe/host.h"
 #include "observe/nic.h"
+#include "observe/nic_route.h"
+#include "observe/trace_once.h"
 
 #define OK "ok"
 #define WARNING "warning"
 #define PROBLEM "problem"
 
+/* Unless all is well, @text is "CAUSE; FIX", as errors are. */
 static void note(json_t *rows, const char *dev, const char *check, const char *state,
-		 const char *finding)
+		 const char *text)
 {
-	json_array_append_new(rows, json_pack("{so? ss ss so}", "dev", dev ? text_json(dev) : NULL,
-					      "check", check, "state", state, "finding",
-					      text_json(finding)));
+	char *finding = xstrdup(text);
+	char *fix = strcmp(state, OK) != 0 ? strstr(finding, "; ") : NULL;
+
+	if (fix)
+		*fix = '\0';
+	json_array_append_new(rows, json_pack("{so? ss ss so so?}", "dev",
+					      dev ? text_json(dev) : NULL, "check", check, "state",
+					      state, "finding", text_json(finding), "fix",
+					      fix ? text_json(fix + 2) : NULL));
+	free(finding);
 }
 
-/* @bad is the state if the test fails. */
-static void note_test(json_t *rows, const struct nic *nic, const char *check, const char *bad,
+#define notef(rows, dev, check, state, ...)                    \
+	do {                                                   \
+		struct error formatted;                        \
+		error_set(&formatted, __VA_ARGS__);            \
+		note(rows, dev, check, state, formatted.text); \
+	} while (0)
+
+/* @bad is the state if the test fails. Gives true if it passes. */
+static bool note_test(json_t *rows, const struct nic *nic, const char *check, const char *bad,
 		      int (*test)(const struct nic *nic, struct error *why), const char *good)
 {
 	struct error why;
 	bool failed = test(nic, &why);
 
 	note(rows, nic->name, check, failed ? bad : OK, failed ? why.text : good);
-}
-
-static int nic_check_rdma(const struct nic *nic, struct error *why)
-{
-	if (nic->rdma_port)
-		return 0;
-	return error_set(why,
-			 "no RDMA device has a RoCEv2 GID on it; see 'rdma link', and name the "
-			 "VLAN or bond that has the address");
+	return !failed;
 }
 
 static int nic_check_carrier(const struct nic *nic, struct error *why)
@@ -44,55 +53,169 @@ static int nic_check_carrier(const struct nic *nic, struct error *why)
 	return nic->up ? 0 : error_set(why, "it is down; set it up, and check its cable");
 }
 
-static int nic_check_module(const struct nic *nic, struct error *why)
+static void examine_gids(json_t *rows, const struct nic *nic)
 {
-	return host_has_module() ? 0 : host_explain_no_module(why);
+	const struct addr *addrs[] = { &nic->addr4, &nic->addr6 };
+	struct error why;
+
+	if (nic_check_rdma(nic, &why))
+		note(rows, nic->name, "gid", PROBLEM, why.text);
+	for (size_t i = 0; nic->rdma_port && i < ARRAY_SIZE(addrs); i++)
+		if (!addr_is_none(addrs[i]))
+			notef(rows, nic->name, "gid", OK, "%s is RoCEv2 GID %u of %s port %u",
+			      addr_str(addrs[i]), i ? nic->gid6 : nic->gid4, nic->rdma_name,
+			      nic->rdma_port);
+}
+
+static void examine_driver(json_t *rows, const struct nic *nic)
+{
+	const char *by_label = host_has_module() ? "label and verbs" : "verbs";
+	char *good = nic->offloaded ?
+			     xasprintf("by its source, %s takes the port from the flow label",
+				       nic->driver) :
+			     xstrdup("Soft-RoCE takes the port from the flow label");
+
+	if (!note_test(rows, nic, "driver", WARNING, nic_check_driver, good))
+		note(rows, nic->name, "actuator", WARNING,
+		     "none is known to work, and eBPF sees none of this NIC's RoCE packets; use "
+		     "label or verbs if 'rocemp verify' says yes");
+	else if (nic->offloaded)
+		notef(rows, nic->name, "actuator", OK,
+		      "%s can work, but not packet: eBPF sees none of this NIC's RoCE packets",
+		      by_label);
+	else
+		notef(rows, nic->name, "actuator", OK, "packet%s %s can work",
+		      host_has_module() ? "," : " and", by_label);
+	free(good);
+}
+
+static void examine_routes(json_t *rows, const struct nic *nic)
+{
+	struct error why;
+
+	if (nic_check_way_out(nic, &why))
+		note(rows, nic->name, "route", PROBLEM, why.text);
+	else
+		note_test(rows, nic, "route", WARNING, nic_check_gateway, "it leads to a router");
+	if (addr_is_none(&nic->addr4))
+		return;
+	note_test(rows, nic, "arp", PROBLEM, nic_check_arp,
+		  "no other device answers for its address");
+	note_test(rows, nic, "rp-filter", WARNING, nic_check_rp_filter, "not strict");
 }
 
 static void examine_nic(json_t *rows, const struct nic *nic)
 {
-	char *gid = xasprintf("%s has %s", nic->rdma_name,
-			      addr_str(addr_is_none(&nic->addr4) ? &nic->addr6 : &nic->addr4));
-
-	note_test(rows, nic, "gid", PROBLEM, nic_check_rdma, gid);
-	free(gid);
+	examine_gids(rows, nic);
 	note_test(rows, nic, "link", PROBLEM, nic_check_carrier, "up");
-	if (nic->rdma_port) {
-		note_test(rows, nic, "driver", WARNING, nic_check_driver,
-			  nic->offloaded ? "by its source, it takes the port from the flow label" :
-					   "Soft-RoCE takes the port from the flow label");
-		note(rows, nic->name, "actuator", OK,
-		     nic->offloaded ? "label or verbs; eBPF sees none of this NIC's RoCE packets" :
-				      "packet, label or verbs");
-	}
-	note_test(rows, nic, "module", WARNING, nic_check_module, "loaded");
-	note_test(rows, nic, "subnet", PROBLEM, nic_check_subnet,
-		  "no other device takes its traffic");
+	if (nic->rdma_port)
+		examine_driver(rows, nic);
+	examine_routes(rows, nic);
 	if (nic->bond.ifindex)
 		note_test(rows, nic, "bond", WARNING, nic_check_bond,
-			  "the source port picks the member");
+			  nic->bond.nr_members > 1 ? "the source port picks the member" :
+						     "it has no members to choose from");
 }
 
-static int examine(json_t *rows, const char *dev, struct error *err)
+static void examine_hash(json_t *rows, const char *dev, const struct trace *trace)
 {
-	struct if_nameindex *links = if_nameindex();
+	const struct paths *paths = &trace->paths;
+
+	if (paths->loose)
+		note(rows, dev, "hash", PROBLEM, paths_why_loose(paths));
+	else if (trace->audited)
+		note(rows, dev, "hash", OK, "the source port alone fixes the path");
+	else if (paths->nr_hops < 2)
+		note(rows, dev, "hash", WARNING,
+		     "not tested, as no spine is on the way; name a peer under another leaf");
+	else if (paths->n == 1)
+		note(rows, dev, "hash", WARNING,
+		     "every source port takes the same path; if there are others, have the "
+		     "switches hash UDP ports");
+	else
+		note(rows, dev, "hash", WARNING,
+		     "not tested, as no switch that has a choice answered; raise their ICMP "
+		     "rate limit");
+}
+
+static void examine_peer(json_t *rows, const struct nic *nic, const struct addr *peer)
+{
+	struct trace trace;
+	struct error why;
+
+	if (nic_check_route(nic, peer, &why)) {
+		note(rows, nic->name, "peer-route", PROBLEM, why.text);
+		return;
+	}
+	notef(rows, nic->name, "peer-route", OK, "packets to %s leave by it", addr_str(peer));
+	if (trace_once(&trace, nic, peer, &why)) {
+		note(rows, nic->name, "icmp", PROBLEM, why.text);
+	} else if (trace.failure) {
+		notef(rows, nic->name, "icmp", PROBLEM,
+		      "%s cannot be traced: %s; check its link and route, that it may send ICMP "
+		      "port unreachable, and that switches send time exceeded",
+		      addr_str(peer), trace.failure);
+	} else {
+		notef(rows, nic->name, "icmp", OK,
+		      "the peer and the switches answer (switches on a path: %u, paths: %u)",
+		      trace.paths.nr_hops, trace.paths.n);
+		examine_hash(rows, nic->name, &trace);
+	}
+	paths_free(&trace.paths);
+}
+
+static void examine_one(json_t *rows, const char *dev, const struct addr *peer)
+{
 	struct error why;
 	struct nic nic;
 
+	if (nic_discover_towards(&nic, dev, peer, &why)) {
+		note(rows, *nic.name ? nic.name : dev, dev || *nic.name ? "gid" : "peer-route",
+		     PROBLEM, why.text);
+		return;
+	}
+	examine_nic(rows, &nic);
+	if (!addr_is_none(peer))
+		examine_peer(rows, &nic, peer);
+}
+
+static int examine_all(json_t *rows, struct error *err)
+{
+	struct if_nameindex *links = if_nameindex();
+
 	if (!links)
 		return error_set(err, "cannot list the network devices: %s", strerror(errno));
-	if (dev && nic_discover(&nic, dev, &why))
-		note(rows, dev, "gid", PROBLEM, why.text);
-	else if (dev)
-		examine_nic(rows, &nic);
-	for (const struct if_nameindex *link = links; !dev && link->if_index; link++)
-		if (!nic_discover(&nic, link->if_name, &why) && nic.rdma_port)
+	for (const struct if_nameindex *link = links; link->if_index; link++) {
+		struct error why;
+		struct nic nic;
+		int ret = nic_discover(&nic, link->if_name, &why);
+
+		if (ret && !(addr_is_none(&nic.addr4) && addr_is_none(&nic.addr6)))
+			note(rows, nic.name, "gid", PROBLEM, why.text);
+		else if (!ret && nic.rdma_port)
 			examine_nic(rows, &nic);
+	}
 	if_freenameindex(links);
 	if (!json_array_size(rows))
 		note(rows, NULL, "gid", PROBLEM,
-		     "no device has a routable RoCEv2 GID; see 'rdma link' and 'ip address'");
+		     "no device has a routable RoCEv2 GID; see 'rdma link' and 'ip address', or "
+		     "give --dev to learn more");
 	return 0;
+}
+
+static void examine_kernel(json_t *rows)
+{
+	struct error why;
+
+	if (!host_has_module() && host_explain_no_module(&why))
+		note(rows, NULL, "module", WARNING, why.text);
+	else
+		note(rows, NULL, "module", OK, "loaded");
+	note(rows, NULL, "secure-boot", OK,
+	     host_needs_signatures() ? "the kernel takes only signed modules" :
+				       "no sign that modules must be signed");
+	note(rows, NULL, "rdma-stack", OK,
+	     host_has_vendor_stack() ? "a vendor's (MLNX_OFED or DOCA)" : "the kernel's own");
 }
 
 static void examine_agent(json_t *rows, const struct cli *cli)
@@ -109,7 +232,8 @@ static void examine_agent(json_t *rows, const struct cli *cli)
 	json_decref(devices);
 }
 
-static int doctor_run(struct cli *cli, int argc, char **argv)
+/* In text, a fix gets a line of its own. Gives the exit status. */
+static int doctor_print(const struct cli *cli, json_t *rows)
 {
 	static const struct column columns[] = {
 		{ "DEV", "dev" },
@@ -118,16 +242,45 @@ static int doctor_run(struct cli *cli, int argc, char **argv)
 		{ "FINDING", "finding" },
 		{},
 	};
-	json_t *args = client_parse(cli, argc, argv, 0, 0), *rows = json_array(), *row;
-	int ret = args ? examine(rows, json_string_value(json_object_get(args, "dev")), &cli->err) :
-			 -1;
+	json_t *lines = json_array(), *row;
+	bool problem = false;
 	size_t i;
 
+	json_array_foreach(rows, i, row) {
+		json_t *fix = json_object_get(row, "fix");
+
+		problem |= !strcmp(json_string_value(json_object_get(row, "state")), PROBLEM);
+		json_array_append(lines, row);
+		if (!cli->json && json_is_string(fix))
+			json_array_append_new(lines, json_pack("{ss ss ss sO}", "dev", "", "check",
+							       "", "state", "fix", "finding", fix));
+	}
+	output(cli, lines, columns);
+	json_decref(lines);
+	return problem;
+}
+
+static int doctor_run(struct cli *cli, int argc, char **argv)
+{
+	json_t *args = client_parse(cli, argc, argv, 0, 1), *rows;
+	struct addr peer = {};
+	const char *dev;
+	int ret = 0;
+
+	if (args && argv[optind])
+		args = client_add_peer(cli, args, argv[optind]);
+	if (!args)
+		return -1;
+	rows = json_array();
+	dev = json_string_value(json_object_get(args, "dev"));
+	if (addr_from_json(&peer, json_object_get(args, "peer")) || dev)
+		examine_one(rows, dev, &peer);
+	else
+		ret = examine_all(rows, &cli->err);
 	if (!ret) {
+		examine_kernel(rows);
 		examine_agent(rows, cli);
-		output(cli, rows, columns);
-		json_array_foreach(rows, i, row)
-			ret |= !strcmp(json_string_value(json_object_get(row, "state")), PROBLEM);
+		ret = doctor_print(cli, rows);
 	}
 	json_decref(rows);
 	json_decref(args);
@@ -136,9 +289,12 @@ static int doctor_run(struct cli *cli, int argc, char **argv)
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.summary = "check that this host can be steered",
-	.help = "Usage: rocemp doctor [--dev IFNAME]\n\n"
-		"Looks at each RoCE device, and gives the fix for each finding. It changes nothing\n"
-		"and sends nothing; 'rocemp path show PEER' tests the fabric. Exits 1 on a problem.\n",
+	.summary = "check that this host, and the way to a peer, can be steered",
+	.help = "Usage: rocemp doctor [PEER] [--dev IFNAME]\n\n"
+		"Looks at each RoCE device and at the kernel, and gives the fix for each finding.\n"
+		"It changes nothing, and exits 1 on a problem.\n\n"
+		"With PEER, a host under another leaf, it looks at the device that leads there, and\n"
+		"sends probes: do the switches answer, and does the source port alone fix the path?\n"
+		"That needs root, but nothing on PEER.\n",
 	.run = doctor_run,
 };

@@ -34,7 +34,7 @@ int nic_check_bond(const struct nic *nic, struct error *why)
 		error_set(why, "it picks them by queue, not by hash; clear each member's queue_id, "
 			       "or set the NIC's LAG port selection to hash");
 	else if (bond->choice == BOND_TOO_WIDE)
-		error_set(why, "it has over %d", BOND_MAX_MEMBERS);
+		error_set(why, "it has over %d; split it", BOND_MAX_MEMBERS);
 	else
 		error_set(why,
 			  "%s picks them in hardware, unseen; compare each member's "

@@ -8,6 +8,7 @@
 #include "lib/error.h"
 
 #define NIC_RDMA_NAME_MAX 64
+#define NIC_DRIVER_MAX 32
 #define BOND_MAX_MEMBERS 8
 
 /* What picks the member for a packet. */
@@ -38,8 +39,10 @@ struct nic {
 	char name[IF_NAMESIZE];
 	unsigned int ifindex;
 	unsigned int mtu;
+	char kind[IF_NAMESIZE]; /* as 'ip link' names it; empty for a card */
 	char rdma_name[NIC_RDMA_NAME_MAX]; /* empty if it has no RDMA device */
 	unsigned int rdma_port;
+	char driver[NIC_DRIVER_MAX]; /* bound to the RDMA device's card; may be empty */
 	bool offloaded; /* its RoCE packets bypass the kernel */
 	struct addr addr4, addr6; /* its first routable RoCEv2 GID of each family, or none */
 	unsigned int gid4, gid6; /* their indices */
@@ -62,6 +65,12 @@ uint8_t bond_members_up(const struct bond *bond);
 int nic_check_bond(const struct nic *nic, struct error *why);
 /* Whether sockets, programs and traces that were made for @a serve @b. */
 bool nic_is_same(const struct nic *a, const struct nic *b);
+
+/* Its address in the family of @peer, or none. */
+static inline const struct addr *nic_addr(const struct nic *nic, const struct addr *peer)
+{
+	return addr_family(peer) == AF_INET ? &nic->addr4 : &nic->addr6;
+}
 
 static inline bool nic_port_picks_member(const struct nic *nic)
 {

@@ -1,23 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "observe/host.h"
 
-#include <limits.h>
 #include <unistd.h>
 
 #include "lib/util.h"
 #include "lib/word.h"
 
-/* By the name of the driver that is bound to the card. */
-static const char *const label_drivers[] = { "mlx5_core", "ice",   "i40e", "hns3",
-					     "mana",	  "erdma", "ionic" };
-static const char *const firmware_drivers[] = { "bnxt_en", "qede" };
+#define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
 
-static bool is_among(const char *name, const char *const *names, size_t n)
-{
-	while (n && strcmp(name, names[n - 1]) != 0)
-		n--;
-	return n;
-}
+/* By the name of the driver that is bound to the card. See Documentation/hardware.md. */
+static const struct {
+	const char *name, *doubt;
+} drivers[] = {
+	{ "mlx5_core", NULL },
+	{ "mlx5_core.sf", NULL },
+	{ "ice", NULL },
+	{ "hns3", NULL },
+	{ "mana", NULL },
+	{ "erdma", NULL },
+	{ "ionic", NULL },
+	{ "bnxt_en", TO_FIRMWARE },
+	{ "qede", TO_FIRMWARE },
+	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
+};
 
 bool host_has_module(void)
 {
@@ -25,38 +30,46 @@ bool host_has_module(void)
 }
 
 /* Secure Boot does this by locking the kernel down. */
-static bool host_needs_signatures(void)
+bool host_needs_signatures(void)
 {
 	/* The mode in force is in brackets, and the first is "none". */
 	return !strcmp(file_word(xstrdup("/sys/kernel/security/lockdown")).text, "none") ||
 	       *file_word(xstrdup("/sys/module/module/parameters/sig_enforce")).text == 'Y';
 }
 
+bool host_has_vendor_stack(void)
+{
+	return !access("/sys/module/mlx_compat", F_OK);
+}
+
 int host_explain_no_module(struct error *why)
 {
-	if (host_needs_signatures())
-		return error_set(why, "the module is not loaded, and this kernel takes only signed "
-				      "ones, as under Secure Boot; enrol DKMS's key with 'mokutil "
-				      "--import /var/lib/dkms/mok.pub', or use --actuator verbs");
-	if (!access("/sys/module/mlx_compat", F_OK))
-		return error_set(why, "the module is not loaded, and a vendor's RDMA stack is; "
-				      "install its kernel headers, rebuild, and 'modprobe rocemp'");
-	return error_set(why, "the module is not loaded; run 'modprobe rocemp'");
+	static const char *const causes[] = {
+		"",
+		", and this kernel takes only signed ones, as under Secure Boot",
+		", and a vendor's RDMA stack takes only one that is built for it",
+		", and must be both signed, as under Secure Boot, and built for a vendor's RDMA stack",
+	};
+	bool sign = host_needs_signatures(), vendor = host_has_vendor_stack();
+
+	return error_set(why, "the rocemp module is not loaded%s; %s%srun 'modprobe rocemp'",
+			 causes[sign + 2 * vendor],
+			 vendor ? "install the stack's kernel headers, reinstall rocemp-dkms, " :
+				  "",
+			 sign ? "enrol DKMS's key with 'mokutil --import /var/lib/dkms/mok.pub', "
+				"reboot, " :
+				"");
 }
 
 int nic_check_driver(const struct nic *nic, struct error *why)
 {
-	char *link = xasprintf("/sys/class/infiniband/%s/device/driver", nic->rdma_name);
-	char path[PATH_MAX];
-	const char *driver = realpath(link, path) ? strrchr(path, '/') + 1 : "its driver";
+	const char *doubt = "is not known to derive the source port from the flow label";
 
-	free(link);
-	if (!nic->offloaded || is_among(driver, label_drivers, ARRAY_SIZE(label_drivers)))
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(nic->driver, drivers[i].name))
+			doubt = drivers[i].doubt;
+	if (!nic->offloaded || !doubt)
 		return 0;
-	return error_set(why,
-			 "%.64s %s; pin a perftest run to a path, and read the switch's counters",
-			 driver,
-			 is_among(driver, firmware_drivers, ARRAY_SIZE(firmware_drivers)) ?
-				 "passes the flow label to firmware, with unknown effect" :
-				 "is not known to derive the source port from the flow label");
+	return error_set(why, "the driver of %s (%s) %s; test it with 'rocemp verify'",
+			 nic->rdma_name, *nic->driver ? nic->driver : "unnamed", doubt);
 }

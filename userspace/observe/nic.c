@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "observe/nic.h"
 
+#include <errno.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
+#include <linux/if_packet.h>
 #include <stdio.h>
 
 #include "lib/util.h"
@@ -12,6 +14,21 @@
 
 /* The kernel takes a buffer of less than 64 KiB. */
 #define MAX_GIDS (UINT16_MAX / sizeof(struct ibv_gid_entry))
+
+struct addrs {
+	struct addr *at;
+	size_t n, cap;
+};
+
+/* The library remembers the name that the device had at first. */
+static struct word rdma_device_name(struct ibv_device *device)
+{
+	struct word name = file_line(xasprintf("%s/ibdev", device->dev_path));
+
+	if (!*name.text)
+		snprintf(name.text, sizeof(name.text), "%s", ibv_get_device_name(device));
+	return name;
+}
 
 static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
 {
@@ -23,8 +40,58 @@ static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
 	*(slot == &nic->addr4 ? &nic->gid4 : &nic->gid6) = gid;
 }
 
-/* A GID names its network device, so this finds the RDMA device under a VLAN or a bond too. */
-static void nic_scan_gids(struct nic *nic, struct ibv_context *context)
+/* The link-local address that the kernel gives every port as its first GID, in use or not. */
+static struct addr mac_to_gid(const uint8_t *mac)
+{
+	return (struct addr){ { 0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3],
+				mac[4], mac[5] } };
+}
+
+static void nic_list_addrs(const struct nic *nic, struct addrs *own)
+{
+	size_t len = strlen(nic->name);
+	struct ifaddrs *list;
+
+	if (getifaddrs(&list))
+		return;
+	for (const struct ifaddrs *ifa = list; ifa; ifa = ifa->ifa_next) {
+		/* An address may have a label, such as eth0:1. */
+		if (!ifa->ifa_addr || strcspn(ifa->ifa_name, ":") != len ||
+		    strncmp(ifa->ifa_name, nic->name, len) != 0)
+			continue;
+		if (ifa->ifa_addr->sa_family == AF_PACKET)
+			*vec_push(own) =
+				mac_to_gid(((struct sockaddr_ll *)ifa->ifa_addr)->sll_addr);
+		else
+			*vec_push(own) = addr_from_sockaddr(ifa->ifa_addr);
+	}
+	freeifaddrs(list);
+}
+
+static bool addrs_have(const struct addrs *addrs, const struct addr *addr)
+{
+	vec_for_each(one, addrs)
+		if (addr_equal(one, addr))
+			return true;
+	return false;
+}
+
+static void nic_read_driver(struct nic *nic)
+{
+	char *link = xasprintf("/sys/class/infiniband/%s/device/driver", nic->rdma_name);
+	char *driver = realpath(link, NULL);
+
+	if (driver)
+		snprintf(nic->driver, sizeof(nic->driver), "%s", basename(driver));
+	free(driver);
+	free(link);
+}
+
+/*
+ * A GID names its network device, so this finds the RDMA device under a VLAN, a macvlan or a bond
+ * too. But the table spans all namespaces, and in another one our index is another device's.
+ */
+static void nic_scan_gids(struct nic *nic, struct ibv_context *context, const struct addrs *own)
 {
 	struct ibv_gid_entry *gids = xcalloc(MAX_GIDS, sizeof(*gids));
 	ssize_t n = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
@@ -32,23 +99,24 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context)
 	struct word name;
 
 	for (ssize_t i = 0; i < n; i++) {
+		struct addr addr = addr_from_raw(AF_INET6, gids[i].gid.raw);
+
 		if (gids[i].ndev_ifindex != nic->ifindex ||
-		    gids[i].gid_type != IBV_GID_TYPE_ROCE_V2)
+		    gids[i].gid_type != IBV_GID_TYPE_ROCE_V2 || !addrs_have(own, &addr))
 			continue;
 		nic->rdma_port = gids[i].port_num;
-		nic_offer_addr(nic, addr_from_raw(AF_INET6, gids[i].gid.raw), gids[i].gid_index);
+		nic_offer_addr(nic, addr, gids[i].gid_index);
 	}
 	free(gids);
 	if (!nic->rdma_port)
 		return;
 	nic->offloaded = ibv_query_device(context, &attr) || attr.vendor_id != RXE_VENDOR_ID;
-	/* The library remembers the name that the device had at first. */
-	name = file_line(xasprintf("%s/ibdev", context->device->dev_path));
-	snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s",
-		 *name.text ? name.text : ibv_get_device_name(context->device));
+	name = rdma_device_name(context->device);
+	snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s", name.text);
+	nic_read_driver(nic);
 }
 
-static void nic_find_rdma(struct nic *nic)
+static void nic_find_rdma(struct nic *nic, const struct addrs *own)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 
@@ -58,24 +126,40 @@ static void nic_find_rdma(struct nic *nic)
 		struct ibv_context *context = ibv_open_device(*device);
 
 		if (context) {
-			nic_scan_gids(nic, context);
+			nic_scan_gids(nic, context, own);
 			ibv_close_device(context);
 		}
 	}
 	ibv_free_device_list(devices);
 }
 
+struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	errno = ENODEV;
+	for (struct ibv_device **device = devices; device && *device && !context; device++)
+		if (!strcmp(rdma_device_name(*device).text, nic->rdma_name))
+			context = ibv_open_device(*device);
+	if (!context)
+		error_set(err, "cannot open %s: %s; see 'ibv_devinfo'", nic->rdma_name,
+			  strerror(errno));
+	if (devices)
+		ibv_free_device_list(devices);
+	return context;
+}
+
 static void nic_find_addrs(struct nic *nic)
 {
-	struct ifaddrs *list;
+	struct addrs own = {};
 
-	if (getifaddrs(&list))
-		return;
-	for (const struct ifaddrs *ifa = list; ifa; ifa = ifa->ifa_next)
-		if (ifa->ifa_addr && !strcmp(ifa->ifa_name, nic->name) &&
-		    (ifa->ifa_addr->sa_family == AF_INET || ifa->ifa_addr->sa_family == AF_INET6))
-			nic_offer_addr(nic, addr_from_sockaddr(ifa->ifa_addr), 0);
-	freeifaddrs(list);
+	nic_list_addrs(nic, &own);
+	nic_find_rdma(nic, &own);
+	vec_for_each(addr, &own)
+		if (!nic->rdma_port)
+			nic_offer_addr(nic, *addr, 0);
+	vec_free(&own);
 }
 
 static void nic_read_numa_node(struct nic *nic)
@@ -129,9 +213,7 @@ int nic_discover(struct nic *nic, const char *name, struct error *err)
 		return error_set(err, "no network device '%.64s'; 'ip link' lists them", name);
 	if (nic_read_link(nic, err))
 		return -1;
-	nic_find_rdma(nic);
-	if (!nic->rdma_port)
-		nic_find_addrs(nic);
+	nic_find_addrs(nic);
 	if (nic->offloaded && nic->bond.nr_members)
 		nic_read_lag_mode(nic);
 	nic_read_numa_node(nic);
@@ -140,5 +222,5 @@ int nic_discover(struct nic *nic, const char *name, struct error *err)
 				 "%s has no routable address; give it one, or name the VLAN "
 				 "device that has it",
 				 nic->name);
-	return 0;
+	return nic_check_usable(nic, err);
 }

@@ -150,6 +150,7 @@ int nic_read_link(struct nic *nic, struct error *err)
 	int ret = link_get(&link, nic->ifindex);
 
 	memcpy(nic->name, link.name, sizeof(link.name));
+	memcpy(nic->kind, link.kind, sizeof(link.kind));
 	nic->mtu = link.mtu;
 	nic->up = link.flags & IFF_RUNNING;
 	/* A VLAN may lie on a device of another namespace, which then is nothing to us. */

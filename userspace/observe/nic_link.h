@@ -5,7 +5,7 @@
 #include "lib/error.h"
 #include "model/nic.h"
 
-/* Given the index, fills in the name, MTU and carrier, and the bond that it is or lies on. */
+/* Given the index, fills in the name, kind, MTU, carrier, and the bond it is or lies on. */
 int nic_read_link(struct nic *nic, struct error *err);
 
 #endif

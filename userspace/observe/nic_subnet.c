@@ -5,10 +5,10 @@
  */
 #include <ifaddrs.h>
 
-#include "lib/rtnl.h"
 #include "lib/util.h"
 #include "lib/word.h"
 #include "observe/nic.h"
+#include "observe/nic_route.h"
 
 struct subnet {
 	struct addr local, mask;
@@ -50,7 +50,7 @@ static void subnet_find_rival(struct subnet *subnet, const struct nic *nic,
 	}
 }
 
-static long arp_setting(const struct nic *nic, const char *name)
+static long ipv4_setting(const struct nic *nic, const char *name)
 {
 	struct word all = file_word(xasprintf("/proc/sys/net/ipv4/conf/all/%s", name));
 	struct word own = file_word(xasprintf("/proc/sys/net/ipv4/conf/%s/%s", nic->name, name));
@@ -58,79 +58,80 @@ static long arp_setting(const struct nic *nic, const char *name)
 	return MAX(strtol(all.text, NULL, 10), strtol(own.text, NULL, 10));
 }
 
-static int route_take(const struct nlmsghdr *nlh, void *context)
-{
-	const struct rtmsg *route = mnl_nlmsg_get_payload(nlh);
-	unsigned int *ifindex = context;
-	const struct nlattr *attr;
-
-	mnl_attr_for_each(attr, nlh, sizeof(*route))
-		if (mnl_attr_get_type(attr) == RTA_OIF && route->rtm_type != RTN_LOCAL)
-			*ifindex = mnl_attr_get_u32(attr);
-	return MNL_CB_OK;
-}
-
 /* The device by which a packet from our address leaves for another of the subnet, or 0. */
 static unsigned int subnet_way_out(const struct subnet *subnet)
 {
-	int family = addr_family(&subnet->local);
-	size_t skip = family == AF_INET ? 12 : 0, size = sizeof(struct addr) - skip;
 	unsigned int ifindex = 0;
 
 	/* Some of the addresses next to ours may be this host's too. */
 	for (int flip = 1; !ifindex && flip < 32; flip++) {
-		union rtnl_request request;
-		struct rtmsg *route = rtnl_begin(&request, RTM_GETROUTE, NLM_F_ACK, sizeof(*route));
 		struct addr dst = subnet->local;
 
 		dst.bytes[15] ^= flip & ~subnet->mask.bytes[15];
-		route->rtm_family = family;
-		route->rtm_dst_len = route->rtm_src_len = 8 * size;
-		mnl_attr_put(&request.header, RTA_DST, size, dst.bytes + skip);
-		mnl_attr_put(&request.header, RTA_SRC, size, subnet->local.bytes + skip);
-		rtnl_ask(&request, route_take, &ifindex);
+		ifindex = route_way_out(&subnet->local, &dst);
 	}
 	return ifindex;
 }
 
-static int subnet_check(const struct nic *nic, const struct addr *local, const struct ifaddrs *list,
-			struct error *why)
+/* Gives false unless another device is in the subnet of @local. */
+static bool subnet_is_shared(struct subnet *subnet, const struct nic *nic, const struct addr *local)
 {
-	const char *ip = addr_family(local) == AF_INET ? "ip" : "ip -6";
-	struct subnet subnet = { .local = *local };
-	unsigned int way_out;
-	long ignore;
+	struct ifaddrs *list;
 
-	if (!addr_is_none(local))
-		subnet_find_rival(&subnet, nic, list);
-	if (!*subnet.rival)
+	*subnet = (struct subnet){ .local = *local };
+	if (addr_is_none(local) || getifaddrs(&list))
+		return false;
+	subnet_find_rival(subnet, nic, list);
+	freeifaddrs(list);
+	return *subnet->rival;
+}
+
+int nic_check_arp(const struct nic *nic, struct error *why)
+{
+	long ignore = ipv4_setting(nic, "arp_ignore");
+	struct subnet subnet;
+
+	if (ignore == 1 || ignore == 2 || ipv4_setting(nic, "arp_filter") ||
+	    !subnet_is_shared(&subnet, nic, &nic->addr4))
 		return 0;
-	ignore = arp_setting(nic, "arp_ignore");
-	if (addr_family(local) == AF_INET && ignore != 1 && ignore != 2 &&
-	    !arp_setting(nic, "arp_filter"))
-		return error_set(why,
-				 "%s shares a subnet with %s, and answers ARP for its address too; "
-				 "set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2",
-				 nic->name, subnet.rival);
-	way_out = subnet_way_out(&subnet);
-	if (way_out && way_out != nic->ifindex)
-		return error_set(
-			why,
-			"%s shares a subnet with %s, and packets from %s leave by another "
-			"device; give it routes in a table N, and run '%s rule add from %s table N'",
-			nic->name, subnet.rival, addr_str(local), ip, addr_str(local));
-	return 0;
+	return error_set(why,
+			 "%s shares a subnet with %s, and answers ARP for its address too; "
+			 "set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2",
+			 nic->name, subnet.rival);
+}
+
+static int subnet_check_way_out(const struct nic *nic, const struct addr *local, struct error *why)
+{
+	struct subnet subnet;
+	unsigned int way_out = subnet_is_shared(&subnet, nic, local) ? subnet_way_out(&subnet) : 0;
+
+	if (!way_out || way_out == nic->ifindex)
+		return 0;
+	return error_set(
+		why,
+		"%s shares a subnet with %s, and packets from %s leave by another "
+		"device; give it routes in a table N, and run '%s rule add from %s table N'",
+		nic->name, subnet.rival, addr_str(local), ip_command(local), addr_str(local));
+}
+
+int nic_check_way_out(const struct nic *nic, struct error *why)
+{
+	if (subnet_check_way_out(nic, &nic->addr4, why))
+		return -1;
+	return subnet_check_way_out(nic, &nic->addr6, why);
 }
 
 int nic_check_subnet(const struct nic *nic, struct error *why)
 {
-	struct ifaddrs *list;
-	int ret;
+	return nic_check_arp(nic, why) ?: nic_check_way_out(nic, why);
+}
 
-	if (getifaddrs(&list))
+int nic_check_rp_filter(const struct nic *nic, struct error *why)
+{
+	if (addr_is_none(&nic->addr4) || ipv4_setting(nic, "rp_filter") != 1)
 		return 0;
-	ret = subnet_check(nic, &nic->addr4, list, why) ?:
-							  subnet_check(nic, &nic->addr6, list, why);
-	freeifaddrs(list);
-	return ret;
+	return error_set(why,
+			 "strict rp_filter drops the replies of switches whose addresses are not "
+			 "routed through it; set net.ipv4.conf.%s.rp_filter=2",
+			 nic->name);
 }

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-2.0-only
+all: build/bpf/fussy.bpf.o build/doctor/card.so build/doctor/guise.so
+
+build/bpf/%.bpf.o: selftests/doctor/%.bpf.c | build/bpf/icrc_table.inc
+	$(bpf_compile)
+
+build/doctor/%.so: selftests/doctor/%.c
+	$(call say,CC)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -fPIC -shared -o $@ $<
