@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/hashtable.h>
 #include <linux/if_arp.h>
+#include <linux/rcupdate_wait.h>
 #include <linux/sizes.h>
 
 #include "device.h"
@@ -59,6 +60,17 @@ void rocemp_dev_uncharge(struct rocemp_dev *dev, const struct sk_buff *skb)
 	percpu_counter_add_batch(&dev->held_bytes, -(s64)skb->truesize, rocemp_dev_batch(dev));
 }
 
+static void rocemp_dev_sync_cpu(void *held_bytes)
+{
+	percpu_counter_sync(held_bytes);
+}
+
+/* What the CPUs kept under a larger batch could exceed the new limit, and refuse every packet. */
+void rocemp_dev_limit_changed(struct rocemp_dev *dev)
+{
+	on_each_cpu(rocemp_dev_sync_cpu, &dev->held_bytes, true);
+}
+
 void rocemp_dev_settle(struct rocemp_dev *dev)
 {
 	struct rocemp_qp *qp;
@@ -68,6 +80,7 @@ void rocemp_dev_settle(struct rocemp_dev *dev)
 	xa_for_each(&dev->qps, id, qp) {
 		rocemp_hold_settle(qp);
 		rocemp_reorder_settle(qp);
+		cond_resched_rcu();
 	}
 	rcu_read_unlock();
 }
@@ -115,7 +128,7 @@ void rocemp_dev_release(struct kobject *kobj)
 	xa_destroy(&dev->qps);
 	percpu_counter_destroy(&dev->held_bytes);
 	free_percpu(dev->counters);
-	dev_put(dev->ndev);
+	netdev_put(dev->ndev, &dev->ndev_tracker);
 	kfree(dev);
 }
 
@@ -124,21 +137,22 @@ static void rocemp_dev_put_work(struct work_struct *work)
 	kobject_put(&container_of(to_rcu_work(work), struct rocemp_dev, put_work)->kobj);
 }
 
+/* Any user can make interfaces in a namespace of their own, so the memory is charged to them. */
 static int rocemp_dev_create(struct net_device *ndev)
 {
-	struct rocemp_dev *dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	struct rocemp_dev *dev = kzalloc(sizeof(*dev), GFP_KERNEL_ACCOUNT);
 	int err = -ENOMEM;
 
 	if (!dev)
 		return err;
-	dev_hold(ndev);
+	netdev_hold(ndev, &dev->ndev_tracker, GFP_KERNEL);
 	dev->ndev = ndev;
 	dev->tunables = rocemp_defaults;
 	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
 	INIT_RCU_WORK(&dev->put_work, rocemp_dev_put_work);
 	kobject_init(&dev->kobj, &rocemp_sysfs_type);
 
-	dev->counters = alloc_percpu(struct rocemp_counters);
+	dev->counters = alloc_percpu_gfp(struct rocemp_counters, GFP_KERNEL_ACCOUNT);
 	if (!dev->counters)
 		goto err_put;
 	err = percpu_counter_init(&dev->held_bytes, 0, GFP_KERNEL);

@@ -47,6 +47,7 @@ struct rocemp_tunables {
 struct rocemp_dev {
 	struct hlist_node node;
 	struct net_device *ndev;
+	netdevice_tracker ndev_tracker;
 	struct rocemp_tunables tunables;
 	struct rocemp_counters __percpu *counters;
 	bool dead;
@@ -86,8 +87,9 @@ struct rocemp_dev *rocemp_dev_find_by_index(struct net *net, u32 ifindex);
 /* Accounts for a packet that is to be held, unless the device is at its limit. */
 bool rocemp_dev_charge(struct rocemp_dev *dev, const struct sk_buff *skb);
 void rocemp_dev_uncharge(struct rocemp_dev *dev, const struct sk_buff *skb);
+void rocemp_dev_limit_changed(struct rocemp_dev *dev);
 
-/* Releases the packets that the device's settings no longer let it hold. */
+/* Releases the packets that the device's settings no longer let it hold. Sleeps. */
 void rocemp_dev_settle(struct rocemp_dev *dev);
 /* Drops the drafts and holds of a netlink socket that has closed. */
 void rocemp_dev_disown(const struct net *net, u32 portid);

@@ -3,6 +3,9 @@
  * Incoming packets are seen last thing before UDP. By then XDP, tc and the firewall have had them
  * once, and a held packet can go on from the same point. The hooks exist only in namespaces that
  * hold or reorder, so a host that only sets labels pays nothing per packet.
+ *
+ * Conntrack confirms its entries at the same priority, and a packet that is taken may miss that.
+ * RoCE has no replies on the same ports, so such an entry would never have left the state NEW.
  */
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
@@ -58,7 +61,10 @@ static unsigned int rocemp_netfilter_out(void *priv, struct sk_buff *skb,
 	struct rocemp_dev *dev;
 	struct rocemp_qp *qp;
 
-	if (!sk || !sk_fullsock(sk) || !sk->sk_kern_sock || !rocemp_packet_parse(&packet, skb))
+	if (!sk || !sk_fullsock(sk) || !sk->sk_kern_sock)
+		return NF_ACCEPT;
+	/* A kernel socket does not pin its namespace, and our device delays the end of only one. */
+	if (!net_eq(sock_net(sk), state->net) || !rocemp_packet_parse(&packet, skb))
 		return NF_ACCEPT;
 	dev = rocemp_dev_find(state->out);
 	qp = dev ? rocemp_qp_find(dev, &packet.daddr, ROCEMP_PEER, packet.dest_qpn) : NULL;

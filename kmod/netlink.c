@@ -220,18 +220,20 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 void rocemp_netlink_announce(const struct rocemp_qp *qp)
 {
 	struct sk_buff *msg = genlmsg_new(NLMSG_DEFAULT_SIZE, GFP_KERNEL);
+	const struct net_device *ndev = qp->dev->ndev;
 
-	if (!msg || rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
+	if (msg && rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
 		nlmsg_free(msg);
-		return;
+		msg = NULL;
 	}
 	/* An interface that changes namespace dies first, and RCU keeps the old namespace. */
 	rcu_read_lock();
 	if (READ_ONCE(qp->dev->dead))
 		nlmsg_free(msg);
+	else if (msg)
+		genlmsg_multicast_netns(&rocemp_family, dev_net(ndev), msg, 0, 0, GFP_ATOMIC);
 	else
-		genlmsg_multicast_netns(&rocemp_family, dev_net(qp->dev->ndev), msg, 0, 0,
-					GFP_ATOMIC);
+		genl_set_err(&rocemp_family, dev_net(ndev), 0, 0, -ENOBUFS);
 	rcu_read_unlock();
 }
 

@@ -53,6 +53,8 @@ static ssize_t rocemp_tunable_store(struct kobject *kobj, struct kobj_attribute 
 			return err;
 	}
 	WRITE_ONCE(*field, value);
+	if (field == &dev->tunables.max_held_bytes)
+		rocemp_dev_limit_changed(dev);
 	if (!value)
 		rocemp_dev_settle(dev);
 	return len;

@@ -32,7 +32,8 @@
  * ROCEMP_CMD_QP_GET (dump only)
  *	Returns a ROCEMP_CMD_QP_NEW message, with ROCEMP_A_IFINDEX and ROCEMP_A_QP, for each RoCEv2
  *	QP that has connected since the module was loaded and has not been reset or destroyed.
- *	Group ROCEMP_GENL_GROUP_QP gets the same message as each QP connects.
+ *	Group ROCEMP_GENL_GROUP_QP gets the same message as each QP connects, or ENOBUFS if
+ *	one was lost.
  *
  * ROCEMP_CMD_HOLD_OPEN
  *	Lets BPF hold the device's packets for as long as the calling socket is open, and returns

@@ -97,6 +97,12 @@ releases()
 		(($(moved_packets) == before))
 }
 
+# Packets that are charged under one limit and released under another must not burden the next.
+raise_limit_and_disable()
+{
+	tune "$dev0" max_held_bytes 1000000000 && tune "$dev0" enabled 0
+}
+
 # unblocks COMMAND...: it ends a wait for a packet that was lost.
 unblocks()
 {
@@ -133,11 +139,12 @@ sender "$dev0" time
 tune "$dev0" hold_timeout_us 5000
 check 'hold_timeout_us ends a longer wait' stays d_hold_timeouts
 tune "$dev0" hold_timeout_us 60000000
+tune "$dev0" max_held_bytes 1500000
+check 'disabling the device releases' releases raise_limit_and_disable
+tune "$dev0" enabled 1
 tune "$dev0" max_held_bytes 50000
 check 'a hold that overflows keeps its path' stays 'd_hold_overflows && d_hold_packets'
 tune "$dev0" max_held_bytes 10000000
-check 'disabling the device releases' releases tune "$dev0" enabled 0
-tune "$dev0" enabled 1
 check 'taking the hold device down releases' releases ip link set rocemp0 down
 ip link set rocemp0 up
 check "the owner's death releases" releases kill -KILL "$owner"
