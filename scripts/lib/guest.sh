@@ -56,6 +56,35 @@ guest_command()
 	return $status
 }
 
+# kmemleak reports an object once it is five seconds old, and two scans have found it unchanged.
+guest_report_leaks()
+{
+	local kmemleak=/sys/kernel/debug/kmemleak
+
+	sleep 6
+	echo scan >$kmemleak && echo scan >$kmemleak && cat $kmemleak &&
+		grep -q 'debug_locks: *1' /proc/lockdep_stats ||
+		echo '<2>BUG: kmemleak or lockdep has turned itself off' >/dev/kmsg
+} >/dev/console
+
+# The machine's own services stay out, and so do the marks that would make this a container.
+guest_exec_systemd()
+{
+	rm -rf /etc/systemd/system/* /etc/fstab /.dockerenv /usr/sbin/policy-rc.d \
+		/lib/systemd/system/{sysinit,sockets,timers}.target.wants /lib/systemd/system-generators
+	cat >/etc/systemd/system/testbed.service <<-EOF
+		[Unit]
+		Wants=systemd-journald.service
+		After=systemd-journald.service
+		[Service]
+		ExecStart=/bin/bash "${ROCEMP_ROOT//%/%%}/scripts/lib/guest.sh"
+		StandardOutput=tty
+	EOF
+	exec env -i /lib/systemd/systemd --unit testbed.service --show-status=false
+}
+
+[[ -z $TESTBED_SYSTEMD || $$ != 1 ]] || guest_exec_systemd
+
 # Changing a file's owner makes the overlay copy it up, into memory.
 mapfile -t preload <$CONTROL/preload
 chown -fh 0 "${preload[@]}"
@@ -70,5 +99,7 @@ else
 	guest_shell
 fi
 echo $? >$CONTROL/status
-echo o >/proc/sysrq-trigger
+[[ $TESTBED_KERNEL != debug ]] || guest_report_leaks
+# QEMU ends at a reboot. To power off would take ACPI, which the debug kernel lacks.
+echo b >/proc/sysrq-trigger
 sleep infinity

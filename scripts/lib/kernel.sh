@@ -8,6 +8,9 @@ KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
 # What make and Kbuild cannot take in a path.
 KERNEL_UNSAFE_PATH='[^[:alnum:]/._+@-]'
 
+# shellcheck source=scripts/lib/debug_kernel.sh
+source "$ROCEMP_ROOT/scripts/lib/debug_kernel.sh"
+
 # Prints the first dependency of package $1 that matches each of the other arguments.
 kernel_depends()
 {
@@ -30,6 +33,22 @@ kernel_decompress()
 		skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | zstd -dc
 }
 
+kernel_download()
+{
+	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" >&2
+}
+
+# kernel_fill DIR WHAT COMMAND...: unless DIR exists, makes it from what the command leaves.
+kernel_fill()
+{
+	[[ ! -d $1 ]] || return 0
+	say "downloading $2 into $KERNEL_CACHE"
+	rm -rf "$1.part"
+	(mkdir "$1.part" && cd "$1.part" && "${@:3}") ||
+		die "cannot unpack $2; run 'apt-get update', and check for free space"
+	mv "$1.part" "$1"
+}
+
 # Fills the current directory, which will be renamed to $2.
 kernel_unpack()
 {
@@ -37,8 +56,7 @@ kernel_unpack()
 
 	headers=$(kernel_depends "linux-headers-$release" -common ^linux-kbuild) || return
 	# shellcheck disable=SC2086 # one package a word
-	apt-get -qq -o APT::Sandbox::User="$(id -un)" download \
-		"linux-image-$release" "linux-headers-$release" $headers >&2 || return
+	kernel_download "linux-image-$release" "linux-headers-$release" $headers || return
 	mkdir -p usr/lib && ln -s usr/lib lib || return
 	for deb in *.deb; do
 		dpkg-deb --fsys-tarfile "$deb" |
@@ -65,20 +83,14 @@ kernel_refresh()
 	fi
 	release=${release#linux-image-}
 	home=$KERNEL_CACHE/$release
-	if [[ ! -d $home ]]; then
-		say "downloading Linux $release into $KERNEL_CACHE"
-		rm -rf "$home.part"
-		(mkdir "$home.part" && cd "$home.part" && kernel_unpack "$release" "$home") ||
-			die "cannot unpack Linux $release; run 'apt-get update', and check for free space"
-		mv "$home.part" "$home"
-	fi
+	kernel_fill "$home" "Linux $release" kernel_unpack "$release" "$home"
 	ln -sfn "$release" "$link"
-	touch "$link.checked"
 }
 
 kernel_check()
 {
-	[[ " ${KERNELS[*]} " == *" $1 "* ]] || die "no kernel '$1'; choose one of: ${KERNELS[*]}"
+	[[ " ${KERNELS[*]} debug " == *" $1 "* ]] ||
+		die "no kernel '$1'; choose one of: ${KERNELS[*]} debug"
 }
 
 # kernel_get VERSION: sets KERNEL_RELEASE, KERNEL_HOME and KERNEL_KDIR. Asking apt takes a second,
@@ -93,10 +105,17 @@ kernel_get()
 	mkdir -p "$KERNEL_CACHE" || die "cannot write the cache; set XDG_CACHE_HOME"
 	(
 		flock 9
-		[[ -d $link && $link.checked -nt /var/lib/apt/lists ]] || kernel_refresh "$1"
+		[[ $1 != debug ]] || debug_kernel_is_built "$link" || rm -f "$link.checked"
+		[[ -d $link && $link.checked -nt /var/lib/apt/lists ]] && exit
+		if [[ $1 == debug ]]; then
+			debug_kernel_refresh "$link"
+		else
+			kernel_refresh "$1"
+		fi
+		touch "$link.checked"
 	) 9>"$link.lock" || exit
-	KERNEL_RELEASE=$(readlink "$link")
-	KERNEL_HOME=$KERNEL_CACHE/$KERNEL_RELEASE
+	KERNEL_HOME=$KERNEL_CACHE/$(readlink "$link")
+	KERNEL_RELEASE=$(ls "$KERNEL_HOME/lib/modules")
 	KERNEL_KDIR=$KERNEL_HOME/usr/src/linux-headers-$KERNEL_RELEASE
 }
 
