@@ -29,7 +29,7 @@ verify()
 
 	for host; do
 		addresses+=("$(fabric_addr "$host")")
-		agent_run "$host" verify --serve "$(fabric_addr 0)" --dev "h$host" &
+		agent_run "$host" verify --serve "$(fabric_addr 0)" --dev "h$host" 2>/dev/null &
 		servers+=($!)
 	done
 	agent_run 0 verify "${addresses[@]}" --dev h0 --duration-ms 300 || status=$?
@@ -79,6 +79,10 @@ fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off --rate 4 || exit
 check 'four hosts: a label steers a QP' prints 0 $'\nyes: ' verify 2 1 3
 check 'but not on a NIC that ignores it' prints 1 $'\nno: ' deaf verify 2 1 3
 check 'two hosts cannot fill an uplink' prints 1 $'\nunknown: .*neighbour' verify 2
+spawn rocemp verify --serve "$(fabric_addr 1)" --dev h2
+check 'a host obeys only the one that it names' prints 1 'hung up' \
+	rocemp verify "$(fabric_addr 2)" --dev h0
+tap_stop_jobs
 check 'a peer under the same leaf is refused' prints 1 'another leaf' verify 1
 
 insmod "$ROCEMP_KO"
@@ -123,6 +127,10 @@ tap_stop_jobs
 rmmod rocemp
 
 mount -t securityfs securityfs /sys/kernel/security
+if [[ ! -e /sys/kernel/security/lockdown ]]; then
+	skip 'a kernel that is locked down' 'it has no lockdown'
+	exit
+fi
 echo integrity >/sys/kernel/security/lockdown
 check_fails 'a kernel that is locked down rejects the module' 'rejected|not permitted' insmod "$ROCEMP_KO"
 LD_PRELOAD=$GUISE agent_start 0

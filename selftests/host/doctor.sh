@@ -78,6 +78,10 @@ check 'a peer nearby tells little' finds hash warning 'not tested' 'another leaf
 at l0 ip route add unreachable 10.0.7.0/24
 check 'a peer out of reach' finds icmp problem 'unreachable' 'link and route' 10.0.7.2
 
+check_fails 'verify needs one host or three' 'PEER NEIGHBOUR PEER2' rocemp verify $B 10.0.0.7
+check_fails 'all different' 'named twice' rocemp verify $B 10.0.0.7 $B
+check_fails 'and of one family' 'one family' rocemp verify $B 10.0.0.7 fd00::1
+
 check 'a module that is just not loaded' finds module warning 'not loaded$' '^run .modprobe'
 mkdir /sys/module/mlx_compat
 check "a vendor's stack" finds module warning "vendor's RDMA stack" 'headers'

@@ -6,8 +6,8 @@
  */
 #include <math.h>
 
+#include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/resolve.h"
 #include "cli/verify_host.h"
 #include "lib/number.h"
@@ -219,17 +219,21 @@ static int test_run(struct test *test, struct cli *cli)
 {
 	struct verify_host *hosts = test->hosts, *second = test->nr_hosts > 2 ? hosts + 2 : hosts;
 	json_t *trials = json_array();
+	struct progress progress = {};
+	int ret = 0;
 
 	test->flows[0] = (struct test_flow){ .from = hosts, .to = hosts + 1 };
 	test->flows[1] = (struct test_flow){ .from = second, .to = second + 1 };
 	test->least[0] = test->least[1] = INFINITY;
-	for (int i = 0; i < NR_TRIALS; i++) {
-		if (test_try(test, i % 2, trials, &cli->err)) {
-			json_decref(trials);
-			return -1;
-		}
+	for (int i = 0; !ret && i < NR_TRIALS; i++) {
+		progress_wait(&progress, "trial %d of %d", i + 1, NR_TRIALS);
+		ret = test_try(test, i % 2, trials, &cli->err);
 	}
-	return test_report(test, cli, trials);
+	progress_end(&progress);
+	if (!ret)
+		return test_report(test, cli, trials);
+	json_decref(trials);
+	return -1;
 }
 
 static int test_resolve(struct addr *addrs, char *const *names, size_t n, struct error *err)
@@ -274,6 +278,7 @@ static int test_serve(struct test *test, struct cli *cli)
 	if (resolve_host(&leader, test->leader, AF_UNSPEC, &cli->err) ||
 	    verify_host_open(test->hosts, cli, test->dev, &leader))
 		return -1;
+	fprintf(stderr, "%s: waiting for %s\n", test->hosts->nic.name, addr_str(&leader));
 	return verify_host_serve(test->hosts, &leader, &cli->err);
 }
 
