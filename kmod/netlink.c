@@ -217,24 +217,24 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 	return msg->len;
 }
 
+/* The message of one QP takes 116 bytes at most. */
+#define ROCEMP_ANNOUNCE_SIZE 192
+
 void rocemp_netlink_announce(const struct rocemp_qp *qp)
 {
-	struct sk_buff *msg = genlmsg_new(NLMSG_DEFAULT_SIZE, GFP_KERNEL);
-	const struct net_device *ndev = qp->dev->ndev;
+	struct net *net = dev_net(qp->dev->ndev);
+	struct sk_buff *msg;
 
-	if (msg && rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
-		nlmsg_free(msg);
-		msg = NULL;
-	}
 	/* An interface that changes namespace dies first, and RCU keeps the old namespace. */
-	rcu_read_lock();
-	if (READ_ONCE(qp->dev->dead))
-		nlmsg_free(msg);
-	else if (msg)
-		genlmsg_multicast_netns(&rocemp_family, dev_net(ndev), msg, 0, 0, GFP_ATOMIC);
-	else
-		genl_set_err(&rocemp_family, dev_net(ndev), 0, 0, -ENOBUFS);
-	rcu_read_unlock();
+	if (READ_ONCE(qp->dev->dead) || !genl_has_listeners(&rocemp_family, net, 0))
+		return;
+	msg = genlmsg_new(ROCEMP_ANNOUNCE_SIZE, GFP_ATOMIC | __GFP_NOWARN);
+	if (msg && !rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
+		genlmsg_multicast_netns(&rocemp_family, net, msg, 0, 0, GFP_ATOMIC);
+		return;
+	}
+	nlmsg_free(msg);
+	genl_set_err(&rocemp_family, net, 0, 0, -ENOBUFS);
 }
 
 #define ROCEMP_OP(command, attrs, ...)                                     \
@@ -295,8 +295,6 @@ int __init rocemp_netlink_init(void)
 
 void rocemp_netlink_exit(void)
 {
-	/* Announcements that are still queued need the family. */
-	flush_workqueue(rocemp_wq);
 	genl_unregister_family(&rocemp_family);
 	netlink_unregister_notifier(&rocemp_netlink_notifier);
 }

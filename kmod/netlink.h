@@ -4,6 +4,7 @@
 
 struct rocemp_qp;
 
+/* Under RCU. */
 void rocemp_netlink_announce(const struct rocemp_qp *qp);
 
 int rocemp_netlink_init(void);

@@ -48,12 +48,6 @@ static struct rocemp_qp *rocemp_qp_find_ibqp(const struct ib_qp *ibqp,
 	return NULL;
 }
 
-/* The work queue is ordered, so this runs before the record is freed. */
-static void rocemp_qp_announce_work(struct work_struct *work)
-{
-	rocemp_netlink_announce(container_of(work, struct rocemp_qp, announce_work));
-}
-
 static void rocemp_qp_free_work(struct work_struct *work)
 {
 	struct rocemp_qp *qp = container_of(to_rcu_work(work), struct rocemp_qp, free_work);
@@ -94,7 +88,6 @@ static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct ib_q
 	qp->connector = current;
 	rocemp_hold_init(qp);
 	rocemp_reorder_init(qp);
-	INIT_WORK(&qp->announce_work, rocemp_qp_announce_work);
 	INIT_RCU_WORK(&qp->free_work, rocemp_qp_free_work);
 
 	qp->port = rocemp_port_get(dev, &info->addr[ROCEMP_PEER], info->port);
@@ -164,13 +157,13 @@ static void rocemp_qp_publish(struct rocemp_qp *qp)
 				   rocemp_qp_bucket(qp->dev, peer, end, qp->info.qpn[end]));
 	if (qp->info.steered)
 		rocemp_count(qp->dev, steered);
-	queue_work(rocemp_wq, &qp->announce_work);
 }
 
 void rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
 {
 	struct rocemp_qp *qp;
 
+	rcu_read_lock();
 	spin_lock(&rocemp_qp_lock);
 	qp = rocemp_qp_find_ibqp(ibqp, current);
 	if (qp && connected) {
@@ -180,6 +173,9 @@ void rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
 		rocemp_qp_remove(qp);
 	}
 	spin_unlock(&rocemp_qp_lock);
+	if (qp && connected)
+		rocemp_netlink_announce(qp);
+	rcu_read_unlock();
 }
 
 void rocemp_qp_forget(const struct ib_qp *ibqp)

@@ -44,7 +44,6 @@ struct rocemp_qp {
 	const struct task_struct *connector; /* NULL once the QP has connected */
 	struct rocemp_port *port;
 	u32 id; /* in dev->qps */
-	struct work_struct announce_work;
 	struct rcu_work free_work;
 };
 
