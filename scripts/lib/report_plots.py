@@ -40,8 +40,12 @@ class Bar:
         return sum(self.values) / len(self.values)
 
     @property
+    def targets(self) -> list[float]:
+        return [target for target in (self.least, self.most) if target is not None]
+
+    @property
     def colour(self) -> str:
-        if self.least is None and self.most is None:
+        if not self.targets:
             return GREY
         low = self.least is not None and min(self.values) < self.least
         return RED if low or self.most is not None and max(self.values) > self.most else GREEN
@@ -62,19 +66,20 @@ def png(figure: Any) -> bytes:
 
 def draw_bars(axes: Any, title: str, bars: list[Bar]) -> None:
     """A bar is the mean, a dot one run, and a stroke a target."""
-    ends = []
+    right = max(0, *(max(bar.values + bar.targets) for bar in bars)) * 1.12 or 1
     for y, bar in enumerate(bars):
-        targets = [target for target in (bar.least, bar.most) if target is not None]
-        ends.append(max(bar.values + targets))
+        end = max(0, *bar.values)
+        # The figure steps over a target that is in its way.
+        end = max([end, *(target for target in bar.targets if target < end + right / 10)])
         axes.barh(y, bar.mean, height=0.7, color=bar.colour)
         if len(bar.values) > 1:
             axes.plot(bar.values, [y] * len(bar.values), ".", color=INK, markersize=3)
-        axes.vlines(targets, y - 0.45, y + 0.45, color=INK, linewidth=1.2, clip_on=False)
-        axes.annotate(number(bar.mean), (max(ends[-1], 0), y), xytext=(5, 0), va="center",
+        axes.vlines(bar.targets, y - 0.45, y + 0.45, color=INK, linewidth=1.2, clip_on=False)
+        axes.annotate(number(bar.mean), (end, y), xytext=(5, 0), va="center",
                       textcoords="offset points")
     axes.set_yticks(range(len(bars)), [bar.label[:MAX_LABEL] for bar in bars])
     axes.set(ylim=(len(bars) - 0.5, -0.5),
-             xlim=(min(0, *(min(bar.values) for bar in bars)), max(*ends, 0) * 1.12 or 1))
+             xlim=(min(0, *(min(bar.values) for bar in bars)), right))
     axes.set_title(title[:2 * MAX_LABEL], loc="left")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", alpha=0.25)
@@ -100,7 +105,7 @@ def quantity(row: Row) -> tuple[str, str]:
         subject, _, measure = name.rpartition(", ")
     if subject:
         return measure, subject
-    counted = re.search("second|packet|moved|probes|replies|%", name)
+    counted = re.search("second|packets|moved|probes|replies|%", name)
     return ("ratio" if max(row["values"]) <= MAX_SHARE and not counted else name), name
 
 
