@@ -64,7 +64,7 @@ struct prober {
 	VEC(struct peer *) peers; /* NULL if forgotten */
 	VEC(struct target) urgent, idle;
 	size_t slot, busy_slots, next_idle;
-	uint64_t survey_due_ns, seed;
+	uint64_t survey_due_ns, update_due_ns, seed;
 	struct train train;
 	bool any_busy; /* of the peers, at the last survey */
 	uint32_t nr_lone; /* large probes sent singly since the last train */
@@ -399,9 +399,13 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 			if (*peer)
 				peer_survey(prober, *peer, now_ns);
 		urgent_shuffle(prober);
-		health_update(prober->health, now_ns);
 		prober->survey_due_ns =
 			now_ns + (prober->urgent.n + prober->idle.n) * SURVEY_NS_PER_PATH;
+		/* Each path that the tracer finds forces a survey, but not its dear part. */
+		if (now_ns >= prober->update_due_ns) {
+			health_update(prober->health, now_ns);
+			prober->update_due_ns = prober->survey_due_ns;
+		}
 	}
 	spare = ROUND_MIN_SLOTS - MIN(prober->urgent.n, ROUND_MIN_SLOTS);
 	spare = MAX(spare, DIV_ROUND_UP(prober->urgent.n, 4));
