@@ -98,7 +98,7 @@ nvme_disconnect()
 
 module_fabric
 check_fails 'names a missing module' \
-	'not loaded; run "modprobe rocemp"' rocemp-actuator label h0 list
+	"not loaded; run 'modprobe rocemp'" rocemp-actuator label h0 list
 module_load || exit
 check_fails 'names a missing privilege' 'needs CAP_NET_ADMIN' \
 	setpriv --bounding-set -net_admin rocemp-actuator label h0 list
