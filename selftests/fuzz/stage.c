@@ -114,10 +114,16 @@ static void stage_remove(void)
 	rmdir(stage_dir);
 }
 
-/* scripts/fuzz ends a run with a limit on CPU time, and libFuzzer stops in order on SIGUSR1. */
-static void stage_time_is_up(int number)
+/* libFuzzer's own limit is on the wall clock. It stops in order on SIGUSR1. */
+static void stage_limit_cpu(const char *seconds)
 {
-	raise(SIGUSR1);
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	struct itimerspec limit = { .it_value.tv_sec = strtol(seconds, NULL, 10) };
+	timer_t timer;
+
+	if (timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer) ||
+	    timer_settime(timer, 0, &limit, NULL))
+		abort();
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -128,7 +134,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 		exit(1);
 	}
 	atexit(stage_remove);
-	signal(SIGXCPU, stage_time_is_up);
+	stage_limit_cpu(getenv("FUZZ_CPU_SECONDS") ?: "0");
 	return 0;
 }
 
