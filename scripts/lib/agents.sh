@@ -20,7 +20,7 @@ agent_spawn()
 {
 	[[ " ${*:2} " != *[\ =]label\ * || -d /sys/module/rocemp ]] || insmod "$ROCEMP_KO" || return
 	[[ -d $AGENTS/$1 ]] || mkdir -p "$AGENTS/$1"
-	rocemp --run-dir "$AGENTS/$1" agent --dev "h$1" "${@:2}" &>>"$AGENTS/$1.log" &
+	rocemp --run-dir "$AGENTS/$1" agent --dev "$(fabric_dev "$1")" "${@:2}" &>>"$AGENTS/$1.log" &
 	AGENT_PIDS[$1]=$!
 }
 
