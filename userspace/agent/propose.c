@@ -13,6 +13,14 @@ static bool plan_is_coming(const struct device *device, const struct addr *peer)
 	return false;
 }
 
+static bool plan_is_made(const struct device *device, const struct addr *peer)
+{
+	vec_for_each(job, &device->agent->jobs)
+		if ((*job)->planned && job_member(*job, peer))
+			return true;
+	return false;
+}
+
 static void rule_fill(struct rule *rule, const struct health *health, const struct paths *paths)
 {
 	/* All hosts number a fabric's paths alike, and would crowd onto the first. */
@@ -29,14 +37,19 @@ static void rule_fill(struct rule *rule, const struct health *health, const stru
 
 bool propose_rule(struct device *device, struct rule *rule)
 {
+	/* Its job sends it nothing, so the QP is one of a library's idle mesh: no cause for haste.
+	 */
+	bool idle = plan_is_made(device, &rule->peer) && !plan_is_coming(device, &rule->peer);
 	struct error ignored;
-	const struct trace *trace = tracer_want(device->tracer, &rule->peer, false, &ignored);
+	const struct trace *trace =
+		idle ? tracer_find(device->tracer, &rule->peer) :
+		       tracer_want(device->tracer, &rule->peer, false, &ignored);
 
 	if (!trace)
 		return true;
 	/* The switches' hash over all paths is better than the few that a first search has yet. */
 	if (trace->running && !trace->usec)
-		return false;
+		return idle;
 	if (trace->paths.nr_hops > 1)
 		rule_fill(rule, watch_health(device->watch), &trace->paths);
 	return !plan_is_coming(device, &rule->peer);
