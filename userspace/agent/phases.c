@@ -154,7 +154,7 @@ bool phases_measure(const struct phases *phases, struct qp_info *qp)
 	const struct qp_name name = name_of(qp);
 	const struct meter_qp *metered = meter_find(&phases->meter, &name);
 
-	if (metered && !phases->counted) {
+	if (metered && !phases->counted && !qp->packets) {
 		qp->packets = metered->total.sent;
 		qp->bytes = metered->total.bytes;
 	}

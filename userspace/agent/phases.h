@@ -37,7 +37,7 @@ int phases_tune(struct phases *phases, const char *name, const char *text, struc
 
 /* What each QP moved in the last iteration, or else lately. Free @tallies, even after a failure. */
 int phases_recent(const struct phases *phases, struct tallies *tallies, struct error *err);
-/* Fills in the counts of a QP whose actuator sees no packets. Gives whether the QP is in use. */
+/* Fills in the counts of a QP whose actuator gives none. Gives whether the QP is in use. */
 bool phases_measure(const struct phases *phases, struct qp_info *qp);
 
 /* Whether a burst is under way, as far as @rhythm can tell. */
