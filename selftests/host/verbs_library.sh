@@ -67,6 +67,11 @@ client_start libmlx5.so.1 --wait-ms 100
 check_eq 'the wait for a trace is bounded' "RTS $OWN 0" \
 	"$(client 'peer 3' 'connect 1' 'show 1' 'peer 2')"
 check 'and counted' counted trace_waits 1
+# The other host is not there, so this fails; but the rest of a job is planned all the same.
+agent job add mesh --flows <(printf "192.0.2.4 192.0.2.%d\n" 1 5) &>/dev/null
+client 'peer 5' 'connect 2' 'destroy 2' 'peer 2'
+check 'a QP on which its job sends nothing does not wait' counted trace_waits 1
+agent job del mesh >/dev/null
 
 pin 50003
 kill -STOP "$agent_pid"
