@@ -389,7 +389,7 @@ static void test_many_busy_qps_take_bounded_memory(void **state)
 		moved[i] = (struct tally){ name_of(i), .sent = 10, .bytes = 10ULL * PAYLOAD };
 	for (uint64_t second = 1; second <= 40; second++)
 		activity_record(&activity, second * 1000000, moved, MANY_QPS, false);
-	assert_in_range(activity.spans.n, 1, 12);
+	assert_in_range(activity.spans.n, 1, 14);
 	rhythm_find(&rhythm, &activity);
 	assert_int_equal(rhythm.state, RHYTHM_STEADY);
 	activity_free(&activity);

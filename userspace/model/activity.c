@@ -9,8 +9,8 @@
 #define SPAN_MAX_US 1000000
 /* With many busy QPs the memory is shorter, but still long enough to show that traffic is steady.
  */
-#define MAX_TALLIES 16384
-#define MIN_SPANS 12
+#define MAX_TALLIES 8192
+#define MIN_MEMORY_US 12000000
 
 static void tallies_add(struct tallies *tallies, const struct tally *tally)
 {
@@ -65,13 +65,17 @@ static void activity_coarsen(struct activity *activity)
 	activity_remove(activity, best);
 }
 
-static void activity_trim(struct activity *activity)
+static void activity_trim(struct activity *activity, uint64_t now_us)
 {
 	size_t nr_tallies = 0;
 
 	vec_for_each(span, &activity->spans)
 		nr_tallies += span->tallies.list.n;
-	while (nr_tallies > MAX_TALLIES && activity->spans.n >= MIN_SPANS) {
+	/* The next span will be about as large as the last. */
+	if (activity->spans.n)
+		nr_tallies += activity->spans.at[activity->spans.n - 1].tallies.list.n;
+	while (nr_tallies > MAX_TALLIES && activity->spans.n > 1 &&
+	       activity->spans.at->end_us + MIN_MEMORY_US < now_us) {
 		nr_tallies -= activity->spans.at->tallies.list.n;
 		activity_remove(activity, 0);
 	}
@@ -83,7 +87,7 @@ static struct span *activity_begin(struct activity *activity, uint64_t start_us)
 
 	while (activity->spans.n && activity->spans.at->start_us + ACTIVITY_MEMORY_US < start_us)
 		activity_remove(activity, 0);
-	activity_trim(activity);
+	activity_trim(activity, start_us);
 	if (activity->spans.n == ACTIVITY_MAX_SPANS)
 		activity_coarsen(activity);
 	span = vec_push(&activity->spans);
