@@ -55,8 +55,9 @@ hosts_boot()
 	local dir=$HOSTS_OUT/$1
 
 	rm -rf "$dir" && mkdir -p "$dir/jobs" || return
-	"$ROCEMP_ROOT/scripts/testbed" --no-module --memory 1024 --timeout 0 --out "$dir" "${@:2}" \
-		-- bash "$ROCEMP_ROOT/scripts/lib/hosts_guest.sh" </dev/null &>"$dir/log" &
+	# In a session of its own, the scheduler does not make a guest wait for its busy neighbours.
+	setsid "$ROCEMP_ROOT/scripts/testbed" --no-module --memory 1024 --timeout 0 --out "$dir" \
+		"${@:2}" -- bash "$ROCEMP_ROOT/scripts/lib/hosts_guest.sh" </dev/null &>"$dir/log" &
 	hosts_pids[$1]=$!
 	echo $! >"$dir/pid"
 }

@@ -42,8 +42,8 @@ vendor_stack()
 	mkdir -p "$dir/include" && cp -r "${KERNEL_KDIR%-amd64}-common/include/rdma" "$dir/include"
 	printf '#include <linux/module.h>\nMODULE_INFO(headers, "vendor");\n' \
 		>>"$dir/include/rdma/ib_cache.h"
-	sed -n "/\/ib_core\t/s/^0x[0-9a-f]*/$VENDOR_CRC/p" "$KERNEL_KDIR/Module.symvers" \
-		>"$dir/Module.symvers"
+	awk -F '\t' -v OFS='\t' -v crc=$VENDOR_CRC '$3 ~ /\/ib_core$/ { $1 = crc; $3 = "/ofa/" $3; print }' \
+		"$KERNEL_KDIR/Module.symvers" >"$dir/Module.symvers"
 }
 
 debs_get
