@@ -14,7 +14,7 @@ def summary($name; $what; $broken):
 	| ($broken | split("\n")[:-1]) as $broken
 	| {benchmark: $name, rows: $rows, broken: $broken, ok: ($broken == [] and all($rows[]; .ok)),
 	   what: $what, figure: (($rows | map(select(.target_min and (.target_max | not)).least) | min)
-	   // ($rows | map(select(.target_max and (.target_min | not)) | .most / .target_max) | max))};
+	   // ($rows | map(select(.target_max > 0 and (.target_min | not)) | .most / .target_max) | max))};
 
 def pad($width): tostring | . + " " * ([$width - length, 1] | max);
 
