@@ -118,6 +118,25 @@ static void a_path_that_still_delivers_is_left_in_order(void **state)
 	}
 }
 
+static void a_path_too_lossy_to_drain_is_left_at_once(void **state)
+{
+	for (int i = 0; i < 4; i++) {
+		bool holds = i & 1, resends = i & 2;
+		struct verdict verdict;
+
+		start(&policy_adaptive, 1);
+		w.host.holds = holds;
+		w.paths[0].health.state = HEALTH_LOSSY;
+		assert_false(run(1).at_once);
+		w.qp.path = 0;
+		w.qp.retransmissions += resends;
+		policy_flow_refused(&w.host, &w.flow);
+		verdict = run(LONG);
+		assert_int_equal(verdict.reason, REASON_LOSSY);
+		assert_int_equal(verdict.at_once, holds && resends);
+	}
+}
+
 static void trouble_on_every_path_moves_nothing(void **state)
 {
 	for (enum health_state all = HEALTH_SLOW; all <= HEALTH_DEAD; all++) {
@@ -280,6 +299,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(data_and_acks_leave_a_dead_path_at_once),
 		cmocka_unit_test(a_path_that_still_delivers_is_left_in_order),
+		cmocka_unit_test(a_path_too_lossy_to_drain_is_left_at_once),
 		cmocka_unit_test(trouble_on_every_path_moves_nothing),
 		cmocka_unit_test(static_pins_and_random_flowlets_ignore_health),
 		cmocka_unit_test(without_probes_a_vain_retransmission_moves_it),

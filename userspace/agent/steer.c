@@ -229,6 +229,7 @@ struct steer *steer_new(struct device *device, const struct actuator_ops *ops, c
 	steer->ops = ops;
 	steer->peer_ids = INTERN_INIT(struct addr);
 	steer->flows.ids = INTERN_INIT(struct steer_key);
+	steer->host.holds = ops->spread != NULL;
 	arc4random_buf(&steer->host.seed, sizeof(steer->host.seed));
 	if (!steer_tunables_reset(steer, policy, err))
 		return steer;

@@ -147,6 +147,7 @@ void policy_flow_observe(struct policy_host *host, struct policy_peer *peer,
 	if (sample->path != old->path) {
 		flow->arrived_ns = host->now_ns;
 		flow->fled_ns = 0;
+		flow->refused = false;
 	}
 	flow->seen = *sample;
 	flow_track_home(peer, flow);
@@ -218,4 +219,5 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 void policy_flow_refused(const struct policy_host *host, struct policy_flow *flow)
 {
 	flow->rest_until_ns = host->now_ns + REFUSED_TICKS * host->tick_ns;
+	flow->refused = true;
 }

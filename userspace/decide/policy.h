@@ -28,6 +28,7 @@ struct policy_host {
 	uint64_t tick_ns; /* in which POLICY_TICK_PROBES probes leave: the unit of every wait */
 	uint64_t packet_ns;
 	uint32_t nr_rails; /* that it sends on; 0 is 1 */
+	bool holds; /* it moves a busy flow by holding it until the old path has drained */
 	uint64_t seed;
 
 	uint64_t now_ns, elapsed_ns;
@@ -77,6 +78,7 @@ struct policy_flow {
 	uint64_t resent_ns, repeated_ns; /* when it last sent a packet again, and the peer did */
 	uint64_t arrived_ns; /* on its path */
 	uint64_t rest_until_ns;
+	bool refused; /* a move off its path has failed */
 	uint64_t fled_ns; /* when it was told to leave its path at once; 0 once it has */
 
 	uint64_t plan_id;

@@ -19,6 +19,12 @@ static bool flow_resent_in_vain(const struct policy_host *host, const struct pol
 	       since_ns > flow_overdue_ns(host, flow);
 }
 
+/* One loss in its last window calls a hold off, so with heavy loss it could try for ever. */
+static bool flow_cannot_drain(const struct policy_host *host, const struct policy_flow *flow)
+{
+	return host->holds && flow->refused && flow->resent_ns > flow->arrived_ns;
+}
+
 static struct verdict flee(struct policy_host *host, const struct policy_peer *peer,
 			   const struct policy_flow *flow, enum move_reason reason, bool at_once)
 {
@@ -63,8 +69,9 @@ struct verdict policy_rescue(struct policy_host *host, const struct policy_peer 
 		return rescue_unprobed(host, peer, flow);
 	if (!path->shunned || !policy_flow_may_move(host, flow))
 		return (struct verdict){};
-	return flee(host, peer, flow, state == HEALTH_LOSSY ? REASON_LOSSY : REASON_UNSTABLE,
-		    false);
+	if (state == HEALTH_LOSSY)
+		return flee(host, peer, flow, REASON_LOSSY, flow_cannot_drain(host, flow));
+	return flee(host, peer, flow, REASON_UNSTABLE, false);
 }
 
 /* Nobody has taken its place during the outage, so it is as well off there as it was. */
