@@ -17,6 +17,16 @@ ring_load()
 	most_flows $BYTES carries true --order $RING --bytes $BYTES "$@"
 }
 
+# Sets $label, and $collided to the most flows on a link. Before Linux 6.11 the hash is random.
+find_collision()
+{
+	for label in {7..20}; do
+		collided=$(ring_load --label "$label")
+		((collided < 2)) || return 0
+	done
+	return 1
+}
+
 # One host at a time, as from a shell loop.
 add_in_turn()
 {
@@ -32,7 +42,7 @@ test_ring()
 	agents_hosts_file ${RING//,/ } >"$HOSTS"
 	check "$actuator: each host in turn gets the guarantee" add_in_turn ring --hosts "$HOSTS" --pattern ring
 	check "$actuator: no QP, no claim to steer" agent_says 0 '.steering | not' status
-	check_eq "$actuator: no link carries two of a ring's flows" 1 "$(ring_load --label 7)"
+	check_eq "$actuator: no link carries two of a ring's flows" 1 "$(ring_load --label "$label")"
 }
 
 # Under traffic from host 0.
@@ -94,6 +104,7 @@ replanned()
 
 test_hash_change()
 {
+	fabric_has_seeds || { skip 'a new hash' 'hash seeds need Linux 6.11' && return; }
 	truncate -s 0 "$AGENTS"/*.log
 	fabric_reseed s1.0 77 && fabric_reseed s1.1 78
 	check 'a new hash is noticed, and the job planned again' wait_for 120 replanned
@@ -105,7 +116,7 @@ test_same_label()
 	printf "$(fabric_addr 0) $(fabric_addr 4) $BYTES%.0s\n" 1 2 3 >"$TEST_TMP/flows"
 	agent_run 0 job add three --flows "$TEST_TMP/flows" >/dev/null
 	check_eq "$actuator: QPs that share a label are spread" 1 \
-		"$(most_flows $BYTES carries true --flows "$TEST_TMP/flows" --label 7)"
+		"$(most_flows $BYTES carries true --flows "$TEST_TMP/flows" --label "$label")"
 	agent_run 0 job del three
 }
 
@@ -146,7 +157,7 @@ spine_of()
 first_round()
 {
 	rm -f "$TEST_TMP/ready"
-	rocemp-load "$@" --label 7 --wait 0.5 --rounds 2 --pause-again --ready "$TEST_TMP/ready" >"$TEST_TMP/load" &
+	rocemp-load "$@" --label "$label" --wait 0.5 --rounds 2 --pause-again --ready "$TEST_TMP/ready" >"$TEST_TMP/load" &
 	load=$!
 	wait_for 30 test -e "$TEST_TMP/ready" && sleep 2
 }
@@ -164,7 +175,7 @@ test_off()
 	peer=$(fabric_addr 3)
 	echo 0 3 65536 >"$TEST_TMP/flows"
 	agent_stop 3
-	own=$(spine_of rocemp-load "${flow[@]}" --label 7 2>/dev/null)
+	own=$(spine_of rocemp-load "${flow[@]}" --label "$label" 2>/dev/null)
 	while read -r port hop && [[ $(fabric_owner "$hop") == "$own" ]]; do :; done \
 		< <(agent_run 0 -j path show "$peer" | jq -r '.[] | "\(.port) \(.hops[1])"')
 	agent_run 0 path pin "$peer" "$port" >/dev/null
@@ -175,7 +186,7 @@ test_off()
 		test $(($(fabric_bytes s1.0 "$hop") - before)) -gt 65536
 	rocemp off --dev h0 >/dev/null
 	check_eq "$actuator: after 'off', a new QP goes as under ECMP" "$own" \
-		"$(spine_of rocemp-load "${flow[@]}" --label 7 2>/dev/null)"
+		"$(spine_of rocemp-load "${flow[@]}" --label "$label" 2>/dev/null)"
 	[[ $actuator == label ]] || hop=$own
 	spine_of second_round >"$TEST_TMP/spine"
 	check_eq "$actuator: and a live one too, in order, if it can move" "$hop" "$(<"$TEST_TMP/spine")"
@@ -188,9 +199,9 @@ test_off()
 # What the observers infer must be what the switches counted before there were any.
 test_observe()
 {
-	local load collided
+	local load
 
-	collided=$(ring_load --label 7)
+	rmmod rocemp && find_collision
 	agents_start --actuator label --mode observe
 	first_round --order $RING --bytes $BYTES
 	check 'observers find the collisions, and the gain' agent_says 0 \
@@ -217,7 +228,7 @@ test_mixed()
 }
 
 fabric_create --topology 'leaf-spine(2,3,3)' --addresses random --icmp-limit off
-check "without rocemp, the ring's flows collide" test "$(ring_load --label 7)" -gt 1
+check "without rocemp, the ring's flows collide" find_collision
 for actuator in packet label; do
 	agents_start --actuator $actuator --policy static
 	test_ring

@@ -51,24 +51,28 @@ plans 'IPv6 on a VLAN, loopback replies: planned' '.guarantee and .max_link_load
 check_eq 'and collision-free' 1 "$(ring_load --tclass 106)"
 end
 
-begin "$THREE_LEVELS" --addresses random --icmp-limit off
-plans 'three levels: planned' '.guarantee and .max_link_load == 1 and .notes == []' "$CROSSING" --pattern ring
-check_eq 'and collision-free' 1 "$(ring_load)"
-check 'the learned tree is the real one' agent_says 0 ".shape == \"$THREE_LEVELS\"" topo --learned
-check 'it is drawn with its loads' grep -q 'label="1/1"' <(agent_run 0 topo --learned --dot)
-check 'each link has its planned load' agent_says 0 'length == 32 and all(.load == 1)' link show
-plans 'an oblivious scheme needs no pattern' '.state == "in-force" and .error == null' '7 1 2 3 4 5 6 0' --scheme d-mod-k
-agents_hosts_file {0..7} >"$HOSTS"
-check_eq 'and all hosts number the tree alike' 1 "$(ring_load --pattern 'shift(4)')"
-end
+if fabric_has_seeds; then
+	begin "$THREE_LEVELS" --addresses random --icmp-limit off
+	plans 'three levels: planned' '.guarantee and .max_link_load == 1 and .notes == []' "$CROSSING" --pattern ring
+	check_eq 'and collision-free' 1 "$(ring_load)"
+	check 'the learned tree is the real one' agent_says 0 ".shape == \"$THREE_LEVELS\"" topo --learned
+	check 'it is drawn with its loads' grep -q 'label="1/1"' <(agent_run 0 topo --learned --dot)
+	check 'each link has its planned load' agent_says 0 'length == 32 and all(.load == 1)' link show
+	plans 'an oblivious scheme needs no pattern' '.state == "in-force" and .error == null' '7 1 2 3 4 5 6 0' --scheme d-mod-k
+	agents_hosts_file {0..7} >"$HOSTS"
+	check_eq 'and all hosts number the tree alike' 1 "$(ring_load --pattern 'shift(4)')"
+	end
+
+	begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)'
+	plans 'parallel and missing cables: planned' '.max_link_load == 1' '0 3 1 4 2 5' --pattern ring
+	check_eq 'and collision-free' 1 "$(ring_load)"
+	end
+else
+	skip 'three levels; parallel cables' 'a hash seed for each tier needs Linux 6.11'
+fi
 
 begin "$THREE_LEVELS" --hash same --icmp-limit off
 plans 'one hash seed on every tier: planned, and reported' \
 	'.max_link_load == 2 and (.notes | any(test("hash seed")))' "$CROSSING" --pattern ring
 check_eq 'with the load that it promised' 2 "$(ring_load)"
-end
-
-begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)'
-plans 'parallel and missing cables: planned' '.max_link_load == 1' '0 3 1 4 2 5' --pattern ring
-check_eq 'and collision-free' 1 "$(ring_load)"
 end

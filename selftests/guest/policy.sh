@@ -225,6 +225,7 @@ test_new_hash()
 {
 	local seed
 
+	fabric_has_seeds || { skip 'a new hash' 'hash seeds need Linux 6.11' && return; }
 	agents_run set policy static
 	echo "$(fabric_addr 0) $(fabric_addr 2) 16384" >>"$TEST_TMP/flows"
 	agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
