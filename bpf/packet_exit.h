@@ -40,7 +40,7 @@ static __always_inline bool exit_takes_probe(struct __sk_buff *skb, struct roce_
 }
 
 /* Returns the verdict for tc. */
-__noinline int packet_exit(struct __sk_buff *skb)
+static __noinline int packet_exit(struct __sk_buff *skb)
 {
 	struct packet_exit_key key = {};
 	const struct packet_exit *exit;

@@ -128,8 +128,8 @@ static __always_inline bool hold_packet(struct __sk_buff *skb, struct packet_flo
 }
 
 /* For a stream that is being held or is not where it should be. Returns whether @skb was taken. */
-__noinline int stream_move(struct __sk_buff *skb, struct packet_flow *flow,
-			   const struct roce_packet *p, __u64 now)
+static __noinline int stream_move(struct __sk_buff *skb, struct packet_flow *flow,
+				  const struct roce_packet *p, __u64 now)
 {
 	struct packet_stream *stream;
 
@@ -153,8 +153,8 @@ __noinline int stream_move(struct __sk_buff *skb, struct packet_flow *flow,
 }
 
 /* A packet that the module gives back. It tells us how the move ended, if no other comes. */
-__noinline int stream_release(struct __sk_buff *skb, struct packet_flow *flow,
-			      const struct roce_packet *p)
+static __noinline int stream_release(struct __sk_buff *skb, struct packet_flow *flow,
+				     const struct roce_packet *p)
 {
 	__u32 port = skb->tc_index;
 	struct packet_stream *stream;

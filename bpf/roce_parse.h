@@ -222,9 +222,10 @@ static __always_inline int roce_parse(struct roce_packet *p, const void *data, c
 /*
  * Functions that are not static, here and in the other headers, are verified once, whoever calls
  * them and from whatever state. That keeps loading quick. Their pointer arguments may be NULL as
- * far as the verifier knows.
+ * far as the verifier knows. One that takes the skb stays static, or it would need the kernel's
+ * BTF.
  */
-__noinline int roce_parse_pulled(struct __sk_buff *skb, struct roce_packet *p)
+static __noinline int roce_parse_pulled(struct __sk_buff *skb, struct roce_packet *p)
 {
 	int result;
 

@@ -78,7 +78,7 @@ static __always_inline int __roce_rewrite(struct __sk_buff *skb, const struct ro
 }
 
 /* The same, for all but the common path. */
-__noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
+static __noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
 {
 	return p ? __roce_rewrite(skb, p, port) : -1;
 }
