@@ -33,7 +33,7 @@ json_t *exchange_pack_paths(const struct paths *paths)
 			 paths->loose ? json_integer(paths->loose) : NULL);
 }
 
-json_t *exchange_pack_trace(const struct trace *trace)
+static json_t *exchange_pack_trace(const struct trace *trace)
 {
 	json_t *record = exchange_pack_paths(&trace->paths);
 

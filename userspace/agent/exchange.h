@@ -26,7 +26,6 @@ struct stream *exchange_ask(struct device *device, const struct addr *host, json
 json_t *exchange_pack_paths(const struct paths *paths);
 /* False, with nothing to free, if @record is malformed. */
 bool exchange_unpack_paths(const json_t *record, struct paths *paths);
-json_t *exchange_pack_trace(const struct trace *trace);
 /* False if @record is malformed. A peer that could not be traced gives @failed. */
 bool exchange_unpack_trace(const json_t *record, struct addr *peer, struct paths *paths,
 			   bool *failed);

@@ -55,8 +55,8 @@ bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len, 
  * high until an empty round trip has been seen, so it may push no faster than a clock can drift,
  * unless it shows a step.
  */
-uint64_t probe_clock_delay(struct probe_clock *clock, uint64_t left_ns,
-			   const struct probe_reply *reply)
+static uint64_t probe_clock_delay(struct probe_clock *clock, uint64_t left_ns,
+				  const struct probe_reply *reply)
 {
 	uint64_t rtt = MAX(reply->heard_ns, left_ns + 1) - left_ns;
 	uint64_t out = reply->arrived_ns - left_ns, delay = out - clock->base_ns;

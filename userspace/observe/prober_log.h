@@ -63,8 +63,6 @@ struct probe_log {
 };
 
 bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len, uint64_t pass);
-uint64_t probe_clock_delay(struct probe_clock *clock, uint64_t left_ns,
-			   const struct probe_reply *reply);
 
 /* Logs probe @log->next_seq. With @await_stamp, it cannot be lost before it has been stamped. */
 void probe_log_send(struct probe_log *log, uint32_t path, bool large, uint64_t now_ns,
