@@ -75,17 +75,21 @@ bond_on_one_leaf()
 #        h0         h1
 bond_on_two_leaves()
 {
+	local paths=8
+
+	# With one hash seed for all switches, the spine fixes the far member.
+	fabric_has_seeds || paths=4
 	fabric_create --topology 'leaf-spine(4,1,2)+rails(2,pod)' --bond layer3+4 --icmp-limit off
 	agents_hosts_file 0 1 >"$HOSTS"
 	agent_start 0 --actuator packet --policy adaptive
 	agent_start 1 --actuator label
 	agents_run job add j --hosts "$HOSTS" --pattern ring >/dev/null
-	check 'paths go by members and spines' has_paths 0 8
+	check 'paths go by members and spines' has_paths 0 $paths
 	fabric_unplug 1 1
 	soon 'a member without its carrier shows' 1 '"degraded".*"h1-1": "down"' rail show
 	check 'its peer learns of it' wait_for 10 has_paths 0 4
 	fabric_plug 1 1
-	check 'and of its return' wait_for 10 has_paths 0 8
+	check 'and of its return' wait_for 10 has_paths 0 $paths
 
 	echo '0 1' | rocemp-load --flows - --qps 2 --ack-timeout 18 --duration 4 --interval 1 \
 		--ready "$TEST_TMP/ready" >"$LOAD" &
