@@ -71,13 +71,14 @@ share_is()
 	jq -en "input | .share > $1 and .share < $2" "$TEST_TMP/load"
 }
 
+# Neighbour discovery may put a few small packets on any link.
 carries_over()
 {
 	local here=s2.$1 other=s2.$((1 - $1)) before other_before
 
 	before=$(fabric_bytes s1.0 "$here") other_before=$(fabric_bytes s1.0 "$other")
 	send_over "$1" && (($(fabric_bytes s1.0 "$here") - before > BYTES)) &&
-		(($(fabric_bytes s1.0 "$other") == other_before))
+		(($(fabric_bytes s1.0 "$other") - other_before < 1024))
 }
 
 raw_probes_return()
