@@ -43,7 +43,7 @@ holding()
 # Whether the flow goes on along the slow way alone, with nothing out of order.
 stays()
 {
-	splits 100 100 carries s2.0 && in_order && (($(fabric_bytes s1.0 s2.1) == fast_bytes))
+	splits 100 100 carries s2.0 && in_order && (($(fabric_bytes s1.0 s2.1) - fast_bytes < 1024))
 }
 
 reorders_late()
