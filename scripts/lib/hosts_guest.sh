@@ -15,7 +15,8 @@ switch_plug()
 	local mtu
 
 	mtu=$(<"/sys/class/net/h$1/mtu")
-	modprobe virtio_net && rdma link delete "rxe$1" &&
+	# While one device is being deleted, the list from which rdma looks up another may lack it.
+	modprobe virtio_net && flock /run/plug.lock rdma link delete "rxe$1" &&
 		ip link set "eth$1" mtu "$mtu" promisc on up &&
 		tc -batch - <<-EOF || return
 			qdisc add dev h$1 ingress
