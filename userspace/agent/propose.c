@@ -5,20 +5,26 @@
 #include "agent/job.h"
 #include "agent/watch.h"
 
-static bool plan_is_coming(const struct device *device, const struct addr *peer)
-{
-	vec_for_each(job, &device->agent->jobs)
-		if (!(*job)->planned && !*(*job)->failure.text && job_member(*job, peer))
-			return true;
-	return false;
-}
+enum plan_state {
+	PLAN_NONE,
+	PLAN_MADE,
+	PLAN_COMING
+};
 
-static bool plan_is_made(const struct device *device, const struct addr *peer)
+/* Over all the jobs that have @peer. A plan that is coming counts before one that is made. */
+static enum plan_state plan_state(const struct agent *agent, const struct addr *peer)
 {
-	vec_for_each(job, &device->agent->jobs)
-		if ((*job)->planned && job_member(*job, peer))
-			return true;
-	return false;
+	enum plan_state state = PLAN_NONE;
+
+	vec_for_each(job, &agent->jobs) {
+		if (!job_member(*job, peer))
+			continue;
+		if ((*job)->planned)
+			state = PLAN_MADE;
+		else if (!*(*job)->failure.text)
+			return PLAN_COMING;
+	}
+	return state;
 }
 
 static void rule_fill(struct rule *rule, const struct health *health, const struct paths *paths)
@@ -37,9 +43,9 @@ static void rule_fill(struct rule *rule, const struct health *health, const stru
 
 bool propose_rule(struct device *device, struct rule *rule)
 {
-	/* Its job sends it nothing, so the QP is one of a library's idle mesh: no cause for haste.
-	 */
-	bool idle = plan_is_made(device, &rule->peer) && !plan_is_coming(device, &rule->peer);
+	enum plan_state plan = plan_state(device->agent, &rule->peer);
+	/* Its job sends it nothing, so the QP is of a library's idle mesh: no cause for haste. */
+	bool idle = plan == PLAN_MADE;
 	struct error ignored;
 	const struct trace *trace =
 		idle ? tracer_find(device->tracer, &rule->peer) :
@@ -52,5 +58,5 @@ bool propose_rule(struct device *device, struct rule *rule)
 		return idle;
 	if (trace->paths.nr_hops > 1)
 		rule_fill(rule, watch_health(device->watch), &trace->paths);
-	return !plan_is_coming(device, &rule->peer);
+	return plan != PLAN_COMING;
 }
