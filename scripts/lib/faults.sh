@@ -42,6 +42,16 @@ fabric_loss()
 		"match \"meta(pkt_len gt $((min - 1)))\" action gact continue random netrand drop $3"
 }
 
+# fabric_loss_even FROM TO ONE_IN [MIN_BYTES]: the same at almost even steps, so that a test can count
+# on it. A few frames go uncounted, or a sender that goes back could lose the same one for ever.
+fabric_loss_even()
+{
+	local min=${4:-1} count="action gact pipe random netrand continue $3"
+
+	fabric_filter "$1" "$2" \
+		"match \"meta(pkt_len gt $((min - 1)))\" $count action gact continue random determ drop $(($3 - 1))"
+}
+
 # fabric_flap A B DOWN_SECONDS UP_SECONDS COUNT: the cable is dead, then whole, COUNT times.
 fabric_flap()
 {

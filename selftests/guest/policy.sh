@@ -214,8 +214,10 @@ test_spray()
 	load_ends 'and keeps its order' '.ok and all(.counters[]; . == 0)'
 	check 'a spray crosses the PSN wrap' uses_both s1.0 --duration 0.5 --psn 16777100
 	check 'READ responses are sprayed' uses_both s1.0 --duration 0.5 --op read
-	fabric_loss s2.0 s1.1 20 2000
-	check 'a spray recovers from loss' holds '.ok and .counters.rcvd_seq_err > 0' \
+	# rxe leaves a NAK out of rcvd_seq_err if it acknowledges nothing new.
+	fabric_loss_even s2.0 s1.1 20 2000
+	check 'a spray recovers from loss' \
+		holds '.ok and .counters.out_of_seq_request > 0 and .counters.completer_retry_err > 0' \
 		rocemp-load --flows "$TEST_TMP/flows" --duration 1
 	fabric_heal
 }
