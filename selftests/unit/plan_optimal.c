@@ -29,6 +29,30 @@ static void test_two_levels_meet_the_bound(void **state)
 	}
 }
 
+static void test_a_spine_that_is_not_needed_stays_idle(void **state)
+{
+	unsigned int ever_idle = 0;
+
+	for (uint64_t seed = 0; seed < 40; seed++) {
+		unsigned int idle = 0x1f;
+		struct plan_case c;
+		struct plan plan;
+
+		case_init(&c, "leaf-spine(9,4,5)", seed);
+		case_add_permutation(&c, 0);
+		plan = case_plan(&c, OPTIMAL);
+		assert_true(plan.max_link_load == 1);
+		for (size_t f = 0; f < c.flows.n; f++)
+			if (plan.routes[f].height == 2)
+				idle &= ~(1U << plan.routes[f].up[1]);
+		assert_true(idle);
+		ever_idle |= idle;
+		plan_free(&plan);
+		case_free(&c);
+	}
+	assert_int_equal(ever_idle, 0x1f);
+}
+
 static bool keep_all(struct plan_case *c, const struct route *route)
 {
 	return true;
@@ -356,6 +380,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_two_levels_meet_the_bound),
+		cmocka_unit_test(test_a_spine_that_is_not_needed_stays_idle),
 		cmocka_unit_test(test_permutations_never_collide),
 		cmocka_unit_test(test_permutations_stay_within_the_oversubscription),
 		cmocka_unit_test(test_full_bisection_with_uneven_tiers),

@@ -178,11 +178,36 @@ static void level_balance(struct level *level, uint64_t patience)
 	free(edges);
 }
 
+/*
+ * A top switch that no QP needs, or UINT32_MAX. Left idle, it has room for all the QPs of any other
+ * that fails. It follows from the traffic, so that jobs do not all leave the same one.
+ */
+static uint32_t level_spare(const struct level *level)
+{
+	const struct topo *topo = level->layout->topo;
+	uint32_t nr_parents = topo->parents[level->l];
+	uint64_t hash = 0;
+
+	if (!level->l || level->l + 1 < topo->height || topo->speeds)
+		return UINT32_MAX;
+	for (int down = 0; down < 2; down++) {
+		const struct colour_end *ends = level->ends[down];
+
+		for (uint32_t i = 0; i < level->nr_edges; i++) {
+			if (i + 1 >= nr_parents &&
+			    ends[i].vertex == ends[i + 1 - nr_parents].vertex)
+				return UINT32_MAX;
+			hash = mix64(hash + ends[i].edge);
+		}
+	}
+	return hash % nr_parents;
+}
+
 static void level_colour(struct layout *layout, unsigned int l, uint64_t patience)
 {
 	const struct topo *topo = layout->topo;
 	struct level level = { .layout = layout, .l = l };
-	uint32_t fanouts[TOPO_MAX_HEIGHT], edge = 0;
+	uint32_t fanouts[TOPO_MAX_HEIGHT], edge = 0, spare;
 	struct colour_tiers tiers = { fanouts, 0 };
 
 	level.ends[0] = level_ends(layout, l, false, &level.nr_edges);
@@ -190,8 +215,11 @@ static void level_colour(struct layout *layout, unsigned int l, uint64_t patienc
 	level.colours = xcalloc(level.nr_edges, sizeof(*level.colours));
 	for (unsigned int above = l; above + 1 < topo->height && topo_rounds_up(topo); above++)
 		fanouts[tiers.n++] = above ? topo->children[above] : 2;
-	colour_edges_nested(level.colours, topo->parents[l], level.ends[0], level.ends[1],
-			    level.nr_edges, tiers, rng_next(&layout->rng));
+	spare = level_spare(&level);
+	colour_edges_nested(level.colours, topo->parents[l] - (spare != UINT32_MAX), level.ends[0],
+			    level.ends[1], level.nr_edges, tiers, rng_next(&layout->rng));
+	for (uint32_t i = 0; i < level.nr_edges; i++)
+		level.colours[i] += level.colours[i] >= spare;
 	/* A swap could undo what nesting has evened out for the levels beyond the next. */
 	if (l && l + 1 < topo->height && tiers.n <= 1 && layout_is_uniform(layout))
 		level_balance(&level, patience);
