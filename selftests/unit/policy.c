@@ -294,6 +294,35 @@ static void only_a_peer_that_reorders_is_sprayed(void **state)
 		assert_int_equal(shares_of(i), 21);
 }
 
+static void an_outage_is_sprayed_around_for_as_long_as_it_lasts(void **state)
+{
+	start(&policy_adaptive, 1);
+	w.host.config.outage_spray = w.peer.reorders = true;
+	for (enum health_state last = HEALTH_OK; last <= HEALTH_DEAD; last++) {
+		w.paths[PATHS - 1].health.state = last;
+		run(1);
+		assert_int_equal(w.offer.draw, last >= HEALTH_HELD ? DRAW_EACH_PACKET : DRAW_ONCE);
+		assert_int_equal(policy_adaptive.reorders(&w.host, &w.peer), last >= HEALTH_HELD);
+	}
+	assert_int_equal(shares_of(0), 21);
+	assert_int_equal(shares_of(PATHS - 1), 0);
+}
+
+static void an_outage_is_not_always_sprayed_around(void **state)
+{
+	for (int i = 0; i < 4; i++) {
+		start(&policy_adaptive, 1);
+		w.host.config.outage_spray = i != 0;
+		w.peer.reorders = i != 1;
+		w.peer.paths.n = i == 2 ? 2 : PATHS;
+		if (i == 3)
+			plan(0);
+		w.paths[1].health.state = HEALTH_DEAD;
+		run(1);
+		assert_int_equal(w.offer.draw, DRAW_ONCE);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -311,6 +340,8 @@ int main(void)
 		cmocka_unit_test(a_refused_move_is_not_asked_for_again_soon),
 		cmocka_unit_test(flowlets_draw_by_score_unless_a_plan_holds),
 		cmocka_unit_test(only_a_peer_that_reorders_is_sprayed),
+		cmocka_unit_test(an_outage_is_sprayed_around_for_as_long_as_it_lasts),
+		cmocka_unit_test(an_outage_is_not_always_sprayed_around),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -58,7 +58,7 @@ struct steer {
 
 	uint64_t reorder_wait_packets, reorder_wait_us; /* the tunable, and what was last set */
 	uint64_t reorder_retry_ns, offered_ns;
-	bool offered;
+	bool reorder_wanted, offered;
 	struct error why_no_reorder;
 
 	bool monitored;

@@ -58,6 +58,14 @@ static void reorder_stop(struct steer *steer)
 	steer->reorder_wait_us = 0;
 }
 
+static bool reorder_is_wanted(const struct steer *steer)
+{
+	vec_for_each(peer, &steer->peers)
+		if (steer->policy->reorders && steer->policy->reorders(&steer->host, &peer->view))
+			return true;
+	return false;
+}
+
 void steer_reorder_update(struct steer *steer)
 {
 	struct actuator_state state;
@@ -66,7 +74,8 @@ void steer_reorder_update(struct steer *steer)
 	if (!steer->ops->reorder)
 		return;
 	steer->ops->state(steer->device->act, &state);
-	offered = steer->policy->reorders && state.can_reorder && reorder_start(steer);
+	steer->reorder_wanted = reorder_is_wanted(steer);
+	offered = steer->reorder_wanted && state.can_reorder && reorder_start(steer);
 	if (offered) {
 		reorder_set_wait(steer);
 		steer->offered_ns = steer->host.now_ns;
@@ -74,7 +83,7 @@ void steer_reorder_update(struct steer *steer)
 		/* A module that loads later starts from its defaults. */
 		reorder_stop(steer);
 		steer->why_no_reorder = state.why_no_module;
-	} else if (!steer->policy->reorders && steer->host.now_ns > steer->offered_ns + GRACE_NS) {
+	} else if (!steer->reorder_wanted && steer->host.now_ns > steer->offered_ns + GRACE_NS) {
 		reorder_stop(steer);
 	}
 	if (offered != steer->offered)

@@ -172,7 +172,7 @@ static json_t *policy_limit(const struct steer *steer)
 	if (!state.can_hold)
 		return json_sprintf("a busy QP moves only off a dead path: %s",
 				    state.why_no_module.text);
-	if (steer->policy->reorders && *steer->why_no_reorder.text)
+	if (steer->reorder_wanted && *steer->why_no_reorder.text)
 		return json_sprintf("peers may not spray: %s", steer->why_no_reorder.text);
 	return NULL;
 }

@@ -15,6 +15,7 @@ static const struct steer_tunable {
 	TUNABLE("move_queue_packets", host.config.queue_packets, 1, POLICY_QUEUE_PACKETS, 1000000),
 	TUNABLE("move_patience_percent", host.config.patience_percent, 1, 100, 100000),
 	TUNABLE("flowlet_random", host.config.flowlet_random, 0, 0, 1),
+	TUNABLE("outage_spray", host.config.outage_spray, 0, 1, 1),
 	TUNABLE("spray_wait_packets", reorder_wait_packets, 0, 512, 1000000),
 };
 

@@ -84,6 +84,7 @@ void policy_peer_begin(const struct policy_host *host, struct policy_peer *peer)
 {
 	enum health_state least = HEALTH_SILENT;
 	uint64_t common_ns = UINT64_MAX;
+	size_t nr_good = 0, nr_out = 0;
 
 	vec_for_each(path, &peer->paths) {
 		least = MIN(least, path_fault(path));
@@ -97,7 +98,10 @@ void policy_peer_begin(const struct policy_host *host, struct policy_peer *peer)
 		path->nr_flows = path->nr_homed = 0;
 		peer->has_dead |= path->shunned && path->health.state == HEALTH_DEAD;
 		peer->has_trouble |= path->shunned || path->delay_ns > policy_queue_ns(host);
+		nr_good += path_fault(path) == HEALTH_OK;
+		nr_out += path->health.state == HEALTH_DEAD || path->health.state == HEALTH_HELD;
 	}
+	peer->in_outage = nr_out && nr_good > 1;
 }
 
 bool policy_flow_is_busy(const struct policy_host *host, const struct policy_flow *flow)

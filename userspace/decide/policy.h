@@ -20,6 +20,7 @@ struct policy_config {
 	uint64_t queue_packets; /* a shorter queue is no reason to move */
 	uint64_t patience_percent; /* scales every wait before a move from a queue */
 	uint64_t flowlet_random;
+	uint64_t outage_spray;
 };
 
 /* One NIC. Times are nanoseconds on the clock of the health model. */
@@ -60,6 +61,7 @@ struct policy_peer {
 	bool pinned, reorders;
 
 	bool has_dead, has_trouble;
+	bool in_outage; /* a path is dead or held, and several good ones remain */
 };
 
 /* What is known of a QP. Counts never fall, and what is not known is 0. */
@@ -130,7 +132,8 @@ struct offer {
 struct policy {
 	const char *name;
 	bool needs_draws; /* it is pointless on an actuator that sees no packets */
-	bool reorders; /* its host restores the order of what others spray */
+	/* Whether its host should restore the order of what others spray, for this peer's sake. */
+	bool (*reorders)(const struct policy_host *host, const struct policy_peer *peer);
 	void (*offer)(const struct policy_host *host, struct policy_peer *peer,
 		      struct offer *offer);
 	struct verdict (*judge)(struct policy_host *host, const struct policy_peer *peer,

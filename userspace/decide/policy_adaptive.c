@@ -6,6 +6,9 @@
  * that has just come leaves at once, and the other bears the queue for longer than it takes to see
  * that: longest if its plan put it there. Equals draw lots. The wait doubles as tries fail, so a
  * fabric with no room comes to rest.
+ *
+ * An outage takes away the room that such tries need. While it lasts, flows that no plan places are
+ * dealt over the paths that remain, if their peer has seen the outage too and offers to reorder.
  */
 #include "decide/policy_parts.h"
 
@@ -30,10 +33,22 @@
 #define FREE_TRIES 8
 #define MAX_DOUBLINGS 6
 
+static bool outage_wants_spray(const struct policy_host *host, const struct policy_peer *peer)
+{
+	return host->config.outage_spray && peer->in_outage && !peer->plan_id;
+}
+
+static bool peer_is_dealt(const struct policy_host *host, const struct policy_peer *peer)
+{
+	return peer->reorders && outage_wants_spray(host, peer);
+}
+
 static void adaptive_offer(const struct policy_host *host, struct policy_peer *peer,
 			   struct offer *offer)
 {
-	if (!peer->plan_id)
+	if (peer_is_dealt(host, peer))
+		policy_deal(host, peer, offer);
+	else if (!peer->plan_id)
 		policy_share(host, peer, policy_weigh_score, offer);
 }
 
@@ -160,8 +175,11 @@ static struct verdict judge_quiet(struct policy_host *host, const struct policy_
 static struct verdict adaptive_judge(struct policy_host *host, const struct policy_peer *peer,
 				     struct policy_flow *flow)
 {
-	struct verdict verdict = policy_rescue(host, peer, flow);
+	struct verdict verdict;
 
+	if (flow->seen.sprayed && peer_is_dealt(host, peer))
+		return policy_judge_dealt(host, peer, flow);
+	verdict = policy_rescue(host, peer, flow);
 	if (verdict.reason || flow->seen.sprayed || !policy_flow_may_move(host, flow))
 		return verdict;
 	verdict = policy_go_home(host, peer, flow);
@@ -178,6 +196,7 @@ static struct verdict adaptive_judge(struct policy_host *host, const struct poli
 
 const struct policy policy_adaptive = {
 	.name = "adaptive",
+	.reorders = outage_wants_spray,
 	.offer = adaptive_offer,
 	.judge = adaptive_judge,
 };

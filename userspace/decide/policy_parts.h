@@ -33,6 +33,11 @@ void policy_share(const struct policy_host *host, const struct policy_peer *peer
 int policy_choose(struct policy_host *host, const struct policy_peer *peer,
 		  const struct policy_flow *flow, uint64_t max_delay_ns);
 
+/* policy_deal.c: for a peer that reorders. */
+void policy_deal(const struct policy_host *host, struct policy_peer *peer, struct offer *offer);
+struct verdict policy_judge_dealt(struct policy_host *host, const struct policy_peer *peer,
+				  const struct policy_flow *flow);
+
 /* policy_rescue.c */
 /* Takes a flow, or its ACKs, off a path that loses packets. */
 struct verdict policy_rescue(struct policy_host *host, const struct policy_peer *peer,

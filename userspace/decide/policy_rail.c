@@ -42,6 +42,8 @@ void rail_peer_begin(const struct policy_host *host, const struct policy_rails *
 			health->state = HEALTH_SILENT;
 	}
 	policy_peer_begin(host, peer);
+	/* A spray would keep its flows from changing rails. */
+	peer->in_outage &= !view->ends;
 	for (int i = 0; i < (int)peer->paths.n; i++)
 		view->stranded &= path_is_borrowed(rails, view, i) || peer->paths.at[i].shunned;
 	for (int i = 0; !view->stranded && i < (int)peer->paths.n; i++)
