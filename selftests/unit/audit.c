@@ -90,10 +90,8 @@ static void a_hash_of_the_qp_is_named(void **state)
 
 static void spraying_is_told_from_it(void **state)
 {
-	struct leaf leaf = { 2, .sprays = true };
-
-	assert_in_range(count_verdicts(leaf, AUDIT_FIRM), 0, 1);
-	assert_in_range(count_verdicts(leaf, AUDIT_UNSTEADY), NR_RUNS * 95 / 100, NR_RUNS);
+	assert_in_range(count_verdicts((struct leaf){ 2, .sprays = true }, AUDIT_UNSTEADY),
+			NR_RUNS - 1, NR_RUNS);
 }
 
 static void silence_is_no_pass(void **state)

@@ -17,6 +17,8 @@
 #define STRAYS_NEEDED 5
 /* So many agreements in a row clear the suspicion that it raised. */
 #define AGREEMENTS_AFTER_STRAY (2 * AUDIT_AGREEMENTS)
+/* A switch that sprays sends probes to QP 0 as traced by chance, so more of them must follow. */
+#define CONTROLS_NEEDED (STRAYS_NEEDED + AUDIT_AGREEMENTS)
 #define MAX_LOSSES 16
 
 static uint32_t paths_count_ways(const struct paths *paths, uint8_t ttl)
@@ -83,7 +85,7 @@ uint32_t audit_next(const struct audit *audit, struct search_probe *probe, uint6
 static void audit_advance(struct audit *audit)
 {
 	audit->path = (audit->path + 1) % audit->paths.n;
-	audit->control = false;
+	audit->control = audit->nr_controls >= STRAYS_NEEDED;
 }
 
 void audit_answer(struct audit *audit, const struct addr *hop)
@@ -100,7 +102,7 @@ void audit_answer(struct audit *audit, const struct addr *hop)
 	if (audit->control) {
 		audit->nr_agreed = 0;
 		audit->needed = AGREEMENTS_AFTER_STRAY;
-		if (++audit->nr_strayed == STRAYS_NEEDED)
+		if (++audit->nr_controls == CONTROLS_NEEDED)
 			audit->verdict = AUDIT_BY_QP;
 	} else if (++audit->nr_agreed == audit->needed) {
 		audit->verdict = AUDIT_FIRM;

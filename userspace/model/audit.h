@@ -21,7 +21,7 @@ struct audit {
 	enum audit_verdict verdict;
 	uint8_t ttl;
 	bool control; /* the next probe is just like those of the search */
-	uint32_t path, needed, nr_agreed, nr_strayed, nr_lost;
+	uint32_t path, needed, nr_agreed, nr_controls, nr_lost;
 };
 
 /* The hop, counted from 1, at which @paths differ most; 0 if they never do. */
