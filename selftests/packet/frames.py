@@ -82,5 +82,6 @@ class Device:
         self.out.send(frame)
         while True:
             seen, source = self.tap.recvfrom(16384)
-            if source[2] == socket.PACKET_OUTGOING:
+            # The host's own frames, such as ARP for an agent, have other addresses.
+            if source[2] == socket.PACKET_OUTGOING and seen[:12] == frame[:12]:
                 return seen
