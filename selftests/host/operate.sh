@@ -70,6 +70,27 @@ slurm()
 	env -i SLURM_JOB_ID=7 SLURM_JOB_NODELIST="$2" "$PREFIX/share/rocemp/slurm-$1"
 }
 
+# in_state LETTER PID
+in_state()
+{
+	grep -q "^State:.$1" "/proc/$2/status"
+}
+
+# As by ^Z and fg, while it waits for the agent.
+suspended()
+{
+	local client
+
+	kill -STOP "$pid"
+	rocemp --run-dir "$TEST_TMP/run" "$@" &
+	client=$!
+	wait_for 20 in_state S $client && kill -STOP $client && wait_for 20 in_state T $client
+	kill -CONT $client
+	wait_for 20 in_state '[^RT]' $client
+	kill -CONT "$pid"
+	wait $client
+}
+
 mount -t sysfs sysfs /sys
 ip address add 192.0.2.1/24 dev near
 make -s -C "$ROCEMP_ROOT" install PREFIX="$PREFIX" SYSCONFDIR="$TEST_TMP/etc" >/dev/null
@@ -88,7 +109,7 @@ printf '\xef\xbb\xbf; mine\r\n[ Agent ]\r\n\tDEV=near\r\n  Metrics_File = "%s"\r
 	$'[TUNABLES near]\r\nPolicy = Static # why\r\nlink-hold-ms = 7\r\n[tunables]\r\nlink_hold_ms = 8' >"$CONFIG"
 start
 check_eq "a file from Windows is read, and a device's section wins" 'static 7' "$(tunables policy link_hold_ms)"
-agent set link_hold_ms 9
+check 'a command outlasts being suspended' suspended set link_hold_ms 9
 configure 'link_hold_ms = 7' 'probe_max_rate = 50'
 agent reload --config "$CONFIG" >/dev/null
 check_eq 'a reload sets what changed, resets what went, and keeps the rest' '50 adaptive 9' \
@@ -128,8 +149,6 @@ check_eq 'and stops the steering' 49999 "$(wire out $PEER 2 only 1)"
 agent on >/dev/null
 check_eq 'on resumes it' 50000 "$(wire out $PEER 3 only 1)"
 
-# Its probes would be taken for the frames that the test sends.
-configure 'probe_enabled = 0'
 before=$(programs)
 start
 check_eq 'a restart keeps the programs' "$before" "$(programs)"
@@ -143,7 +162,7 @@ check_eq 'and keeps the flows and rules' '2 50000' \
 check_fails 'top wants a sane interval' 'interval.*3600' agent top --interval 0
 kill -KILL $pid && wait $pid 2>/dev/null
 
-configure 'probe_enabled = 0' '[agent]' 'Mode = Observe' 'policy = spray' 'etcd = http://127.0.0.1:1'
+configure '[agent]' 'Mode = Observe' 'policy = spray' 'etcd = http://127.0.0.1:1'
 start
 check_eq "an observer lifts its forerunner's rules" 49999 "$(wire out $PEER 5 only 1)"
 check_fails 'it takes no pin' 'only observes' agent path pin $PEER 50000

@@ -64,9 +64,20 @@ static int client_send(struct cli *cli, int fd, const json_t *request)
 	return ret;
 }
 
+/* On a socket with a timeout, a read fails if the process is stopped and continued. */
+static size_t client_read_byte(void *byte, size_t room, void *in)
+{
+	while (!fread(byte, 1, 1, in)) {
+		if (feof(in) || errno != EINTR)
+			return 0;
+		clearerr(in);
+	}
+	return 1;
+}
+
 static json_t *client_receive(struct cli *cli, FILE *in)
 {
-	json_t *reply = json_loadf(in, JSON_DISABLE_EOF_CHECK, NULL);
+	json_t *reply = json_load_callback(client_read_byte, in, JSON_DISABLE_EOF_CHECK, NULL);
 	json_t *result = json_incref(json_object_get(reply, "result"));
 
 	if (!result)
