@@ -42,7 +42,7 @@ check 'from a filter that is not at priority 1' grep -q 'pref 4791 .*rocemp_egre
 before=$(programs)
 actuator_kill near
 check_eq 'killed, it goes on steering old and new flows' '50001 50002' \
-	"$(wire out $P 10 only 1) $(wire out $P 11 only 0)"
+	"$(burst "out $P 10 only 1" "out $P 11 only 0")"
 actuator_start packet near
 check 'its successor finds the flows' actuator_is near list 'map(.port) | sort == [50001, 50002]'
 check_eq 'in the same programs' "$before" "$(programs)"

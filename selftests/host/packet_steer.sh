@@ -21,7 +21,7 @@ actuator_do near tune drain_time_us 1
 
 next_peer $A,$B,$A,$C
 check_eq 'QPs that share a port are spread, by weight' "$A $B $A $C $A" \
-	"$(ports "out $P "{10..14}" only 0")"
+	"$(burst "out $P "{10..14}" only 0")"
 check_eq 'and each keeps its port' "$C $B" "$(ports "out $P 13 only 1" "out $P 11 only 1")"
 check_eq 'a peer with no rule is untouched' $OWN "$(wire out 192.0.2.250 10 only 0)"
 check 'each new flow is announced once' actuator_is near events \
@@ -29,31 +29,31 @@ check 'each new flow is announced once' actuator_is near events \
 
 next_peer $A,$B
 check_eq 'a direction with only ACKs is untouched and uses no port' "$OWN $A $OWN $B" \
-	"$(ports "out $P 10 ack 5" "out $P 11 only 0" "out $P 12 ack 5" "out $P 13 only 0")"
+	"$(burst "out $P 10 ack 5" "out $P 11 only 0" "out $P 12 ack 5" "out $P 13 only 0")"
 next_peer $A,$B
 check_eq 'a QP with only short notes does not crowd two with a load' "$A $B $B" \
-	"$(ports "out $P 10 only 0" "out $P 11 only 0 size=64" "out $P 12 only 0")"
+	"$(burst "out $P 10 only 0" "out $P 11 only 0 size=64" "out $P 12 only 0")"
 next_peer $A,$B
 check_eq 'loads that follow short notes are spread afresh' "$A $B $A $A $B" \
-	"$(ports "out $P "{10..12}" only 0 size=64" "out $P "{10,12}" only 1")"
+	"$(burst "out $P "{10..12}" only 0 size=64" "out $P "{10,12}" only 1")"
 
 next_peer $A,$B
-ports "out $P "{10,11}" only 0" >/dev/null
+burst "out $P "{10,11}" only 0" >/dev/null
 for psn in {1..11}; do
 	wire out "$P" 10 only "$psn" >/dev/null
 	sleep 0.2 # a claim lasts for at most 2.15 s
 done
-check_eq 'an idle QP frees its port' $B "$(wire out "$P" 12 only 0)"
+check_eq 'an idle QP frees its port' "$A $B" "$(burst "out $P 10 only 12" "out $P 12 only 0")"
 
 next_peer $A,$B
-ports "out $P "{10,11,12}" only 0" >/dev/null
+burst "out $P "{10,11,12}" only 0" >/dev/null
 actuator_do near apply "$P=$A,$B" "192.0.2.250=$C"
 check_eq 'a rule that is applied again moves nothing' "$A $A $B" \
-	"$(ports "out $P "{10,12,11}" only 1")"
+	"$(burst "out $P "{10,12,11}" only 1")"
 check_fails 'a low port is refused' 'port 80 .* too low' actuator near apply "$P=$C" 192.0.2.9=80
 check_fails 'a peer twice is refused' 'two rules' actuator near apply "$P=$C" "$P=$B"
 check_fails 'no ports is refused' 'has 0 ports' actuator near apply "$P="
-check_eq 'and the rules in force stay' "$A $B" "$(ports "out $P "{10,13}" only 2")"
+check_eq 'and the rules in force stay' "$A $B" "$(burst "out $P "{10,13}" only 2")"
 
 next_peer $A
 check_eq 'a flow first seen inside a message stays put' "$OWN $OWN" \

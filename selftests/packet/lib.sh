@@ -52,3 +52,13 @@ ports()
 	done
 	echo "${all[*]}"
 }
+
+# burst FRAME...: sends frames out, and prints their ports. It leaves no pause between them in which a
+# claim on a port could lapse.
+burst()
+{
+	local IFS=$'\n'
+
+	cat <<<"$*" >&"$wire_in"
+	head -n $# <&"$wire_out" | paste -sd ' '
+}
