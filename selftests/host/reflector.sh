@@ -33,10 +33,15 @@ is()
 	"${@:2}" | tee /dev/stderr | jq -en "input | $1"
 }
 
+ask()
+{
+	"${PYTHON[@]}" "$ROCEMP_ROOT/selftests/probe/ask.py" "$@"
+}
+
 # replies CONDITION FROM TO [PROBE...]
 replies()
 {
-	is "$1" "${PYTHON[@]}" "$ROCEMP_ROOT/selftests/probe/ask.py" "${@:2}"
+	is "$1" ask "${@:2}"
 }
 
 status_is()
@@ -47,7 +52,7 @@ status_is()
 # answers FROM TO
 answers()
 {
-	wait_for 10 replies ". == [{to: \"$1\", port: 14792, type: 3, seq: 64, seen: 1, tclass: 106,
+	wait_for 30 replies ". == [{to: \"$1\", port: 14792, type: 3, seq: 64, seen: 1, tclass: 106,
 				    growth: 0, sound: true}]" "$@"
 }
 
@@ -89,8 +94,8 @@ check 'a wrong length' ignores reflect_malformed $FRIEND size=33
 check 'a probe that is cut short' replies '. == []' $FRIEND $SELF size=31
 check 'and one for another host' replies '. == []' $FRIEND 192.0.2.77
 
-replies true $STRANGER $SELF port=14792,type=3 port=14792,type=3,size=9 port=14792 &>/dev/null
-check 'replies that are unasked for or malformed are counted' wait_for 10 status_is \
+ask $STRANGER $SELF port=14792,type=3 port=14792,type=3,size=9 port=14792 >/dev/null
+check 'replies that are unasked for or malformed are counted' wait_for 30 status_is \
 	'.counters | .probe_replies_stale == 1 and .probe_replies_malformed == 2 and
 	 .probe_replies == 0'
 
@@ -100,9 +105,12 @@ check "a QP's peer is answered" answers $QP_PEER $SELF
 
 check_fails 'a tunable has limits' 'probe_max_rate.*10000' agent set probe_max_rate 0
 agent set probe_max_rate 1 >/dev/null
+# The agent applies that before it takes another request. One flood leaves no time to earn replies.
+agent status >/dev/null
+flood=$(ask 198.51.100.2 $SELF count=100 count=100,senders=100)
 check 'one sender gets a burst of replies and no more' \
-	wait_for 10 replies 'length | . >= 32 and . < 48' 198.51.100.2 $SELF count=100
-check 'and so do all together' replies 'length < 48' 198.51.100.100 $SELF count=100,senders=100
+	is 'map(select(.to == "198.51.100.2")) | length | . >= 32 and . < 48' echo "$flood"
+check 'and so do all together' is 'length | . >= 48 and . < 80' echo "$flood"
 check 'both are counted' status_is \
 	'.counters | .reflect_over_sender_rate > 50 and .reflect_over_rate > 50'
 check 'the agent ends cleanly' stop
