@@ -123,6 +123,8 @@ check 'and does' counts agent '.trace_probes > 0'
 for fault in missing wrong-key altered moved; do
 	peer_start serve $fault
 	check "a reply is ignored: $fault" is ".without_agent == [\"$PEER\"]" job_add agent
+	# It would ask again later, and might take the next peer's only true reply.
+	agent job del j
 	stop
 done
 peer_start serve replayed
