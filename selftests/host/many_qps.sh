@@ -30,10 +30,11 @@ check 'each QP is listed once, paired and counted' wait_for 60 says \
 	'(map([.peer, .peer_qpn]) | unique | length) == 1280 and length == 1280 and
 	 all(.qpn == .peer_qpn and .bytes > 0 and .state == "unsteered")' flow show
 check 'no packet was changed' says '.devices[0].counters | .steered + .sprayed == 0 and .no_rule >= 1280' status
+check "top finds flows' paths" wait_for 10 says 'any(.flows[]; .hops)' top --count 1 --interval 2
 # shellcheck disable=SC2016 # jq's variable
-check "top sums the flows whose paths it has found, on each tier's links" says \
-	'(.flows | map(select(.hops)) | length) as $placed | $placed > 0 and
-	 ([.links | group_by(.direction)[] | map(.flows) | add] == [$placed, $placed])' top --count 1 --interval 2
+check "and sums those flows on each tier's links" jq -en \
+	'input | (.flows | map(select(.hops)) | length) as $placed |
+	 [.links | group_by(.direction)[] | map(.flows) | add] == [$placed, $placed]' "$TEST_TMP/said"
 check 'the devices share the default budgets' says \
 	'map(select(.dev == "near1")) | from_entries | .cpu_share_ppm == 4000 and .probe_max_rate == 250' get
 check_fails 'a share of nothing is refused' '100 to 1000000' agent set cpu_share_ppm 0
