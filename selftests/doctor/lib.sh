@@ -29,6 +29,8 @@ small_fabric()
 		at $node sysctl -qw net.ipv4.{ip_forward=1,icmp_ratemask=0,conf.{all,default}.rp_filter=0} \
 			net.ipv4.{icmp_errors_use_inbound_ifaddr=1,fib_multipath_hash_{policy=3,fields=55}} ||
 			return
+		# Before Linux 6.11 the seed is random, and one in 16,000 hides a spine from a trace.
+		at $node sysctl -qew net.ipv4.fib_multipath_hash_seed=1
 	done
 	ip link set far netns l0 name host
 	ip link add eth0 netns b up type veth peer name host netns l1
