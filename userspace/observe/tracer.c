@@ -61,7 +61,7 @@ int probe_send(struct tracer *tracer, struct peer *peer, const struct search_pro
 			     probe_id(tracer, peer, probe->port, probe->ttl));
 }
 
-static void peer_free_search(struct peer *peer)
+void peer_free_search(struct peer *peer)
 {
 	search_free(peer->search);
 	audit_free(peer->audit);

@@ -86,6 +86,7 @@ int probe_send(struct tracer *tracer, struct peer *peer, const struct search_pro
 void pending_start(struct tracer *tracer, struct pending *slot, struct peer *peer,
 		   const struct search_probe *probe, uint64_t now);
 void pending_free(struct pending *pending);
+void peer_free_search(struct peer *peer);
 void peer_start(struct tracer *tracer, struct peer *peer);
 void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved);
 /* Takes @paths, which its search has found. */

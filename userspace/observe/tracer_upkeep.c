@@ -93,8 +93,7 @@ static void tracer_check(struct tracer *tracer, struct peer *peer)
 
 void peer_free(struct peer *peer)
 {
-	search_free(peer->search);
-	audit_free(peer->audit);
+	peer_free_search(peer);
 	paths_free(&peer->trace.paths);
 	paths_free(&peer->whole);
 	vec_free(&peer->kept);
