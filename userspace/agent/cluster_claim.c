@@ -36,7 +36,7 @@ static uint32_t draft_path(const struct draft *d, uint32_t peer, uint16_t port)
 	const struct paths *paths =
 		&tracer_find(d->device->tracer, intern_key(&d->peers, peer))->paths;
 
-	return paths->n == 1 ? 0 : (uint32_t)paths_find_port(paths, port);
+	return (uint32_t)paths_follow_port(paths, port);
 }
 
 /* Gives the QP's number in the claim. */

@@ -82,24 +82,19 @@ static json_t *order_reason(const struct order *order, bool same_leaf)
 			    order->load);
 }
 
-/* A port that rocemp did not choose takes probes to find, which only a QP in use is worth. */
-static int flow_path(const struct device *device, const struct addr *peer, uint16_t port, bool busy)
-{
-	const struct trace *trace = borrow_trace(device->borrow, peer);
-	int path = !trace ? -1 : trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
-
-	return path < 0 && busy ? tracer_locate(device->tracer, peer, port) : path;
-}
-
 static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
 			bool busy, const struct order *order, const char *state, json_t *reason)
 {
 	const struct trace *trace = borrow_trace(device->borrow, peer);
-	int path = flow_path(device, peer, port, busy);
-	json_t *hops = path < 0 ? NULL :
-				  addrs_json(path_hops(&trace->paths, path),
-					     path_nr_hops(&trace->paths, path));
+	int path = trace ? paths_follow_port(&trace->paths, port) : -1;
+	json_t *hops = NULL;
 
+	/* A port that rocemp did not choose takes probes to find: only a busy QP is worth them. */
+	if (trace && path < 0 && busy)
+		path = tracer_locate(device->tracer, peer, port);
+	if (path >= 0)
+		hops = addrs_json(path_hops(&trace->paths, path),
+				  path_nr_hops(&trace->paths, path));
 	return json_pack(
 		"{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
 		path < 0 ? NULL :

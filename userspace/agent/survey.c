@@ -65,10 +65,7 @@ static uint32_t *job_paths(const struct job *job)
 		const struct paths *paths = &job_pair(job, flow->src, flow->dst)->paths;
 
 		if (joint && use->slot < job->slots.n)
-			chosen[use->flow] =
-				paths->n == 1 ?
-					0 :
-					paths_find_port(paths, job->slots.at[use->slot].port);
+			chosen[use->flow] = paths_follow_port(paths, job->slots.at[use->slot].port);
 	}
 	return chosen;
 }

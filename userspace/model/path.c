@@ -27,6 +27,11 @@ int paths_find_port(const struct paths *paths, uint16_t roce_port)
 	return -1;
 }
 
+int paths_follow_port(const struct paths *paths, uint16_t roce_port)
+{
+	return paths->n == 1 ? 0 : paths_find_port(paths, roce_port);
+}
+
 int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t nr_hops)
 {
 	for (uint32_t i = 0; nr_hops == paths->nr_hops && i < paths->n; i++)

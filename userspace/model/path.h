@@ -65,8 +65,10 @@ static inline bool paths_offer_choice(const struct paths *paths)
 /* What the switches do, and the way out; NULL if the paths are firm. */
 const char *paths_why_loose(const struct paths *paths);
 
-/* Both give -1 if there is no such path. */
+/* These give -1 if there is no such path. */
 int paths_find_port(const struct paths *paths, uint16_t roce_port);
+/* Likewise, but every port takes an only path. */
+int paths_follow_port(const struct paths *paths, uint16_t roce_port);
 int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t nr_hops);
 
 /* Ports aside. */

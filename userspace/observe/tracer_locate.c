@@ -160,7 +160,7 @@ int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port)
 		return LOCATION_PENDING;
 	if (!trace || !trace->paths.n || trace->paths.loose)
 		return LOCATION_UNKNOWN;
-	path = trace->paths.n == 1 ? 0 : paths_find_port(&trace->paths, port);
+	path = paths_follow_port(&trace->paths, port);
 	if (path >= 0)
 		return path;
 	peer = container_of(trace, struct peer, trace);
