@@ -58,13 +58,17 @@ static uint32_t own_build(void)
 	return hash_bytes(object, size, 0);
 }
 
-/* What an operator attached is the operator's to upgrade. */
-static bool is_outdated(const struct packet *pk, const struct attachment *at)
+/* Gives a bit for each hook. What an operator attached is the operator's to upgrade. */
+static uint32_t outdated_hooks(const struct packet *pk, uint32_t build)
 {
 	struct packet_state state;
 
-	return at->prog_id && read_state(&pk->egress, &state) && state.owned & 1U << at->hook &&
-	       state.build != own_build();
+	return read_state(&pk->egress, &state) && state.build != build ? state.owned : 0;
+}
+
+static bool is_outdated(const struct attachment *at, uint32_t outdated)
+{
+	return at->prog_id && outdated & 1U << at->hook;
 }
 
 static int adopt(struct packet *pk, const struct attachment *at, struct error *err)
@@ -86,10 +90,10 @@ static int adopt(struct packet *pk, const struct attachment *at, struct error *e
 			 attach_hook_name(at->hook), why.text, way_out);
 }
 
-static int load(struct packet *pk, struct error *err)
+static int load(struct packet *pk, uint32_t outdated, struct error *err)
 {
-	bool egress = !pk->egress.prog_id || is_outdated(pk, &pk->egress);
-	bool ingress = !pk->ingress.prog_id || is_outdated(pk, &pk->ingress);
+	bool egress = !pk->egress.prog_id || is_outdated(&pk->egress, outdated);
+	bool ingress = !pk->ingress.prog_id || is_outdated(&pk->ingress, outdated);
 
 	bpf_program__set_autoload(pk->bpf->progs.rocemp_egress, egress);
 	bpf_program__set_autoload(pk->bpf->progs.rocemp_xdp, ingress);
@@ -105,18 +109,17 @@ static int load(struct packet *pk, struct error *err)
 			      "and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
 }
 
-static int upgrade(struct packet *pk, struct error *err)
+static int upgrade(struct packet *pk, uint32_t outdated, struct error *err)
 {
 	const struct bpf_program *ingress = pk->ingress.hook == ATTACH_TC_INGRESS ?
 						    pk->bpf->progs.rocemp_ingress :
 						    pk->bpf->progs.rocemp_xdp;
 
-	if ((is_outdated(pk, &pk->ingress) &&
+	if ((is_outdated(&pk->ingress, outdated) &&
 	     attach_replace(&pk->ingress, bpf_program__fd(ingress), err)) ||
-	    (is_outdated(pk, &pk->egress) &&
+	    (is_outdated(&pk->egress, outdated) &&
 	     attach_replace(&pk->egress, bpf_program__fd(pk->bpf->progs.rocemp_egress), err)))
 		return error_prefix(err, "%s: ", pk->nic.name);
-	pk->state->build = own_build();
 	return 0;
 }
 
@@ -163,6 +166,7 @@ static void watch(struct packet *pk, bool attached_now)
 
 int packet_load(struct packet *pk, struct error *err)
 {
+	uint32_t build = own_build(), outdated;
 	bool attach_egress;
 
 	/* libbpf would add pages to our one line. */
@@ -170,9 +174,12 @@ int packet_load(struct packet *pk, struct error *err)
 	pk->bpf = packet_bpf__open();
 	if (!pk->bpf)
 		return error_set(err, "cannot open the BPF object: %m");
-	if (find_programs(pk, err) || adopt(pk, &pk->egress, err) || adopt(pk, &pk->ingress, err) ||
-	    load(pk, err) || upgrade(pk, err))
+	if (find_programs(pk, err) || adopt(pk, &pk->egress, err) || adopt(pk, &pk->ingress, err))
 		return -1;
+	outdated = outdated_hooks(pk, build);
+	if (load(pk, outdated, err) || upgrade(pk, outdated, err))
+		return -1;
+	pk->state->build = build;
 
 	attach_egress = !pk->egress.prog_id;
 	if (attach_egress &&
