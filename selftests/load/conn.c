@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "lib/qp.h"
 #include "selftests/load/load.h"
 
 #define CONN_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
@@ -26,19 +27,9 @@ static struct ibv_qp *qp_create(const struct conn *conn)
 }
 
 /* Connects the end at conn->src. Returns an errno. */
-static int qp_connect(const struct config *config, const struct conn *conn)
+static int conn_connect_end(const struct config *config, const struct conn *conn)
 {
 	const struct host *host = conn->src, *peer = conn->dst;
-	static const struct {
-		enum ibv_qp_state state;
-		int mask;
-	} steps[] = {
-		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
-		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
-		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
-	};
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qp_access_flags = CONN_ACCESS,
@@ -59,13 +50,8 @@ static int qp_connect(const struct config *config, const struct conn *conn)
 		.timeout = config->ack_timeout,
 		.retry_cnt = config->retries,
 	};
-	int ret = 0;
 
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(steps); i++) {
-		attr.qp_state = steps[i].state;
-		ret = ibv_modify_qp(conn->src_qp, &attr, IBV_QP_STATE | steps[i].mask);
-	}
-	return ret;
+	return qp_connect(conn->src_qp, &attr);
 }
 
 /* Returns an errno. */
@@ -77,7 +63,7 @@ static int conn_open_qps(const struct config *config, struct conn *conn)
 	conn->dst_qp = reverse->src_qp = qp_create(reverse);
 	if (!conn->src_qp || !conn->dst_qp)
 		return errno;
-	return qp_connect(config, conn) ?: qp_connect(config, reverse);
+	return conn_connect_end(config, conn) ?: conn_connect_end(config, reverse);
 }
 
 int conn_connect(struct load *load, struct conn *conn)
