@@ -13,9 +13,13 @@ RING=(0 2 1 3)
 BYTES=262144
 
 fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off || exit
+# libibverbs goes on calling a device by the name that it first saw.
+rdma dev set rxe0 name early
 for host in 0 1; do
 	agent_start $host --actuator label && agent_start $((host + 2)) --actuator packet || exit
 done
+rdma dev set early name rxe0
+check 'an agent follows a renamed RDMA device' wait_for 30 agent_prints 0 '"rxe0"' status
 
 # all_say FILTER ARGUMENT...: FILTER is true of the list of all the agents' rows.
 all_say()

@@ -63,7 +63,11 @@ claim()
 
 fabric_create --topology 'leaf-spine(2,1,2)' --rate 4 --icmp-limit off || exit
 fabric_blackhole 's*' && fabric_heal
+# libibverbs goes on calling a device by the name that it first saw.
+rdma dev set rxe0 name early
 agents_start --actuator verbs || exit
+rdma dev set early name rxe0
+check 'the agent follows a renamed RDMA device' wait_for 30 says status '.devices[0].rdma_dev == "rxe0"'
 chmod 666 /dev/infiniband/uverbs*
 chmod 777 /run
 

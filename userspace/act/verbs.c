@@ -49,7 +49,6 @@ static struct actuator *verbs_open(const struct actuator_config *config, struct 
 	*verbs = (struct verbs){
 		.act.ops = &verbs_actuator,
 		.config = *config,
-		.nic = *config->nic,
 		.timer = loop_timer(config->loop, verbs_backlog_run, verbs),
 		.rdma_index = -1,
 	};

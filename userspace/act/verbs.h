@@ -76,7 +76,6 @@ struct verbs_listener {
 struct verbs {
 	struct actuator act;
 	struct actuator_config config;
-	struct nic nic;
 	struct verbs_listener listeners[2];
 	TAILQ_HEAD(, verbs_client) clients; /* oldest first */
 	size_t nr_clients, nr_qps;
@@ -85,7 +84,7 @@ struct verbs {
 	sd_event_source *timer;
 	struct rule *rules; /* in order of peer */
 	size_t nr_rules;
-	int rdma_index; /* -1 until it is looked up */
+	int rdma_index; /* -1 until it is found */
 	uint64_t counters[NR_VERBS_COUNTERS], tunables[NR_VERBS_TUNABLES];
 	bool told_refusal, told_version;
 };

@@ -24,8 +24,8 @@ static pid_t qp_thread(const struct verbs *verbs, uint32_t qpn)
 
 	if (!socket)
 		return -1;
-	found = nldev_ask_qp(socket, verbs->rdma_index, verbs->nic.rdma_port, qpn, take_thread,
-			     &thread);
+	found = nldev_ask_qp(socket, verbs->rdma_index, verbs->config.nic->rdma_port, qpn,
+			     take_thread, &thread);
 	mnl_socket_close(socket);
 	return found ? thread : -1;
 }
@@ -36,12 +36,12 @@ enum verbs_owner verbs_owner(const struct verbs_client *client, uint32_t qpn)
 	pid_t thread;
 
 	/* Without an RDMA device, there is nobody's QP to usurp. */
-	if (!*verbs->nic.rdma_name)
+	if (!*verbs->config.nic->rdma_name)
 		return OWNER_HIDDEN;
 	thread = qp_thread(verbs, qpn);
 	/* A driver that is loaded again gives its device a new index. */
 	if (thread < 0) {
-		verbs->rdma_index = nldev_index(verbs->nic.rdma_name);
+		verbs->rdma_index = nldev_index(verbs->config.nic->rdma_name);
 		thread = qp_thread(verbs, qpn);
 	}
 	if (thread <= 0)

@@ -178,7 +178,7 @@ static int listener_open(struct verbs_listener *listener, struct error *err)
 
 int verbs_listen(struct verbs *verbs, struct error *err)
 {
-	const struct addr *locals[] = { &verbs->nic.addr4, &verbs->nic.addr6 };
+	const struct addr *locals[] = { &verbs->config.nic->addr4, &verbs->config.nic->addr6 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		verbs->listeners[i] =

@@ -2,18 +2,35 @@
 #include "lib/nldev.h"
 
 #include <infiniband/verbs.h>
+#include <stdio.h>
+
+#include "lib/util.h"
+
+struct word nldev_name(struct ibv_device *device)
+{
+	struct word name = file_line(xasprintf("%s/ibdev", device->dev_path));
+
+	if (!*name.text)
+		snprintf(name.text, sizeof(name.text), "%s", ibv_get_device_name(device));
+	return name;
+}
+
+struct ibv_device *nldev_find(struct ibv_device **devices, const char *name)
+{
+	for (; devices && *devices; devices++)
+		if (!strcmp(nldev_name(*devices).text, name))
+			return *devices;
+	return NULL;
+}
 
 int nldev_index(const char *name)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	int index = -1;
+	struct ibv_device *device = nldev_find(devices, name);
+	int index = device ? ibv_get_device_index(device) : -1;
 
-	if (!devices)
-		return -1;
-	for (struct ibv_device **device = devices; *device; device++)
-		if (!strcmp(ibv_get_device_name(*device), name))
-			index = ibv_get_device_index(*device);
-	ibv_free_device_list(devices);
+	if (devices)
+		ibv_free_device_list(devices);
 	return index;
 }
 

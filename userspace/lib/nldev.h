@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Asks RDMA netlink about single QPs. */
+/* Finds RDMA devices by name, and asks RDMA netlink about single QPs. */
 #ifndef ROCEMP_LIB_NLDEV_H
 #define ROCEMP_LIB_NLDEV_H
 
@@ -7,6 +7,14 @@
 #include <rdma/rdma_netlink.h>
 #include <stdbool.h>
 
+#include "lib/word.h"
+
+struct ibv_device;
+
+/* Its name now. libibverbs remembers the one that it had at first. */
+struct word nldev_name(struct ibv_device *device);
+/* In a list from ibv_get_device_list(), which may be NULL. Gives NULL if there is none. */
+struct ibv_device *nldev_find(struct ibv_device **devices, const char *name);
 /* The index of the RDMA device called @name, or -1. */
 int nldev_index(const char *name);
 /* Gives NULL with errno set. */

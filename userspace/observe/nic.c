@@ -7,6 +7,7 @@
 #include <linux/if_packet.h>
 #include <stdio.h>
 
+#include "lib/nldev.h"
 #include "lib/util.h"
 #include "lib/word.h"
 #include "observe/nic_link.h"
@@ -19,16 +20,6 @@ struct addrs {
 	struct addr *at;
 	size_t n, cap;
 };
-
-/* The library remembers the name that the device had at first. */
-static struct word rdma_device_name(struct ibv_device *device)
-{
-	struct word name = file_line(xasprintf("%s/ibdev", device->dev_path));
-
-	if (!*name.text)
-		snprintf(name.text, sizeof(name.text), "%s", ibv_get_device_name(device));
-	return name;
-}
 
 static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
 {
@@ -111,7 +102,7 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context, const st
 	if (!nic->rdma_port)
 		return;
 	nic->offloaded = ibv_query_device(context, &attr) || attr.vendor_id != RXE_VENDOR_ID;
-	name = rdma_device_name(context->device);
+	name = nldev_name(context->device);
 	snprintf(nic->rdma_name, sizeof(nic->rdma_name), "%s", name.text);
 	nic_read_driver(nic);
 }
@@ -136,12 +127,11 @@ static void nic_find_rdma(struct nic *nic, const struct addrs *own)
 struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_context *context = NULL;
+	struct ibv_device *device = nldev_find(devices, nic->rdma_name);
+	struct ibv_context *context;
 
 	errno = ENODEV;
-	for (struct ibv_device **device = devices; device && *device && !context; device++)
-		if (!strcmp(rdma_device_name(*device).text, nic->rdma_name))
-			context = ibv_open_device(*device);
+	context = device ? ibv_open_device(device) : NULL;
 	if (!context)
 		error_set(err, "cannot open %s: %s; see 'ibv_devinfo'", nic->rdma_name,
 			  strerror(errno));
