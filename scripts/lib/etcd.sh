@@ -50,13 +50,11 @@ etcd_await()
 	done
 }
 
-# Prints a port below the ephemeral ones that nothing uses.
-etcd_free_port()
+# etcd_free_ports COUNT: prints different ports that nothing uses, below the ephemeral ones.
+etcd_free_ports()
 {
-	local port
-
-	until port=$((10000 + SRANDOM % 20000)) && [[ -z $(ss -Htan "sport = $port") ]]; do :; done
-	echo $port
+	shuf -i 10000-29999 -n 100 | grep -vxFf <(ss -Htan | awk '{ sub(/.*:/, "", $4); print $4 }') |
+		sed -n "1,$1p"
 }
 
 # etcd_spawn [ETCD-OPTION...]: sets ETCD_URL and ETCD_PID. Its data is in $ETCD_DIR (/run/etcd), and
@@ -65,7 +63,7 @@ etcd_spawn()
 {
 	local scheme=http program=$ETCD_HOME/usr/bin/etcd
 
-	: "${ETCD_DIR:=/run/etcd}" "${ETCD_PORT:=$(etcd_free_port)}"
+	: "${ETCD_DIR:=/run/etcd}" "${ETCD_PORT:=$(etcd_free_ports 1)}"
 	[[ -x $program ]] || { say "there is no $program; scripts/test fetches it" && return 1; }
 	mkdir -p "$ETCD_DIR" && : >"$ETCD_DIR/log" || return
 	# A guest's clock races while it waits for the machine's files.

@@ -11,13 +11,14 @@ source "$ROCEMP_ROOT/scripts/lib/etcd.sh"
 cd "$TEST_TMP" || exit
 
 QUICK=(--heartbeat-interval 50 --election-timeout 500)
-TTL=2
+# Timeouts follow from the lease. With the long one, a slow machine costs no agent its place.
+LONG_TTL=3600 SHORT_TTL=2
 
 # agents_open URL [CACERT [CERT KEY]]
 agents_open()
 {
 	rm -f in out && mkfifo in out
-	rocemp-cluster "$1" 'leaf-spine(4,4,4)' 2 $TTL "${@:2}" <in >out 2>>agents.log &
+	rocemp-cluster "$1" 'leaf-spine(4,4,4)' 2 $LONG_TTL "${@:2}" <in >out 2>>agents.log &
 	agents=$!
 	exec {to}>in {from}<out
 }
@@ -33,7 +34,10 @@ agents_close()
 # settle SECONDS COMMAND...: leaves the outcome in $state.
 settle()
 {
-	printf '%s\n' "${@:2}" "settle $1" >&$to
+	local commands=("${@:2}" "settle $1") IFS=$'\n'
+
+	# In one write, so that the agents do not run between them.
+	cat <<<"${commands[*]}" >&$to
 	read -r state <&$from
 }
 
@@ -65,23 +69,34 @@ count_keys()
 	etcd_list /rocemp/nics/ | jq length
 }
 
+# As etcd does when it expires.
+revoke_leaders_lease()
+{
+	etcd_call lease/revoke "$(etcd_call kv/range "{\"key\":\"$(printf /rocemp/leader | base64)\"}" |
+		jq '{ID: .kvs[0].lease}')" >/dev/null
+}
+
 etcd_get
 ETCD_DIR=$TEST_TMP/alone
 etcd_start "${QUICK[@]}" || exit
 agents_open "$ETCD_URL"
 agreed 'agents agree on a plan for one job' '.first.plan.jobs == 1' 'start all' 'add 0'
-agreed 'a second job goes round the first' '.moves == 0 and .first.plan.jobs == 2' 'live 0' 'add 1'
+# Claims reach the leader in any order, so it learns of QPs that have connected before the next job.
+agreed 'it connects' '.moves == 0' 'live 0'
+agreed 'a second job goes round the first' '.moves == 0 and .first.plan.jobs == 2' 'add 1'
 agreed 'a job that goes moves nothing' '.moves == 0 and .first.plan.qps == 8' 'live 1' 'del 0'
+agreed 'nor do QPs that become fixed' '.moves == 0 and .first.plan.fixed_qps == 8' 'fix 1'
 agreed 'a job that comes already running is moved, and the moves are counted' \
-	'.moves > 0 and .first.plan.moves == .moves and .first.plan.fixed_qps == 8' \
-	'fix 1' 'add 0' 'live 0'
+	'.moves > 0 and .first.plan.moves == .moves and .first.plan.fixed_qps == 8' 'add 0' 'live 0'
 check_eq 'each NIC has a claim and a plan' 32 "$(count_keys)"
 
 leader=$(jq '.leaders[0].host' <<<"$state")
 agreed 'a leader that restarts leads again' ".moves == 0 and .leaders[0].host == $leader" \
 	"start $leader"
-agreed 'a dead leader is replaced' ".moves == 0 and .leaders[0].host != $leader" "stop $leader"
-check_eq 'and its records have expired' 30 "$(count_keys)"
+settle 0 "stop $leader"
+revoke_leaders_lease
+agreed 'a dead leader is replaced' ".moves == 0 and .leaders[0].host != $leader"
+check_eq 'and its records went with its lease' 30 "$(count_keys)"
 agreed 'it joins again' '.moves == 0' "start $leader"
 
 claim=$(etcd_list /rocemp/nics/ | jq -r 'keys[0]')
@@ -103,6 +118,7 @@ etcd_start "${QUICK[@]}" || exit
 agreed 'after a restart they tell what changed meanwhile' '.moves == 0 and .first.plan.jobs == 1' \
 	'live 1'
 
+agreed 'all restart, with short leases' '.moves == 0' "ttl $SHORT_TTL" 'start all'
 kill -STOP "$ETCD_PID"
 check 'they notice an etcd that is silent' wait_for 30 reports '.error | test("timed out|Timeout")'
 kill -CONT "$ETCD_PID"
@@ -128,20 +144,20 @@ agents_close
 etcd_stop
 
 # Three members. One that cannot reach the other two must not be believed.
-peers=() ports=() pids=() urls=()
+peers=() pids=() urls=()
+mapfile -t ports < <(etcd_free_ports 6)
 for i in 0 1 2; do
-	ports[i]=$(etcd_free_port)
-	peers[i]=m$i=http://127.0.0.1:${ports[i]}
+	peers[i]=m$i=http://127.0.0.1:${ports[i + 3]}
 done
 for i in 0 1 2; do
-	ETCD_DIR=$TEST_TMP/m$i ETCD_PORT=
+	ETCD_DIR=$TEST_TMP/m$i ETCD_PORT=${ports[i]}
 	etcd_spawn "${QUICK[@]}" --name m$i --initial-cluster "$(IFS=, && echo "${peers[*]}")" \
 		--{listen,initial-advertise}-peer-urls="${peers[i]#*=}"
 	pids[i]=$ETCD_PID urls[i]=$ETCD_URL
 done
 etcd_await || exit
 agents_open "${urls[0]}/, ${urls[1]},${urls[2]}"
-agreed 'agents share three members' true 'start all' 'add 0' 'live 0'
+agreed 'agents share three members' true "ttl $SHORT_TTL" 'start all' 'add 0' 'live 0'
 kill -STOP "${pids[@]:1}"
 check 'they notice a partition' wait_for 30 reports '.error'
 kill -CONT "${pids[@]:1}"
@@ -183,7 +199,7 @@ refused 'an etcd of another authority is refused' certificate stranger.pem clien
 
 start_one()
 {
-	echo 'start 0' | rocemp-cluster "$1" 'leaf-spine(2,2,2)' 1 $TTL "${@:2}"
+	echo 'start 0' | rocemp-cluster "$1" 'leaf-spine(2,2,2)' 1 $LONG_TTL "${@:2}"
 }
 
 check_fails 'a URL needs its scheme' "bad etcd URL '127" start_one "${ETCD_URL#*//}"

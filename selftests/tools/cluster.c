@@ -7,6 +7,7 @@
  *
  *   start HOST, stop HOST           an agent starts or dies; HOST may be "all"
  *   add J, live J, fix J, del J     a job comes, connects QPs that can move or cannot, and goes
+ *   ttl SECONDS                     the lease of agents that start from now on
  *   settle SECONDS                  waits until all agents agree, or that long, and prints JSON
  *
  * Times, moves and bytes count from the last "settle".
@@ -119,20 +120,26 @@ static json_int_t number(const json_t *report, const char *object, const char *f
 /* Each has the plan for its claim, and has heard that the plan covers all who are running. */
 static bool peers_agree(void)
 {
-	json_int_t nr_nics = 0, nr_qps = 0;
+	json_int_t nr_nics = 0, nr_qps = 0, nr_fixed = 0;
 	bool agree = true;
 
 	for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++) {
-		if (peers[host].session && !session_settled(peers[host].session))
+		const struct ring_host *ring = &rings.hosts[host];
+
+		if (!peers[host].session)
+			continue;
+		if (!session_settled(peers[host].session))
 			return false;
-		nr_nics += peers[host].session != NULL;
-		nr_qps += peers[host].session && rings.hosts[host].job != NO_JOB;
+		nr_nics++;
+		nr_qps += ring->job != NO_JOB;
+		nr_fixed += ring->job != NO_JOB && ring->state == CLAIM_FIXED;
 	}
 	for (uint32_t host = 0; agree && host < rings.topo.nr_endpoints; host++) {
 		json_t *report = peers[host].session ? session_report(peers[host].session) : NULL;
 
 		agree = !report || (number(report, "plan", "nics") == nr_nics &&
-				    number(report, "plan", "qps") == nr_qps);
+				    number(report, "plan", "qps") == nr_qps &&
+				    number(report, "plan", "fixed_qps") == nr_fixed);
 		json_decref(report);
 	}
 	return agree;
@@ -216,6 +223,8 @@ static void command_run(const char *line)
 	began_at = began_at ?: changed_at;
 	if (!strcmp(verb, "settle")) {
 		settle(n * USEC_PER_SEC);
+	} else if (!strcmp(verb, "ttl")) {
+		config.ttl = MAX(n, SESSION_MIN_TTL);
 	} else if (!strcmp(verb, "start") || !strcmp(verb, "stop")) {
 		for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++)
 			if (host == n || !strcmp(word, "all"))
