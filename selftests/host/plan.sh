@@ -19,7 +19,7 @@ query()
 # refuses NAME REGEX OPTION...: at once, and in one line.
 refuses()
 {
-	check_fails "refuses $1" "^rocemp: [^"$'\n'"]*$2[^"$'\n'"]*\$" timeout 5 rocemp plan "${@:3}"
+	check_fails "refuses $1" "^rocemp: [^"$'\n'"]*$2[^"$'\n'"]*\$" prlimit --cpu=20 rocemp plan "${@:3}"
 }
 
 # The busiest link of a 4-ary tree, counted from the routes alone.

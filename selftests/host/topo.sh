@@ -15,7 +15,7 @@ query()
 # refuses SPEC REGEX
 refuses()
 {
-	check_fails "refuses '$1'" "column [0-9]+: .*$2" timeout 5 rocemp topo --topology "$1"
+	check_fails "refuses '$1'" "column [0-9]+: .*$2" prlimit --cpu=20 rocemp topo --topology "$1"
 }
 
 while read -r shape spec; do

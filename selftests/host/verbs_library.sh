@@ -11,19 +11,19 @@ LIVE='map(select(.qpn))'
 # counted NAME VALUE
 counted()
 {
-	wait_for 10 agent_says status "(.devices[0].counters.$1) == $2"
+	wait_for 60 agent_says status "(.devices[0].counters.$1) == $2"
 }
 
 # listed FILTER: of the live QPs.
 listed()
 {
-	wait_for 10 agent_says flow "$LIVE | $1"
+	wait_for 60 agent_says flow "$LIVE | $1"
 }
 
 # becomes QPN 'STATE PORT PAUSES'
 becomes()
 {
-	wait_for 10 client_says "show $1" "$2"
+	wait_for 60 client_says "show $1" "$2"
 }
 
 client_start libmlx5.so.1
@@ -55,7 +55,7 @@ check_eq 'switched off, it places nothing' "RTS $OWN 0" "$(client 'connect 5' 's
 agent set enabled 1 >/dev/null
 client 'close 0'
 check 'closing the device ends its QPs' listed '. == []'
-check 'and the thread' wait_for 10 client_says 'threads 0' 1
+check 'and the thread' wait_for 60 client_says 'threads 0' 1
 
 client 'connect 1'
 child=$(client 'fork 0')

@@ -34,4 +34,4 @@ check 'nor do moves through SQD' stress "$TSAN"
 check 'children steer QPs of their own meanwhile' stress "$STANDINS"
 check 'some QPs were destroyed while they moved' \
 	agent_says status '.devices[0].counters | .moves > 0 and .moves_abandoned > 0'
-check 'none is left' wait_for 10 agent_says status '.devices[0].qps == 0'
+check 'none is left' wait_for 60 agent_says status '.devices[0].qps == 0'

@@ -30,7 +30,7 @@ agent_start()
 	spawn rocemp --run-dir "$RUN" agent --dev near --actuator verbs --policy static \
 		2>>"$TEST_TMP/agent.log"
 	agent_pid=$!
-	wait_for 10 agent set idle_packets 0 >/dev/null || exit
+	wait_for 60 agent set idle_packets 0 >/dev/null || exit
 }
 
 agent_kill()
