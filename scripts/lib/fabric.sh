@@ -172,9 +172,20 @@ fabric_create()
 	while read -r host _; do
 		fabric_await fabric_gid "$host" || fabric_error "rxe$host has no GID" || return
 	done <$FABRIC/hosts
+	fabric_await fabric_is_up || fabric_error "a link stays down"
 }
 
-# The kernel adds GIDs, and frees namespaces, in the background.
+fabric_is_up()
+{
+	local from dev state
+
+	while read -r from _ _ dev _; do
+		read -r state <"$FABRIC/sys/${from/#h*/hosts}/class/net/$dev/operstate" &&
+			[[ $state == up ]] || return
+	done <$FABRIC/links
+}
+
+# The kernel adds GIDs, and reports carriers, in the background.
 fabric_await()
 {
 	local tries

@@ -88,6 +88,9 @@ guest_exec_systemd()
 # Changing a file's owner makes the overlay copy it up, into memory.
 mapfile -t preload <$CONTROL/preload
 chown -fh 0 "${preload[@]}"
+# Every verbs program would otherwise wait for the drivers of a dozen NICs that the guest lacks.
+mount -t tmpfs -o X-mount.mkdir,mode=755 drivers /etc/libibverbs.d &&
+	echo 'driver rxe' >/etc/libibverbs.d/rxe.driver
 
 mkdir $CGROUP "$HOME"
 echo testbed >/proc/sys/kernel/hostname
