@@ -71,7 +71,7 @@ share_is()
 	jq -en "input | .share > $1 and .share < $2" "$TEST_TMP/load"
 }
 
-# Neighbour discovery may put a few small packets on any link.
+# For a second or two, a new IPv6 link carries MLD's reports.
 carries_over()
 {
 	local here=s2.$1 other=s2.$((1 - $1)) before other_before
@@ -158,7 +158,10 @@ test_faults()
 	check_eq 'loss spares small packets' 40 "$(pings 0 1 40 100)"
 	check 'it takes its share of large ones' between 5 "$(pings 0 1 40 2000)" 35
 	fabric_heal
-	fabric_loss s1.1 h1 8 1000
+	fabric_loss_even h0 s1.0 10 1000
+	check 'even loss keeps close to its share' between 36 "$(pings 0 1 40 2000)" 38
+	fabric_heal
+	fabric_loss_even s1.1 h1 8 1000
 	check 'RDMA survives loss' send 0 1 --ack-timeout 17 --retries 7
 	check 'the receiver counts it' test "$(fabric_rxe_counter out_of_seq_request 1)" -gt 0
 	check 'the sender counts it' test "$(fabric_retransmits 0)" -gt 0

@@ -107,7 +107,7 @@ raise_limit_and_disable()
 unblocks()
 {
 	tune "$dev1" reorder_timeout_us $NEVER_US
-	fabric_loss s1.0 s2.0 8 1000
+	fabric_loss_even s1.0 s2.0 8 1000
 	size=256K start
 	wait_for 10 counters "$dev1" 'd_reorder_packets > 20 && held_bytes' || return
 	sleep 0.5
@@ -186,7 +186,7 @@ check 'sprayed READ responses arrive in order' \
 	run in-order "$dev1" "$ordered" --op read --message 30000
 check 'and so do the READ requests' counters "$dev0" 'd_reorder_packets && !d_reorder_timeouts'
 
-fabric_loss s1.0 s2.0 15 1000
+fabric_loss_even s1.0 s2.0 15 1000
 check 'WRITEs survive loss' run disordered "$dev1" d_reorder_timeouts --ack-timeout 18 --retries 7
 check 'READs survive loss' \
 	run anyhow "$dev1" d_reorder_timeouts --ack-timeout 18 --retries 7 --op read

@@ -129,7 +129,7 @@ for op in write read; do
 	check "sprayed ${op}s share the ways by weight, and arrive in order, across PSN wrap" \
 		splits 22 32 transfer --op $op --psn 0xffffe0
 done
-fabric_loss s2.1 s1.1 16 1000
+fabric_loss_even s2.1 s1.1 16 1000
 for op in write read; do
 	check "sprayed ${op}s survive loss" transfer_with_loss --op $op
 done
@@ -152,7 +152,7 @@ fabric_blackhole s2.0 s1.0
 check 'a dead path for ACKs shows as duplicate requests' wait_for 10 acks_are 'duplicates > 0'
 actuator_do h1 move "$H0" "$QP0" "$(port_via 1 0 s2.1)"
 check 'and they leave it too' wait_for 10 flow_is 'waiting_ns < 100000000 && retransmissions > 0'
-fabric_loss s2.1 s1.1 20 1000
+fabric_loss_even s2.1 s1.1 20 1000
 check 'loss shows as NAKs' wait_for 20 flow_is 'naks > 0'
 fabric_heal
 check 'the QP survives all that' stream_stop 'completer_retry_err > 0'

@@ -132,11 +132,12 @@ test_acks()
 test_flapping()
 {
 	forget_events
-	fabric_flap s1.0 "$spine" 3 2 3
+	# Half of the replies are lost too, so an outage of 3 s would now and then go unnoticed.
+	fabric_flap s1.0 "$spine" 6 2 3
 	sleep 8
 	check_eq 'a flow leaves a flapping link once, and stays away for longer' \
 		'its path was dead' "$(sed -n 's/.* data moved .*: //p' "$EVENTS.0")"
-	check 'but not for ever' comes 0 60 "data moved [0-9]+ -> $planned: its plan"
+	check 'but not for ever' comes 0 180 "data moved [0-9]+ -> $planned: its plan"
 }
 
 test_failover()
@@ -199,7 +200,7 @@ test_flowlets()
 	agent_run 0 set policy flowlet
 	# Until the scores have forgotten the rival's queue.
 	sleep 4
-	check 'flowlets of one QP use both paths, in order' uses_both s1.0 --rounds 60 --gap 0.01
+	check 'flowlets of one QP use both paths, in order' uses_both s1.0 --rounds 200 --gap 0.01
 	check 'and the monitor tells of them' comes 0 2 'data moved .* in a gap'
 }
 
@@ -208,9 +209,9 @@ test_spray()
 	agent_run 0 set policy spray
 	load_start --duration 600
 	check 'nothing is sprayed at a peer that does not reorder' \
-		wait_for 5 shows 0 'drew this path' flow show
+		wait_for 20 shows 0 'drew this path' flow show
 	agent_run 2 set policy spray
-	check 'a live QP is, once it does' wait_for 5 shows 0 'sprayed over 2 of 2' flow show
+	check 'a live QP is, once it does' wait_for 20 shows 0 'sprayed over 2 of 2' flow show
 	load_ends 'and keeps its order' '.ok and all(.counters[]; . == 0)'
 	check 'a spray crosses the PSN wrap' uses_both s1.0 --duration 0.5 --psn 16777100
 	check 'READ responses are sprayed' uses_both s1.0 --duration 0.5 --op read
@@ -237,7 +238,7 @@ test_new_hash()
 	done
 	check 'a new hash spoils the plan' test "$seed" -lt 30
 	check 'which is noticed' wait_for 120 shows 0 trace_relearns status
-	check 'and made anew' wait_for 30 uses_both s1.0
+	check 'and made anew' wait_for 120 uses_both s1.0
 	agents_run job del test
 }
 

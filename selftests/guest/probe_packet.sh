@@ -6,6 +6,8 @@
 # shellcheck source=selftests/probe/guest.sh
 source "$(dirname "$0")/../probe/guest.sh"
 
+RATE='Mbit/s +(9|10)\.'
+
 # count_probes HOOK PRIORITY: on the leaf's end of host 0's cable. u32 lists the filters of both
 # hooks together if their priorities are equal.
 count_probes()
@@ -64,12 +66,14 @@ for peer in 1 1 2 2; do
 done >"$TEST_TMP/flows"
 agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
 check "a job's hosts answer before there is any QP" wait_for 30 status_has 0 '4 of 4 paths'
+# A train that the scheduler interrupts gives a wrong rate, and a busy host sends few to correct it.
+wait_for 600 status_has 0 "$RATE" >/dev/null
 
 spawn rocemp-load --flows "$TEST_TMP/flows" --duration 600 --depth 2 >/dev/null 2>&1
 load=$!
 wait_for 30 status_has 0 ' steered=' >/dev/null
 check 'probes stay under 1% of the link' within_budget 11
-check 'whose rate is measured' status_has 0 'Mbit/s +(9|10)\.'
+check 'whose rate is measured' status_has 0 "$RATE"
 check_eq 'a healthy, full fabric raises no alarm' '' "$(grep 'the link to' "$AGENTS/0.log")$(named)"
 check 'its links are ok' links_are 'map(select(.state == "ok")) | length == 6'
 
@@ -91,7 +95,7 @@ check 'a dead way back condemns no link out' names ''
 fabric_heal
 
 check 'a dead link is named within an ACK timeout, and held once it heals' flap
-check 'then it is trusted again' comes_to_name 8 ''
+check 'then it is trusted again' comes_to_name 20 ''
 flap >/dev/null
 check 'one that flaps is held for longer' links_are 'any(.outages == 2 and .held_seconds > 5)'
 

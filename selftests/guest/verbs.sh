@@ -32,14 +32,14 @@ find_spines()
 	verbs_is_on 0 $from || from=s2.1 to=s2.0
 }
 
-# flows_over SPINE
+# flows_over SPINE: more than the one window that a QP sends again when its ACKs are lost.
 flows_over()
 {
 	local before
 
 	before=$(fabric_bytes s1.0 "$1")
 	sleep 0.5
-	(($(fabric_bytes s1.0 "$1") - before > BYTES))
+	(($(fabric_bytes s1.0 "$1") - before > 2 * BYTES))
 }
 
 # says COMMAND FILTER
@@ -107,7 +107,7 @@ wait_for 20 links_are_probed || exit
 find_spines
 fabric_blackhole "$from"
 check 'a QP leaves a silent spine' wait_for 30 verbs_is_on 0 "$to"
-check 'and carries on' wait_for 10 flows_over "$to"
+check 'and carries on' wait_for 30 flows_over "$to"
 agent_stop 0 KILL 2>/dev/null
 check 'though its agent is killed' flows_over "$to"
 check 'and loses no data' verbs_stream_stop
