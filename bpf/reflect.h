@@ -223,8 +223,8 @@ static __always_inline long reflect_turn_ipv6(void *ctx, bool xdp, const struct 
 	/* Some switches hash the flow label in place of the ports. */
 	*(__be32 *)&ip =
 		bpf_htonl(6 << 28 | PROBE_TCLASS(p->tclass) << 20 | bpf_ntohs(d->udp.source));
-	gid_copy(ip.saddr.in6_u.u6_addr32, p->to.addr);
-	gid_copy(ip.daddr.in6_u.u6_addr32, p->from);
+	gid_copy(ip.saddr.s6_addr32, p->to.addr);
+	gid_copy(ip.daddr.s6_addr32, p->from);
 	sum = bpf_csum_diff(NULL, 0, (void *)&ip + 8, 2 * sizeof(ip.saddr), sum);
 	d->udp.check = reflect_checksum(d, sizeof(*d), sum) ?: 0xffff;
 	return reflect_store(ctx, xdp, p->offset - sizeof(ip), &ip, sizeof(ip));

@@ -182,8 +182,8 @@ static __always_inline int roce_parse_ipv6(struct roce_packet *p, const struct i
 		return PARSE_SHORT;
 	if (ip->nexthdr != IPPROTO_UDP || ip->version != 6)
 		return ip->nexthdr == IPPROTO_FRAGMENT ? PACKET_FRAGMENT : PACKET_NOT_ROCE;
-	gid_copy(p->to.addr, ip->daddr.in6_u.u6_addr32);
-	gid_copy(p->from, ip->saddr.in6_u.u6_addr32);
+	gid_copy(p->to.addr, ip->daddr.s6_addr32);
+	gid_copy(p->from, ip->saddr.s6_addr32);
 	p->ipv6 = true;
 	p->tclass = ip->priority << 4 | ip->flow_lbl[0] >> 4;
 	p->offset += sizeof(*ip);

@@ -6,7 +6,7 @@
 FUZZ_PARSERS := $(wildcard $(addprefix userspace/,cli/read_*.c model/topo_parse.c model/pattern.c \
 	agent/cluster_record.c agent/exchange.c agent/job_spec.c agent/store.c agent/stream.c \
 	act/verbs_socket.c observe/prober_log.c observe/trace_packet.c))
-FUZZ_STAGE := $(addprefix build/fuzz/selftests/fuzz/,stage.o stage_network.o)
+FUZZ_STAGE := $(addprefix build/fuzz/selftests/fuzz/,stage.o stage_network.o text.o)
 
 build/fuzz/%.o: %.c | $(GENERATED)
 	$(call say,CC)

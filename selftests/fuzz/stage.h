@@ -11,17 +11,12 @@
 
 #include "agent/agent.h"
 #include "lib/loop.h"
+#include "selftests/fuzz/text.h"
 
 #define WRAP(name) typeof(name) __wrap_##name, __real_##name
 
 /* So much is kept of a packet that the agent sends. */
 #define SENT_MAX 96
-
-/* Part of an input. It need not end in a zero. */
-struct text {
-	const char *at;
-	size_t len;
-};
 
 struct sent {
 	int far; /* the other end of its socket */
@@ -30,19 +25,8 @@ struct sent {
 	uint8_t bytes[SENT_MAX];
 };
 
-int LLVMFuzzerInitialize(int *argc, char ***argv);
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 /* stage.c */
 extern char stage_dir[];
-
-/* Cuts off and gives what comes before the next @end. */
-struct text text_cut(struct text *text, char end);
-bool text_is(struct text text, const char *word);
-/* To be freed. */
-char *text_copy(struct text text);
-/* Changes each byte for which @mask has no dot. A final '|' ends the data. Gives the new length. */
-size_t text_damage(struct text mask, void *data, size_t len, size_t room);
 
 /* Writes a file in the run directory, and gives its path, which holds until the next call. */
 const char *stage_file(const char *name, struct text text);
