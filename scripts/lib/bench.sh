@@ -25,6 +25,12 @@ BENCH_ICMP_LIMIT=on
 # Cases that need no guest. They run as root, in namespaces of their own.
 BENCH_NATIVE=''
 
+# A script redefines this to get what its guests need. It runs once, on the machine.
+bench_prepare()
+{
+	:
+}
+
 # bench_record ROW VALUE [MIN [MAX]]: the values of one row are summarised together. Those of rows
 # with a MIN make the figure, which is the least of them.
 bench_record()
@@ -62,7 +68,7 @@ bench_parse()
 	shift
 	while (($#)); do
 		case $1 in
-		-h | --help) usage && bench_usage && exit ;;
+		-h | --help) usage "$(bench_usage)" ;;
 		--json) json=1 ;;
 		-v | --verbose) BENCH_VERBOSE=1 ;;
 		--runs) BENCH_RUNS=${2:-} && shift ;;
@@ -84,7 +90,6 @@ bench_parse()
 bench_usage()
 {
 	cat <<-END
-
 		  --json            print JSON
 		  --runs N          repetitions ($BENCH_RUNS)
 		  --kernel 6.1      instead of 6.12
@@ -115,6 +120,7 @@ bench_main()
 		"case_${BENCH_CASE//-/_}"
 		exit
 	fi
+	bench_prepare
 	work=$(mktemp -d -t rocemp-bench.XXXXXX)
 	trap 'rm -rf "$work"' EXIT
 	: >"$work/broken"

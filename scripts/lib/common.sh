@@ -16,8 +16,11 @@ die()
 	exit "${DIE_STATUS:-1}"
 }
 
-# Prints the comment that opens the calling script, from the third line on.
+# usage [MORE]: prints the comment that opens the calling script, from the third line on, and exits.
+# shellcheck disable=SC2120 # most callers have no more
 usage()
 {
 	sed -n '3,/^[^#]\|^$/s/^# \?//p' "$0"
+	[[ ! ${1:-} ]] || printf '\n%s\n' "$1"
+	exit
 }

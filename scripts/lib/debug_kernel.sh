@@ -8,7 +8,7 @@ DEBUG_KERNEL_CONFIGS=("$ROCEMP_ROOT"/selftests/config{,.debug})
 # Fills the current directory. Most of the source is drivers that are never built here.
 debug_kernel_unpack()
 {
-	kernel_download "$1" && mkdir source || return
+	cache_download "$1" && mkdir source || return
 	dpkg-deb --fsys-tarfile ./*.deb | tar -xO "./usr/src/$1.tar.xz" |
 		tar -xJ -C source --strip-components 1 \
 			--exclude='*/drivers/'{gpu,media,net/ethernet,net/wireless}'/*.[ch]' \
@@ -53,8 +53,8 @@ debug_kernel_refresh()
 
 	version=$(apt-cache show --no-all-versions "$package" 2>/dev/null | sed -n 's/^Version: //p')
 	[[ $version ]] || die "apt knows no $package; on Debian 12, run 'apt-get update'"
-	home=$KERNEL_CACHE/debug-${version//[~:]/-}
-	kernel_fill "$home" "$package $version" debug_kernel_unpack "$package"
+	home=$CACHE/debug-${version//[~:]/-}
+	cache_fill "$home" "$package $version" debug_kernel_unpack "$package"
 	debug_kernel_is_built "$home" || (debug_kernel_build "$home") ||
 		die "cannot build the debug kernel; 'scripts/test --debug-kernel' installs its tools"
 	ln -sfn "${home##*/}" "$1"

@@ -5,7 +5,7 @@
 # shellcheck source=scripts/lib/unpack.sh
 source "${BASH_SOURCE[0]%/*}/unpack.sh"
 
-ETCD_HOME=$UNPACK_CACHE/etcd
+ETCD_HOME=$CACHE/etcd
 [[ ! -d /run/testbed ]] || ETCD_HOME=${KERNEL_HOME%/*}/etcd
 ETCD_READY_SECONDS=30
 # What curl needs to reach it, such as certificates.

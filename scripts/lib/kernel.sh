@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# Debian's kernels, unpacked into a per-user cache, and the module built for each.
+# Debian's kernels, unpacked into the cache, and the module built for each.
 
 KERNELS=(6.12 6.1)
-KERNEL_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/rocemp
 KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
 # What make and Kbuild cannot take in a path.
 KERNEL_UNSAFE_PATH='[^[:alnum:]/._+@-]'
 
+# shellcheck source=scripts/lib/cache.sh
+source "$ROCEMP_ROOT/scripts/lib/cache.sh"
 # shellcheck source=scripts/lib/debug_kernel.sh
 source "$ROCEMP_ROOT/scripts/lib/debug_kernel.sh"
 
@@ -33,22 +34,6 @@ kernel_decompress()
 		skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | zstd -dc
 }
 
-kernel_download()
-{
-	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" >&2
-}
-
-# kernel_fill DIR WHAT COMMAND...: unless DIR exists, makes it from what the command leaves.
-kernel_fill()
-{
-	[[ ! -d $1 ]] || return 0
-	say "downloading $2 into $KERNEL_CACHE"
-	rm -rf "$1.part"
-	(mkdir "$1.part" && cd "$1.part" && "${@:3}") ||
-		die "cannot unpack $2; run 'apt-get update', and check for free space"
-	mv "$1.part" "$1"
-}
-
 # Fills the current directory, which will be renamed to $2.
 kernel_unpack()
 {
@@ -56,7 +41,7 @@ kernel_unpack()
 
 	headers=$(kernel_depends "linux-headers-$release" -common ^linux-kbuild) || return
 	# shellcheck disable=SC2086 # one package a word
-	kernel_download "linux-image-$release" "linux-headers-$release" $headers || return
+	cache_download "linux-image-$release" "linux-headers-$release" $headers || return
 	mkdir -p usr/lib && ln -s usr/lib lib || return
 	for deb in *.deb; do
 		dpkg-deb --fsys-tarfile "$deb" |
@@ -74,7 +59,7 @@ kernel_unpack()
 
 kernel_refresh()
 {
-	local version=$1 link=$KERNEL_CACHE/$1 package=linux-image-$1-amd64 release home
+	local version=$1 link=$CACHE/$1 package=linux-image-$1-amd64 release home
 
 	[[ $version != 6.1 ]] || package=linux-image-amd64
 	if ! release=$(kernel_depends "$package" "^linux-image-$version\\."); then
@@ -82,8 +67,8 @@ kernel_refresh()
 		die "apt knows no $package of version $version; on Debian 12, run 'apt-get update'"
 	fi
 	release=${release#linux-image-}
-	home=$KERNEL_CACHE/$release
-	kernel_fill "$home" "Linux $release" kernel_unpack "$release" "$home"
+	home=$CACHE/$release
+	cache_fill "$home" "Linux $release" kernel_unpack "$release" "$home"
 	ln -sfn "$release" "$link"
 }
 
@@ -97,12 +82,12 @@ kernel_check()
 # so it is asked again only when its lists have changed.
 kernel_get()
 {
-	local link=$KERNEL_CACHE/$1
+	local link=$CACHE/$1
 
 	kernel_check "$1"
-	[[ ! $KERNEL_CACHE =~ $KERNEL_UNSAFE_PATH ]] ||
-		die "Kbuild cannot work in '$KERNEL_CACHE'; set XDG_CACHE_HOME to a plainer path"
-	mkdir -p "$KERNEL_CACHE" || die "cannot write the cache; set XDG_CACHE_HOME"
+	[[ ! $CACHE =~ $KERNEL_UNSAFE_PATH ]] ||
+		die "Kbuild cannot work in '$CACHE'; set XDG_CACHE_HOME to a plainer path"
+	cache_create
 	(
 		flock 9
 		[[ $1 != debug ]] || debug_kernel_is_built "$link" || rm -f "$link.checked"
@@ -114,7 +99,7 @@ kernel_get()
 		fi
 		touch "$link.checked"
 	) 9>"$link.lock" || exit
-	KERNEL_HOME=$KERNEL_CACHE/$(readlink "$link")
+	KERNEL_HOME=$CACHE/$(readlink "$link")
 	KERNEL_RELEASE=$(ls "$KERNEL_HOME/lib/modules")
 	KERNEL_KDIR=$KERNEL_HOME/usr/src/linux-headers-$KERNEL_RELEASE
 }
@@ -141,7 +126,7 @@ kernel_make()
 	done
 	ln -s "$ROCEMP_ROOT"/{bpf,userspace} "$dir"
 	if [[ $dir =~ $KERNEL_UNSAFE_PATH ]]; then
-		link=$KERNEL_CACHE/tree-$(cksum <<<"$dir" | tr ' ' -)
+		link=$CACHE/tree-$(cksum <<<"$dir" | tr ' ' -)
 		ln -sfn "$dir" "$link"
 		dir=$link
 	fi

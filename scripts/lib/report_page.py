@@ -33,14 +33,11 @@ class Result:
 
     @property
     def name(self) -> str:
-        """Two of the benchmarks do not give theirs."""
-        shape = next((name for key, name in (("trees", "plan"), ("points", "slowdown"))
-                      if key in self.data), Path(self.file).stem)
-        return str(self.data.get("benchmark", shape))
+        return str(self.data["benchmark"])
 
     @property
     def met(self) -> bool:
-        return self.data.get("ok", self.data.get("met")) is True
+        return self.data["ok"] is True
 
 
 class Markup(str):

@@ -2,25 +2,21 @@
 # shellcheck shell=bash
 # Programs from Debian packages whose installation would start a service. Needs common.sh.
 
-UNPACK_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/rocemp
-PROMETHEUS_HOME=$UNPACK_CACHE/prometheus
+# shellcheck source=scripts/lib/cache.sh
+source "${BASH_SOURCE[0]%/*}/cache.sh"
 
-unpack_download()
+PROMETHEUS_HOME=$CACHE/prometheus
+
+unpack_here()
 {
-	say "downloading $1 into $2"
-	rm -rf "$2.part" && mkdir "$2.part" && cd "$2.part" &&
-		apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1" >&2 &&
-		dpkg-deb -x "$1"_*.deb . && rm "$1"_*.deb && mv "$PWD" "$2"
+	cache_download "$1" && dpkg-deb -x "$1"_*.deb . && rm "$1"_*.deb
 }
 
 # unpack_package PACKAGE DIRECTORY, unless it is there. A guest cannot.
 unpack_package()
 {
-	mkdir -p "${2%/*}" || die "cannot write the cache; set XDG_CACHE_HOME"
-	(
-		flock 9
-		[[ -d $2 ]] || unpack_download "$@"
-	) 9>"$2.lock" || die "cannot unpack $1; run 'apt-get update'"
+	cache_create
+	(flock 9 && cache_fill "$2" "$1" unpack_here "$1") 9>"$2.lock" || exit
 }
 
 promtool_get()

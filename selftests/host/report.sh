@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# scripts/report, on results that pass through the benchmarks' own summary.
+# The benchmarks' help, and scripts/report on results that pass through their own summary.
 
 # shellcheck source=selftests/lib.sh
 source "$(dirname "$0")/../lib.sh"
@@ -36,3 +36,11 @@ echo '{"benchmark": "plan", "ok": true}' >short.json
 check_fails 'a broken file is named, with its line' 'cut.json:2: ' "$REPORT" ring.json cut.json -o page.html
 check_fails 'so is one that lacks a field' "short.json: .*'target'" "$REPORT" short.json -o page.html
 check 'and the page stays as it was' cmp page.html before.html
+
+for name in "$ROCEMP_ROOT"/scripts/benches/*; do
+	XDG_CACHE_HOME=/dev/null "$ROCEMP_ROOT/scripts/bench" "${name##*/}" --help >help &&
+		grep -qi "^usage: .*${name##*/}" help || echo "${name##*/}"
+done >helpless
+check_eq "each benchmark's help needs no download" '' "$(xargs <helpless)"
+check_eq 'help that cannot be written still ends the script' 0 \
+	"$("$ROCEMP_ROOT/scripts/benches/tracing" --help nonsense 2>&1 >/dev/full | grep -c nonsense)"
