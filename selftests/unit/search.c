@@ -141,6 +141,26 @@ static void hops_without_a_choice_cost_few_replies(void **state)
 	assert_in_range(trial.nr_replies, 300, 600);
 }
 
+/* Linux answers a burst of six. The far leaf's replies are stuck in a queue here. */
+static void a_burst_is_not_spent_before_a_path_can_be_probed(void **state)
+{
+	struct trial trial = { .spec = "xgft(2;1,2;1,4)" };
+
+	case_init(&trial.c, trial.spec, 1);
+	for (trial.hash_seed = 0; trial.hash_seed < 10; trial.hash_seed++) {
+		struct search *search = search_new(3, true);
+		struct search_probe probe;
+
+		trial.nr_by_hop[1] = 0;
+		while (search_next(search, &probe))
+			if (probe.ttl < 3)
+				trial_deliver(&trial, search, &probe);
+		assert_in_range(trial.nr_by_hop[1], 2, 4 * 6 - 4);
+		search_free(search);
+	}
+	case_free(&trial.c);
+}
+
 /* Prints the counts that Documentation/paths.md quotes. */
 static void check_cost(const char *spec, uint32_t nr_paths, uint32_t per_path)
 {
@@ -169,6 +189,7 @@ int main(void)
 		cmocka_unit_test(a_dead_spine_hides_only_its_own_paths),
 		cmocka_unit_test(a_port_in_use_stands_for_its_path),
 		cmocka_unit_test(hops_without_a_choice_cost_few_replies),
+		cmocka_unit_test(a_burst_is_not_spent_before_a_path_can_be_probed),
 		cmocka_unit_test(echo_ports_share_the_work),
 	};
 

@@ -178,6 +178,8 @@ static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t n
 			tracer_want_some_day(device->tracer, &peer->addr);
 		else
 			tracer_want(device->tracer, &peer->addr, false, &ignored);
+		if (peer->seen_sending)
+			tracer_urge(device->tracer, &peer->addr);
 	}
 	trace = borrow_trace(device->borrow, &peer->addr);
 	peer->wanted = enabled && (has_qp || peer->in_job);

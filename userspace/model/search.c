@@ -305,12 +305,28 @@ static bool node_wants_sample(const struct search *search, const struct node *no
 	       node_doubt(search, node) > (pooled ? tier->sent : node->sent[PORT_ROCE]);
 }
 
+/* Whether no path has an echo port yet, and a probe that may give one is under way. */
+static bool search_awaits_echo(const struct search *search)
+{
+	bool sent = false;
+
+	vec_for_each(node, &search->nodes) {
+		if (node->depth == search->nr_hops && node->idle[PORT_ECHO].n)
+			return false;
+		sent |= node->sent[PORT_ECHO] || (!node->nr_children && node->sent[PORT_ROCE]);
+	}
+	return search->echo && sent;
+}
+
 /* Samples the tier's nodes evenly, so that none is judged by the others alone. */
 static bool search_confirm(struct search *search, uint32_t depth, struct search_probe *probe)
 {
 	const struct tier *tier = &search->tiers[depth];
 	uint32_t share = DIV_ROUND_UP(tier->needed, MAX(tier->nr_nodes, 1));
 
+	/* Another way out is unlikely by now, so the rest of a burst is kept for that echo port. */
+	if (tier->stale + tier->sent >= 2 * tier->fanout && search_awaits_echo(search))
+		return false;
 	for (int pass = 0; pass < 2; pass++, share = UINT32_MAX)
 		vec_for_each(node, &search->nodes)
 			if (node->depth == depth && node->stale + node->sent[PORT_ROCE] < share &&

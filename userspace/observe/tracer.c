@@ -23,6 +23,9 @@
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
 
+/* Enough to find a few paths from behind a busy host's own queue. */
+#define HEAD_START (4 * USEC_PER_SEC)
+
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
@@ -94,7 +97,7 @@ void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, boo
 		(--tracer->queue.n - i) * sizeof(struct peer *));
 	peer_free_search(peer);
 	peer->ended_at = loop_now();
-	peer->trace.running = peer->leisurely = false;
+	peer->trace.running = peer->leisurely = peer->urgent = false;
 	peer->trace.failure = failure;
 	tracer->config.changed(tracer->config.context, &peer->trace, moved);
 }
@@ -290,6 +293,18 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 	return slot;
 }
 
+/* Switches answer a short burst at once. A peer that waits for its first paths gets all of that. */
+static bool peer_gives_way(const struct tracer *tracer, const struct peer *peer, uint64_t now)
+{
+	for (size_t i = 0; !peer->urgent && i < MIN(tracer->queue.n, MAX_ACTIVE); i++) {
+		const struct peer *other = tracer->queue.at[i];
+
+		if (other->urgent && !other->known && now - other->started_at < HEAD_START)
+			return true;
+	}
+	return false;
+}
+
 /* Gives true if it sent a probe that sets the pace. */
 static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *slot, uint64_t now)
 {
@@ -297,7 +312,7 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 
 	if (!peer->search)
 		return peer_ask_distance(tracer, peer, now);
-	if (peer->leisurely && now < peer->step_due)
+	if ((peer->leisurely && now < peer->step_due) || peer_gives_way(tracer, peer, now))
 		return false;
 	peer->step_due = now + GAP_LEISURELY;
 	if (!peer->audit && !search_next(peer->search, &probe)) {

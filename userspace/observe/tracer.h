@@ -51,6 +51,8 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 				struct error *err);
 /* Likewise for a peer that nothing waits for. Those are traced slowly, and one at a time. */
 const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr);
+/* If the peer's first trace has just begun, the others wait a few seconds for it. */
+void tracer_urge(struct tracer *tracer, const struct addr *addr);
 /* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
 /* Which of the peer's paths @port takes, or an enum below. Ask again while it is pending. */

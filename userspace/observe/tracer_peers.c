@@ -71,6 +71,14 @@ const struct trace *tracer_want_some_day(struct tracer *tracer, const struct add
 	return trace;
 }
 
+void tracer_urge(struct tracer *tracer, const struct addr *addr)
+{
+	struct peer *peer = tracer_peer(tracer, addr);
+
+	if (peer)
+		peer->urgent = peer->trace.running;
+}
+
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
 {
 	struct error ignored;

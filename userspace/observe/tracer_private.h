@@ -21,6 +21,7 @@ struct peer {
 	struct search *search; /* NULL until the distance is known */
 	VEC(uint16_t) kept; /* until a search has placed them */
 	bool leisurely; /* nothing waits for its search */
+	bool urgent; /* data flows to it already */
 	uint64_t step_due; /* of a leisurely one */
 	bool known; /* a search has found its paths */
 	bool outdated; /* they must be searched for again */
