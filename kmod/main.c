@@ -6,6 +6,7 @@
 #include "hook.h"
 #include "netfilter.h"
 #include "netlink.h"
+#include "version.h"
 
 static int __init rocemp_init(void)
 {
@@ -53,3 +54,4 @@ module_init(rocemp_init);
 module_exit(rocemp_exit);
 MODULE_DESCRIPTION("Multipath steering for RoCEv2");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(ROCEMP_VERSION);

@@ -4,7 +4,7 @@
 PREFIX ?= /usr/local
 SYSCONFDIR ?= /etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
-VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
+VERSION := $(shell sed -n 's/.*define ROCEMP_VERSION "\(.*\)"/\1/p' kmod/version.h)
 
 BPF_OBJECTS = $(BPF_NAMES:%=build/bpf/%.bpf.o)
 LIBRARIES := build/librocemp-verbs.so
