@@ -11,11 +11,16 @@
 #define RULE_MAX_PORTS 64
 #define RULES_MAX 65536
 
-/* QPs to @peer take these source ports, each new one the least used. A port may repeat. */
+/*
+ * QPs to @peer take these source ports, each new one the least used, and the first on a tie. A port
+ * may repeat. When the ports change, a live QP that can move follows them, unless it has one of
+ * them already and no other is less used.
+ */
 struct rule {
 	struct addr peer;
 	uint32_t nr_ports;
 	uint16_t ports[RULE_MAX_PORTS];
+	bool new_only; /* live QPs stay where they are when this rule comes, and when it goes */
 };
 
 enum spread_mode {
