@@ -13,6 +13,15 @@ TEST_TMP=$(mktemp -d -t rocemp-test.XXXXXX) || exit
 
 tap_count=0 tap_failed=0 tap_deferred=()
 
+# jq reads these definitions from its home. With them, nothing is true of all of an empty list.
+echo 'def all(items; condition): [items | condition | not] | length > 0 and (any | not);
+	def all(condition): all(.[]; condition);' >"$TEST_TMP/.jq"
+
+jq()
+{
+	HOME=$TEST_TMP command jq "$@"
+}
+
 # tap_result ok|'not ok' NAME [DIRECTIVE]
 tap_result()
 {
@@ -66,14 +75,43 @@ check()
 	fi
 }
 
-# check_eq NAME EXPECTED ACTUAL
+# check_eq NAME EXPECTED ACTUAL: two commands that both fail print the same, so EXPECTED must not be empty.
 check_eq()
 {
-	if [[ $2 == "$3" ]]; then
+	if [[ ! $2 ]]; then
+		fail "$1" 'the expected value is empty; to expect no output, use check_silent'
+	elif [[ $2 == "$3" ]]; then
 		pass "$1"
 	else
 		fail "$1" "expected: $2"$'\n'"     got: $3"
 	fi
+}
+
+# check_silent NAME COMMAND...: the command succeeds, and prints nothing.
+check_silent()
+{
+	check "$1" prints_nothing "${@:2}"
+}
+
+prints_nothing()
+{
+	local tap_text
+
+	tap_text=$("$@") && [[ ! $tap_text ]] || ! echo "$tap_text"
+}
+
+# lacks REGEX COMMAND...: the command succeeds and prints something, in which nothing matches.
+lacks()
+{
+	local tap_text
+
+	tap_text=$("${@:2}") && [[ $tap_text && ! $tap_text =~ $1 ]] || ! echo "$tap_text"
+}
+
+# differ A B: neither is empty, and they are not the same.
+differ()
+{
+	[[ $1 && $2 && $1 != "$2" ]]
 }
 
 # check_fails NAME REGEX COMMAND...: it must refuse, without a crash, and give the reason on stderr.

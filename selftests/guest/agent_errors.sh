@@ -70,7 +70,7 @@ check_eq "as root of a namespace, it only hears that namespace's events" $'event
 
 agents_hosts_file 0 2 1 3 >"$HOSTS"
 check 'a peer without an agent: planned, with no guarantee' agent_says 0 \
-	"(.guarantee | not) and .without_agent == [\"$(fabric_addr 3)\"]" \
+	".guarantee == false and .without_agent == [\"$(fabric_addr 3)\"]" \
 	job add j --hosts "$HOSTS" --pattern ring
 agent_start 3 --actuator label
 check 'its agent is found when it comes' wait_for 60 agent_prints 0 '"guarantee": true' job show j

@@ -41,7 +41,7 @@ test_ring()
 {
 	agents_hosts_file ${RING//,/ } >"$HOSTS"
 	check "$actuator: each host in turn gets the guarantee" add_in_turn ring --hosts "$HOSTS" --pattern ring
-	check "$actuator: no QP, no claim to steer" agent_says 0 '.steering | not' status
+	check "$actuator: no QP, no claim to steer" agent_says 0 '.steering == false' status
 	check_eq "$actuator: no link carries two of a ring's flows" 1 "$(ring_load --label "$label")"
 }
 
@@ -54,7 +54,7 @@ upgrade_packet()
 	mkdir "$TEST_TMP/new" && another_build >"$TEST_TMP/new/rocemp" && chmod +x "$TEST_TMP/new/rocemp"
 	agent_stop 0
 	PATH=$TEST_TMP/new:$PATH agent_start 0 --actuator packet --policy static
-	check 'packet: an upgrade replaces the program' test "$before" != "$(tc filter show dev h0 egress)"
+	check 'packet: an upgrade replaces the program' differ "$before" "$(tc filter show dev h0 egress)"
 }
 
 upgrade_label()
@@ -71,7 +71,7 @@ test_takeover()
 {
 	local load port
 
-	port=$(agent_run 0 -j flow show | jq 'first(.[] | select(.job)).port')
+	port=$(agent_run 0 -j flow show | jq -en 'input | first(.[] | select(.job)).port')
 	rm -f "$TEST_TMP/ready"
 	rocemp-load --order 0,3 --duration 1000 --ready "$TEST_TMP/ready" >"$TEST_TMP/load" &
 	load=$!
@@ -131,7 +131,7 @@ test_one_leaf()
 
 test_pin()
 {
-	local peer port hop spine before
+	local peer port hop spine before spines=()
 
 	peer=$(fabric_addr 3)
 	while read -r port hop; do
@@ -140,7 +140,9 @@ test_pin()
 		rocemp-load --flows <(echo 0 3 65536) >/dev/null
 		check "$actuator: a pinned QP crosses $spine" \
 			test $(($(fabric_bytes s1.0 "$spine") - before)) -gt 65536
+		spines[${spine#s2.}]=$spine
 	done < <(agent_run 0 -j path show "$peer" | jq -r '.[] | "\(.port) \(.hops[1])"')
+	check_eq "$actuator: every spine was pinned" 's2.0 s2.1 s2.2' "${spines[*]}"
 	check "$actuator: unpins" agent_run 0 path unpin "$peer"
 }
 
@@ -181,6 +183,7 @@ test_off()
 	agent_run 0 path pin "$peer" "$port" >/dev/null
 	agent_stop 0 KILL 2>/dev/null
 	hop=$(fabric_owner "$hop") before=$(fabric_bytes s1.0 "$hop")
+	check "$actuator: the pin is off the QP's own spine" differ "$own" "$hop"
 	first_round "${flow[@]}"
 	check "$actuator: a dead agent's pin holds, towards a host without one" \
 		test $(($(fabric_bytes s1.0 "$hop") - before)) -gt 65536
@@ -218,7 +221,7 @@ test_mixed()
 	agent_stop 0 && agent_stop 3 && agent_start 0 --actuator label
 	agents_hosts_file ${RING//,/ } >"$HOSTS"
 	check 'among hosts that do not steer, a job has no guarantee' agent_says 0 \
-		'(.guarantee | not) and (.without_agent | length) == 5' job add ring --hosts "$HOSTS" --pattern ring
+		'.guarantee == false and (.without_agent | length) == 5' job add ring --hosts "$HOSTS" --pattern ring
 	first_round --order $RING --bytes $BYTES
 	check 'one host steers all the same' agent_prints 0 '"steering": true' status
 	check 'collisions are shown, less those of the host with no agent' agent_says 0 \

@@ -46,7 +46,7 @@ connect()
 finish()
 {
 	kill -USR1 "${LOADS[@]}" && wait_for 30 test -s "$TEST_TMP/a" -a -s "$TEST_TMP/b" &&
-		sleep 0.1 && jq -es 'all(.ok and all(.counters[]; . == 0))' "$TEST_TMP"/[ab] >/dev/null
+		sleep 0.1 && holds '[., input] | all(.ok and all(.counters[]; . == 0))' cat "$TEST_TMP"/[ab]
 }
 
 # spine HOST: the address at which its QP enters a spine.
@@ -57,7 +57,15 @@ spine()
 
 apart()
 {
-	[[ $(spine 0) != "$(spine 1)" && $(spine 2) != "$(spine 3)" ]]
+	differ "$(spine 0)" "$(spine 1)" && differ "$(spine 2)" "$(spine 3)"
+}
+
+together()
+{
+	local spines
+
+	mapfile -t spines < <(for host in {0..3}; do spine "$host"; done)
+	((${#spines[@]} == 4)) && [[ ${spines[0]} == "${spines[1]}" || ${spines[2]} == "${spines[3]}" ]]
 }
 
 delete_jobs()
@@ -93,7 +101,7 @@ test_packet()
 	check 'with etcd down, a job gets its own plan and says so' \
 		add a 'yes.*with other jobs yet: http'
 	add b yes >/dev/null
-	check 'such plans collide' eval '! apart'
+	check 'such plans collide' together
 	connect a --bytes 16384 --rounds 1000 --gap 1
 	connect b --bytes 16384 --rounds 1000 --gap 1
 	wait_for 30 shows 1 ' steering 1 ' status
@@ -113,7 +121,7 @@ test_packet()
 	kill "${LOADS[@]}"
 	wait "${LOADS[@]}"
 	check 'no packet was lost or out of order' \
-		holds '.failed_qps == 0 and all(.counters[]; . == 0)' cat "$TEST_TMP/a"
+		holds '[., input] | all(.failed_qps == 0 and .rounds[0].ok and all(.counters[]; . == 0))' cat "$TEST_TMP"/[ab]
 	delete_jobs
 	agents_stop
 }

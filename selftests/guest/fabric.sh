@@ -135,7 +135,7 @@ test_family()
 	check "$what: the port picks the spine, and every hop answers" spines_find || exit
 	check_eq "$what: a port keeps its path" "${path[1]}" "$(hops 0 1 "${port[1]}")"
 	check "$what: a switch answers from the inbound link" \
-		test "${path[0]##* }" != "${path[1]##* }"
+		differ "${path[0]##* }" "${path[1]##* }"
 	check "$what: RDMA crosses the traced spine only" carries_over 1
 	check "$what: at line rate" share_is 0.95 1.03
 	check "$what: TCP between hosts crosses the fabric" tcp_crosses
@@ -235,7 +235,7 @@ check_fails 'a second fabric is refused' 'exists already' fabric_create --topolo
 fabric_destroy
 
 test_family 6 --vlan 100 --addresses random
-check_eq 'IPv6: hosts have no IPv4 address' '' "$(ip -4 -o address show scope global)"
+check_silent 'IPv6: hosts have no IPv4 address' ip -4 -o address show scope global
 check 'IPv6: the first GID is link-local' grep ^fe80: /sys/class/infiniband/rxe0/ports/1/gids/0
 check 'IPv6: the routable GID is on the VLAN' \
 	grep -x h0.100 "/sys/class/infiniband/rxe0/ports/1/gid_attrs/ndevs/$(fabric_gid 0)"

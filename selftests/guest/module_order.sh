@@ -45,7 +45,7 @@ moved_packets()
 
 bands_are_empty()
 {
-	! tc -s qdisc show dev "$dev0" | grep 'backlog [1-9]'
+	lacks 'backlog [1-9]' tc -s qdisc show dev "$dev0"
 }
 
 # start OPTION...: a transfer from h0 to h1, in process $transfer. Its PSNs wrap.

@@ -125,7 +125,7 @@ test_acks()
 	comes 2 20 'any path again' >/dev/null
 	fabric_blackhole s2.1 s1.0
 	check 'ACKs leave a spine that is dead towards the sender' comes 2 4 'acks moved.*was dead'
-	check_eq 'while the data stays' '' "$(grep moved "$EVENTS.0")"
+	check_silent 'while the data stays' sed -n /moved/p "$EVENTS.0"
 	fabric_heal
 }
 
@@ -147,7 +147,7 @@ test_failover()
 	load_start --rounds 1000 --gap 0.5
 	await_probes
 	sleep 3
-	check_eq 'a healthy plan stays put' '' "$(cat "$EVENTS".[02])"
+	check_silent 'a healthy plan stays put' cat "$EVENTS".[02]
 	fabric_blackhole "$spine" s1.1
 	check 'data leaves a spine that is dead one way, before its ACK timeout' \
 		comes 0 4 "data moved $planned -> [0-9]+: its path was dead"
@@ -186,7 +186,7 @@ test_collision()
 	rival_start
 	load_start --duration 600
 	sleep 4
-	check_eq 'a pinned flow stays in a queue' '' "$(grep 'data moved' "$EVENTS.0")"
+	check_silent 'a pinned flow stays in a queue' sed -n '/data moved/p' "$EVENTS.0"
 	agent_run 0 path unpin "$(fabric_addr 2)" >/dev/null
 	check 'a planned one leaves it' comes 0 10 "data moved $planned -> [0-9]+: its path had a queue"
 	kill "$rival"

@@ -29,5 +29,5 @@ start_afresh >/dev/null
 fabric_blackhole s2.1 s1.2
 check 'a dead downlink is named' comes_to_name 4 's1.2 dead'
 check 'the agents end cleanly' agents_stop
-check_eq 'and take their reflectors with them' '' \
-	"$(ip link show h1 | grep xdp)$(tc filter show dev h2 ingress)"
+check 'and take their reflectors from XDP' lacks xdp ip link show h1
+check_silent 'and from tc' tc filter show dev h2 ingress

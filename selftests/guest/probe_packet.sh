@@ -74,7 +74,8 @@ load=$!
 wait_for 30 status_has 0 ' steered=' >/dev/null
 check 'probes stay under 1% of the link' within_budget 11
 check 'whose rate is measured' status_has 0 "$RATE"
-check_eq 'a healthy, full fabric raises no alarm' '' "$(grep 'the link to' "$AGENTS/0.log")$(named)"
+check 'a healthy, full fabric raises no alarm' lacks 'the link to' cat "$AGENTS/0.log"
+check_silent 'and no link is named' named
 check 'its links are ok' links_are 'map(select(.state == "ok")) | length == 6'
 
 uplink_rate 2

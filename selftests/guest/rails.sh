@@ -27,7 +27,7 @@ has_paths()
 # The members that the switches count are those that each path names.
 members_are_true()
 {
-	local peer port near far before
+	local peer port near far before tried=0
 
 	while read -r _ peer port _ near far _; do
 		[[ $port != PORT ]] || continue
@@ -36,8 +36,9 @@ members_are_true()
 		echo '0 1 20000' | rocemp-load --flows - --ipv6 >/dev/null || return
 		(($(fabric_bytes h0 '*' "${near#h0-}") + $(fabric_bytes '*' h1 "$far") - before > 40000)) ||
 			return
+		((++tried))
 	done < <(agent_run 0 path show)
-	agent_run 0 path unpin "$(fabric_addr 1)"
+	((tried == 4)) && agent_run 0 path unpin "$(fabric_addr 1)"
 }
 
 # advises HOST DEVICES
@@ -200,11 +201,13 @@ borrowed_nic()
 	wait $!
 	check 'in order, and both rails fill' \
 		holds '.ok and all(.counters[]; . == 0) and .timeline[-2].mean > 0.85' cat "$LOAD"
-	check 'the rail that cannot deliver has carried only traces' test "$(fabric_bytes h4)" -lt 8000
+	check 'the rail that cannot deliver has carried only traces' \
+		test "$(fabric_bytes h4)" -gt 0 -a "$(fabric_bytes h4)" -lt 8000
 	soon 'the lender takes the packets for no QP of its own' 0 '"qps": 0,.*"guests": [1-9]' status --dev h1
 	ip -n s1.1 link set h1-0 down
 	sleep 0.1
-	check_eq 'nothing leaves by it once it has lost its carrier' 0 "$(agent_run 0 -j flow show | grep -c leaves_by)"
+	check 'nothing leaves by it once it has lost its carrier' \
+		agent_says 0 'all(has("leaves_by") | not)' flow show
 }
 
 for part in bond_on_one_leaf bond_on_two_leaves nics_on_planes borrowed_nic; do

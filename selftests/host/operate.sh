@@ -98,10 +98,12 @@ make -s -C "$ROCEMP_ROOT" install install-dkms DESTDIR="$TEST_TMP/a root" >/dev/
 check 'DESTDIR does not reach the unit' grep -q '^ExecStart=/usr/local/bin/rocemp ' \
 	"$TEST_TMP/a root/usr/local/lib/systemd/system/rocemp.service"
 PATH=$PREFIX/bin:$PATH
-for object in $(completes rocemp ''); do
-	grep -Eq "^\.BR? (.* )?$object( |\$)" "$PREFIX/share/man/man8/rocemp.8" || unlisted+=" $object"
+listed=''
+objects=$(completes rocemp '')
+for object in $objects; do
+	grep -Eq "^\.BR? (.* )?$object( |\$)" "$PREFIX/share/man/man8/rocemp.8" && listed+=" $object"
 done
-check_eq 'the man page has every object' '' "${unlisted:-}"
+check_eq 'the man page has every object' "$objects" "${listed# }"
 check_eq 'completion knows verbs' 'add del show' "$(completes rocemp -j job '')"
 check_eq 'and options' '--pattern' "$(completes rocemp job add j --pat)"
 

@@ -11,9 +11,8 @@ P=192.0.2.2
 
 programs()
 {
-	tc filter show dev near egress
-	tc filter show dev near ingress
-	ip link show near | grep -o 'prog/xdp id [0-9]*'
+	tc filter show dev near egress && tc filter show dev near ingress &&
+		ip link show near | sed -n 's|.*\(prog/xdp id [0-9]*\).*|\1|p'
 }
 
 # manual NAME: runs the manual's commands that follow the comment "# NAME".
@@ -32,7 +31,7 @@ check_fails 'so is a missing privilege' 'not permitted.*CAP_' \
 tc qdisc add dev near ingress
 check_fails 'and a qdisc with no egress hook' 'replace that qdisc with clsact' \
 	rocemp-actuator packet near
-check_eq 'with nothing left behind' '' "$(programs)"
+check_silent 'with nothing left behind' programs
 tc qdisc del dev near ingress
 
 actuator_start packet near
@@ -51,7 +50,7 @@ actuator_do near apply 192.0.2.3=50003
 check_eq 'and replaces the rules that it inherited' 49999 "$(wire out $P 12 only 0)"
 actuator_do near tune drain_time_us 1000
 actuator_stop near
-check_eq 'closed, it removes what the first one attached' '' "$(programs)"
+check_silent 'closed, it removes what the first one attached' programs
 
 tc filter add dev near egress prio 1 handle 1 bpf da obj "$OTHER" sec tc
 tc filter add dev near egress prio 4791 protocol ip bpf da obj "$OTHER" sec tc
@@ -77,7 +76,7 @@ actuator_stop near
 check_eq 'and left in place' "$before" "$(programs)"
 check_eq 'without rules' 49999 "$(wire out $P 11 only 0)"
 check "the manual's commands remove it" manual Remove
-check_eq 'wholly' '' "$(programs)"
+check_silent 'wholly' programs
 
 check "the manual's commands load egress alone" manual 'Egress alone'
 before=$(programs)

@@ -24,7 +24,7 @@ echo '{"benchmark": "new", "ok": true, "steps": [{"faults": 207}]}' >new.json
 
 check 'it takes several results' "$REPORT" ring.json odd.json - -o page.html <new.json
 check_eq 'with the headline, and a plot for each case' 3 "$(grep -c 'src="data:image/png' page.html)"
-check_eq 'it refers to nothing outside' '' "$(grep -oE '(src|href)="[^"]{0,20}' page.html | grep -vE '"(#|data:)')"
+check 'it refers to nothing outside' lacks '(src|href)="' sed -E 's/(src|href)="(#|data:)//g' page.html
 check 'it gives the figures' grep -q '<td>ECMP, 1 QP</td><td>2</td><td>0.4</td><td>0.3</td>' page.html
 check_eq 'and the verdicts' 'met MISSED met' "$(sed -n 's|^<h2.*">\(.*\)</span></h2>|\1|p' page.html | xargs)"
 check_eq 'text stays text' 0 "$(grep -c '<script' page.html)"
@@ -41,6 +41,6 @@ for name in "$ROCEMP_ROOT"/scripts/benches/*; do
 	XDG_CACHE_HOME=/dev/null "$ROCEMP_ROOT/scripts/bench" "${name##*/}" --help >help &&
 		grep -qi "^usage: .*${name##*/}" help || echo "${name##*/}"
 done >helpless
-check_eq "each benchmark's help needs no download" '' "$(xargs <helpless)"
+check_silent "each benchmark's help needs no download" cat helpless
 check_eq 'help that cannot be written still ends the script' 0 \
 	"$("$ROCEMP_ROOT/scripts/benches/tracing" --help nonsense 2>&1 >/dev/full | grep -c nonsense)"

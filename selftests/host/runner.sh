@@ -32,6 +32,12 @@ counts()
 lib='source selftests/lib.sh'
 counts 'each kind of result' '1 1 1' "$lib" 'check a true' 'check b false' 'skip c why'
 counts 'values that differ' '1 1 0' "$lib" 'check_eq a 1 1' 'check_eq b "*" 1'
+counts 'no output proves nothing' '0 6 0' "$lib" 'check_eq a "" ""' 'check_silent b false' \
+	'check c lacks x true' 'check d differ x ""' 'check e jq -en "[] | all(true)"' \
+	'check f jq -en "{} | all(.[]; true)"'
+counts 'output that should not be there' '3 3 0' "$lib" 'check_silent a true' 'check_silent b echo x' \
+	'check c lacks x echo y' 'check d lacks x echo x' 'check e jq -en "[1, 2] | all(. > 0)"' \
+	'check f jq -en "[1, 2] | all(. > 1)"'
 counts 'a refusal needs its status and its reason' '1 3 0' "$lib" \
 	'check_fails a why sh -c "echo why >&2; exit 1"' 'check_fails b why sh -c "echo why >&2"' \
 	'check_fails c why false' 'check_fails d why sh -c "echo why >&2; exit 139"'

@@ -41,7 +41,7 @@ check_eq 'ordered addresses form /31 pairs' '32 16' "$(pairs)"
 check_eq 'random ones form none' '32 0' "$(pairs --addresses random)"
 random=$(addresses --addresses random)
 check_eq 'a seed repeats them' "$random" "$(addresses --addresses random)"
-check 'another changes them' test "$random" != "$(addresses --addresses random --seed 2)"
+check 'another changes them' differ "$random" "$(addresses --addresses random --seed 2)"
 
 cd "$TEST_TMP" || exit
 # shellcheck disable=SC2016 # for the guest

@@ -74,7 +74,7 @@ for pin in "$PINS"/{maps,progs}/*; do
 	bpftool $kind show pinned "$pin" >/dev/null || opened+=" (missing) $pin"
 	! nobody bpftool $kind show pinned "$pin" &>/dev/null || opened+=" $pin"
 done
-check_eq 'no pinned map or program opens' '' "$opened"
+check_silent 'no pinned map or program opens' echo "$opened"
 id=$(bpftool -j map show pinned "$PINS/maps/rocemp_rules" | jq .id)
 check 'nor does a map by its number' grep -E "$REFUSED" <(nobody bpftool map dump id "$id" 2>&1)
 check_fails 'unpinning' "$REFUSED" nobody rm -f "$PINS/maps/rocemp_rules"

@@ -131,14 +131,14 @@ pin 50007
 check 'while it drains, the program sees RTS' becomes 1 'RTS 50006 2'
 agent_kill
 client 'send 1'
-check_eq 'it is resumed though the agent dies' '' "$(client 'touch 1' || echo failed)"
+check_silent 'it is resumed though the agent dies' client 'touch 1'
 agent_start
 STANDIN_NO_SQD=1 client_start '' --drain
 client 'connect 1'
 pin 50008
 check 'a driver that refuses SQD is left alone' listed 'any(.mobility | test("refused"))'
 
-check_eq 'the library has printed nothing' '' "$(<"$TEST_TMP/client.log")"
+check_silent 'the library has printed nothing' cat "$TEST_TMP/client.log"
 client_start '' --verbose
 client 'connect 7'
 check 'until asked' grep -q "QP 7 to $PEER: port 50008, from the agent" "$TEST_TMP/client.log"

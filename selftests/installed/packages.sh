@@ -49,7 +49,7 @@ vendor_stack()
 debs_get
 check_eq 'dpkg-buildpackage gives two packages' 'rocemp rocemp-dkms' \
 	"$(sed -n 's/^Binary: //p' "$DEBS"/*.changes | xargs -n 1 | grep -v dbgsym | xargs)"
-check_eq 'and leaves the clone clean' '' "$(git -C "$DEBS/rocemp" status --porcelain)"
+check_silent 'and leaves the clone clean' git -C "$DEBS/rocemp" status --porcelain
 check 'lintian finds nothing' lintian --fail-on error,warning "$DEBS"/*.changes
 
 dpkg-deb -x "$DEBS"/rocemp_*.deb "$TEST_TMP/deb"
@@ -67,7 +67,7 @@ check_eq 'puts all but the configuration under PREFIX' ./etc/rocemp/rocemp.conf 
 	"$(cd "$root" && find . -type f ! -path './opt/r/*')"
 check 'which the unit names' grep -q '^ExecStart=/opt/r/bin/rocemp ' \
 	"$root/opt/r/lib/systemd/system/rocemp.service"
-check_eq 'and nothing names DESTDIR' '' "$(grep -rlF "$root" "$root")"
+check_eq 'and nothing names DESTDIR' 1 "$(grep -rlF "$root" "$root"; echo $?)"
 
 for version in "${KERNELS[@]}"; do
 	debs_module_get "$version"
