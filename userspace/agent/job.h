@@ -42,9 +42,10 @@ struct member {
 	struct stream *fetch;
 	const char *absence; /* why its agent gave nothing, if so */
 	bool asked, must_tell;
+	bool knows_traced; /* we have called it since our own traces ended */
 	unsigned int failures, way; /* see member_way() */
 	unsigned int state; /* enum rail_state, as last polled */
-	uint64_t due, heard_at, progress_at;
+	uint64_t due, first_asked, heard_at, progress_at;
 };
 
 /* The plan for one QP of ours. */

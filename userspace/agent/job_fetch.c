@@ -14,6 +14,8 @@
 #define POLL_GAP USEC_PER_SEC
 /* A host that finishes tracing calls the others, so they seldom need to ask it again. */
 #define TRACING_GAP (15 * USEC_PER_SEC)
+/* Hosts that are told of a job together get it within this time of each other. */
+#define JOIN_GRACE (3 * USEC_PER_SEC)
 #define STALL_LIMIT (300 * USEC_PER_SEC)
 #define ABSENT_GAP_MAX (600 * USEC_PER_SEC)
 
@@ -46,12 +48,27 @@ static void member_give_up(struct member *member, const char *why)
 	member->progress_at = member->due;
 }
 
+/* An agent refuses until it has the job too. It then calls us, so there is no need to poll it. */
+static void member_refused(struct member *member)
+{
+	member->due = member->first_asked + JOIN_GRACE;
+	if (loop_now() >= member->due)
+		member_give_up(member, "its agent does not have the job");
+}
+
 static void member_fail(struct member *member, int error)
 {
+	/* A call that only brought news has cost the plan nothing. */
+	if (!member->nr_unsettled)
+		return;
 	member->failures++;
 	member->way++;
 	if (error == ECONNREFUSED)
 		member_give_up(member, "it runs no agent");
+	else if (error == ECONNRESET || error == EPIPE)
+		member_refused(member);
+	else if (error == EACCES)
+		member_give_up(member, "this agent needs CAP_NET_BIND_SERVICE or a key to call it");
 	else if (error == EKEYREJECTED)
 		member_give_up(member, "its agent lacks our key");
 	else if (error == EBADMSG || error == EMSGSIZE)
@@ -89,8 +106,14 @@ static void member_heard(void *context, struct stream *stream, json_t *reply)
 
 	stream_finish(stream);
 	member->must_tell = false;
+	if (!member->nr_unsettled)
+		return;
 	if (json_integer_value(json_object_get(reply, "version")) != EXCHANGE_VERSION) {
 		member_give_up(member, "its agent speaks another version");
+		return;
+	}
+	if (json_is_false(records)) {
+		member_fail(member, ECONNRESET);
 		return;
 	}
 	if (!json_is_array(records)) {
@@ -143,14 +166,25 @@ static void member_ask(struct member *member)
 				peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
 	if (!member->asked)
 		member->progress_at = loop_now();
+	member->first_asked = member->first_asked ?: loop_now();
 	member->asked = true;
 	request = json_pack("{so sb so*}", "peers", peers, "changed", member->must_tell, "source",
 			    to == &member->addr ? NULL : addr_json(&member->addr));
 	member->fetch = exchange_ask(device, to, request, &config, member);
 	if (member->fetch)
 		job->nr_fetches++;
-	else
+	else if (errno != EAGAIN)
 		member_fail(member, errno);
+}
+
+static bool member_is_due(const struct member *member, bool traced, uint64_t now)
+{
+	/* Our call tells it that our traces are ready, even if we need nothing more from it. */
+	if (traced && !member->knows_traced && !member->absence)
+		return true;
+	/* The first request says that we have the job. Its traces take about as long as ours. */
+	return member->nr_unsettled && now >= member->due &&
+	       (traced || !member->asked || member->failures);
 }
 
 bool job_fetch(struct job *job, bool traced)
@@ -158,16 +192,17 @@ bool job_fetch(struct job *job, bool traced)
 	uint64_t now = loop_now();
 	bool done = true;
 
+	if (job->learned || !job->pairs.n)
+		return true;
 	vec_for_each(member, &job->members) {
-		if (member->device || !member->nr_unsettled)
+		if (member->device)
 			continue;
-		/* The first request sets it tracing, which takes it about as long as it takes us.
-		 */
 		if (!member->fetch && job->nr_fetches < MAX_FETCHES &&
-		    job->nr_paths <= JOB_MAX_PATHS && now >= member->due &&
-		    (traced || !member->asked || member->failures))
+		    job->nr_paths <= JOB_MAX_PATHS && member_is_due(member, traced, now)) {
 			member_ask(member);
-		done &= member->absence != NULL;
+			member->knows_traced = traced && (member->fetch || member->failures);
+		}
+		done &= !member->nr_unsettled || member->absence;
 	}
 	return done;
 }
