@@ -14,9 +14,9 @@ struct trial {
 	unsigned int loopbacks;
 	uint32_t loss; /* percent of replies */
 	bool dead_spine; /* the first parent of the first leaf answers and passes nothing */
-	uint16_t kept[2];
+	uint16_t kept[13]; /* ends with 0 */
 	struct plan_case c;
-	uint64_t hash_seed, nr_replies, nr_by_hop[PATH_MAX_HOPS];
+	uint64_t hash_seed, nr_ports, nr_replies, nr_by_hop[PATH_MAX_HOPS];
 };
 
 static struct route trial_route(const struct trial *t, uint16_t port, int kind)
@@ -55,6 +55,24 @@ static void trial_deliver(struct trial *t, struct search *search, const struct s
 	t->nr_by_hop[probe->ttl - 1]++;
 }
 
+static void trial_check_spares(struct trial *t, const struct paths *paths, uint32_t path)
+{
+	uint32_t n = paths_nr_ports(paths, path);
+
+	assert_int_equal(paths_port(paths, path, n), paths->ports[path][PORT_ROCE]);
+	for (uint32_t i = 0; i < n; i++) {
+		uint16_t port = paths_port(paths, path, i);
+		struct addr hops[PATH_MAX_HOPS];
+
+		trial_hops(t, port, PORT_ROCE, hops);
+		assert_int_equal(paths_find_hops(paths, hops, paths->nr_hops), path);
+		assert_int_equal(paths_find_port(paths, port), path);
+		for (uint32_t other = 0; other < i; other++)
+			assert_int_not_equal(paths_port(paths, path, other), port);
+	}
+	t->nr_ports += n;
+}
+
 /* Checks each path that it finds, and gives their number. Replies come in any order. */
 static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 {
@@ -66,7 +84,7 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 	case_init(&t->c, t->spec, seed);
 	t->hash_seed = rng_next(&t->c.rng);
 	search = search_new(2 * t->c.topo.height - 1, echo);
-	for (int i = 0; i < 2 && t->kept[i]; i++)
+	for (int i = 0; t->kept[i]; i++)
 		search_keep(search, t->kept[i]);
 	for (;;) {
 		uint32_t i;
@@ -88,9 +106,10 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 			trial_hops(t, paths.ports[n][kind], kind, hops);
 			assert_int_equal(paths_find_hops(&paths, hops, paths.nr_hops), n);
 		}
+		trial_check_spares(t, &paths, n);
 	}
-	if (t->kept[0] && !t->dead_spine)
-		assert_true(paths_find_port(&paths, t->kept[0]) >= 0);
+	for (int i = 0; t->kept[i] && !t->dead_spine; i++)
+		assert_true(paths_find_port(&paths, t->kept[i]) >= 0);
 	paths_free(&paths);
 	search_free(search);
 	case_free(&t->c);
@@ -130,6 +149,27 @@ static void a_port_in_use_stands_for_its_path(void **state)
 	check_finds(
 		(struct trial){ "xgft(2;1,2;1,2)", .dead_spine = true, .kept = { 50000, 50001 } },
 		1);
+}
+
+static void every_port_in_use_is_listed(void **state)
+{
+	struct trial trial = { "xgft(2;1,2;1,2)", .loss = 40 };
+
+	for (size_t i = 0; i + 1 < ARRAY_SIZE(trial.kept); i++)
+		trial.kept[i] = 60000 + i;
+	check_finds(trial, 2);
+	trial.spec = "xgft(3;1,2,2;1,4,3)";
+	check_finds(trial, 12);
+}
+
+static void a_path_has_several_ports_and_a_peer_a_bounded_number(void **state)
+{
+	struct trial narrow = { .spec = "xgft(2;1,2;1,4)" }, wide = { .spec = "xgft(2;1,2;1,128)" };
+
+	assert_int_equal(trial_run(&narrow, true, 1), 4);
+	assert_in_range(narrow.nr_ports, 4 * 8, 4 * PATH_MAX_PORTS);
+	assert_int_equal(trial_run(&wide, true, 1), 128);
+	assert_in_range(wide.nr_ports, 4 * 128, 128 + 512);
 }
 
 /* Following every sample to the end would take three replies each. */
@@ -188,6 +228,8 @@ int main(void)
 		cmocka_unit_test(every_path_is_found_with_ports_that_take_it),
 		cmocka_unit_test(a_dead_spine_hides_only_its_own_paths),
 		cmocka_unit_test(a_port_in_use_stands_for_its_path),
+		cmocka_unit_test(every_port_in_use_is_listed),
+		cmocka_unit_test(a_path_has_several_ports_and_a_peer_a_bounded_number),
 		cmocka_unit_test(hops_without_a_choice_cost_few_replies),
 		cmocka_unit_test(a_burst_is_not_spent_before_a_path_can_be_probed),
 		cmocka_unit_test(echo_ports_share_the_work),

@@ -79,10 +79,9 @@ const char *borrow_rail_name(const struct borrow *borrow, uint8_t rail)
 static bool paths_use_port(const struct paths *paths, const uint16_t ports[NR_PORT_KINDS])
 {
 	for (uint32_t i = 0; i < paths->n; i++)
-		for (int kind = 0; kind < NR_PORT_KINDS; kind++)
-			if (paths->ports[i][kind] == ports[kind])
-				return true;
-	return false;
+		if (paths->ports[i][PORT_ECHO] == ports[PORT_ECHO])
+			return true;
+	return paths_find_port(paths, ports[PORT_ROCE]) >= 0;
 }
 
 /* A path that cannot be probed could never be trusted. */
@@ -151,7 +150,8 @@ static void loan_update(const struct borrow *borrow, struct loan *loan, const st
 	if (!loan_set_exits(borrow, loan, &paths) || !loan->exits.n)
 		paths_free(&paths);
 	paths_free(&loan->trace.paths);
-	loan->trace = (struct trace){ peer, paths, .running = own && own->running };
+	loan->trace = (struct trace){ peer, paths, .running = own && own->running,
+				      .stale = own && own->stale };
 }
 
 void borrow_traced(struct borrow *borrow, const struct addr *peer)

@@ -55,10 +55,18 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 	return keys;
 }
 
+/* Spare ports mean nothing to the prober, which would forget what it has measured. */
+static bool paths_are_probed_alike(const struct paths *a, const struct paths *b)
+{
+	return paths_equal(a, b) &&
+	       (!a->n || !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)));
+}
+
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
 {
 	bool probed = peer->wanted && trace && device_has_choice(watch->device, &trace->paths);
 	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
+	bool alike = paths_are_probed_alike(&peer->paths, paths);
 	struct link_key *keys;
 
 	if (paths_identical(&peer->paths, paths))
@@ -68,6 +76,8 @@ static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct
 	peer->paths = (struct paths){};
 	if (paths->n)
 		paths_copy(&peer->paths, paths);
+	if (alike)
+		return;
 	keys = paths_link_keys(paths);
 	prober_peer_set(watch->prober, &peer->addr, paths, keys);
 	free(keys);

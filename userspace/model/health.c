@@ -158,7 +158,7 @@ struct path_health health_path(const struct health *health, const struct addr *a
 {
 	const struct health_peer *peer = peer_find(health, addr);
 	const struct health_path *path = peer_path(peer, index);
-	struct path_health out = { .weight = 1 };
+	struct path_health out = { .speed = 1, .weight = 1 };
 	uint64_t joined_ns = 0;
 
 	if (!path)
@@ -242,6 +242,7 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 		.delay_ns = (link->twin ?: link)->delay_ns,
 		.loss_small = link->loss[SIZE_SMALL].rate,
 		.loss_large = link->loss[SIZE_LARGE].rate,
+		.speed = 1,
 		.outages = link->outage.count,
 		.held_until_ns = link->outage.held_until_ns,
 	};

@@ -56,6 +56,7 @@ struct path_health {
 	uint64_t mean_delay_ns;
 	double waiting; /* share of recent probes that queued at all */
 	double loss;
+	double speed; /* the least of its links' */
 	double weight; /* 1 if idle and clean, 0 if not usable */
 };
 
@@ -72,6 +73,7 @@ struct link_health {
 	bool ambiguous; /* another link in the same state would explain the evidence as well */
 	uint64_t delay_ns;
 	double loss_small, loss_large; /* 0 unless it is blamed for them */
+	double speed; /* its capacity as a share of this host's line rate; 1 unless clearly less */
 	uint32_t outages; /* in a row, each within the memory of the last */
 	uint64_t held_until_ns;
 };
@@ -97,7 +99,7 @@ void health_peer_silent(struct health *health, const struct addr *addr);
 
 /* Deaths take effect at once. This does the rest, in time linear in the number of paths. */
 void health_update(struct health *health, uint64_t now_ns);
-/* Grows whenever a path may have become, or ceased to be, lossy or unusable. */
+/* Grows whenever a path may have become, or ceased to be, lossy or unusable, or changed speed. */
 uint64_t health_generation(const struct health *health);
 
 struct path_health health_path(const struct health *health, const struct addr *addr,

@@ -8,6 +8,31 @@ static size_t paths_hops_size(const struct paths *paths)
 	return sizeof(*paths->hops) * paths->n * paths->nr_hops;
 }
 
+static size_t paths_spares_size(const struct paths *paths)
+{
+	return sizeof(*paths->spares) * paths->n * paths->nr_spares;
+}
+
+static uint16_t *path_spares(const struct paths *paths, uint32_t path)
+{
+	return paths->spares + (size_t)path * paths->nr_spares;
+}
+
+uint32_t paths_nr_ports(const struct paths *paths, uint32_t path)
+{
+	uint32_t n = 0;
+
+	while (n < paths->nr_spares && path_spares(paths, path)[n])
+		n++;
+	return n + 1;
+}
+
+uint16_t paths_port(const struct paths *paths, uint32_t path, uint32_t n)
+{
+	n %= paths_nr_ports(paths, path);
+	return n ? path_spares(paths, path)[n - 1] : paths->ports[path][PORT_ROCE];
+}
+
 const char *paths_why_loose(const struct paths *paths)
 {
 	if (paths->loose == PATHS_FIRM)
@@ -24,6 +49,9 @@ int paths_find_port(const struct paths *paths, uint16_t roce_port)
 	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
 		if (paths->ports[i][PORT_ROCE] == roce_port)
 			return i;
+	for (uint32_t i = 0; roce_port && i < paths->n * paths->nr_spares; i++)
+		if (paths->spares[i] == roce_port)
+			return (int)(i / paths->nr_spares);
 	return -1;
 }
 
@@ -46,7 +74,7 @@ bool paths_equal(const struct paths *a, const struct paths *b)
 		if (path_ends(a, i).near != path_ends(b, i).near ||
 		    path_ends(a, i).far != path_ends(b, i).far)
 			return false;
-	if (a->loose != b->loose)
+	if (a->loose != b->loose || paths_are_partial(a) != paths_are_partial(b))
 		return false;
 	return a->n == b->n && (!a->n || (a->nr_hops == b->nr_hops &&
 					  !memcmp(a->hops, b->hops, paths_hops_size(a))));
@@ -54,15 +82,30 @@ bool paths_equal(const struct paths *a, const struct paths *b)
 
 bool paths_identical(const struct paths *a, const struct paths *b)
 {
-	return paths_equal(a, b) &&
-	       (!a->n || !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)));
+	if (!paths_equal(a, b))
+		return false;
+	if (!a->n)
+		return true;
+	return !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)) &&
+	       a->nr_spares == b->nr_spares &&
+	       (!a->nr_spares || !memcmp(a->spares, b->spares, paths_spares_size(a)));
 }
 
 void paths_copy(struct paths *to, const struct paths *from)
 {
-	*to = (struct paths){ .n = from->n, .nr_hops = from->nr_hops, .loose = from->loose };
+	*to = (struct paths){
+		.n = from->n,
+		.nr_hops = from->nr_hops,
+		.loose = from->loose,
+		.unseen = from->unseen,
+		.dead = from->dead,
+	};
 	if (!from->n)
 		return;
+	to->nr_spares = from->nr_spares;
+	if (from->nr_spares)
+		to->spares = memcpy(xcalloc(1, paths_spares_size(from)), from->spares,
+				    paths_spares_size(from));
 	to->hops = memcpy(xcalloc(1, paths_hops_size(from)), from->hops, paths_hops_size(from));
 	if (from->ports)
 		to->ports = memcpy(xcalloc(from->n, sizeof(*to->ports)), from->ports,
@@ -88,6 +131,9 @@ void paths_through(struct paths *to, const struct paths *from, struct path_ends 
 		memcpy(to->hops + (size_t)to->n * to->nr_hops, path_hops(from, i),
 		       to->nr_hops * sizeof(*to->hops));
 		memcpy(to->ports[to->n], from->ports[i], sizeof(*to->ports));
+		if (to->nr_spares)
+			memcpy(path_spares(to, to->n), path_spares(from, i),
+			       to->nr_spares * sizeof(*to->spares));
 		to->ends[to->n++] = from->ends[i];
 	}
 }
@@ -105,6 +151,10 @@ void paths_append(struct paths *to, const struct paths *from, uint32_t path, uin
 	to->nr_hops = nr_hops;
 	to->ports = xreallocarray(to->ports, to->n, sizeof(*to->ports));
 	memcpy(to->ports[n], from->ports[path], sizeof(*to->ports));
+	if (to->nr_spares) {
+		to->spares = xreallocarray(to->spares, 1, paths_spares_size(to));
+		memset(path_spares(to, n), 0, to->nr_spares * sizeof(*to->spares));
+	}
 	to->ends = xreallocarray(to->ends ?: xcalloc(to->n, sizeof(*to->ends)), to->n,
 				 sizeof(*to->ends));
 	to->ends[n] = (struct path_ends){ near, path_ends(from, path).far };
@@ -115,5 +165,6 @@ void paths_free(struct paths *paths)
 	free(paths->hops);
 	free(paths->ports);
 	free(paths->ends);
+	free(paths->spares);
 	*paths = (struct paths){};
 }

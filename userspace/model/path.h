@@ -7,6 +7,7 @@
 
 #define PATH_MAX_HOPS (2 * TOPO_MAX_HEIGHT - 1)
 #define PATHS_MAX 4096
+#define PATH_MAX_PORTS 16
 
 /* A source port picks one path for each destination port, so a path has one of each kind. */
 enum port_kind {
@@ -35,6 +36,11 @@ struct paths {
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
 	enum path_looseness loose;
+	uint32_t nr_spares;
+	uint16_t *spares; /* further RoCE ports: nr_spares for each path in turn, padded with 0 */
+	/* Estimated shares of all ports that take none of these paths. */
+	double unseen; /* they get through, by a switch that does not answer */
+	double dead; /* they do not get through */
 };
 
 static inline const struct addr *path_hops(const struct paths *paths, uint32_t path)
@@ -61,6 +67,17 @@ static inline bool paths_offer_choice(const struct paths *paths)
 {
 	return paths->nr_hops > 1 || paths->ends;
 }
+
+/* Whether there are working paths besides these. */
+static inline bool paths_are_partial(const struct paths *paths)
+{
+	return paths->unseen > 0;
+}
+
+/* How many RoCE ports are known to take one of this host's paths: from 1 to PATH_MAX_PORTS. */
+uint32_t paths_nr_ports(const struct paths *paths, uint32_t path);
+/* The @n-th of them, counted round and round. The first is ports[path][PORT_ROCE]. */
+uint16_t paths_port(const struct paths *paths, uint32_t path, uint32_t n);
 
 /* What the switches do, and the way out; NULL if the paths are firm. */
 const char *paths_why_loose(const struct paths *paths);

@@ -19,6 +19,8 @@
 #define SAMPLE_MAX_TRIES 4
 #define KEPT_MAX_TRIES 32
 #define NODE_MAX_LOSSES 16
+/* Spare ports to one peer, over all of its paths. Ports that are in use may exceed this. */
+#define SPARES_MAX 512
 /* Ports are taken in strides, as a hash may treat neighbours alike. STRIDE * INVERSE is 1. */
 #define PORT_STRIDE 10125
 #define PORT_INVERSE 13125
@@ -184,6 +186,20 @@ static uint32_t node_doubt(const struct search *search, const struct node *node)
 	return node->depth != search->nic && stale < tier->needed ? tier->needed - stale : 0;
 }
 
+static bool depth_leads_down(const struct search *search, uint32_t depth)
+{
+	return depth > (search->nr_hops + search->nic) / 2;
+}
+
+/* Whether no node of this depth has a second way out, not even one that is silent. */
+static bool depth_is_straight(const struct search *search, uint32_t depth)
+{
+	const struct tier *tier = &search->tiers[depth];
+
+	return depth == search->nic || (depth_leads_down(search, depth) && tier->fanout == 1 &&
+					tier->stale >= tier->needed);
+}
+
 /*
  * Echo ports pass early, as they add no nodes and can be taken back. But they never pass on the
  * way up, where the other ways out of a switch may just be silent.
@@ -193,8 +209,7 @@ static bool node_is_passable(const struct search *search, const struct node *nod
 	if (node->nr_children != 1)
 		return false;
 	if (kind == PORT_ECHO)
-		return node->depth == search->nic ||
-		       node->depth > (search->nr_hops + search->nic) / 2;
+		return node->depth == search->nic || depth_leads_down(search, node->depth);
 	return !node_doubt(search, node);
 }
 
@@ -287,10 +302,11 @@ static bool search_follow_kept(struct search *search, struct search_probe *probe
 
 		if (sample->state != SAMPLE_IDLE)
 			continue;
-		if (node->depth == search->nic && node->child)
+		while (node->child && depth_is_straight(search, node->depth)) {
 			sample_set(search, PORT_ROCE, sample, node->child, SAMPLE_IDLE);
-		if (search->nodes.at[sample->node].nr_children &&
-		    sample_probe(search, PORT_ROCE, sample, probe))
+			node = &search->nodes.at[node->child];
+		}
+		if (node->nr_children && sample_probe(search, PORT_ROCE, sample, probe))
 			return true;
 	}
 	return false;
@@ -464,12 +480,14 @@ void search_lost(struct search *search, const struct search_probe *probe, bool t
 	sample_set(search, probe->kind, sample, sample->node, retry ? SAMPLE_IDLE : SAMPLE_RETIRED);
 }
 
-static void node_list_paths(const struct search *search, uint32_t at, struct paths *paths)
+/* Sets @numbers[node] to the number of the path that ends there, counted from 1. */
+static void node_list_paths(const struct search *search, uint32_t at, struct paths *paths,
+			    uint32_t *numbers)
 {
 	const struct node *node = &search->nodes.at[at];
 
 	for (uint32_t child = node->child; child; child = search->nodes.at[child].sibling)
-		node_list_paths(search, child, paths);
+		node_list_paths(search, child, paths, numbers);
 	if (node->depth < search->nr_hops)
 		return;
 	vec_for_each(i, &search->kept)
@@ -487,12 +505,69 @@ static void node_list_paths(const struct search *search, uint32_t at, struct pat
 	if (search->nic)
 		paths->ends[paths->n] =
 			(struct path_ends){ node->addr.bytes[0], node->addr.bytes[1] };
-	paths->n++;
+	numbers[at] = ++paths->n;
+}
+
+/* The furthest node that the sample is sure to reach. */
+static uint32_t sample_destination(const struct search *search, const struct sample *sample)
+{
+	uint32_t at = sample->node;
+
+	for (uint32_t depth = 0; depth < search->nr_hops; depth++)
+		if (sample->assumed >> depth & 1 && !depth_is_straight(search, depth))
+			return 0;
+	while (search->nodes.at[at].child && depth_is_straight(search, search->nodes.at[at].depth))
+		at = search->nodes.at[at].child;
+	return at;
+}
+
+/* Gives the number of ports that the sample's path then has, or 0 if it was not added. */
+static uint32_t sample_list_spare(const struct search *search, uint32_t i, struct paths *paths,
+				  const uint32_t *numbers, uint32_t most)
+{
+	const struct sample *sample = &search->samples[PORT_ROCE].at[i];
+	uint32_t path = numbers[sample_destination(search, sample)], n;
+
+	if (sample->state == SAMPLE_UNUSED || !path--)
+		return 0;
+	n = paths_nr_ports(paths, path);
+	if (n >= most || paths->ports[path][PORT_ROCE] == sample_port(i))
+		return 0;
+	paths->spares[path * paths->nr_spares + n - 1] = sample_port(i);
+	return n + 1;
+}
+
+/* Ports that are in use come first. The table ends up no wider than its fullest row. */
+static void search_list_spares(const struct search *search, struct paths *paths,
+			       const uint32_t *numbers)
+{
+	uint32_t share = MIN(1 + SPARES_MAX / paths->n, PATH_MAX_PORTS), most = 1, n;
+	uint16_t *wide = xcalloc((size_t)paths->n * (PATH_MAX_PORTS - 1), sizeof(*wide));
+
+	paths->nr_spares = PATH_MAX_PORTS - 1;
+	paths->spares = wide;
+	vec_for_each(i, &search->kept) {
+		n = sample_list_spare(search, *i, paths, numbers, PATH_MAX_PORTS);
+		most = MAX(most, n);
+	}
+	for (uint32_t i = 0; i < search->samples[PORT_ROCE].n; i++) {
+		if (search->samples[PORT_ROCE].at[i].kept)
+			continue;
+		n = sample_list_spare(search, i, paths, numbers, share);
+		most = MAX(most, n);
+	}
+	paths->nr_spares = most - 1;
+	paths->spares = xcalloc((size_t)paths->n * paths->nr_spares, sizeof(*wide));
+	for (size_t path = 0; path < paths->n; path++)
+		memcpy(paths->spares + path * paths->nr_spares, wide + path * (PATH_MAX_PORTS - 1),
+		       paths->nr_spares * sizeof(*wide));
+	free(wide);
 }
 
 void search_paths(const struct search *search, struct paths *paths)
 {
 	uint32_t n = search->tiers[search->nr_hops].nr_nodes;
+	uint32_t *numbers = xcalloc(search->nodes.n, sizeof(*numbers));
 
 	*paths = (struct paths){
 		.nr_hops = search->nr_hops - search->nic,
@@ -500,5 +575,8 @@ void search_paths(const struct search *search, struct paths *paths)
 		.hops = xcalloc((size_t)n * search->nr_hops, sizeof(*paths->hops)),
 		.ports = xcalloc(n, sizeof(*paths->ports)),
 	};
-	node_list_paths(search, 0, paths);
+	node_list_paths(search, 0, paths, numbers);
+	if (paths->n)
+		search_list_spares(search, paths, numbers);
+	free(numbers);
 }

@@ -23,7 +23,7 @@ void search_free(struct search *search);
 void search_skip(struct search *search, uint32_t n);
 /* Before anything else: one end, or both, is a bond. */
 void search_span_bonds(struct search *search);
-/* Before the first probe: @port is in use, so it is to stand for its path. The first one wins. */
+/* Before the first probe: @port is in use, so it is to be among the ports of its path. */
 void search_keep(struct search *search, uint16_t port);
 
 /* Gives false if nothing is worth sending now. With no probe outstanding, that is the end. */

@@ -26,6 +26,8 @@
 /* Enough to find a few paths from behind a busy host's own queue. */
 #define HEAD_START (4 * USEC_PER_SEC)
 
+#define KEEP_FOR (60 * USEC_PER_SEC)
+
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
@@ -72,34 +74,86 @@ void peer_free_search(struct peer *peer)
 	peer->audit = NULL;
 }
 
+static enum queue peer_choose_queue(const struct peer *peer)
+{
+	bool background = peer->leisurely || peer->for_other;
+
+	if (!peer->trace.running)
+		return QUEUE_NONE;
+	if (peer->search)
+		return background ? QUEUE_SEARCH_BACKGROUND : QUEUE_SEARCH;
+	return background ? QUEUE_DISTANCE_BACKGROUND : QUEUE_DISTANCE;
+}
+
+static void peer_dequeue(struct tracer *tracer, struct peer *peer)
+{
+	typeof(*tracer->queues) *queue = &tracer->queues[peer->queue];
+	size_t i = 0;
+
+	if (peer->queue == QUEUE_NONE)
+		return;
+	while (queue->at[i] != peer)
+		i++;
+	memmove(&queue->at[i], &queue->at[i + 1], (--queue->n - i) * sizeof(struct peer *));
+	peer->queue = QUEUE_NONE;
+}
+
+void peer_requeue(struct tracer *tracer, struct peer *peer)
+{
+	enum queue wanted = peer_choose_queue(peer);
+	typeof(*tracer->queues) *queue = &tracer->queues[wanted];
+	size_t i = queue->n;
+
+	if (wanted == peer->queue)
+		return;
+	peer_dequeue(tracer, peer);
+	if (wanted == QUEUE_NONE)
+		return;
+	if (peer->search && !queue->n && !tracer_is_searching(tracer)) {
+		tracer->gap = GAP_START;
+		tracer->send_due = 0;
+	}
+	(void)vec_push(queue);
+	/* Those that wait for their distance are kept in the order in which they are due. */
+	for (; !peer->search && i && queue->at[i - 1]->distance_due > peer->distance_due; i--)
+		queue->at[i] = queue->at[i - 1];
+	queue->at[i] = peer;
+	peer->queue = wanted;
+	loop_hasten(tracer->pace, 0);
+}
+
 void peer_start(struct tracer *tracer, struct peer *peer)
 {
 	if (peer->trace.running)
 		return;
 	peer->trace.running = true;
-	peer->distance_tries = 0;
-	peer->distance_due = peer->started_at = loop_now();
+	peer->distance_tries = peer->distance_due = 0;
+	peer->started_at = loop_now();
+	peer->for_other = !peer->own_wanted_at || peer->started_at - peer->own_wanted_at >= IN_USE;
 	if (!peer->known || peer->outdated)
 		peer->trace.probes = peer->trace.replies = 0;
-	if (!tracer->queue.n)
-		tracer->gap = GAP_START;
-	*vec_push(&tracer->queue) = peer;
-	loop_hasten(tracer->pace, 0);
+	peer_requeue(tracer, peer);
 }
 
 void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
 {
-	size_t i = 0;
-
-	while (tracer->queue.at[i] != peer)
-		i++;
-	memmove(&tracer->queue.at[i], &tracer->queue.at[i + 1],
-		(--tracer->queue.n - i) * sizeof(struct peer *));
+	peer_dequeue(tracer, peer);
 	peer_free_search(peer);
 	peer->ended_at = loop_now();
 	peer->trace.running = peer->leisurely = peer->urgent = false;
 	peer->trace.failure = failure;
+	peer->trace.stale &= peer->outdated && !failure;
 	tracer->config.changed(tracer->config.context, &peer->trace, moved);
+}
+
+static void peer_expire_kept(struct peer *peer)
+{
+	size_t n = 0;
+
+	vec_for_each(kept, &peer->kept)
+		if (loop_now() - kept->kept_at < KEEP_FOR)
+			peer->kept.at[n++] = *kept;
+	peer->kept.n = n;
 }
 
 /* A search that finds nothing leaves the old paths in place: they may well still work. */
@@ -120,7 +174,7 @@ void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths
 	peer->trace.usec = loop_now() - peer->started_at;
 	peer->known = true;
 	peer_note_whole(peer);
-	vec_free(&peer->kept);
+	peer_expire_kept(peer);
 	peer->outdated = false;
 	peer_end(tracer, peer, NULL, moved);
 }
@@ -130,10 +184,11 @@ static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_ho
 	peer->search = search_new(nr_hops, tracer->config.echo);
 	search_skip(peer->search, tracer->config.exit_number * PORTS_AN_EXIT);
 	peer_prepare_ends(tracer, peer);
-	vec_for_each(port, &peer->kept)
-		search_keep(peer->search, *port);
 	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
 		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
+	vec_for_each(kept, &peer->kept)
+		search_keep(peer->search, kept->port);
+	peer_requeue(tracer, peer);
 }
 
 static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
@@ -157,23 +212,40 @@ static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
 }
 
 /* Hosts limit their replies too, so a peer is given up only once no peer answers. */
-static bool peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t now)
+static void peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t now)
 {
 	struct search_probe probe = { .port = tracer_any_port(tracer) };
 	int ret;
 
-	if (now < peer->distance_due)
-		return false;
 	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET) {
 		peer_end(tracer, peer, "it does not answer", false);
-		return false;
+		return;
 	}
 	peer->distance_asked_at = peer->distance_tries++ ? peer->distance_asked_at : now;
 	peer->distance_due = now + DISTANCE_GAP + rng_below(&tracer->rng, DISTANCE_GAP / 2);
+	peer_dequeue(tracer, peer);
+	peer_requeue(tracer, peer);
 	ret = probe_send(tracer, peer, &probe);
 	if (ret == -ENETUNREACH || ret == -EHOSTUNREACH || ret == -EACCES)
 		peer_end(tracer, peer, "this host has no route to it", false);
-	return true;
+}
+
+/* Hosts answer these probes, not switches, so a silent peer takes nothing from the searches. */
+static uint64_t tracer_ask_distances(struct tracer *tracer, uint64_t now)
+{
+	uint64_t due = UINT64_MAX;
+
+	for (enum queue i = QUEUE_DISTANCE; i <= QUEUE_DISTANCE_BACKGROUND; i++) {
+		typeof(*tracer->queues) *queue = &tracer->queues[i];
+
+		if (queue->n && now >= MAX(tracer->distance_due, queue->at[0]->distance_due)) {
+			tracer->distance_due = now + GAP_MIN;
+			peer_ask_distance(tracer, queue->at[0], now);
+		}
+		if (queue->n)
+			due = MIN(due, MAX(tracer->distance_due, queue->at[0]->distance_due));
+	}
+	return due;
 }
 
 static uint64_t tracer_timeout(const struct tracer *tracer)
@@ -202,6 +274,7 @@ void peer_drop_search(struct tracer *tracer, struct peer *peer)
 	peer_free_search(peer);
 	peer->distance_tries = 0;
 	peer->distance_due = 0;
+	peer_requeue(tracer, peer);
 }
 
 void peer_show_progress(struct tracer *tracer, struct peer *peer)
@@ -296,11 +369,15 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 /* Switches answer a short burst at once. A peer that waits for its first paths gets all of that. */
 static bool peer_gives_way(const struct tracer *tracer, const struct peer *peer, uint64_t now)
 {
-	for (size_t i = 0; !peer->urgent && i < MIN(tracer->queue.n, MAX_ACTIVE); i++) {
-		const struct peer *other = tracer->queue.at[i];
+	static const enum queue own[] = { QUEUE_DISTANCE, QUEUE_SEARCH };
 
-		if (other->urgent && !other->known && now - other->started_at < HEAD_START)
-			return true;
+	for (size_t q = 0; !peer->urgent && q < ARRAY_SIZE(own); q++) {
+		for (size_t i = 0; i < MIN(tracer->queues[own[q]].n, MAX_ACTIVE); i++) {
+			const struct peer *other = tracer->queues[own[q]].at[i];
+
+			if (other->urgent && !other->known && now - other->started_at < HEAD_START)
+				return true;
+		}
 	}
 	return false;
 }
@@ -310,8 +387,6 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 {
 	struct search_probe probe;
 
-	if (!peer->search)
-		return peer_ask_distance(tracer, peer, now);
 	if ((peer->leisurely && now < peer->step_due) || peer_gives_way(tracer, peer, now))
 		return false;
 	peer->step_due = now + GAP_LEISURELY;
@@ -335,23 +410,35 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 	return false;
 }
 
+/* The first MAX_ACTIVE searches are served in turn. Gives the time at which to go on. */
+static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
+{
+	enum queue served = tracer_is_searching(tracer) ? QUEUE_SEARCH : QUEUE_SEARCH_BACKGROUND;
+	typeof(*tracer->queues) *queue = &tracer->queues[served];
+	struct pending *slot = tracer_expire(tracer, now);
+
+	for (size_t i = 0; slot && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
+		tracer->turn = (tracer->turn + 1) % MIN(queue->n, MAX_ACTIVE);
+		/* The jitter keeps one peer from getting all of a limiter's tokens. */
+		if (peer_step(tracer, queue->at[tracer->turn], slot, now))
+			tracer->send_due =
+				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
+	}
+	if (!tracer_is_searching(tracer) && !tracer->queues[QUEUE_SEARCH_BACKGROUND].n)
+		return UINT64_MAX;
+	return now < tracer->send_due ? tracer->send_due : now + TIMEOUT_MIN / 2;
+}
+
 static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
 {
 	struct tracer *tracer = context;
 	uint64_t now = loop_now();
-	struct pending *slot = tracer_expire(tracer, now);
+	uint64_t distance_due = tracer_ask_distances(tracer, now);
+	uint64_t search_due = tracer_step_searches(tracer, now);
+	uint64_t due = MIN(distance_due, search_due);
 
-	for (size_t i = 0; slot && now >= tracer->send_due && i < MIN(tracer->queue.n, MAX_ACTIVE);
-	     i++) {
-		tracer->turn = (tracer->turn + 1) % MIN(tracer->queue.n, MAX_ACTIVE);
-		/* The jitter keeps one peer from getting all of a limiter's tokens. */
-		if (peer_step(tracer, tracer->queue.at[tracer->turn], slot, now))
-			tracer->send_due =
-				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
-	}
-	if (tracer->queue.n)
-		loop_hasten(source,
-			    now < tracer->send_due ? tracer->send_due - now : TIMEOUT_MIN / 2);
+	if (due != UINT64_MAX)
+		loop_hasten(source, MAX(due, now) - now);
 	return 0;
 }
 
@@ -401,7 +488,8 @@ void tracer_close(struct tracer *tracer)
 	vec_for_each(peer, &tracer->peers)
 		peer_free(*peer);
 	vec_free(&tracer->peers);
-	vec_free(&tracer->queue);
+	for (enum queue i = 0; i < NR_QUEUES; i++)
+		vec_free(&tracer->queues[i]);
 	locator_free(tracer->locator);
 	intern_free(&tracer->index);
 	free(tracer);

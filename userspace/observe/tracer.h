@@ -19,6 +19,7 @@ struct trace {
 	/* They grow during the first search. A later one replaces them only when it ends. */
 	struct paths paths;
 	bool running;
+	bool stale; /* a check has contradicted the paths, and no search has ended since */
 	bool audited; /* paths.loose rests on a test, at this peer or at one as far away */
 	const char *failure; /* why the peer cannot be traced, if so */
 	uint64_t probes, replies, usec; /* of the last search */
@@ -35,7 +36,10 @@ struct tracer_config {
 	 */
 	unsigned int exit_ifindex, exit_number;
 	bool echo; /* find echo ports too */
-	/* Called when a trace has more paths or has ended. @moved: it ended with other hops. */
+	/*
+	 * Called when a trace has more paths, has turned stale or has ended. @moved: it ended with
+	 * other hops.
+	 */
 	void (*changed)(void *context, const struct trace *trace, bool moved);
 	void *context;
 };
@@ -51,9 +55,17 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 				struct error *err);
 /* Likewise for a peer that nothing waits for. Those are traced slowly, and one at a time. */
 const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr);
+/* Likewise for another host that asks. Its search runs only while none of this host's own does. */
+const struct trace *tracer_want_for_other(struct tracer *tracer, const struct addr *addr,
+					  struct error *err);
+/* Stops the peer's search, if one is running. The next request starts it again. */
+void tracer_cancel(struct tracer *tracer, const struct addr *addr);
 /* If the peer's first trace has just begun, the others wait a few seconds for it. */
 void tracer_urge(struct tracer *tracer, const struct addr *addr);
-/* Traffic to the peer uses @port already, so its next trace is to name a path by that. */
+/*
+ * A rule or a QP uses @port, so the peer's next search is to list it among the ports of its path.
+ * It is cheap to call again, and a port is remembered until a search ends a minute or more later.
+ */
 void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port);
 /* Which of the peer's paths @port takes, or an enum below. Ask again while it is pending. */
 int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port);

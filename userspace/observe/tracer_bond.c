@@ -136,7 +136,8 @@ static void peer_check_end(struct tracer *tracer, struct peer *peer, uint16_t po
 	const struct paths *paths = &peer->trace.paths;
 	int path = paths_find_port(paths, port);
 
-	if (!member || !paths->ends || tracer->queue.n || loop_now() < tracer->relearn_due)
+	if (!member || !paths->ends || tracer_is_searching(tracer) ||
+	    loop_now() < tracer->relearn_due)
 		return;
 	for (uint32_t i = 0; i < paths->n; i++)
 		if ((path < 0 || (int)i == path) &&

@@ -4,6 +4,7 @@
 #include "observe/tracer_private.h"
 
 #define RETRY_AFTER (30 * USEC_PER_SEC)
+#define KEPT_MAX 256
 
 struct peer *tracer_peer(const struct tracer *tracer, const struct addr *addr)
 {
@@ -39,6 +40,18 @@ static struct peer *tracer_add(struct tracer *tracer, const struct addr *addr, s
 	return peer;
 }
 
+static void peer_want(struct tracer *tracer, struct peer *peer, bool fresh)
+{
+	bool due = !peer->known || peer->outdated;
+
+	peer->wanted_at = loop_now();
+	if (peer->trace.failure)
+		due = peer->wanted_at - peer->ended_at > RETRY_AFTER;
+	if (fresh || due)
+		peer_start(tracer, peer);
+	peer_requeue(tracer, peer);
+}
+
 const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, bool fresh,
 				struct error *err)
 {
@@ -46,29 +59,64 @@ const struct trace *tracer_want(struct tracer *tracer, const struct addr *addr, 
 
 	if (!peer)
 		return NULL;
-	peer->wanted_at = loop_now();
-	peer->leisurely = false;
-	if (fresh || (peer->trace.failure ? peer->wanted_at - peer->ended_at > RETRY_AFTER :
-					    !peer->known || peer->outdated))
-		peer_start(tracer, peer);
+	peer->own_wanted_at = loop_now();
+	peer->leisurely = peer->for_other = false;
+	peer_want(tracer, peer, fresh);
 	return &peer->trace;
+}
+
+const struct trace *tracer_want_for_other(struct tracer *tracer, const struct addr *addr,
+					  struct error *err)
+{
+	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, err);
+
+	if (!peer)
+		return NULL;
+	peer->for_other |= peer->leisurely;
+	peer->leisurely = false;
+	peer_want(tracer, peer, false);
+	return &peer->trace;
+}
+
+static bool tracer_is_idle(const struct tracer *tracer)
+{
+	for (enum queue i = 0; i < NR_QUEUES; i++)
+		if (tracer->queues[i].n)
+			return false;
+	return true;
 }
 
 const struct trace *tracer_want_some_day(struct tracer *tracer, const struct addr *addr)
 {
 	struct peer *peer = tracer_peer(tracer, addr);
-	const struct trace *trace;
 	struct error ignored;
 
-	if (tracer->queue.n) {
+	if (!tracer_is_idle(tracer)) {
 		if (peer)
 			peer->wanted_at = loop_now();
 		return peer ? &peer->trace : NULL;
 	}
-	trace = tracer_want(tracer, addr, false, &ignored);
-	if (trace)
-		tracer_peer(tracer, addr)->leisurely = trace->running;
-	return trace;
+	peer = peer ?: tracer_add(tracer, addr, &ignored);
+	if (!peer)
+		return NULL;
+	peer_want(tracer, peer, false);
+	peer->leisurely = peer->trace.running;
+	peer_requeue(tracer, peer);
+	return &peer->trace;
+}
+
+void tracer_cancel(struct tracer *tracer, const struct addr *addr)
+{
+	struct peer *peer = tracer_peer(tracer, addr);
+
+	if (!peer || !peer->trace.running)
+		return;
+	peer_drop_search(tracer, peer);
+	if (!peer->known)
+		paths_free(&peer->trace.paths);
+	peer->own_wanted_at = 0;
+	peer->wanted_at = loop_now() - IN_USE;
+	peer_end(tracer, peer, NULL, false);
 }
 
 void tracer_urge(struct tracer *tracer, const struct addr *addr)
@@ -83,11 +131,20 @@ void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
 {
 	struct error ignored;
 	struct peer *peer = tracer_peer(tracer, addr) ?: tracer_add(tracer, addr, &ignored);
+	struct kept_port *slot = NULL;
 
 	if (!peer)
 		return;
 	peer->wanted_at = loop_now();
-	*vec_push(&peer->kept) = port;
+	vec_for_each(kept, &peer->kept) {
+		if (kept->port == port || !slot || kept->kept_at < slot->kept_at)
+			slot = kept;
+		if (kept->port == port)
+			break;
+	}
+	if (!slot || (slot->port != port && peer->kept.n < KEPT_MAX))
+		slot = vec_push(&peer->kept);
+	*slot = (struct kept_port){ port, peer->wanted_at };
 }
 
 const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr)

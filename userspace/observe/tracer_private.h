@@ -9,6 +9,7 @@
 #include "observe/tracer.h"
 
 #define MAX_PENDING 16
+#define IN_USE (30 * USEC_PER_SEC)
 #define CHECK_GAP (2 * USEC_PER_SEC)
 #define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
 
@@ -16,10 +17,28 @@
 #define ID_TTL_MASK 0xf
 #define ID_SET 0x10
 
+/* Where a running trace waits. Background work is leisurely, or for other hosts alone. */
+enum queue {
+	QUEUE_NONE,
+	QUEUE_DISTANCE,
+	QUEUE_DISTANCE_BACKGROUND,
+	QUEUE_SEARCH,
+	QUEUE_SEARCH_BACKGROUND,
+	NR_QUEUES
+};
+
+struct kept_port {
+	uint16_t port;
+	uint64_t kept_at;
+};
+
 struct peer {
 	struct trace trace;
 	struct search *search; /* NULL until the distance is known */
-	VEC(uint16_t) kept; /* until a search has placed them */
+	VEC(struct kept_port) kept;
+	enum queue queue;
+	bool for_other; /* only other hosts want it */
+	uint64_t own_wanted_at; /* 0 if this host never wanted it */
 	bool leisurely; /* nothing waits for its search */
 	bool urgent; /* data flows to it already */
 	uint64_t step_due; /* of a leisurely one */
@@ -62,12 +81,12 @@ struct tracer {
 	sd_event_source *pace, *upkeep;
 	struct intern index; /* of peers, by address */
 	VEC(struct peer *) peers;
-	VEC(struct peer *) queue; /* the running ones; the first MAX_ACTIVE are served in turn */
+	VEC(struct peer *) queues[NR_QUEUES];
 	size_t turn, ends_turn;
 	struct pending pending[MAX_PENDING];
 	struct check check;
 	struct locator *locator; /* NULL until a port is asked about */
-	uint64_t gap, rtt, send_due, arrived_at, relearn_due, relearn_gap;
+	uint64_t gap, rtt, send_due, distance_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;
 	uint32_t firm_distances; /* a bit for each at which an audit has passed, by family */
 	uint32_t nr_steady; /* checks of loose paths in a row that went as the one before */
@@ -79,7 +98,15 @@ static inline struct trace_socket *tracer_socket(struct tracer *tracer, const st
 	return &tracer->sockets[addr_family(peer) == AF_INET6];
 }
 
+/* Whether a search that this host waits for needs the switches' replies. */
+static inline bool tracer_is_searching(const struct tracer *tracer)
+{
+	return tracer->queues[QUEUE_SEARCH].n;
+}
+
 /* tracer.c */
+/* Moves the peer to the queue that its state calls for. */
+void peer_requeue(struct tracer *tracer, struct peer *peer);
 uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port, uint8_t hop);
 int probe_send_as(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
 		  uint32_t qpn, uint16_t id);

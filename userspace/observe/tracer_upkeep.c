@@ -4,7 +4,6 @@
 #include "model/roce.h"
 #include "observe/tracer_private.h"
 
-#define IN_USE (30 * USEC_PER_SEC)
 #define FORGET_AFTER (600 * USEC_PER_SEC)
 #define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
 
@@ -38,9 +37,16 @@ void tracer_relearn(struct tracer *tracer)
 	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
 	vec_for_each(peer, &tracer->peers) {
 		(*peer)->outdated = true;
+		(*peer)->trace.stale = (*peer)->known;
+		peer_drop_search(tracer, *peer);
 		if (peer_is_in_use(*peer, now))
 			peer_start(tracer, *peer);
 	}
+	/* The callback may add peers. */
+	for (size_t i = 0; i < tracer->peers.n; i++)
+		if (tracer->peers.at[i]->trace.stale)
+			tracer->config.changed(tracer->config.context, &tracer->peers.at[i]->trace,
+					       false);
 }
 
 /* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
@@ -129,10 +135,10 @@ int tracer_upkeep(sd_event_source *source, uint64_t usec, void *context)
 	tracer_forget(tracer, now);
 	tracer_check_ends(tracer, now);
 	vec_for_each(peer, &tracer->peers)
-		if ((*peer)->known && (*peer)->trace.paths.nr_hops > 1 &&
+		if ((*peer)->known && !(*peer)->trace.running && (*peer)->trace.paths.nr_hops > 1 &&
 		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
 			chosen = *peer;
-	if (chosen && !tracer->queue.n && now >= tracer->relearn_due)
+	if (chosen && !tracer_is_searching(tracer) && now >= tracer->relearn_due)
 		tracer_check(tracer, chosen);
 	if (tracer->peers.n)
 		loop_arm(source, CHECK_GAP);
