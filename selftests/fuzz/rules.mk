@@ -3,7 +3,7 @@
 # of the whole product guides the search. build/fuzz/quick/NAME takes far less to build: it is
 # guided by the parsers alone, and shares the rest with the unit tests.
 
-FUZZ_PARSERS := $(wildcard $(addprefix userspace/,cli/read_*.c model/topo_parse.c model/pattern.c \
+FUZZ_PARSERS := $(wildcard $(addprefix userspace/,formats/*.c model/topo_parse.c model/pattern.c \
 	agent/cluster_record.c agent/exchange.c agent/job_spec.c agent/store.c agent/stream.c \
 	act/verbs_socket.c observe/prober_log.c observe/trace_packet.c))
 FUZZ_STAGE := $(addprefix build/fuzz/selftests/fuzz/,stage.o stage_network.o text.o)

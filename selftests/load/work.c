@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/read.h"
+#include "formats/flows.h"
+#include "formats/hosts.h"
 #include "lib/intern.h"
 #include "model/pattern.h"
 #include "model/roce.h"

@@ -11,7 +11,9 @@
 
 #include <cmocka.h>
 
-#include "cli/read.h"
+#include "formats/hosts.h"
+#include "formats/nccl.h"
+#include "formats/slurm.h"
 
 /* Reads @path and describes the result on @out, or fails. */
 typedef int describe_fn(FILE *out, const char *path, const char *option, struct error *err);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <inttypes.h>
 
-#include "cli/read_names.h"
+#include "formats/names.h"
 #include "read_case.h"
 
 static int describe(FILE *out, const char *path, const char *option, struct error *err)

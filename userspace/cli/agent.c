@@ -3,8 +3,8 @@
 
 #include "agent/control.h"
 #include "cli/commands.h"
-#include "cli/read_config.h"
-#include "cli/read_key.h"
+#include "formats/config.h"
+#include "formats/key_file.h"
 #include "decide/plan.h"
 #include "lib/number.h"
 #include "decide/policy.h"

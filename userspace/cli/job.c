@@ -3,7 +3,8 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/read.h"
+#include "formats/hosts.h"
+#include "formats/nccl.h"
 #include "cli/resolve.h"
 #include "lib/number.h"
 #include "lib/text.h"

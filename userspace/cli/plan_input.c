@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/plan_input.h"
 
+#include "formats/hosts.h"
 #include "lib/number.h"
 #include "lib/size.h"
 #include "model/pattern.h"
@@ -123,6 +124,19 @@ static int input_read_traffic(struct plan_input *input, struct error *err)
 	return ret;
 }
 
+static int input_find_host(const void *tree, const char *host, uint32_t *endpoint,
+			   struct error *err)
+{
+	return tree_find(tree, host, endpoint, err);
+}
+
+static int input_read_pins(struct plan_input *input, struct error *err)
+{
+	const struct host_lookup lookup = { &input->tree.topo, input_find_host, &input->tree };
+
+	return read_pins(&input->pins, &input->flows, input->pins_path, &lookup, err);
+}
+
 int plan_input_load(struct plan_input *input, struct error *err)
 {
 	if (!input->pattern == !input->flows_path)
@@ -130,7 +144,7 @@ int plan_input_load(struct plan_input *input, struct error *err)
 	if (input->flows_path && (input->hosts_path || input->bytes))
 		return error_set(err, "%s goes with --pattern; a flows file gives its own",
 				 input->hosts_path ? "--hosts" : "--bytes");
-	if (input_read_traffic(input, err) || (input->pins_path && plan_input_pin(input, err)))
+	if (input_read_traffic(input, err) || (input->pins_path && input_read_pins(input, err)))
 		return -1;
 	if (input->tree.topo.split)
 		strays_warn(rails_keep_to_planes(&input->tree.topo, &input->flows), "port",

@@ -6,6 +6,8 @@
 
 #include "cli/tree.h"
 #include "decide/plan.h"
+#include "formats/flows.h"
+#include "formats/pins.h"
 
 /* A request for a plan, as options and files give it. Zero it before the first option. */
 struct plan_input {
@@ -14,7 +16,7 @@ struct plan_input {
 	bool wanted; /* some option speaks of traffic */
 	struct tree tree;
 	struct flows flows;
-	VEC(struct route) pins; /* the choices of pinned flows */
+	struct pins pins; /* the choices of pinned flows */
 	struct plan_request request;
 };
 
@@ -63,17 +65,7 @@ int plan_input_load(struct plan_input *input, struct error *err);
 /* Also after a failure. */
 void plan_input_free(struct plan_input *input);
 
-/* The part of plan_input_load() that reads @input->pins_path. */
-int plan_input_pin(struct plan_input *input, struct error *err);
-
 /* A routed flow, as "rocemp -j plan" prints it. */
 json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const struct route *route);
-
-struct up_text {
-	char text[TOPO_MAX_HEIGHT * sizeof("1023:63:63,")];
-};
-
-/* A route as a pins file spells it. */
-struct up_text up_format(const struct topo *topo, const struct route *route);
 
 #endif

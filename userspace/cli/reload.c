@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/read_config.h"
+#include "formats/config.h"
 
 #define DEFAULT_CONFIG "/etc/rocemp/rocemp.conf"
 

@@ -6,7 +6,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/read_lines.h"
+#include "formats/lines.h"
 #include "lib/loop.h"
 #include "lib/number.h"
 #include "lib/text.h"

@@ -3,6 +3,8 @@
 
 #include <ctype.h>
 
+#include "formats/hosts.h"
+#include "formats/slurm.h"
 #include "lib/number.h"
 
 void tree_option(struct tree *tree, int option)

@@ -3,7 +3,8 @@
 #define ROCEMP_CLI_TREE_H
 
 #include "cli/cli.h"
-#include "cli/read_names.h"
+#include "formats/names.h"
+#include "model/flow.h"
 
 /* A topology that the user describes, with its hosts' names. Zero it before the first option. */
 struct tree {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_CLI_READ_HOSTLIST_H
-#define ROCEMP_CLI_READ_HOSTLIST_H
+#ifndef ROCEMP_FORMATS_HOSTLIST_H
+#define ROCEMP_FORMATS_HOSTLIST_H
 
-#include "cli/read.h"
+#include "formats/names.h"
 
 /*
  * Appends the names in a Slurm hostlist expression such as "gpu[001-064,070],rack[1-2]n[1-8]".

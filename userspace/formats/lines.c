@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/read_lines.h"
+#include "formats/lines.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_CLI_READ_LINES_H
-#define ROCEMP_CLI_READ_LINES_H
+#ifndef ROCEMP_FORMATS_LINES_H
+#define ROCEMP_FORMATS_LINES_H
 
 #include <stdbool.h>
 
@@ -17,7 +17,10 @@ struct line {
 
 typedef int line_fn(void *context, const struct line *line, struct error *err);
 
-/* Calls @take for each line that says something, and puts the place before its error. */
+/*
+ * Calls @take for each line that says something, and puts the place before its error. The path "-"
+ * is standard input.
+ */
 int lines_read(const char *path, line_fn *take, void *context, struct error *err);
 /* Likewise for a program's output, which has no comments: every line, just as it is. */
 int lines_read_log(const char *path, line_fn *take, void *context, struct error *err);

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The n-th line for a pair of hosts pins the n-th flow between them in every phase: one QP. */
+#include "formats/pins.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/plan_input.h"
-#include "cli/read_lines.h"
+#include "formats/lines.h"
+#include "lib/intern.h"
 #include "lib/number.h"
 #include "model/route.h"
 
 struct pins_reader {
-	struct plan_input *input;
+	const struct host_lookup *lookup;
+	struct pins *routes;
 	struct intern qps;
 	struct qp_pins {
 		uint32_t nr_lines; /* for the pair, kept at its first QP */
@@ -70,7 +73,7 @@ static int up_parse(struct route *route, const struct topo *topo, const struct f
 static int pins_take_line(void *context, const struct line *line, struct error *err)
 {
 	struct pins_reader *reader = context;
-	struct plan_input *input = reader->input;
+	const struct host_lookup *lookup = reader->lookup;
 	char *rest = line->text, *src = text_word(&rest), *dst = text_word(&rest);
 	struct flow flow = {};
 	struct flow_qp key;
@@ -78,9 +81,9 @@ static int pins_take_line(void *context, const struct line *line, struct error *
 
 	if (!*rest)
 		return error_set(err, "write SRC DST UP, such as '0 17 0,3'");
-	if (tree_find(&input->tree, src, &flow.src, err) ||
-	    tree_find(&input->tree, dst, &flow.dst, err) ||
-	    up_parse(vec_push(&input->pins), &input->tree.topo, &flow, rest, err))
+	if (lookup->find(lookup->context, src, &flow.src, err) ||
+	    lookup->find(lookup->context, dst, &flow.dst, err) ||
+	    up_parse(vec_push(reader->routes), lookup->topo, &flow, rest, err))
 		return -1;
 	key = (struct flow_qp){ flow.src, flow.dst, 0 };
 	id = intern_find(&reader->qps, &key);
@@ -91,28 +94,31 @@ static int pins_take_line(void *context, const struct line *line, struct error *
 	if (id == INTERN_NONE)
 		return error_set(err, "no flow from %.64s to %.64s is left to pin; drop the line",
 				 src, dst);
-	reader->pins[id].pin = input->pins.n;
+	reader->pins[id].pin = reader->routes->n;
 	return 0;
 }
 
-int plan_input_pin(struct plan_input *input, struct error *err)
+int read_pins(struct pins *pins, struct flows *flows, const char *path,
+	      const struct host_lookup *lookup, struct error *err)
 {
-	struct pins_reader reader = { .input = input, .qps = INTERN_INIT(struct flow_qp) };
-	uint32_t *ids = flows_number_qps(&input->flows);
+	struct pins_reader reader = { .lookup = lookup,
+				      .routes = pins,
+				      .qps = INTERN_INIT(struct flow_qp) };
+	uint32_t *ids = flows_number_qps(flows);
 	int ret;
 
-	for (size_t f = 0; f < input->flows.n; f++) {
-		struct flow_qp key = { input->flows.at[f].src, input->flows.at[f].dst, ids[f] };
+	for (size_t f = 0; f < flows->n; f++) {
+		struct flow_qp key = { flows->at[f].src, flows->at[f].dst, ids[f] };
 
 		ids[f] = intern_add(&reader.qps, &key);
 	}
 	reader.pins = xcalloc(reader.qps.n, sizeof(*reader.pins));
-	ret = lines_read(input->pins_path, pins_take_line, &reader, err);
-	for (size_t f = 0; f < input->flows.n && !ret; f++) {
+	ret = lines_read(path, pins_take_line, &reader, err);
+	for (size_t f = 0; f < flows->n && !ret; f++) {
 		if (!reader.pins[ids[f]].pin)
 			continue;
-		input->flows.at[f].choices = &input->pins.at[reader.pins[ids[f]].pin - 1];
-		input->flows.at[f].nr_choices = 1;
+		flows->at[f].choices = &pins->at[reader.pins[ids[f]].pin - 1];
+		flows->at[f].nr_choices = 1;
 	}
 	free(reader.pins);
 	intern_free(&reader.qps);

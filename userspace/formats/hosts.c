@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "formats/hosts.h"
+
 #include <string.h>
 
-#include "cli/read.h"
-#include "cli/read_hostlist.h"
-#include "cli/read_lines.h"
-#include "cli/read_names.h"
+#include "formats/hostlist.h"
+#include "formats/lines.h"
 #include "lib/addr.h"
 #include "lib/number.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_CLI_READ_KEY_H
-#define ROCEMP_CLI_READ_KEY_H
+#ifndef ROCEMP_FORMATS_KEY_FILE_H
+#define ROCEMP_FORMATS_KEY_FILE_H
 
 #include "lib/error.h"
 #include "lib/key.h"

@@ -1,9 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_CLI_READ_NAMES_H
-#define ROCEMP_CLI_READ_NAMES_H
+#ifndef ROCEMP_FORMATS_NAMES_H
+#define ROCEMP_FORMATS_NAMES_H
 
-#include "cli/read.h"
+#include "lib/error.h"
 #include "lib/intern.h"
+#include "lib/util.h"
+#include "model/topo.h"
+
+#define READ_MAX_HOSTS TOPO_MAX_ENDPOINTS
+#define READ_MAX_NAME 253
+
+/* Host names, addresses or numbers as the user wrote them, in rank order. A host may repeat. */
+struct names {
+	char **at;
+	size_t n, cap;
+	VEC(unsigned int) lines; /* where each stood, if read from a hosts or flows file */
+	VEC(char *) rails; /* if read from a hosts file: each one's "NIC,NIC,...", or NULL */
+};
+
+void names_free(struct names *names);
+
+static inline const char *names_rails(const struct names *names, size_t i)
+{
+	return i < names->rails.n && names->rails.at[i] ? names->rails.at[i] : names->at[i];
+}
 
 /* Numbers names from 0. Letter case, a number's zeros and an address's spelling do not count. */
 struct name_set {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/read_key.h"
+#include "formats/key_file.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/read_lines.h"
+#include "formats/lines.h"
 
 #define KEY_MIN_LENGTH 32
 #define KEY_RECIPE "make one with 'head -c 32 /dev/urandom | base64'"

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/read_config.h"
+#include "formats/config.h"
 
 #include <ctype.h>
 #include <ini.h>
 #include <stdio.h>
 
-#include "cli/read_lines.h"
+#include "formats/lines.h"
 #include "lib/text.h"
 #include "lib/util.h"
 

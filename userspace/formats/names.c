@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/read_names.h"
+#include "formats/names.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/read_hostlist.h"
+#include "formats/hostlist.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "cli/read_names.h"
 
 #define HOSTLIST_MAX_BRACKETS 8
 #define HOSTLIST_MAX_DIGITS 18

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "formats/flows.h"
+
 #include <string.h>
 
-#include "cli/read.h"
-#include "cli/read_lines.h"
-#include "cli/read_names.h"
+#include "formats/lines.h"
 #include "lib/number.h"
 #include "lib/size.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_CLI_READ_CONFIG_H
-#define ROCEMP_CLI_READ_CONFIG_H
+#ifndef ROCEMP_FORMATS_CONFIG_H
+#define ROCEMP_FORMATS_CONFIG_H
 
 #include <jansson.h>
 
