@@ -9,6 +9,9 @@
 #include "bpf/packet_egress.h"
 #include "bpf/packet_exit.h"
 #include "bpf/packet_ingress.h"
+
+/* The module's lease is the longer one, so peers stop spraying before it stops reordering. */
+#define REFLECT_MAY_OFFER(now) (state.enabled && (now) < state.lease_ns)
 #include "bpf/reflect.h"
 
 char licence[] SEC("license") = "GPL";

@@ -11,7 +11,10 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
-/* Changes with the layout or meaning of anything here: an agent adopts only its own version. */
+/*
+ * An agent adopts only maps of its own version. So this changes with anything here that programs
+ * of the last release would misread.
+ */
 #define PACKET_ABI 1
 
 #define PACKET_MAX_FLOWS 65536
@@ -20,6 +23,16 @@
 #define PACKET_MAX_EXITS 16384
 #define PACKET_MAX_PORTS 64
 #define PACKET_READ_AHEAD 8
+
+/* An agent keeps packet_state.lease_ns this far ahead. */
+#define PACKET_LEASE_NS 5000000000ULL
+/* Rules last this much longer, so that they outlive a restart of the agent. */
+#define PACKET_RULE_GRACE_NS 40000000000ULL
+/* BPF cannot see a QP being destroyed. A flow that has been idle for this long is new again. */
+#define PACKET_IDLE_LIMIT_NS 600000000000ULL
+
+/* In a rule's id: live flows stay where they are when this rule comes, and when it goes. */
+#define PACKET_RULE_NEW_ONLY (1U << 31)
 
 /* An egress packet counts under exactly one of the names before "events_lost". */
 #define PACKET_COUNTERS(X)                \
@@ -58,7 +71,7 @@ struct packet_state {
 	__u32 table; /* 0 or 1: the rules in force */
 	__u64 drain_ns; /* the longest that a packet is taken to wait in queues */
 	__u64 blind_ns; /* packets of a flow that has no entry may have left until this time */
-	__u64 lease_ns; /* spreads and holds need a live agent, which keeps this in the future */
+	__u64 lease_ns; /* spreads, holds, exits and the offer to reorder end at this time */
 	__u32 hold_ifindex; /* of the module's device, or 0 */
 	__u32 report_flowlets;
 	__u32 owned; /* a bit for each hook at which an agent, not an operator, attached us */
@@ -80,7 +93,7 @@ struct packet_rule_key {
 
 struct packet_rule {
 	struct bpf_spin_lock lock; /* guards @epoch and @used */
-	__u32 id; /* never 0; the same for as long as the ports are */
+	__u32 id; /* never 0; the same for as long as the rule is */
 	__u32 nr_ports;
 	__u32 epoch;
 	__u16 ports[PACKET_MAX_PORTS];
@@ -96,7 +109,8 @@ enum packet_mode {
 /* Keyed by the peer's address. */
 struct packet_spread {
 	__u64 skew_ns;
-	__u32 mode;
+	__u16 mode;
+	__u16 turn; /* of the next new flow; 0 before the first. BPF writes it */
 	__u32 nr_ports;
 	__u16 ports[PACKET_MAX_PORTS];
 };
@@ -159,7 +173,10 @@ struct packet_flow {
 	__u32 answered_psn; /* of the last ACK or other response */
 	__u32 last_hold_id;
 	__u32 cursor; /* into the spread */
-	__u32 padding;
+	__u8 kept; /* it keeps @planned, because the rule is for newer flows */
+	__u8 review_kind; /* of the packet at the last review */
+	__u8 has_sprayed; /* since the last review */
+	__u8 padding;
 	__u32 local[4];
 	__u16 ahead[PACKET_READ_AHEAD]; /* the ports to spray next, the last one first */
 
@@ -214,6 +231,15 @@ struct packet_command {
 static inline __s32 psn_diff(__u32 a, __u32 b)
 {
 	return (__s32)((a - b) << 8) >> 8;
+}
+
+static inline __u64 packet_flow_last_sent(const struct packet_flow *flow)
+{
+	__u64 requests = flow->streams[PACKET_REQUESTS].sent_ns;
+	__u64 responses = flow->streams[PACKET_RESPONSES].sent_ns;
+	__u64 data = requests > responses ? requests : responses;
+
+	return data > flow->ack_sent_ns ? data : flow->ack_sent_ns;
 }
 
 /* Whether the peer is known to have all that the flow has sent up to @psn. */

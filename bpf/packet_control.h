@@ -45,6 +45,10 @@ static __always_inline void flow_order(struct packet_flow *flow, __u16 port, boo
 {
 	const struct packet_stream *main = &flow->streams[flow->main & 1];
 
+	if (!port && flow->kept) {
+		flow->kept = false;
+		flow->planned = 0;
+	}
 	flow->chosen = port;
 	flow->ordered = main->port != port || main->hold_id;
 	for (int i = PACKET_REQUESTS; i <= PACKET_RESPONSES; i++) {

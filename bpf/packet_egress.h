@@ -15,6 +15,8 @@
 
 /* No sender goes back this far, so the QP number must have been used again. */
 #define PSN_RESTART (1 << 20)
+/* Long enough for a probe's reply to say whether the peer still reorders. */
+#define SPRAY_PAUSE_NS 2000000000ULL
 
 static __always_inline bool flow_may_draw(struct packet_flow *flow, const struct roce_packet *p,
 					  __u64 now)
@@ -56,6 +58,7 @@ __noinline int flow_read_ahead(struct packet_flow *flow, const struct roce_packe
 	for (int i = PACKET_READ_AHEAD - 1; i >= 0; i--)
 		flow->ahead[i] = spread_port(spread, flow->cursor++);
 	flow->nr_ahead = PACKET_READ_AHEAD;
+	flow->has_sprayed = true;
 	return 0;
 }
 
@@ -67,6 +70,16 @@ static __always_inline __u32 flow_spray(struct packet_flow *flow, const struct r
 	if (unlikely(!flow->nr_ahead))
 		flow_read_ahead(flow, p);
 	return flow->nr_ahead ? flow->ahead[--flow->nr_ahead % PACKET_READ_AHEAD] : 0;
+}
+
+/* The peer may have stopped restoring order, and then each sprayed window would be sent twice. */
+static __always_inline void flow_pause_spray(struct packet_flow *flow, __u64 now)
+{
+	if (!flow->has_sprayed)
+		return;
+	flow->mode = PACKET_STAY;
+	flow->review_ns = now + SPRAY_PAUSE_NS;
+	flow->has_sprayed = false;
 }
 
 static __always_inline void flow_note_request(struct packet_flow *flow, const struct roce_packet *p,
@@ -156,7 +169,9 @@ static __always_inline int flow_send(struct __sk_buff *skb, struct packet_flow *
 
 	if (p->op == OP(ACK))
 		flow_note_ack(flow, p, now);
-	else if (flow_note_data(flow, stream, p, now) && flow->mode == PACKET_SPRAY && !held)
+	else if (!flow_note_data(flow, stream, p, now))
+		flow_pause_spray(flow, now);
+	else if (flow->mode == PACKET_SPRAY && !held)
 		port = flow_spray(flow, p);
 	if (held)
 		return PACKET_HELD;

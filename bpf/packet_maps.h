@@ -60,7 +60,7 @@ __noinline int event_send(const struct packet_key *key, __u32 type, __u32 from, 
 	return 0;
 }
 
-static __always_inline const struct packet_spread *spread_find(const struct roce_packet *p)
+static __always_inline struct packet_spread *spread_find(const struct roce_packet *p)
 {
 	gid peer;
 

@@ -25,6 +25,11 @@ struct reflect_sender {
 	__u64 blocks[REFLECT_BLOCKS]; /* a block's number, above its bits */
 };
 
+/* Whether the flags of struct reflect_config still hold. The including file may know better. */
+#ifndef REFLECT_MAY_OFFER
+#define REFLECT_MAY_OFFER(now) true
+#endif
+
 #define REFLECT_MAP(name, map_type, flags, key_type, value_type, size) \
 	struct {                                                       \
 		__uint(type, BPF_MAP_TYPE_##map_type);                 \
@@ -164,7 +169,7 @@ __noinline int reflect_answer(const struct roce_packet *p, struct reflect_datagr
 	d->msg.magic ^= bpf_htonl(pass >> 32);
 	d->msg.seq ^= bpf_htonl((__u32)pass);
 	d->msg.type = PROBE_REPLY;
-	d->msg.flags = config->flags | *flags;
+	d->msg.flags = (REFLECT_MAY_OFFER(now) ? config->flags : 0) | *flags;
 	d->msg.thin = config->thin;
 	d->msg.seen = bpf_htonl(reflect_seen(sender, bpf_ntohl(d->msg.ask)));
 	d->msg.first = bpf_htonl(sender->first);

@@ -18,7 +18,19 @@ programs()
 # manual NAME: runs the manual's commands that follow the comment "# NAME".
 manual()
 {
-	(cd "$ROCEMP_ROOT" && sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" Documentation/ebpf.md | bash -e)
+	local commands
+
+	commands=$(sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" "$ROCEMP_ROOT/Documentation/ebpf.md")
+	[[ $commands ]] && (cd "$ROCEMP_ROOT" && bash -ec "$commands")
+}
+
+# age SECONDS: to the programs, their agent has been gone for that much longer.
+age()
+{
+	local program
+
+	program=$(tc -j filter show dev near egress | jq -n '[input[].options.prog.id | values][0]')
+	"${PYTHON[@]}" "$ROCEMP_ROOT/selftests/packet/age.py" "$program" "$1" || exit
 }
 
 mount -t bpf bpf /sys/fs/bpf
@@ -42,8 +54,15 @@ before=$(programs)
 actuator_kill near
 check_eq 'killed, it goes on steering old and new flows' '50001 50002' \
 	"$(burst "out $P 10 only 1" "out $P 11 only 0")"
+age 20
+check 'for as long as a restart may take' grep -q '^5000[12]$' <(wire out $P 20 only 0)
+age 30
+check_eq 'after that new flows get ECMP, and live ones keep their ports' '49999 50001 50002' \
+	"$(burst "out $P 21 only 0" "out $P 10 only 2" "out $P 11 only 1")"
 actuator_start packet near
-check 'its successor finds the flows' actuator_is near list 'map(.port) | sort == [50001, 50002]'
+check 'its successor finds the flows' actuator_is near list \
+	'map(select(.peer_qpn < 20).port) | sort == [50001, 50002]'
+check 'and renews the rules' grep -q '^5000[12]$' <(wire out $P 22 only 0)
 check_eq 'in the same programs' "$before" "$(programs)"
 actuator_do near apply 192.0.2.3=50003
 actuator_do near apply 192.0.2.3=50003

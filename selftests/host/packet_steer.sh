@@ -28,11 +28,16 @@ check 'each new flow is announced once' actuator_is near events \
 	"map(select(.qp.peer == \"$P\").qp.peer_qpn) == [10, 11, 12, 13, 14]"
 
 next_peer $A,$B
-check_eq 'a direction with only ACKs is untouched and uses no port' "$OWN $A $OWN $B" \
+check_eq "QPs that only acknowledge follow the rule, and use up no sender's turn" "$A $A $B $B" \
 	"$(burst "out $P 10 ack 5" "out $P 11 only 0" "out $P 12 ack 5" "out $P 13 only 0")"
-next_peer $A,$B
-check_eq 'a QP with only short notes does not crowd two with a load' "$A $B $B" \
-	"$(burst "out $P 10 only 0" "out $P 11 only 0 size=64" "out $P 12 only 0")"
+actuator_do near apply "$P=$C"
+check_eq 'they follow a new rule too' $C "$(wire out "$P" 10 ack 6)"
+next_peer $A,$B,$C
+check_eq 'nor does a QP with only short notes use one up' "$A $A $B $B" \
+	"$(burst "out $P 10 only 0 size=64" "out $P 11 only 0" "out $P 12 only 0 size=64" "out $P 13 only 0")"
+next_peer $A,$B,$C
+check_eq 'a sender that begins with an ACK takes its turn with its first load' "$A $B $C $A $B" \
+	"$(burst "out $P "{10..12}" ack 5" "out $P "{12,10}" only 0")"
 next_peer $A,$B
 check_eq 'loads that follow short notes are spread afresh' "$A $B $A $A $B" \
 	"$(burst "out $P "{10..12}" only 0 size=64" "out $P "{10,12}" only 1")"
@@ -54,6 +59,38 @@ check_fails 'a low port is refused' 'port 80 .* too low' actuator near apply "$P
 check_fails 'a peer twice is refused' 'two rules' actuator near apply "$P=$C" "$P=$B"
 check_fails 'no ports is refused' 'has 0 ports' actuator near apply "$P="
 check_eq 'and the rules in force stay' "$A $B" "$(burst "out $P "{10,13}" only 2")"
+
+next_peer $A,$B
+burst "out $P "{10..13}" only 0" >/dev/null
+actuator_do near apply "$P=$B,$A"
+check_eq 'QPs keep ports that a new rule has too' "$A $A $B $B" \
+	"$(burst "out $P "{10,12,11,13}" only 1")"
+actuator_do near apply "$P=$A,$C"
+check_eq 'and those that must move do not displace them' "$C $C $A $A" \
+	"$(burst "out $P "{11,13,10,12}" only 2")"
+actuator_do near apply "$P=$A,$B,$C"
+check_eq 'but they level the ports' "$B $A $C $C" "$(burst "out $P "{10,12,11,13}" only 3")"
+
+next_peer
+burst "out $P 10 only 0" "out $P 11 ack 5" >/dev/null
+actuator_do near apply "+$P=$A"
+check_eq 'a rule for new QPs leaves live ones their own ports' "$OWN $OWN $A" \
+	"$(burst "out $P 10 only 1" "out $P 11 ack 6" "out $P 12 only 0")"
+actuator_do near apply "+$P=$B"
+check_eq "or an earlier rule's" "$OWN $A $B" "$(burst "out $P "{10,12,13}" only 2")"
+actuator_do near apply
+check_eq 'and moves none when it goes' "$A $B $OWN" "$(burst "out $P "{12,13,14}" only 3")"
+actuator_do near apply "$P=$C"
+check_eq 'a rule for all QPs moves them again' "$C $C $C" "$(burst "out $P "{10,12,13}" only 4")"
+
+next_peer
+actuator_do near spread "$P=$A,$B,$C" stay 0
+check_eq 'with no rule, new QPs are dealt evenly over the spread' "8 $A 8 $B 8 $C" \
+	"$(burst "out $P "{10..33}" only 0" | xargs -n 1 | sort | uniq -c | xargs)"
+actuator_do near spread "$P=$A,$B" spray 0
+check 'a spray uses each port' grep -Eq "^($A $B|$B $A)\$" <(burst "out $P 40 only "{0,1})
+check 'and pauses once the QP has had to send again' grep -Eq '^([0-9]+)( \1){3}$' \
+	<(burst "out $P 40 only "{2,3,2,3,4,5} | cut -d ' ' -f 3-)
 
 next_peer $A
 check_eq 'a flow first seen inside a message stays put' "$OWN $OWN" \
@@ -83,7 +120,7 @@ actuator_do near tune enabled 0
 check_eq 'switched off, a flow goes back to its own port in order' "$B $OWN" \
 	"$(ports "out $P 10 only 3" "in $P 20 ack 3" "out $P 10 only 4")"
 check 'the counters say why' actuator_is near counters \
-	'.disabled == 1 and .no_rule == 1 and .ack_only == 2 and .awaiting_gap == 3'
+	'.disabled == 1 and .no_rule == 5 and .ack_only == 2 and .awaiting_gap == 3'
 check_fails 'a tunable out of range is refused' 'cannot be 2; use 0 or 1' actuator near tune enabled 2
 actuator_do near tune enabled 1
 

@@ -11,9 +11,9 @@ unset NCCL_IBVERBS_LIB LD_PRELOAD
 cd "$TEST_TMP" || exit
 
 # Posting and polling are inline calls through the provider's table, which the library never sees.
-check_eq 'it stands before four functions only' \
-	'ibv_close_device ibv_destroy_qp ibv_modify_qp ibv_query_qp' \
-	"$(nm -D --defined-only "$LIBRARY" | awk '$2 == "T" { sub(/@@IBVERBS_1.1$/, "", $3); print $3 }' | xargs)"
+check_eq 'it stands before five functions only' \
+	'ibv_close_device ibv_destroy_qp ibv_modify_qp ibv_query_ece ibv_query_qp' \
+	"$(nm -D --defined-only "$LIBRARY" | awk '$2 == "T" { sub(/@@IBVERBS_1.10?$/, "", $3); print $3 }' | xargs)"
 check_eq 'and needs no other library' 'libibverbs.so.1 libc.so.6' \
 	"$(objdump -p "$LIBRARY" | awk '$1 == "NEEDED" { print $2 }' | xargs)"
 check "all of NCCL's symbols are found through it" rocemp run -- rocemp-load-dl --help

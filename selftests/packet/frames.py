@@ -2,6 +2,7 @@
 """Builds RoCEv2 frames, with the ICRC summed in full, and sends them past a device's hooks."""
 
 import ipaddress
+import select
 import socket
 import struct
 import zlib
@@ -79,6 +80,9 @@ class Device:
 
     def send(self, frame: bytes) -> bytes:
         """Gives the frame as it left, after tc egress."""
+        # Frames that came the other way would fill the socket.
+        while select.select([self.tap], [], [], 0)[0]:
+            self.tap.recv(1)
         self.out.send(frame)
         while True:
             seen, source = self.tap.recvfrom(16384)

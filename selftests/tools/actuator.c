@@ -8,11 +8,12 @@
 #include "lib/number.h"
 
 static const char usage[] =
-	"Usage: rocemp-actuator [--offloaded] label|packet DEV [COMMAND]...\n"
+	"Usage: rocemp-actuator [--offloaded] label|packet|verbs DEV [COMMAND]...\n"
 	"Each COMMAND is one argument, and prints one line of JSON. The first to fail ends the run.\n"
+	"The verbs actuator serves 192.0.2.1, from $ROCEMP_RUN_DIR.\n"
 	"What is in force stays so at exit, unless the last command is 'close'.\n"
 	"\n"
-	"  apply [PEER=PORT[,PORT]...]...  replace all rules\n"
+	"  apply [PEER=PORT[,PORT]...]...  replace all rules; +PEER makes one for new QPs only\n"
 	"  list | counters | tunables\n"
 	"  tune NAME VALUE\n"
 	"  state\n"
@@ -54,6 +55,9 @@ static int parse_rule(struct tool *t, struct rule *rule, char *text)
 {
 	uint64_t port;
 
+	rule->new_only = text && *text == '+';
+	if (rule->new_only)
+		text++;
 	if (parse_addr(t, &rule->peer, strsep(&text, "=")))
 		return -1;
 	while (text && *text) {
@@ -325,10 +329,10 @@ static int run_all(struct tool *t, char **args)
 
 static int open_actuator(struct tool *t, const char *name, const char *dev, struct nic *nic)
 {
-	static const struct actuator_ops *const all[] = { &label_actuator, &packet_actuator };
+	static const struct actuator_ops *const all[] = { &label_actuator, &packet_actuator, &verbs_actuator };
 	struct actuator_config config = {
 		.nic = nic,
-		.run_dir = "/run",
+		.run_dir = getenv("ROCEMP_RUN_DIR") ?: "/run",
 		.loop = t->loop,
 		.qp_seen = on_qp_seen,
 		.move_ended = on_move_ended,
@@ -339,6 +343,8 @@ static int open_actuator(struct tool *t, const char *name, const char *dev, stru
 	nic->ifindex = if_nametoindex(dev);
 	if (!nic->ifindex)
 		return error_set(&t->err, "no device '%s'", dev);
+	if (!strcmp(name, "verbs"))
+		addr_parse(&nic->addr4, "192.0.2.1");
 	error_set(&t->err, "no actuator '%s'", name);
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
 		if (!strcmp(name, all[i]->name))

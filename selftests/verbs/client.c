@@ -32,6 +32,7 @@ static const char usage[] =
 	"Usage: client [PROVIDER]\n"
 	"Each line of input is a word and a number, and prints one line.\n"
 	"  connect|connect-v1|destroy|reset|touch QPN\n"
+	"  atomics|ece 0|1               whether later QPs allow atomics, or ask for ECE options\n"
 	"  send|receive|stick|rest QPN   what its traffic does\n"
 	"  show QPN                      STATE PORT PAUSES\n"
 	"  await QPN                     returns after it has been queried 20 more times\n"
@@ -42,6 +43,7 @@ static const char usage[] =
 	"  close|threads 0\n";
 
 static char peer[INET_ADDRSTRLEN] = "192.0.2.2";
+static bool allows_atomics, asks_ece;
 static struct ibv_context context;
 static struct standin_qp *qps[MAX_QPS];
 static atomic_int moves_wanted;
@@ -65,12 +67,17 @@ static struct standin_qp *qp_connect(uint32_t qpn, uint8_t gid_index)
 		.ah_attr.is_global = 1,
 		.ah_attr.grh = { .sgid_index = gid_index, .flow_label = OWN_LABEL },
 	};
+	struct ibv_ece ece = {};
 
 	if (!qp)
 		err(1, "no memory");
 	qp->qp = (struct ibv_qp){ .context = &context, .qp_num = qpn, .qp_type = IBV_QPT_RC };
 	addr_parse((struct addr *)&attr.ah_attr.grh.dgid, peer);
+	if (allows_atomics)
+		attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
 	qp_modify(qp, &attr, IBV_QPS_INIT, IBV_QP_ACCESS_FLAGS);
+	if (asks_ece && (ibv_query_ece(&qp->qp, &ece) || ece.vendor_id != qpn))
+		errx(1, "the driver's ECE options did not come through");
 	qp_modify(qp, &attr, IBV_QPS_RTR, RTR_MASK);
 	qp_modify(qp, &attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
 	if (attr.ah_attr.grh.flow_label != OWN_LABEL)
@@ -197,6 +204,10 @@ static bool run(const char *word, uint32_t n)
 			qps[i] = qp_connect(i, 1);
 	else if (!strcmp(word, "peer"))
 		snprintf(peer, sizeof(peer), "192.0.2.%u", n);
+	else if (!strcmp(word, "atomics"))
+		allows_atomics = n;
+	else if (!strcmp(word, "ece"))
+		asks_ece = n;
 	else if (!strcmp(word, "stress"))
 		stress((int)n);
 	else if (!strcmp(word, "fork"))

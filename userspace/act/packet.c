@@ -8,7 +8,6 @@
 #include "act/packet.h"
 
 #define TICK_US 1000000
-#define LEASE_NS (5 * NS_PER_S)
 #define MAX_DRAIN_US 60000000
 
 static struct packet *packet_of(struct actuator *act)
@@ -57,7 +56,7 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *context)
 	/* First, as a callback may ask for the next tick to come at once. */
 	sd_event_source_set_time_relative(source, TICK_US);
 	sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-	pk->state->lease_ns = packet_now() + LEASE_NS;
+	pk->state->lease_ns = packet_now() + PACKET_LEASE_NS;
 	packet_module_check(pk);
 	catch_up(pk);
 	packet_flows_expire(pk);
@@ -114,6 +113,7 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	pk->base.ops = &packet_actuator;
 	pk->config = *config;
 	pk->nic = *config->nic;
+	arc4random_buf(&pk->salt, sizeof(pk->salt));
 	pk->flows = INTERN_INIT(struct packet_key);
 	pk->module.keys = INTERN_INIT(struct packet_key);
 	if (packet_load(pk, err))
@@ -125,7 +125,7 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	packet_exits_clear(pk);
 	if (config->undo_moves)
 		packet_moves_undo(pk);
-	pk->state->lease_ns = packet_now() + LEASE_NS;
+	pk->state->lease_ns = packet_now() + PACKET_LEASE_NS;
 	packet_module_check(pk);
 	return &pk->base;
 

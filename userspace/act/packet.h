@@ -53,6 +53,8 @@ struct packet {
 	struct sd_event_source *events_source, *tick_source;
 	uint64_t events_lost; /* the counter, when the maps were last searched */
 	uint64_t expired_ns;
+	uint64_t drain_us; /* the tunable; 0 follows what is measured */
+	uint64_t salt; /* orders the ports that new flows are dealt */
 
 	/* A walk over a map costs its capacity, however empty it is. So its keys are kept here. */
 	struct intern flows; /* struct packet_key */
@@ -115,7 +117,6 @@ void packet_exits_clear(struct packet *pk);
 /* packet_flows.c */
 bool packet_flow_read(const struct packet *pk, const struct packet_key *key,
 		      struct packet_flow *flow);
-uint64_t packet_flow_last_sent(const struct packet_flow *flow);
 /* Whether the flow is on the port that it wants, or will be with its next packet. */
 bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow);
 bool packet_flow_describe(const struct packet *pk, const struct packet_key *key,

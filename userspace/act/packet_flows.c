@@ -5,8 +5,6 @@
 
 #include "act/packet.h"
 
-/* BPF cannot see a QP being destroyed. One that was only idle is simply new again. */
-#define IDLE_LIMIT_NS (600 * NS_PER_S)
 #define BATCH_SIZE 256
 /* From so many flows on, a walk over the whole map is quicker than a system call for each. */
 #define BATCH_FROM 1024
@@ -25,13 +23,6 @@ bool packet_flow_settled(const struct packet *pk, const struct packet_flow *flow
 	       (!stream->hold_id &&
 		packet_stream_drained(flow, stream, flow->main == PACKET_REQUESTS, packet_now(),
 				      pk->state->drain_ns));
-}
-
-uint64_t packet_flow_last_sent(const struct packet_flow *flow)
-{
-	uint64_t data = MAX(flow->streams[0].sent_ns, flow->streams[1].sent_ns);
-
-	return MAX(flow->ack_sent_ns, data);
 }
 
 /* What the other direction says about the flow. */
@@ -195,7 +186,7 @@ static void expire_flows(struct packet *pk, uint64_t now)
 
 		if (!packet_flow_read(pk, key, &flow))
 			continue;
-		if (packet_flow_last_sent(&flow) + IDLE_LIMIT_NS < now) {
+		if (packet_flow_last_sent(&flow) + PACKET_IDLE_LIMIT_NS < now) {
 			bpf_map_delete_elem(packet_map(pk, flows), key);
 			continue;
 		}
@@ -215,7 +206,7 @@ static bool inbound_is_stale(const struct packet *pk, const struct packet_inboun
 	memcpy(flow.addr, in->peer, sizeof(flow.addr));
 	if (in->peer_qpn)
 		return intern_find(&pk->flows, &flow) == INTERN_NONE;
-	return in->seen_ns + IDLE_LIMIT_NS < now;
+	return in->seen_ns + PACKET_IDLE_LIMIT_NS < now;
 }
 
 void packet_flows_expire(struct packet *pk)
@@ -226,7 +217,7 @@ void packet_flows_expire(struct packet *pk)
 	struct packet_inbound in;
 	struct packet_key key;
 
-	if (now < pk->expired_ns + IDLE_LIMIT_NS / 5)
+	if (now < pk->expired_ns + PACKET_IDLE_LIMIT_NS / 5)
 		return;
 	pk->expired_ns = now;
 	expire_flows(pk, now);

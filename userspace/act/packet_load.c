@@ -28,7 +28,7 @@ static int find_programs(struct packet *pk, struct error *err)
 	return found < 0 ? error_prefix(err, "%s: ", pk->nic.name) : 0;
 }
 
-/* Ingress has no use for the state, and so cannot show it. */
+/* A program that does not use the state cannot show it. */
 static bool read_state(const struct attachment *at, struct packet_state *state)
 {
 	int fd = attach_map_fd(at, STATE_MAP);

@@ -49,9 +49,40 @@ void packet_rules_adopt(struct packet *pk)
 	table_clear(pk, !pk->state->table);
 }
 
+static bool rule_is_stored(const struct rule *rule, const struct packet_rule *stored)
+{
+	return stored->nr_ports == rule->nr_ports &&
+	       !!(stored->id & PACKET_RULE_NEW_ONLY) == rule->new_only &&
+	       !memcmp(stored->ports, rule->ports, rule->nr_ports * sizeof(*rule->ports));
+}
+
+/*
+ * Flows learn of a change one by one. The claims on ports that remain are carried over, so that the
+ * first to learn do not take the places of the others.
+ */
+static struct packet_rule rule_succeed(struct packet *pk, const struct packet_rule *old,
+				       const struct rule *rule)
+{
+	struct packet_rule new = { .nr_ports = rule->nr_ports, .epoch = old->epoch };
+
+	pk->state->last_rule_id = pk->state->last_rule_id % (PACKET_RULE_NEW_ONLY - 1) + 1;
+	new.id = pk->state->last_rule_id | (rule->new_only ? PACKET_RULE_NEW_ONLY : 0);
+	memcpy(new.ports, rule->ports, rule->nr_ports * sizeof(*rule->ports));
+	for (uint32_t from = 0; from < old->nr_ports; from++) {
+		uint32_t to = 0;
+
+		while (to < new.nr_ports && new.ports[to] != old->ports[from])
+			to++;
+		if (to == new.nr_ports)
+			continue;
+		new.used[0][to] += old->used[0][from];
+		new.used[1][to] += old->used[1][from];
+	}
+	return new;
+}
+
 static int table_add(struct packet *pk, uint32_t table, const struct rule *rule, struct error *err)
 {
-	size_t size = rule->nr_ports * sizeof(*rule->ports);
 	struct packet_rule_key key = { .table = !table };
 	int fd = packet_map(pk, rules);
 	struct packet_rule value;
@@ -59,13 +90,11 @@ static int table_add(struct packet *pk, uint32_t table, const struct rule *rule,
 	if (check_ports(&rule->peer, rule->ports, rule->nr_ports, err))
 		return -1;
 	memcpy(key.peer, &rule->peer, sizeof(key.peer));
+	if (bpf_map_lookup_elem_flags(fd, &key, &value, BPF_F_LOCK))
+		value = (struct packet_rule){};
 	/* A rule that is unchanged keeps its id and its claims, so none of its flows moves. */
-	if (bpf_map_lookup_elem_flags(fd, &key, &value, BPF_F_LOCK) ||
-	    value.nr_ports != rule->nr_ports || memcmp(value.ports, rule->ports, size) != 0) {
-		value = (struct packet_rule){ .nr_ports = rule->nr_ports };
-		value.id = ++pk->state->last_rule_id ?: ++pk->state->last_rule_id;
-		memcpy(value.ports, rule->ports, size);
-	}
+	if (!rule_is_stored(rule, &value))
+		value = rule_succeed(pk, &value, rule);
 	key.table = table;
 	if (!bpf_map_update_elem(fd, &key, &value, BPF_NOEXIST)) {
 		*vec_push(&pk->rules) = key;
@@ -94,8 +123,11 @@ int packet_rules_apply(struct packet *pk, const struct rule *rules, size_t n, st
 	return 0;
 }
 
-/* Each port in turn goes where it is most overdue, so that a heavy one never comes in a burst. */
-static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n)
+/*
+ * Each port in turn goes where it is most overdue, so that a heavy one never comes in a burst.
+ * @salt breaks ties, because neighbours in the list often share links.
+ */
+static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n, uint64_t salt)
 {
 	int shares[RULE_MAX_PORTS] = {}, due[RULE_MAX_PORTS] = {};
 
@@ -111,7 +143,8 @@ static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n)
 
 		for (uint32_t i = 0; i < n; i++) {
 			due[i] += shares[i];
-			if (due[i] > due[next])
+			if (due[i] > due[next] || (shares[i] && due[i] == due[next] &&
+						   mix64(salt + ports[i]) > mix64(salt + ports[next])))
 				next = i;
 		}
 		due[next] -= (int)n;
@@ -121,19 +154,22 @@ static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n)
 
 int packet_spread_set(struct packet *pk, const struct spread *spread, struct error *err)
 {
-	struct packet_spread old, new = { spread->skew_ns, spread->mode, spread->nr_ports, {} };
+	struct packet_spread old, new = { .skew_ns = spread->skew_ns,
+					  .mode = spread->mode,
+					  .nr_ports = spread->nr_ports };
 	const struct addr *peer = &spread->peer;
 	int fd = packet_map(pk, spreads);
 
 	if (bpf_map_lookup_elem(fd, peer, &old))
-		old.mode = PACKET_STAY;
+		old = (struct packet_spread){ .mode = PACKET_STAY };
+	new.turn = old.turn;
 	if (!spread->nr_ports) {
 		bpf_map_delete_elem(fd, peer);
 		new.mode = PACKET_STAY;
 	} else if (check_ports(peer, spread->ports, spread->nr_ports, err)) {
 		return -1;
 	} else {
-		interleave(new.ports, spread->ports, spread->nr_ports);
+		interleave(new.ports, spread->ports, spread->nr_ports, pk->salt);
 		if (bpf_map_update_elem(fd, peer, &new, BPF_ANY))
 			return error_set(
 				err, "cannot store the spread for %s: %m; the limit is %d peers",

@@ -87,8 +87,21 @@ static int rules_check(const struct rule *rules, size_t n, struct error *err)
 
 static bool rules_differ(const struct rule *old, const struct rule *new)
 {
-	return new && (!old || old->nr_ports != new->nr_ports ||
+	return new && (!old || old->nr_ports != new->nr_ports || old->new_only != new->new_only ||
 		       memcmp(old->ports, new->ports, new->nr_ports * sizeof(*new->ports)) != 0);
+}
+
+static void follow_changes(struct verbs *verbs, const struct rule *old, size_t nr_old, bool level)
+{
+	struct verbs_client *client;
+	struct verbs_qp *qp;
+
+	TAILQ_FOREACH(client, &verbs->clients, entry)
+		TAILQ_FOREACH(qp, &client->qps, of_client)
+			if (rules_differ(verbs_rule_find(old, nr_old, &qp->report.peer),
+					 verbs_rule_find(verbs->rules, verbs->nr_rules,
+							 &qp->report.peer)))
+				verbs_qp_follow_rule(qp, level);
 }
 
 static int verbs_apply(struct actuator *act, const struct rule *rules, size_t n, struct error *err)
@@ -96,8 +109,6 @@ static int verbs_apply(struct actuator *act, const struct rule *rules, size_t n,
 	struct verbs *verbs = verbs_of(act);
 	struct rule *old = verbs->rules;
 	size_t nr_old = verbs->nr_rules;
-	struct verbs_client *client;
-	struct verbs_qp *qp;
 
 	if (rules_check(rules, n, err))
 		return -1;
@@ -106,11 +117,9 @@ static int verbs_apply(struct actuator *act, const struct rule *rules, size_t n,
 	for (size_t i = 0; i < n; i++)
 		verbs->rules[i] = rules[i];
 	qsort(verbs->rules, n, sizeof(*rules), verbs_rule_compare);
-	TAILQ_FOREACH(client, &verbs->clients, entry)
-		TAILQ_FOREACH(qp, &client->qps, of_client)
-			if (rules_differ(verbs_rule_find(old, nr_old, &qp->report.peer),
-					 verbs_rule_find(verbs->rules, n, &qp->report.peer)))
-				verbs_qp_follow_rule(qp);
+	/* The QPs that must move go first, and may fill the gaps that others would move into. */
+	follow_changes(verbs, old, nr_old, false);
+	follow_changes(verbs, old, nr_old, true);
 	free(old);
 	return 0;
 }

@@ -104,8 +104,11 @@ struct verbs_qp *verbs_qp_find(const struct verbs *verbs, uint32_t qpn);
 void verbs_qp_free(struct verbs_qp *qp);
 struct qp_info verbs_qp_info(const struct verbs_qp *qp);
 void verbs_qp_move(struct verbs_qp *qp, uint16_t port, bool at_once, enum move_cause cause);
-/* Moves it if its peer has a rule, and that has a better port for it. */
-void verbs_qp_follow_rule(struct verbs_qp *qp);
+/*
+ * Moves it if its peer's rule is for live QPs too, and lacks its port. With @level, it also moves
+ * if the rule has a port that is less used.
+ */
+void verbs_qp_follow_rule(struct verbs_qp *qp, bool level);
 int verbs_backlog_run(sd_event_source *timer, uint64_t usec, void *context);
 
 /* verbs_port.c */
@@ -113,9 +116,10 @@ const struct rule *verbs_rule_find(const struct rule *rules, size_t n, const str
 int verbs_rule_compare(const void *a, const void *b);
 /* Port 0 counts it nowhere. */
 void verbs_port_count(struct verbs_qp *qp, uint16_t port);
-/* @favourite wins a tie. Gives 0 for a rule with no ports. */
-uint16_t verbs_port_least_used(const struct verbs *verbs, const struct rule *rule,
+/* Among QPs of @qp's sort. @favourite wins a tie. Gives 0 for a rule with no ports. */
+uint16_t verbs_port_least_used(const struct verbs_qp *qp, const struct rule *rule,
 			       uint16_t favourite);
+bool verbs_rule_has(const struct rule *rule, uint16_t port);
 
 /* verbs_owner.c */
 enum verbs_owner {

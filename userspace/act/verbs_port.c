@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Which of a rule's ports the next QP takes. */
+/*
+ * Which of a rule's ports the next QP takes. Receivers are counted apart from senders, so that each
+ * sort takes the ports in the rule's order.
+ */
 #include <search.h>
 
 #include "act/verbs.h"
@@ -7,6 +10,7 @@
 struct port_users {
 	struct addr peer;
 	uint16_t port;
+	bool receivers;
 	uint32_t n;
 };
 
@@ -22,18 +26,25 @@ const struct rule *verbs_rule_find(const struct rule *rules, size_t n, const str
 	return n ? bsearch(&key, rules, n, sizeof(key), verbs_rule_compare) : NULL;
 }
 
+bool verbs_rule_has(const struct rule *rule, uint16_t port)
+{
+	for (uint32_t i = 0; i < rule->nr_ports; i++)
+		if (rule->ports[i] == port)
+			return true;
+	return false;
+}
+
 static int users_compare(const void *left, const void *right)
 {
 	const struct port_users *a = left, *b = right;
 
-	return COMPARE(a->port, b->port) ?: addr_compare(&a->peer, &b->peer);
+	return COMPARE(a->port, b->port) ?: COMPARE(a->receivers, b->receivers) ?: addr_compare(&a->peer, &b->peer);
 }
 
-static struct port_users *users_find(const struct verbs *verbs, const struct addr *peer,
-				     uint16_t port)
+static struct port_users *users_find(const struct verbs_qp *qp, uint16_t port)
 {
-	struct port_users **found =
-		tfind(&(struct port_users){ *peer, port, 0 }, &verbs->port_users, users_compare);
+	const struct port_users key = { qp->report.peer, port, qp->report.receiver, 0 };
+	struct port_users **found = tfind(&key, &qp->client->verbs->port_users, users_compare);
 
 	return found ? *found : NULL;
 }
@@ -45,7 +56,7 @@ void verbs_port_count(struct verbs_qp *qp, uint16_t port)
 
 	if (port == qp->counted)
 		return;
-	users = users_find(verbs, &qp->report.peer, qp->counted);
+	users = users_find(qp, qp->counted);
 	if (users && !--users->n) {
 		tdelete(users, &verbs->port_users, users_compare);
 		free(users);
@@ -53,19 +64,19 @@ void verbs_port_count(struct verbs_qp *qp, uint16_t port)
 	qp->counted = port;
 	if (!port)
 		return;
-	users = users_find(verbs, &qp->report.peer, port);
+	users = users_find(qp, port);
 	if (!users) {
 		users = xcalloc(1, sizeof(*users));
-		*users = (struct port_users){ qp->report.peer, port, 0 };
+		*users = (struct port_users){ qp->report.peer, port, qp->report.receiver, 0 };
 		xtsearch(users, &verbs->port_users, users_compare);
 	}
 	users->n++;
 }
 
-/* A port that the rule repeats deals its users round its places, first to last. */
-static uint32_t users_at(const struct verbs *verbs, const struct rule *rule, uint32_t place)
+/* If a port is listed k times, its QPs are divided among the k entries, first to last. */
+static uint32_t users_at(const struct verbs_qp *qp, const struct rule *rule, uint32_t place)
 {
-	const struct port_users *users = users_find(verbs, &rule->peer, rule->ports[place]);
+	const struct port_users *users = users_find(qp, rule->ports[place]);
 	uint32_t places = 1, later = 0;
 
 	if (!users)
@@ -77,14 +88,14 @@ static uint32_t users_at(const struct verbs *verbs, const struct rule *rule, uin
 	return (users->n + later) / places;
 }
 
-uint16_t verbs_port_least_used(const struct verbs *verbs, const struct rule *rule,
+uint16_t verbs_port_least_used(const struct verbs_qp *qp, const struct rule *rule,
 			       uint16_t favourite)
 {
 	uint32_t fewest = UINT32_MAX;
 	uint16_t best = 0;
 
 	for (uint32_t i = 0; i < rule->nr_ports; i++) {
-		uint32_t users = users_at(verbs, rule, i);
+		uint32_t users = users_at(qp, rule, i);
 
 		if (users < fewest || (users == fewest && rule->ports[i] == favourite)) {
 			fewest = users;

@@ -92,7 +92,7 @@ static bool qp_choose(struct verbs_qp *qp, uint16_t *port)
 			return false;
 		verbs->counters[VERBS_WAITS_EXPIRED]++;
 	}
-	*port = verbs_port_least_used(verbs, rule ?: &proposed, 0);
+	*port = verbs_port_least_used(qp, rule ?: &proposed, 0);
 	return true;
 }
 
@@ -165,16 +165,17 @@ void verbs_qp_move(struct verbs_qp *qp, uint16_t port, bool at_once, enum move_c
 	qp_flush(qp);
 }
 
-void verbs_qp_follow_rule(struct verbs_qp *qp)
+void verbs_qp_follow_rule(struct verbs_qp *qp, bool level)
 {
 	const struct verbs *verbs = qp->client->verbs;
 	const struct rule *rule = qp_rule(qp);
 	uint16_t port = qp->counted, best;
 
-	if (!rule || !verbs->tunables[VERBS_ENABLED] || !verbs_can_move(qp->report.mobility))
+	if (!rule || rule->new_only || !verbs->tunables[VERBS_ENABLED] ||
+	    !verbs_can_move(qp->report.mobility) || (!level && verbs_rule_has(rule, port)))
 		return;
 	verbs_port_count(qp, 0);
-	best = verbs_port_least_used(verbs, rule, port);
+	best = verbs_port_least_used(qp, rule, port);
 	verbs_port_count(qp, port);
 	/* A rescue that is under way must not become a wait. */
 	if (best != port)
@@ -270,8 +271,9 @@ static void qp_update(struct verbs_qp *qp, const struct verbs_report *report)
 		qp_end_move(qp, old.port, made);
 	}
 	verbs_port_count(qp, qp->move.to ?: report->port);
+	/* A new agent hears of QPs one by one, so the ports' use only seems uneven to it. */
 	if (!verbs_can_move(old.mobility))
-		verbs_qp_follow_rule(qp);
+		verbs_qp_follow_rule(qp, false);
 }
 
 void verbs_hear(struct verbs_client *client, const struct verbs_report *report)
@@ -279,6 +281,7 @@ void verbs_hear(struct verbs_client *client, const struct verbs_report *report)
 	struct verbs_qp *qp = verbs_qp_find(client->verbs, report->qpn);
 
 	if (qp && (qp->client != client || qp->report.id != report->id ||
+		   qp->report.receiver != report->receiver ||
 		   !addr_equal(&qp->report.peer, &report->peer)))
 		qp = NULL;
 	if (report->phase == VERBS_GONE) {

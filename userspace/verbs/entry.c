@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The four functions of libibverbs that we stand before. The loader finds all others in libibverbs
+ * The five functions of libibverbs that we stand before. The loader finds all others in libibverbs
  * itself, for a program that links it and for one that asks dlvsym() of our handle.
  */
 #include <errno.h>
@@ -61,6 +61,7 @@ static struct held *hold(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int 
 	held = addr_is_routable(&peer) && !addr_equal(&peer, &local) ? held_add(qp, &local) : NULL;
 	if (!held)
 		return NULL;
+	held->state.receiver = role_is_receiver(qp);
 	held->state.peer = peer;
 	held->state.peer_qpn = attr->dest_qp_num;
 	held->state.traffic_class = av->grh.traffic_class;
@@ -153,7 +154,18 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	/* Dropped first, since another thread may get the same address at once. */
 	if (held)
 		held_drop(held);
+	role_forget(qp);
 	return leave(&caller, PASS(&caller, destroy_qp(qp)));
+}
+
+int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	struct caller caller = enter();
+
+	role_note_ece(qp);
+	if (!library()->query_ece)
+		return leave(&caller, EOPNOTSUPP);
+	return leave(&caller, PASS(&caller, query_ece(qp, ece)));
 }
 
 int ibv_close_device(struct ibv_context *context)

@@ -53,6 +53,7 @@ static void library_init(void)
 	lib->destroy_qp = dlvsym(RTLD_NEXT, "ibv_destroy_qp", "IBVERBS_1.1");
 	lib->close_device = dlvsym(RTLD_NEXT, "ibv_close_device", "IBVERBS_1.1");
 	lib->query_gid = dlvsym(RTLD_NEXT, "_ibv_query_gid_ex", "IBVERBS_1.11");
+	lib->query_ece = dlvsym(RTLD_NEXT, "ibv_query_ece", "IBVERBS_1.10");
 	lib->log = setting(VERBS_ENV_LOG, 0, 1);
 	lib->drain = setting(VERBS_ENV_DRAIN, 0, 1);
 	lib->wait = setting(VERBS_ENV_WAIT, VERBS_DEFAULT_WAIT_MS, VERBS_MAX_WAIT_MS) * MSEC;

@@ -85,6 +85,7 @@ struct library {
 	typeof(ibv_destroy_qp) *destroy_qp;
 	typeof(ibv_close_device) *close_device;
 	typeof(_ibv_query_gid_ex) *query_gid; /* NULL before rdma-core 32 */
+	typeof(ibv_query_ece) *query_ece; /* NULL before rdma-core 31 */
 	const char *run_dirs;
 	uint64_t wait;
 	bool drain, log;
@@ -116,6 +117,12 @@ void queue_init(struct queue *queue, enum queue_kind kind);
 void queue_add(struct queue *queue, struct held *held);
 void queue_remove(struct queue *queue, struct held *held);
 void held_forget_all(void);
+
+/* role.c: these take the lock. */
+void role_note_ece(const struct ibv_qp *qp);
+/* For a QP that is about to connect. */
+bool role_is_receiver(struct ibv_qp *qp);
+void role_forget(const struct ibv_qp *qp);
 
 /* link.c: all but link_ask() need the lock. */
 extern struct link links[MAX_LINKS];
