@@ -19,8 +19,9 @@ WRAP(nic_discover);
 WRAP(nic_check_subnet);
 WRAP(reflector_open);
 WRAP(sock_open);
+WRAP(sock_connect_as_root);
+WRAP(sock_port_is_open_to_all);
 WRAP(socket);
-WRAP(connect);
 WRAP(getpeername);
 WRAP(sendto);
 WRAP(recvfrom);
@@ -97,16 +98,22 @@ int __wrap_sock_open(int type, int protocol, unsigned int ifindex, const struct 
 	return ends[0];
 }
 
-int __wrap_connect(int fd, const struct sockaddr *sa, socklen_t len)
+int __wrap_sock_connect_as_root(unsigned int ifindex, const struct addr *local,
+				const struct addr *remote, uint16_t port)
 {
-	return sa->sa_family == AF_UNIX ? __real_connect(fd, sa, len) : 0;
+	return __wrap_sock_open(SOCK_STREAM, 0, ifindex, local, 0);
 }
 
-static void network_name(const struct addr *addr, void *name, socklen_t *len)
+bool __wrap_sock_port_is_open_to_all(uint16_t port)
+{
+	return false;
+}
+
+static void network_name(const struct addr *addr, uint16_t port, void *name, socklen_t *len)
 {
 	union sockaddr_any sa;
 
-	*len = addr_to_sockaddr(addr, 0, &sa);
+	*len = addr_to_sockaddr(addr, port, &sa);
 	memcpy(name, &sa, *len);
 }
 
@@ -115,7 +122,7 @@ int __wrap_getpeername(int fd, struct sockaddr *sa, socklen_t *len)
 	struct addr caller;
 
 	addr_parse(&caller, "10.0.2.2");
-	network_name(&caller, sa, len);
+	network_name(&caller, SOCK_ROOT_PORT_MIN, sa, len);
 	return 0;
 }
 
@@ -149,7 +156,7 @@ ssize_t __wrap_recvfrom(int fd, void *data, size_t len, int flags, struct sockad
 			socklen_t *sa_len)
 {
 	if (sa)
-		network_name(&network.from, sa, sa_len);
+		network_name(&network.from, 0, sa, sa_len);
 	return recv(fd, data, len, flags);
 }
 
@@ -158,7 +165,8 @@ int __wrap_recvmmsg(int fd, struct mmsghdr *list, unsigned int n, int flags, str
 	int count = __real_recvmmsg(fd, list, n, flags & ~MSG_ERRQUEUE, wait);
 
 	for (int i = 0; i < count; i++)
-		network_name(&network.from, list[i].msg_hdr.msg_name, &list[i].msg_hdr.msg_namelen);
+		network_name(&network.from, 0, list[i].msg_hdr.msg_name,
+			     &list[i].msg_hdr.msg_namelen);
 	return count;
 }
 

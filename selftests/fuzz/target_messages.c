@@ -25,11 +25,14 @@ struct library {
 	struct verbs_report report;
 };
 
+static bool has_had_qp;
+
 static void library_send(struct library *library, struct text mask)
 {
 	uint8_t bytes[sizeof(library->report) + 8] = {};
 	size_t len;
 
+	has_had_qp = true;
 	memcpy(bytes, &library->report, sizeof(library->report));
 	len = text_damage(mask, bytes, sizeof(library->report), sizeof(bytes));
 	memcpy(&library->report, bytes, sizeof(library->report));
@@ -41,11 +44,24 @@ static void library_send(struct library *library, struct text mask)
 	stage_wait(1);
 }
 
+/* Host 2 is a stranger until a job or a QP names it. */
+static bool peer_is_known(const struct agent *agent)
+{
+	struct addr caller;
+
+	addr_parse(&caller, "10.0.2.2");
+	vec_for_each(job, &agent->jobs)
+		if (job_member(*job, &caller))
+			return true;
+	return has_had_qp;
+}
+
 static void peer_call(const struct agent *agent, struct text line)
 {
 	json_t *reply = stage_ask(network_call(), line);
 
 	assert(!agent->config.key.present || !json_object_get(reply, "result"));
+	assert(agent->config.key.present || !reply || peer_is_known(agent));
 	json_decref(reply);
 }
 
@@ -69,6 +85,7 @@ static void play(struct agent *agent, struct text script)
 		  .peer_qpn = 18, .mtu = 1024 },
 	};
 
+	has_had_qp = false;
 	addr_parse(&library.report.peer, "10.0.2.2");
 	for (int i = 0; script.len && i < MAX_EVENTS; i++) {
 		struct text line = text_cut(&script, '\n'), verb = text_cut(&line, ' ');

@@ -36,11 +36,7 @@ done && rocemp-genl-try $0'
 # asks TEXT: prints what h0's agent answers to another host that sends it.
 asks()
 {
-	/usr/bin/python3 -S -c '
-import socket, sys
-with socket.create_connection((sys.argv[1], 14791), 20, (sys.argv[2], 0)) as s:
-    s.sendall(sys.stdin.buffer.read())
-    print(s.makefile().readline() or "null")' "$(fabric_addr 0)" "$(fabric_addr 3)" <<<"$1"
+	/usr/bin/python3 -S "$ROCEMP_ROOT/selftests/key/caller.py" "$(fabric_addr 3)" "$(fabric_addr 0)" root "$1"
 }
 
 fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off
@@ -69,10 +65,10 @@ check_eq "as root of a namespace, it only hears that namespace's events" $'event
 		"ip link add own type veth && mount -t sysfs sysfs /sys && $TRY_MODULE" own)"
 
 agents_hosts_file 0 2 1 3 >"$HOSTS"
-check 'a peer without an agent: planned, with no guarantee' agent_says 0 \
-	".guarantee == false and .without_agent == [\"$(fabric_addr 3)\"]" \
-	job add j --hosts "$HOSTS" --pattern ring
-agent_start 3 --actuator label
+check 'a peer without an agent: planned, with no guarantee' holds \
+	"[., inputs] | all(.guarantee == false and .without_agent == [\"$(fabric_addr 3)\"])" \
+	agents_run -j job add j --hosts "$HOSTS" --pattern ring
+agent_start 3 --actuator label && agent_run 3 job add j --hosts "$HOSTS" --pattern ring >/dev/null
 check 'its agent is found when it comes' wait_for 60 agent_prints 0 '"guarantee": true' job show j
 
 plan=$(agent_run 0 flow show)
@@ -91,7 +87,7 @@ refuses 'a device of another agent' 'does not serve' get --dev h1
 check_eq 'none of that touched the plan' "$plan" "$(agent_run 0 flow show)"
 
 check 'another version is told so' holds '.version == 1 and .error' asks '{"version": 2, "peers": []}'
-check 'a peer that is no host is refused' holds .error asks '{"version": 1, "peers": ["224.0.0.1"]}'
+check 'a peer that is no host is refused' holds '.result == false' asks '{"version": 1, "peers": ["224.0.0.1"]}'
 check 'text that is no JSON gets nothing' holds '. == null' asks 'GET / HTTP/1.0'
 
 fabric_blackhole s1.1 h3

@@ -33,14 +33,18 @@ add_in_turn()
 	local host
 
 	for host in {0..5}; do
-		agent_prints "$host" '"max_link_load": 1\.0,.*"guarantee": true' job add "$@" || return
+		agent_run "$host" job add "$@" || return
+	done
+	for host in {0..5}; do
+		wait_for 10 agent_prints "$host" '"max_link_load": 1\.0,.*"guarantee": true' job show "$1" ||
+			return
 	done
 }
 
 test_ring()
 {
 	agents_hosts_file ${RING//,/ } >"$HOSTS"
-	check "$actuator: each host in turn gets the guarantee" add_in_turn ring --hosts "$HOSTS" --pattern ring
+	check "$actuator: hosts that are told in turn all get the guarantee" add_in_turn ring --hosts "$HOSTS" --pattern ring
 	check "$actuator: no QP, no claim to steer" agent_says 0 '.steering == false' status
 	check_eq "$actuator: no link carries two of a ring's flows" 1 "$(ring_load --label "$label")"
 }

@@ -24,12 +24,16 @@ shows()
 # add JOB REGEX
 add()
 {
-	local host
+	local host pid pids=()
 
 	# shellcheck disable=SC2086 # one host a word
 	agents_hosts_file ${RANKS[$1]} >"$HOSTS"
 	for host in ${RANKS[$1]}; do
-		shows "$host" "$2" job add "$1" --hosts "$HOSTS" --pattern ring || return
+		shows "$host" "$2" job add "$1" --hosts "$HOSTS" --pattern ring &
+		pids+=($!)
+	done
+	for pid in "${pids[@]}"; do
+		wait "$pid" || return
 	done
 }
 

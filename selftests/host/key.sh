@@ -150,6 +150,16 @@ peer_start reflect none
 check "a probe's true reply is used" counts agent '.probe_replies > 0'
 stop
 
+# More addresses than it takes to fill the agent's places, with more connections than one may have.
+for n in {3..7}; do
+	ip -n peer address add 10.0.3.$n/24 dev left
+	ip netns exec peer "${PYTHON[@]}" -S "$ROCEMP_ROOT/selftests/key/caller.py" 10.0.3.$n $SELF user 64 \
+		>"$TEST_TMP/open.$n" &
+	wait_for 20 test -s "$TEST_TMP/open.$n"
+done
+check 'one address has only so many connections' wait_for 5 grep -qx 32 "$TEST_TMP/open.7"
+check 'callers that never prove the key lock nobody out' is '.result and .mac' peer ask none
+
 printf '[agent]\nkey-file = %s\n' "$KEY.dos" >"$TEST_TMP/conf"
 other_start --config "$TEST_TMP/conf"
 check 'agents that share a key plan together, however it was saved' is .guarantee job_add agent

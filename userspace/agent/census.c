@@ -11,6 +11,9 @@
 #define MAX_ASKING 64
 #define TRIES 3
 #define ASK_TIMEOUT (4 * USEC_PER_SEC)
+/* The wait for an introduction to arrive, which doubles each time that it has not. */
+#define INTRODUCTION_GAP (5 * USEC_PER_MSEC)
+#define MAX_INTRODUCTIONS 9
 #define POLL_GAP (500 * USEC_PER_MSEC)
 /* After this, a host's flows count as far as it has found their paths. */
 #define TRACING_LIMIT (120 * USEC_PER_SEC)
@@ -35,6 +38,21 @@ static void host_end(struct census_host *host, const char *absence)
 	host->census->nr_done += !host->done;
 	host->done = true;
 	host->absence = absence;
+}
+
+/* A host that has refused us gets a second chance once a chain of QPs is seen to lead to it. */
+static void host_set_introducer(struct census_host *host, const struct census_host *introducer)
+{
+	if (host->introducer || host == introducer ||
+	    agent_device(host->census->agent, &introducer->addr))
+		return;
+	host->introducer = introducer;
+	host->via = introducer->via;
+	if (host->refusals && host->absence) {
+		host->census->nr_done--;
+		host->done = false;
+		host->absence = NULL;
+	}
 }
 
 static bool host_take_flows(struct census_host *host, uint32_t dst, const json_t *record)
@@ -85,6 +103,7 @@ static void host_take(struct census_host *host, const json_t *traffic)
 		    !addr_is_routable(&peer) || addr_family(&peer) != addr_family(&host->addr))
 			continue;
 		dst = census_add_host(host->census, &peer, &host->via);
+		host_set_introducer(host->census->hosts.at[dst], host);
 		if (last && !host_take_flows(host, dst, record)) {
 			host_end(host, "its agent's reply is malformed");
 			return;
@@ -96,16 +115,41 @@ static void host_take(struct census_host *host, const json_t *traffic)
 
 static void host_heard(void *context, struct stream *stream, json_t *reply)
 {
+	struct census_host *host = context;
+
 	stream_finish(stream);
-	host_take(context, json_object_get(reply, "result"));
+	if (!host->introducing)
+		host_take(host, json_object_get(reply, "result"));
 }
 
-static void host_fail(struct census_host *host, int error)
+static void host_refused(struct census_host *host)
 {
-	if (error == ECONNREFUSED)
+	host->refusals++;
+	if (!host->introducer)
+		host_end(host, "it shares no job and no chain of QPs with this host, and no key");
+	else if (host->refusals > MAX_INTRODUCTIONS)
+		host_end(host, "its agent refused the request");
+	else
+		host->introducing = true;
+}
+
+/* Whether an introduction has worked shows when the host is asked again. */
+static void host_call_ended(struct census_host *host, int error)
+{
+	if (host->introducing) {
+		host->introducing = false;
+		host->due = loop_now() + (INTRODUCTION_GAP << host->refusals);
+	} else if (!error || host->done) {
+		return;
+	} else if (exchange_was_dropped(error)) {
+		host_refused(host);
+	} else if (error == ECONNREFUSED) {
 		host_end(host, "it runs no agent");
-	else if (++host->failures == TRIES)
+	} else if (error == EACCES) {
+		host_end(host, "this agent needs CAP_NET_BIND_SERVICE or a key to call it");
+	} else if (++host->failures >= TRIES) {
 		host_end(host, "its agent does not answer");
+	}
 }
 
 static void host_ended(void *context, struct stream *stream, int error)
@@ -114,12 +158,11 @@ static void host_ended(void *context, struct stream *stream, int error)
 
 	host->stream = NULL;
 	host->census->nr_asking--;
-	if (error && !host->done)
-		host_fail(host, error);
+	host_call_ended(host, error);
 	loop_hasten(host->census->timer, 0);
 }
 
-static void host_ask(struct census_host *host)
+static void host_call(struct census_host *host, struct device *via)
 {
 	static const struct stream_config config = {
 		.max_message = EXCHANGE_MAX_REPLY,
@@ -127,50 +170,62 @@ static void host_ask(struct census_host *host)
 		.heard = host_heard,
 		.ended = host_ended,
 	};
+	const struct addr *to = host->introducing ? &host->introducer->addr : &host->addr;
+	json_t *request = host->introducing ?
+				  json_pack("{so}", "introduce", addr_json(&host->addr)) :
+				  json_pack("{sb}", "traffic", true);
+
+	host->stream = exchange_ask(via, to, request, &config, host);
+	if (host->stream)
+		host->census->nr_asking++;
+	else if (errno != EAGAIN)
+		host_call_ended(host, errno);
+}
+
+static void host_ask(struct census_host *host)
+{
 	struct device *own = agent_device(host->census->agent, &host->addr);
 	struct device *via = agent_device(host->census->agent, &host->via);
 	struct error ignored;
 
 	host->first_asked = host->first_asked ?: loop_now();
 	if (own) {
-		json_t *traffic = traffic_pack(own, &ignored);
+		json_t *traffic = traffic_pack(own, false, &ignored);
 
 		host_take(host, traffic);
 		json_decref(traffic);
-	} else if (!via) {
-		host_end(host, "the device that reached it has gone");
+	} else if (via) {
+		host_call(host, via);
 	} else {
-		host->stream = exchange_ask(via, &host->addr, json_pack("{sb}", "traffic", true),
-					    &config, host);
-		if (host->stream)
-			host->census->nr_asking++;
-		else
-			host_fail(host, errno);
+		host_end(host, "the device that reached it has gone");
 	}
 }
 
 static int census_advance(sd_event_source *timer, uint64_t usec, void *context)
 {
 	struct census *census = context;
-	uint64_t now = loop_now();
+	uint64_t now = loop_now(), gap = POLL_GAP;
 
 	/* The list grows on the way. */
 	for (size_t i = 0; i < census->hosts.n && census_is_running(census); i++) {
 		struct census_host *host = census->hosts.at[i];
 
-		if (!host->done && !host->stream && now >= host->due &&
-		    census->nr_asking < MAX_ASKING)
+		if (host->done || host->stream)
+			continue;
+		if (now < host->due)
+			gap = MIN(gap, host->due - now);
+		else if (census->nr_asking < MAX_ASKING)
 			host_ask(host);
 	}
 	if (census_is_running(census))
-		loop_arm(timer, POLL_GAP);
+		loop_arm(timer, gap);
 	return 0;
 }
 
 /* Of a device's two addresses, only those that have traffic are of interest. */
 static int census_add_device(struct census *census, struct device *device, struct error *err)
 {
-	json_t *traffic = traffic_pack(device, err), *record;
+	json_t *traffic = traffic_pack(device, false, err), *record;
 	struct addr peer;
 	size_t i;
 

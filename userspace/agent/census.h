@@ -17,9 +17,11 @@ struct census_host {
 	struct census *census;
 	struct addr addr;
 	struct addr via; /* our own address from which it is asked */
+	const struct census_host *introducer; /* another host that has a QP to it, or NULL */
 	struct stream *stream;
 	uint64_t first_asked, due;
-	unsigned int failures;
+	unsigned int failures, refusals;
+	bool introducing; /* the next call, or the open one, goes to @introducer */
 	bool done;
 	const char *absence; /* why its traffic is left out, if it is */
 };

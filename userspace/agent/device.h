@@ -20,8 +20,7 @@ struct device {
 	struct agent *agent;
 	struct nic nic;
 	struct tracer *tracer;
-	struct server *exchanges[2];
-	size_t nr_refused; /* requests that lacked the key */
+	struct exchange *exchange;
 	struct actuator *act; /* NULL until it has started */
 	struct watch *watch; /* likewise */
 	struct phases *phases; /* likewise */

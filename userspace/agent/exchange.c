@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "agent/access.h"
 #include "agent/rail.h"
 #include "agent/server.h"
 #include "agent/traffic.h"
@@ -12,12 +13,28 @@
 #include "lib/text.h"
 #include "model/roce.h"
 
-#define MAX_CLIENTS 64
+#define MAX_CLIENTS (4 * SOCK_ROOT_PORTS)
 /* What another agent may have this one trace, in all. It leaves room for local jobs. */
 #define MAX_FOREIGN_PEERS (TRACER_MAX_PEERS / 2)
 /* The most text that one hop and one record's frame can take. */
 #define HOP_TEXT_MAX (INET6_ADDRSTRLEN + 3)
 #define RECORD_TEXT_MAX 128
+
+struct exchange {
+	struct server *servers[2];
+	struct access *access;
+	VEC(int) reserved; /* sockets that keep other users off the ports that agents call from */
+	size_t nr_refused; /* callers that lacked the key, or privilege */
+};
+
+/* A request, and the device that it came to. */
+struct call {
+	struct device *device;
+	struct addr caller;
+	bool has_key;
+	json_t *request;
+	struct error *err;
+};
 
 json_t *exchange_pack_paths(const struct paths *paths)
 {
@@ -120,26 +137,66 @@ static void exchange_accepted(void *context, struct stream *client)
 }
 
 /* Each doubling of the count is logged, so that a flood cannot fill the log. */
+static void exchange_log_refusal(struct device *device, const struct addr *caller, const char *why)
+{
+	size_t n = ++device->exchange->nr_refused;
+
+	if (!(n & (n - 1)))
+		agent_log("%s: refused %s, which %s (%zu requests so far)", device->nic.name,
+			  addr_str(caller), why, n);
+}
+
 static void exchange_refused(void *context, struct stream *client)
 {
 	struct addr caller = exchange_caller(client);
+
+	exchange_log_refusal(context, &caller, "lacks our key");
+}
+
+/* With a key, anyone may try to prove it, but not in the place of a host that we know. */
+static enum admission exchange_admit(void *context, const struct addr *caller, uint16_t port)
+{
 	struct device *device = context;
 
-	device->nr_refused++;
-	if (!(device->nr_refused & (device->nr_refused - 1)))
-		agent_log("%s: refused %s, which lacks our key (%zu requests so far)",
-			  device->nic.name, addr_str(&caller), device->nr_refused);
+	if (sock_is_root_port(port) && access_knows(device->exchange->access, caller))
+		return ADMIT_FULLY;
+	if (device->agent->config.key.present)
+		return ADMIT_IF_ROOM;
+	/* An agent that was told of a job before we were is no news. */
+	if (!sock_is_root_port(port))
+		exchange_log_refusal(device, caller,
+				     "did not call from an agent's privileged port");
+	return ADMIT_NOT;
 }
 
-static void exchange_note_caller(struct device *device, struct stream *client, bool changed)
+static bool call_may_know_job(const struct call *call, const struct job *job)
 {
-	struct addr caller = exchange_caller(client);
-
-	vec_for_each(job, &device->agent->jobs)
-		job_hear_from(*job, &caller, changed);
+	return call->has_key || (job && access_job_has(job, &call->caller));
 }
 
-/* Traces on demand, so that hosts may be told of a job in any order. */
+static bool call_may_trace(const struct call *call, const struct device *device,
+			   const struct addr *peer)
+{
+	vec_for_each(job, &device->agent->jobs)
+		if (access_job_has(*job, &call->caller) && job_member(*job, peer) &&
+		    job_member(*job, device_addr(device, peer)))
+			return true;
+	return call->has_key;
+}
+
+/* Nothing is traced for a request that is refused in part. */
+static bool call_may_trace_all(const struct call *call, const struct device *device,
+			       const json_t *peers)
+{
+	struct addr peer;
+
+	for (size_t i = 0; i < json_array_size(peers); i++)
+		if (addr_from_json(&peer, json_array_get(peers, i)) &&
+		    !call_may_trace(call, device, &peer))
+			return false;
+	return true;
+}
+
 static const struct trace *exchange_trace(struct device *device, const json_t *value,
 					  struct error *err)
 {
@@ -153,38 +210,15 @@ static const struct trace *exchange_trace(struct device *device, const json_t *v
 		error_set(err, "this agent traces at most %d peers for others", MAX_FOREIGN_PEERS);
 		return NULL;
 	}
-	return tracer_want(device->tracer, &peer, false, err);
+	return tracer_want_for_other(device->tracer, &peer, err);
 }
 
 /* Gives the traces that are ready, as far as they fit. The caller asks again for the rest. */
-static json_t *exchange_answer(void *context, struct stream *client, json_t *request,
-			       struct error *err)
+static json_t *exchange_pack_traces(struct device *device, const json_t *peers, struct error *err)
 {
-	json_t *peers = json_object_get(request, "peers"), *records, *value;
-	const char *job_name = json_string_value(json_object_get(request, "rails"));
 	size_t room = EXCHANGE_MAX_REPLY - RECORD_TEXT_MAX, i;
-	struct device *device = context;
-	struct addr source;
+	json_t *records = json_array(), *value;
 
-	if (job_name)
-		return rails_pack(device->agent, job_name);
-	if (json_is_true(json_object_get(request, "traffic")))
-		return traffic_pack(device, err);
-	/* To share its traces would promise that this host follows the plan. */
-	if (agent_may_steer(device->agent, err))
-		return NULL;
-	if (addr_from_json(&source, json_object_get(request, "source")))
-		device = agent_device(device->agent, &source);
-	if (!device) {
-		error_set(err, "this agent does not serve %s", addr_str(&source));
-		return NULL;
-	}
-	if (!json_is_array(peers) || json_array_size(peers) > EXCHANGE_MAX_PEERS) {
-		error_set(err, "a request lists up to %d peers", EXCHANGE_MAX_PEERS);
-		return NULL;
-	}
-	exchange_note_caller(context, client, json_is_true(json_object_get(request, "changed")));
-	records = json_array();
 	json_array_foreach(peers, i, value) {
 		const struct trace *trace = exchange_trace(device, value, err);
 		size_t size;
@@ -203,18 +237,103 @@ static json_t *exchange_answer(void *context, struct stream *client, json_t *req
 	return records;
 }
 
+/* Gives false if we share no job that has those peers. */
+static json_t *call_answer_traces(const struct call *call)
+{
+	json_t *peers = json_object_get(call->request, "peers");
+	bool changed = json_is_true(json_object_get(call->request, "changed"));
+	struct device *device = call->device;
+	struct agent *agent = device->agent;
+	struct addr source;
+
+	/* To share its traces would promise that this host follows the plan. */
+	if (agent_may_steer(agent, call->err))
+		return NULL;
+	if (addr_from_json(&source, json_object_get(call->request, "source")))
+		device = agent_device(agent, &source);
+	if (!device) {
+		error_set(call->err, "this agent does not serve %s", addr_str(&source));
+		return NULL;
+	}
+	if (!json_is_array(peers) || json_array_size(peers) > EXCHANGE_MAX_PEERS) {
+		error_set(call->err, "a request lists up to %d peers", EXCHANGE_MAX_PEERS);
+		return NULL;
+	}
+	if (!call_may_trace_all(call, device, peers))
+		return json_false();
+	vec_for_each(job, &agent->jobs)
+		job_hear_from(*job, &call->caller, changed);
+	return exchange_pack_traces(device, peers, call->err);
+}
+
+static json_t *call_answer_rails(const struct call *call, const char *job_name)
+{
+	const struct agent *agent = call->device->agent;
+	const struct job *job = job_find(agent, job_name, call->err);
+
+	return call_may_know_job(call, job) ? rails_pack(agent, job) : json_false();
+}
+
+static json_t *exchange_answer(void *context, struct stream *client, json_t *request,
+			       struct error *err)
+{
+	const char *job_name = json_string_value(json_object_get(request, "rails"));
+	struct device *device = context;
+	struct access *access = device->exchange->access;
+	const struct call call = {
+		.device = device,
+		.caller = exchange_caller(client),
+		.has_key = device->agent->config.key.present,
+		.request = request,
+		.err = err,
+	};
+	struct addr host;
+
+	if (job_name)
+		return call_answer_rails(&call, job_name);
+	if (json_is_true(json_object_get(request, "traffic")))
+		return traffic_pack(device, true, err);
+	if (addr_from_json(&host, json_object_get(request, "introduce")))
+		return access_introduce(access, &call.caller, &host, err) ? NULL : json_true();
+	if (addr_from_json(&host, json_object_get(request, "vouch")))
+		return access_take_vouch(access, &host, &call.caller, err) ? NULL : json_true();
+	return call_answer_traces(&call);
+}
+
+/* Where a sysctl has opened the ports to all users, one could otherwise pass for this agent. */
+static void exchange_reserve_ports(struct device *device, int family)
+{
+	for (uint16_t port = SOCK_ROOT_PORT_MIN; sock_is_root_port(port); port++) {
+		int fd;
+
+		if (!sock_port_is_open_to_all(port))
+			continue;
+		fd = sock_reserve(family, port);
+		if (fd >= 0)
+			*vec_push(&device->exchange->reserved) = fd;
+		else
+			agent_log("%s: cannot keep other users off TCP port %u: %s; use a key",
+				  device->nic.name, port, strerror(errno));
+	}
+}
+
 int exchange_open(struct device *device, struct error *err)
 {
 	static const struct server_config config = {
 		.version = EXCHANGE_VERSION,
 		.max_clients = MAX_CLIENTS,
 		.max_request = EXCHANGE_MAX_REQUEST,
+		.admit = exchange_admit,
+		.max_per_caller = SOCK_ROOT_PORTS,
 		.accepted = exchange_accepted,
 		.refused = exchange_refused,
 		.answer = exchange_answer,
 	};
 	const struct addr *locals[] = { &device->nic.addr4, &device->nic.addr6 };
+	struct exchange *exchange = xcalloc(1, sizeof(*exchange));
 
+	device->exchange = exchange;
+	exchange->access = access_new(device);
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		int fd;
 
@@ -222,22 +341,34 @@ int exchange_open(struct device *device, struct error *err)
 			continue;
 		fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, locals[i], ROCEMP_PORT);
 		if (fd >= 0)
-			device->exchanges[i] =
+			exchange->servers[i] =
 				server_open(device->agent->loop, fd, &config, device);
-		if (!device->exchanges[i])
+		if (!exchange->servers[i])
 			return error_set(err,
 					 "cannot listen on %s, TCP port %d: %s; only one agent can "
 					 "serve %s",
 					 addr_str(locals[i]), ROCEMP_PORT, strerror(errno),
 					 device->nic.name);
+		if (!device->agent->config.key.present)
+			exchange_reserve_ports(device, addr_family(locals[i]));
 	}
 	return 0;
 }
 
 void exchange_close(struct device *device)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(device->exchanges); i++)
-		server_close(device->exchanges[i]);
+	struct exchange *exchange = device->exchange;
+
+	if (!exchange)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(exchange->servers); i++)
+		server_close(exchange->servers[i]);
+	vec_for_each(fd, &exchange->reserved)
+		close(*fd);
+	vec_free(&exchange->reserved);
+	access_free(exchange->access);
+	free(exchange);
+	device->exchange = NULL;
 }
 
 /* A reply is bound to its request, so this keeps an old reply from passing for a new one. */
@@ -252,17 +383,18 @@ static json_t *exchange_nonce(void)
 struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
 			    const struct stream_config *config, void *context)
 {
-	int fd = sock_open(SOCK_STREAM, 0, device->nic.ifindex, device_addr(device, host), 0);
-	struct seal seal = { device->agent->config.key,
-			     .bound = { *device_addr(device, host), *host } };
-	union sockaddr_any sa;
-	socklen_t len = addr_to_sockaddr(host, ROCEMP_PORT, &sa);
+	const struct addr *local = device_addr(device, host);
+	struct seal seal = { device->agent->config.key, .bound = { *local, *host } };
+	int fd = sock_connect_as_root(device->nic.ifindex, local, host, ROCEMP_PORT);
 	struct stream *stream;
 
-	if (fd < 0)
-		goto drop;
-	if (connect(fd, &sa.sa, len) && errno != EINPROGRESS)
-		goto close_fd;
+	/* The key is proof enough. */
+	if (fd < 0 && seal.key.present && (errno == EACCES || errno == EADDRINUSE))
+		fd = sock_connect(device->nic.ifindex, local, host, ROCEMP_PORT);
+	if (fd < 0) {
+		json_decref(request);
+		return NULL;
+	}
 	stream = stream_open(device->agent->loop, fd, config, context);
 	json_object_set_new(request, "version", json_integer(EXCHANGE_VERSION));
 	if (seal.key.present)
@@ -270,10 +402,4 @@ struct stream *exchange_ask(struct device *device, const struct addr *host, json
 	stream_seal(stream, &seal);
 	stream_send(stream, request);
 	return stream;
-
-close_fd:
-	close(fd);
-drop:
-	json_decref(request);
-	return NULL;
 }

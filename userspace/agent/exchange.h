@@ -4,6 +4,8 @@
 
 /* Agents tell each other what they traced. Documentation/paths.md gives the format. */
 
+#include <errno.h>
+
 #include "agent/device.h"
 #include "agent/stream.h"
 
@@ -18,10 +20,16 @@ void exchange_close(struct device *device);
 
 /*
  * Sends the agent at @host a request, which it takes and gives the version. Gives NULL with errno
- * set.
+ * set, which is EAGAIN while too many calls to that host are open.
  */
 struct stream *exchange_ask(struct device *device, const struct addr *host, json_t *request,
 			    const struct stream_config *config, void *context);
+
+/* Whether a call ended so because the other agent does not know this host. */
+static inline bool exchange_was_dropped(int error)
+{
+	return error == ECONNRESET || error == EPIPE;
+}
 
 json_t *exchange_pack_paths(const struct paths *paths);
 /* False, with nothing to free, if @record is malformed. */

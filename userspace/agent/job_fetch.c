@@ -65,7 +65,7 @@ static void member_fail(struct member *member, int error)
 	member->way++;
 	if (error == ECONNREFUSED)
 		member_give_up(member, "it runs no agent");
-	else if (error == ECONNRESET || error == EPIPE)
+	else if (exchange_was_dropped(error))
 		member_refused(member);
 	else if (error == EACCES)
 		member_give_up(member, "this agent needs CAP_NET_BIND_SERVICE or a key to call it");

@@ -90,11 +90,9 @@ struct rail_view rail_view(const struct device *device, const struct job *job)
 	return judge.view;
 }
 
-json_t *rails_pack(const struct agent *agent, const char *job_name)
+json_t *rails_pack(const struct agent *agent, const struct job *job)
 {
 	json_t *rows = json_array();
-	struct error ignored;
-	const struct job *job = job_find(agent, job_name, &ignored);
 
 	vec_for_each(device, &agent->devices) {
 		const struct addr *locals[] = { &(*device)->nic.addr4, &(*device)->nic.addr6 };

@@ -30,7 +30,7 @@ extern const char *const rail_state_names[NR_RAIL_STATES];
 /* How the device fares towards its peers in @job or, if that is NULL, in all jobs. */
 struct rail_view rail_view(const struct device *device, const struct job *job);
 /* What the agent tells another that asks about its rails. */
-json_t *rails_pack(const struct agent *agent, const char *job_name);
+json_t *rails_pack(const struct agent *agent, const struct job *job);
 
 /* rail_poll.c */
 /* Asks each of the job's other hosts about its rails. The answers go to each member's state. */

@@ -64,7 +64,7 @@ static void ask_ended(void *context, struct stream *stream, int error)
 	struct ask *ask = context;
 
 	ask->stream = NULL;
-	if (error == ECONNREFUSED || error == EKEYREJECTED)
+	if (error == ECONNREFUSED || error == EKEYREJECTED || exchange_was_dropped(error))
 		host_set_state(ask->member, RAIL_UNKNOWN);
 	if (ask->member->state != RAIL_SILENT)
 		ask->member = NULL;
@@ -115,6 +115,11 @@ static void ask_advance(struct ask *ask)
 		ask->stream =
 			exchange_ask(device, to, json_pack("{s[] ss}", "peers", "rails", job->name),
 				     &config, ask);
+		/* A call that this host cannot make says nothing against the other. */
+		if (!ask->stream && (errno == EACCES || errno == EAGAIN || errno == EADDRINUSE)) {
+			host_set_state(ask->member, RAIL_UNKNOWN);
+			ask->member = NULL;
+		}
 	}
 }
 

@@ -12,6 +12,8 @@
 
 struct client {
 	struct stream *stream;
+	struct addr caller;
+	enum admission admission;
 	bool subscribed;
 };
 
@@ -20,7 +22,7 @@ struct server {
 	struct stream_config stream_config;
 	void *context;
 	sd_event_source *listener;
-	VEC(struct client) clients;
+	VEC(struct client) clients; /* the oldest first */
 };
 
 static struct client *server_client(struct server *server, const struct stream *stream)
@@ -81,29 +83,75 @@ static void server_refused(void *context, struct stream *stream)
 	stream_finish(stream);
 }
 
+static void server_forget(struct server *server, struct client *client)
+{
+	server->clients.n--;
+	memmove(client, client + 1,
+		(server->clients.at + server->clients.n - client) * sizeof(*client));
+}
+
 static void server_ended(void *context, struct stream *stream, int error)
 {
 	struct server *server = context;
-	struct client *client = server_client(server, stream);
 
-	*client = server->clients.at[--server->clients.n];
+	server_forget(server, server_client(server, stream));
 	sd_event_source_set_enabled(server->listener, SD_EVENT_ON);
+}
+
+static enum admission server_admit(struct server *server, int fd, struct addr *caller)
+{
+	union sockaddr_any sa = {};
+	socklen_t len = sizeof(sa);
+	enum admission admission;
+	unsigned int n = 0;
+
+	if (!server->config->admit)
+		return ADMIT_FULLY;
+	if (getpeername(fd, &sa.sa, &len))
+		return ADMIT_NOT;
+	*caller = addr_from_sockaddr(&sa.sa);
+	admission = server->config->admit(
+		server->context, caller,
+		ntohs(sa.sa.sa_family == AF_INET ? sa.in.sin_port : sa.in6.sin6_port));
+	vec_for_each(client, &server->clients)
+		n += client->admission == admission && addr_equal(&client->caller, caller);
+	return n < server->config->max_per_caller ? admission : ADMIT_NOT;
+}
+
+/* A place stays free for the next caller, unless clients that were fully admitted have them all. */
+static void server_make_room(struct server *server)
+{
+	if (server->clients.n < server->config->max_clients)
+		return;
+	vec_for_each(client, &server->clients) {
+		if (client->admission == ADMIT_IF_ROOM) {
+			stream_close(client->stream);
+			server_forget(server, client);
+			return;
+		}
+	}
+	sd_event_source_set_enabled(server->listener, SD_EVENT_OFF);
 }
 
 static int server_accept(sd_event_source *source, int listener, uint32_t events, void *context)
 {
 	struct server *server = context;
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	struct stream *stream;
+	struct client client = {};
 
 	if (fd < 0)
 		return 0;
-	stream = stream_open(sd_event_source_get_event(source), fd, &server->stream_config, server);
-	vec_push(&server->clients)->stream = stream;
+	client.admission = server_admit(server, fd, &client.caller);
+	if (client.admission == ADMIT_NOT) {
+		close(fd);
+		return 0;
+	}
+	client.stream =
+		stream_open(sd_event_source_get_event(source), fd, &server->stream_config, server);
+	*vec_push(&server->clients) = client;
 	if (server->config->accepted)
-		server->config->accepted(server->context, stream);
-	if (server->clients.n == server->config->max_clients)
-		sd_event_source_set_enabled(source, SD_EVENT_OFF);
+		server->config->accepted(server->context, client.stream);
+	server_make_room(server);
 	return 0;
 }
 

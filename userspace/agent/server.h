@@ -9,10 +9,19 @@
 
 struct server;
 
+enum admission {
+	ADMIT_NOT, /* the connection is closed unread */
+	ADMIT_IF_ROOM, /* it loses its place when the server is full */
+	ADMIT_FULLY
+};
+
 struct server_config {
 	unsigned int version; /* of requests and replies */
 	unsigned int max_clients; /* more wait their turn */
 	size_t max_request;
+	/* Optional, for TCP. An address may have @max_per_caller clients of each admission. */
+	enum admission (*admit)(void *context, const struct addr *caller, uint16_t port);
+	unsigned int max_per_caller;
 	/* Optional: called for each new client, and for each whose request lacks its seal. */
 	void (*accepted)(void *context, struct stream *client);
 	void (*refused)(void *context, struct stream *client);

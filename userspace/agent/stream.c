@@ -19,6 +19,7 @@ struct stream {
 	VEC(char) out;
 	size_t sent;
 	bool has_heard, finishing;
+	bool timed; /* a deadline is running */
 	int error;
 	struct seal seal;
 };
@@ -39,17 +40,19 @@ void stream_close(struct stream *stream)
 	free(stream);
 }
 
+/* Progress does not move a deadline, or a peer could hold its place by a byte now and then. */
 static void stream_wait(struct stream *stream)
 {
-	bool busy = stream->out.n || stream->finishing;
+	bool busy = stream->out.n || stream->finishing, waits = busy || !stream->has_heard;
 
 	sd_event_source_set_io_events(stream->io, EPOLLIN | (busy ? EPOLLOUT : 0));
 	if (stream->error)
 		loop_arm(stream->timer, 0);
-	else if (busy || !stream->has_heard)
-		loop_arm(stream->timer, stream->config->timeout);
-	else
+	else if (!waits)
 		sd_event_source_set_enabled(stream->timer, SD_EVENT_OFF);
+	else if (!stream->timed)
+		loop_arm(stream->timer, stream->config->timeout);
+	stream->timed = waits;
 }
 
 static int stream_append(const char *text, size_t len, void *context)
@@ -144,6 +147,7 @@ static int stream_read(struct stream *stream)
 	if (!message)
 		return EBADMSG;
 	stream->has_heard = true;
+	stream->timed = false;
 	stream->config->heard(stream->context, stream, message);
 	json_decref(message);
 	return 0;
@@ -186,6 +190,8 @@ struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *c
 	stream->context = context;
 	stream->io = loop_watch(loop, fd, stream_ready, stream);
 	stream->timer = loop_timer(loop, stream_expired, stream);
+	/* What arrived in time is read first, even if this process was too busy to read it then. */
+	sd_event_source_set_priority(stream->timer, SD_EVENT_PRIORITY_NORMAL + 1);
 	stream_wait(stream);
 	return stream;
 }

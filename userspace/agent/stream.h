@@ -13,7 +13,9 @@ struct stream;
 
 struct stream_config {
 	size_t max_message;
-	uint64_t timeout; /* in microseconds, with no byte moved while one is expected */
+	/* In microseconds: until the whole line is heard, and again until all that waits is sent.
+	 */
+	uint64_t timeout;
 	/* @message is borrowed. */
 	void (*heard)(void *context, struct stream *stream, json_t *message);
 	/* In place of heard(), for a line that lacks its seal. Without it, that ends the stream. */

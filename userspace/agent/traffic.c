@@ -13,7 +13,7 @@ struct packing {
 	struct device *device;
 	struct intern peers;
 	json_t *records; /* one for each of @peers */
-	bool ready;
+	bool for_other, ready;
 };
 
 static json_t *packing_record(struct packing *packing, const struct addr *peer)
@@ -30,7 +30,9 @@ static void packing_add_flow(struct packing *packing, const struct qp_info *qp)
 	struct device *device = packing->device;
 	json_t *record = packing_record(packing, &qp->peer);
 	struct error ignored;
-	const struct trace *trace = tracer_want(device->tracer, &qp->peer, false, &ignored);
+	const struct trace *trace =
+		packing->for_other ? tracer_want_for_other(device->tracer, &qp->peer, &ignored) :
+				     tracer_want(device->tracer, &qp->peer, false, &ignored);
 	const struct paths *paths = trace ? &trace->paths : &(struct paths){};
 	const struct trace *all = borrow_trace(device->borrow, &qp->peer);
 	bool borrows = all && paths_find_port(&all->paths, qp->port) >= (int)paths->n;
@@ -67,9 +69,10 @@ static void packing_add_qps(struct packing *packing, const struct qp_list *qps,
 	}
 }
 
-json_t *traffic_pack(struct device *device, struct error *err)
+json_t *traffic_pack(struct device *device, bool for_other, struct error *err)
 {
-	struct packing packing = { device, INTERN_INIT(struct addr), .ready = true };
+	struct packing packing = { device, INTERN_INIT(struct addr), .for_other = for_other,
+				   .ready = true };
 	struct tallies tallies;
 	struct qp_list qps = {};
 	json_t *result = NULL;

@@ -6,6 +6,6 @@
 #include "agent/device.h"
 
 /* Starts the tracing that it lacks, and says "ready" once there is none to wait for. */
-json_t *traffic_pack(struct device *device, struct error *err);
+json_t *traffic_pack(struct device *device, bool for_other, struct error *err);
 
 #endif
