@@ -35,12 +35,13 @@ static const char *as_file(struct text body)
 
 static void fuzz_hosts(const char *argument, struct text body)
 {
-	struct names hosts, nics;
+	struct host_nics nics;
+	struct names hosts;
 
 	if (read_hosts(&hosts, as_file(body), &err))
 		return;
-	hosts_list_nics(&nics, &hosts);
-	names_free(&nics);
+	hosts_index_nics(&nics, &hosts, READ_MAX_HOSTS, &err);
+	host_nics_free(&nics);
 	names_free(&hosts);
 }
 
@@ -58,7 +59,7 @@ static void fuzz_hostlist(const char *list, struct text body)
 {
 	struct names names = {};
 
-	hostlist_expand(&names, list, &err);
+	hostlist_expand(&names, list, READ_MAX_HOSTS, &err);
 	names_free(&names);
 }
 
@@ -110,18 +111,27 @@ static void fuzz_topology(const char *spec, struct text body)
 	tree_free(&tree);
 }
 
-/* The file's length is the number of ranks. */
+/* The file's length is the number of ranks. Each host has three ranks and two rails. */
 static void fuzz_pattern(const char *spec, struct text body)
 {
+	uint32_t nics[2 * 64];
+	struct rails rails = { 2, nics };
+	struct pattern_request request = {
+		spec, body.len % 64, READ_DEFAULT_BYTES, &rails, true, 0
+	};
+	struct pattern_size size;
 	struct flows flows = {};
 
-	pattern_expand(&flows, spec, body.len % 64, READ_DEFAULT_BYTES, &err);
+	for (uint32_t i = 0; i < ARRAY_SIZE(nics); i++)
+		nics[i] = i / 6 * 2 + i % 2;
+	pattern_expand(&flows, spec, request.nr_ranks, READ_DEFAULT_BYTES, &err);
+	pattern_place(&flows, &size, &request, &err);
 	vec_free(&flows);
 }
 
 static void fuzz_pins(const char *argument, struct text body)
 {
-	struct plan_input input = { "all-to-all", .pins_path = as_file(body),
+	struct plan_input input = { xstrdup("all-to-all"), .pins_path = as_file(body),
 				    .tree.spec = PINS_TREE };
 
 	if (tree_load(&input.tree, &err))

@@ -127,3 +127,41 @@ refuses 'a plot named for another format' 'the plot is SVG' "${SMALL[@]}" "${RIN
 	--plot plot.png
 check_eq '-j may follow the command' "$(rocemp -j plan "${SMALL[@]}" "${RING[@]}")" \
 	"$(rocemp plan "${SMALL[@]}" -j "${RING[@]}")"
+check_eq 'two patterns run in turn' '[[0,1],[1,2]]' \
+	"$(query '[.flows[] | select(.src == 0) | [.phase, .dst]]' "${SMALL[@]}" "${RING[@]}" \
+		--pattern shift:2)"
+
+# within MIB ARGUMENT...
+within()
+{
+	prlimit --as=$(($1 << 20)) --cpu=20 rocemp "${@:2}"
+}
+
+check_fails 'a plan that cannot fit in memory is refused' 'need about [0-9]+ MiB.* 4096 MiB' \
+	within 4096 plan --topology 'k-ary(16,3)' --pattern all-to-all --summary
+for scheme in optimal random; do
+	DENSE=(plan --topology 'k-ary(8,3)' --pattern all-to-all --summary --scheme "$scheme")
+	need=$(within 40 "${DENSE[@]}" 2>&1 | sed -En 's/.* need about ([0-9]+) MiB.*/\1/p')
+	check "$scheme fits in the memory that it asks for" within $((need + 1)) "${DENSE[@]}"
+done
+
+# 'job flows' and the limits of 'job add' need no agent, and no name that resolves.
+JOB=(--run-dir "$TEST_TMP/none" job)
+printf '%s\n' 'a slots=2 rails=a0,a1' 'b slots=2 rails=b0,b1' >gpus
+check_eq 'GPU i uses NIC i' 'a0 b0,b0 a0,a1 b1,b1 a1' \
+	"$(rocemp "${JOB[@]}" flows --hosts gpus --pattern 'data-pipeline(1,2)' | cut -d' ' -f1,2 |
+		paste -sd,)"
+rocemp "${JOB[@]}" flows --hosts <(echo a:2,b,c) --pattern ring --pattern shift:2 >job
+check_eq 'a job takes two patterns' '["ab0","bc0","ca0","ab1","ac1","ba1","ca1"]' \
+	"$(rocemp -j "${JOB[@]}" flows --flows job | jq -c 'map("\(.src)\(.dst)\(.phase)")')"
+check_fails 'hosts alone have no flows' 'add --pattern' rocemp "${JOB[@]}" flows --hosts gpus
+while IFS='|' read -r error pattern hosts; do
+	check_fails "a job on '$hosts' is refused in 40 MiB" "$error" \
+		within 40 "${JOB[@]}" add big --pattern "$pattern" --hosts <(echo "$hosts")
+done <<'END'
+limit of 1048576 flows|all-to-all|n[1-4096].invalid
+limit of 1048576 flows|all-to-all|n[1-1000].invalid rails=a*,b*
+more than 65536 hosts|ring|n[1-1000000].invalid
+more than 32768 hosts|ring|n[1-40000].invalid rails=a*,b*
+over 65536 hosts|ring|n[1-40000].invalid,m[1-40000].invalid
+END

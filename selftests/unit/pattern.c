@@ -208,6 +208,67 @@ static void test_data_pipeline(void **state)
 	expect("data-pipeline( 1, 2 )", 6, "0>2 2>4 4>0 1>3 3>5 5>1");
 }
 
+/* Host h has @slots adjacent ranks, and NIC 10h + r on each rail r but for the NIC @absent. */
+static void expect_on_rails(const char *spec, uint32_t nr_hosts, uint32_t slots, uint32_t nr_rails,
+			    uint32_t absent, const char *expected)
+{
+	uint32_t nics[MAX_RANKS];
+	struct rails rails = { nr_rails, nics };
+	struct pattern_request request = { spec, nr_hosts * slots, BYTES, &rails, true, 0 };
+	struct pattern_size size;
+	struct flows flows = {};
+	char text[512] = "";
+	struct error err;
+	int len = 0;
+
+	for (uint32_t i = 0; i < request.nr_ranks * nr_rails; i++) {
+		nics[i] = i / nr_rails / slots * 10 + i % nr_rails;
+		nics[i] = nics[i] == absent ? RAIL_NONE : nics[i];
+	}
+	assert_int_equal(pattern_place(&flows, &size, &request, &err), 0);
+	assert_int_equal(size.nr_flows, flows.n);
+	vec_for_each(flow, &flows)
+		len += snprintf(text + len, sizeof(text) - len, " %u>%u@%u", flow->src, flow->dst,
+				flow->phase);
+	assert_string_equal(text + 1, expected);
+	vec_free(&flows);
+	request.max_flows = size.nr_flows - 1;
+	assert_int_equal(pattern_place(&flows, &size, &request, &err), -1);
+	assert_null(flows.at);
+}
+
+static void test_each_gpu_uses_its_own_nic(void **state)
+{
+	expect_on_rails("data-pipeline(1,2)", 2, 2, 2, 99, "0>10@0 10>0@0 1>11@0 11>1@0");
+	expect_on_rails("data-pipeline(2,2)", 2, 2, 2, 99, "0>10@0 10>0@0 1>11@0 11>1@0");
+	expect_on_rails("hierarchical(2)", 2, 2, 2, 99, "0>10@0 1>11@0 10>0@0 11>1@0");
+	/* Two GPUs a NIC, and two NICs a GPU. */
+	expect_on_rails("shift(4)", 2, 4, 2, 99,
+			"0>10@0 0>10@0 1>11@0 1>11@0 10>0@0 10>0@0 11>1@0 11>1@0");
+	expect_on_rails("shift(2)", 2, 2, 4, 99,
+			"0>10@0 1>11@0 2>12@0 3>13@0 10>0@0 11>1@0 12>2@0 13>3@0");
+	/* Between unlike GPUs, the receiver's rail; where that is absent, another. */
+	expect_on_rails("shift(1)", 2, 2, 2, 99, "0>10@0 10>0@0");
+	expect_on_rails("shift(2)", 2, 2, 2, 11, "0>10@0 0>10@0 10>0@0 10>0@0");
+}
+
+static void test_a_group_uses_the_nics_of_all_its_ranks(void **state)
+{
+	expect_on_rails("ring", 2, 2, 2, 99, "0>10@0 1>11@0 10>0@0 11>1@0");
+	expect_on_rails("ring", 2, 1, 2, 99, "0>10@0 1>11@0 10>0@0 11>1@0");
+	expect_on_rails("data-pipeline(1,2)", 2, 4, 4, 99,
+			"0>10@0 2>12@0 10>0@0 12>2@0 1>11@0 3>13@0 11>1@0 13>3@0");
+	expect_on_rails("tree", 2, 2, 2, 99,
+			"10>0@0 11>1@0 0>10@0 1>11@0 0>10@0 1>11@0 10>0@0 11>1@0"
+			" 0>10@0 1>11@0 10>0@0 11>1@0 10>0@0 11>1@0 0>10@0 1>11@0");
+}
+
+static void test_joined_patterns_run_in_turn(void **state)
+{
+	expect("ring+shift(2)+transpose", 3, "0>1 1>2 2>0|0>2 1>0 2>1");
+	expect("transpose(3)+transpose", 6, "1>3 2>1 3>4 4>2|1>2 2>4 3>1 4>3");
+}
+
 static void expect_error(const char *spec, uint32_t n, const char *cause)
 {
 	struct flows flows = {};
@@ -232,6 +293,7 @@ static void test_refusals(void **state)
 	expect_error("", 4, "unknown pattern");
 	expect_error("rings", 4, "data-pipeline(STAGES[,TENSOR])");
 	expect_error("ring(2)", 4, "write ring alone");
+	expect_error("ring+", 4, "unknown pattern");
 	expect_error("ring", 0, "has 0 ranks");
 	expect_error("transpose(4)", 6, "divisor of 6");
 	expect_error("data-pipeline(2,2)", 6, "must divide 6");
@@ -247,6 +309,9 @@ int main(void)
 		cmocka_unit_test(test_hierarchical),
 		cmocka_unit_test(test_exchanges),
 		cmocka_unit_test(test_data_pipeline),
+		cmocka_unit_test(test_each_gpu_uses_its_own_nic),
+		cmocka_unit_test(test_a_group_uses_the_nics_of_all_its_ranks),
+		cmocka_unit_test(test_joined_patterns_run_in_turn),
 		cmocka_unit_test(test_refusals),
 	};
 

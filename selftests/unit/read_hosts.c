@@ -54,6 +54,8 @@ static void test_mpi_hostfiles(void **state)
 	       "fd00::1:2 fd00::1 fd00::1 ::1 ::1 fd00::3");
 	expect("fd00::[1-2]:2", "fd00::1:2 fd00::2:2");
 	expect("1:2:3:4:5:6:7:8:2", "!is not an IPv4 or IPv6");
+	expect("a:2,b, me@n[1,2]:2,[fd00::1]:2", "a a b n1 n1 n2 n2 fd00::1 fd00::1");
+	expect("a,b slots=2", "a a b b");
 	expect("a:2 slots=2", "!given twice");
 	expect("a slots=0", "!'0' is not a whole number");
 	expect("a slot=2", "!unknown key 'slot'");
@@ -65,6 +67,8 @@ static void test_doubtful_lines(void **state)
 	expect("a 4", "!unexpected '4'");
 	expect("a,4", "!'4' follows 'a'");
 	expect("host\n0\n", "!:2: '0' follows 'host'");
+	expect("a\n#include more\n", "!:2: #include is not followed");
+	expect("a\n#include the spares too\n# include b\n", "a");
 	expect("^a", "!is not a name");
 	expect("# none\n", "!names no host");
 	case_check(describe, "", "/", "!cannot read");
@@ -78,6 +82,7 @@ static void test_limits(void **state)
 	expect("n[0-1048576]", "!more than 1048576 hosts");
 	expect("n[0-999999999999999999]x[0-999999999999999999]", "!more than 1048576 hosts");
 	expect("n[1-65536]x[1-65536]y[1-65536]z[1-65536]", "!more than 1048576 hosts");
+	expect("n[1-600000] rails=*-a,*-b", "!more than 524288 hosts");
 	expect("n[0-99999999999999999999]", "!1 to 18 digits");
 	expect("n[1][1][1][1][1][1][1][1][1]", "!more than 8 brackets");
 	expect("a\nb slots=1048576", "!:2: this line brings the ranks to 1048577");

@@ -8,12 +8,13 @@
 #include "model/claim.h"
 #include "model/flow.h"
 #include "model/path.h"
-#include "model/rails.h"
+#include "model/pattern.h"
 
 #define JOBS_MAX 256
 #define JOB_MAX_NAME CLAIM_MAX_NAME
 #define JOB_MAX_HOSTS 65536
 #define JOB_MAX_FLOWS (1U << 20)
+#define JOB_PATTERN_BYTES (1U << 30)
 #define JOB_MAX_PATHS (1U << 23)
 #define JOB_NO_PATH UINT32_MAX
 /* A learned job is named for its device. No declared job's name has a colon. */
@@ -117,6 +118,20 @@ struct job {
 	struct outcome outcome;
 	struct job_joint joint;
 };
+
+/* How the agent expands a job's pattern. The command line checks and prints the same flows. */
+static inline struct pattern_request job_pattern_request(const char *spec, uint32_t nr_ranks,
+							 const struct rails *rails)
+{
+	return (struct pattern_request){
+		.spec = spec,
+		.nr_ranks = nr_ranks,
+		.bytes = JOB_PATTERN_BYTES,
+		.rails = rails,
+		.skip_local = true,
+		.max_flows = JOB_MAX_FLOWS,
+	};
+}
 
 /* job_spec.c: keeps a reference to @spec. */
 int job_parse(struct job *job, json_t *spec, struct error *err);

@@ -5,9 +5,7 @@
 #include "decide/plan.h"
 #include "lib/intern.h"
 #include "lib/text.h"
-#include "model/pattern.h"
 
-#define PATTERN_BYTES (1U << 30)
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
 struct pair_key {
@@ -85,6 +83,8 @@ static int job_parse_members(struct job *job, const json_t *hosts, struct error 
 	struct intern seen = INTERN_INIT(struct addr);
 	int ret = 0;
 
+	if (json_array_size(hosts) > TOPO_MAX_ENDPOINTS)
+		return error_set(err, "the job has over %u ranks; split it", TOPO_MAX_ENDPOINTS);
 	for (size_t i = 0; !ret && i < json_array_size(hosts); i++)
 		ret = job_add_host(job, &seen, json_array_get(hosts, i), err);
 	intern_free(&seen);
@@ -102,11 +102,21 @@ static int job_parse_members(struct job *job, const json_t *hosts, struct error 
 	return job_parse_rails(job, hosts, err);
 }
 
+static int job_check_size(size_t nr_flows, struct error *err)
+{
+	if (nr_flows <= JOB_MAX_FLOWS)
+		return 0;
+	return error_set(err, "the job has %zu flows and the limit is %u; split it", nr_flows,
+			 JOB_MAX_FLOWS);
+}
+
 static int job_parse_flows(struct job *job, const json_t *list, size_t nr_ranks, struct error *err)
 {
 	size_t n = json_array_size(list), i;
 	json_t *item;
 
+	if (job_check_size(n * job->rails.nr_rails, err))
+		return -1;
 	json_array_foreach(list, i, item) {
 		json_int_t src, dst, bytes, phase;
 
@@ -125,9 +135,6 @@ static void job_place_flows(struct job *job)
 {
 	size_t n = 0;
 
-	/* Too many are refused later, and need not be multiplied first. */
-	if (job->flows.n > JOB_MAX_FLOWS && job->rails.nr_rails > 1)
-		return;
 	job->strays = rails_stripe(&job->rails, &job->flows);
 	vec_for_each(flow, &job->flows)
 		if (flow->src != flow->dst)
@@ -135,13 +142,46 @@ static void job_place_flows(struct job *job)
 	job->flows.n = n;
 }
 
-static void job_flow_everywhere(struct job *job)
+static int job_place_pattern(struct job *job, size_t nr_ranks, struct error *err)
 {
+	struct pattern_request request = job_pattern_request(job->pattern, nr_ranks, &job->rails);
+	struct pattern_size size;
+
+	if (pattern_place(&job->flows, &size, &request, err))
+		return -1;
+	job->strays = size.strays;
+	return 0;
+}
+
+static int job_flow_everywhere(struct job *job, struct error *err)
+{
+	size_t nr_on_rail[TOPO_MAX_RAILS] = {}, nr_flows = 0;
+
+	vec_for_each(member, &job->members)
+		nr_on_rail[member->rail]++;
+	vec_for_each(local, &job->locals)
+		nr_flows += nr_on_rail[(*local)->rail] - 1;
+	if (job_check_size(nr_flows, err))
+		return -1;
 	for (uint32_t src = 0; src < job->members.n; src++)
 		for (uint32_t dst = 0; job->members.at[src].device && dst < job->members.n; dst++)
 			if (src != dst && job->members.at[src].rail == job->members.at[dst].rail)
 				*vec_push(&job->flows) =
 					(struct flow){ .src = src, .dst = dst, .bytes = 1 };
+	return 0;
+}
+
+/* Each source counts its flows, and refuses too many, before it stores any. */
+static int job_make_flows(struct job *job, const json_t *list, size_t nr_ranks, struct error *err)
+{
+	if (job->pattern)
+		return job_place_pattern(job, nr_ranks, err);
+	if (job->open_ended)
+		return job_flow_everywhere(job, err);
+	if (job_parse_flows(job, list, nr_ranks, err))
+		return -1;
+	job_place_flows(job);
+	return 0;
 }
 
 static int job_check_flows(const struct job *job, struct error *err)
@@ -149,11 +189,6 @@ static int job_check_flows(const struct job *job, struct error *err)
 	uint32_t *ordinals;
 	int ret = 0;
 
-	if (job->flows.n > JOB_MAX_FLOWS)
-		return error_set(err,
-				 "the job has %zu flows and the limit is %u; give an oblivious "
-				 "--scheme and no pattern",
-				 job->flows.n, JOB_MAX_FLOWS);
 	ordinals = flows_number_qps(&job->flows);
 	for (size_t f = 0; !ret && f < job->flows.n; f++)
 		if (ordinals[f] == RULE_MAX_PORTS)
@@ -264,13 +299,8 @@ int job_parse(struct job *job, json_t *spec, struct error *err)
 				 job->scheme);
 	if (job_parse_members(job, hosts, err))
 		return -1;
-	if (job->pattern ? pattern_expand(&job->flows, job->pattern, json_array_size(hosts),
-					  PATTERN_BYTES, err) :
-			   job_parse_flows(job, flows, json_array_size(hosts), err))
+	if (job_make_flows(job, flows, json_array_size(hosts), err))
 		return -1;
-	job_place_flows(job);
-	if (job->open_ended)
-		job_flow_everywhere(job);
 	if (job_check_flows(job, err))
 		return -1;
 	if (job->kind != SCHEME_HANDS_OFF)

@@ -1,20 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/job.h"
 
+#include <inttypes.h>
+
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/resolve.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
-#include "cli/resolve.h"
 #include "lib/number.h"
 #include "lib/text.h"
 #include "model/pattern.h"
 
 struct job_options {
-	const char *name, *hosts, *flows, *pattern, *scheme;
+	const char *name, *hosts, *flows, *scheme;
+	char *pattern; /* all that were given, joined */
 	VEC(const char *) logs;
 	uint64_t seed;
 	int family;
+};
+
+/* What the options and their files say, before any name is looked up. */
+struct job_input {
+	struct names ranks;
+	struct host_nics nics;
+	struct flows flows; /* between ranks; empty with a pattern */
 };
 
 static const struct column job_columns[] = {
@@ -60,21 +70,29 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 			return -1;
 		o->hosts = option == 'h' ? optarg : o->hosts;
 		o->flows = option == 'f' ? optarg : o->flows;
-		o->pattern = option == 'p' ? optarg : o->pattern;
+		if (option == 'p')
+			pattern_join(&o->pattern, optarg);
 		o->scheme = option == 's' ? optarg : o->scheme;
 		o->family = option == '6' ? AF_INET6 : o->family;
 		if (option == 'l')
 			*vec_push(&o->logs) = optarg;
 	}
-	o->name = argv[optind];
+	/* A caller that takes no name has set one. */
+	o->name = o->name ?: argv[optind++];
 	if (!o->name)
 		return error_set(&cli->err, "name the job; see 'rocemp job help'");
 	if (o->logs.n ? o->flows || o->pattern : !o->hosts == !o->flows || (o->flows && o->pattern))
 		return error_set(&cli->err,
 				 "give either --hosts and --pattern, or --flows, or --nccl-log");
-	while (o->logs.n && optind + 1 < argc)
-		*vec_push(&o->logs) = argv[++optind];
-	return cli_no_more(cli, argc, argv, optind + 1);
+	while (o->logs.n && optind < argc)
+		*vec_push(&o->logs) = argv[optind++];
+	return cli_no_more(cli, argc, argv, optind);
+}
+
+static void job_options_free(struct job_options *o)
+{
+	vec_free(&o->logs);
+	free(o->pattern);
 }
 
 static const char *job_source(const struct job_options *o)
@@ -83,46 +101,38 @@ static const char *job_source(const struct job_options *o)
 }
 
 /* Its address or, with several rails, a list that has an address or null for each. */
-static json_t *job_pack_host(char *const *nics, uint32_t nr_rails, int family, struct error *err)
+static json_t *job_pack_rank(const struct rails *rails, uint32_t rank, const json_t *addrs)
 {
-	json_t *list = json_array(), *host;
+	json_t *list;
 
-	for (uint32_t rail = 0; rail < nr_rails; rail++) {
-		struct addr addr;
-
-		if (nics[rail] && resolve_host(&addr, nics[rail], family, err)) {
-			json_decref(list);
-			return NULL;
-		}
-		json_array_append_new(list, nics[rail] ? addr_json(&addr) : json_null());
-	}
-	host = json_incref(nr_rails > 1 ? list : json_array_get(list, 0));
-	json_decref(list);
-	return host;
+	if (rails->nr_rails == 1)
+		return json_incref(json_array_get(addrs, rails_nic(rails, rank, 0)));
+	list = json_array();
+	for (uint32_t rail = 0; rail < rails->nr_rails; rail++)
+		json_array_append(list, json_array_get(addrs, rails_nic(rails, rank, rail)) ?:
+						json_null());
+	return list;
 }
 
-static json_t *job_pack_hosts(const struct names *names, const struct job_options *o,
+static json_t *job_pack_hosts(const struct job_input *input, const struct job_options *o,
 			      struct error *err)
 {
-	json_t *hosts = json_array();
-	struct names nics;
-	uint32_t nr_rails = hosts_list_nics(&nics, names);
+	json_t *addrs = json_array(), *hosts;
 
-	for (size_t i = 0; hosts && i < names->n; i++) {
-		/* The ranks of one host usually follow each other. */
-		bool again = i && !strcmp(names->at[i], names->at[i - 1]) &&
-			     !strcmp(names_rails(names, i), names_rails(names, i - 1));
-		json_t *host =
-			again ? json_incref(json_array_get(hosts, i - 1)) :
-				job_pack_host(&nics.at[i * nr_rails], nr_rails, o->family, err);
+	vec_for_each(name, &input->nics.set.names) {
+		struct addr addr;
 
-		if (json_array_append_new(hosts, host)) {
+		if (resolve_host(&addr, *name, o->family, err)) {
 			error_prefix(err, "%s: ", job_source(o));
-			json_decref(hosts);
-			hosts = NULL;
+			json_decref(addrs);
+			return NULL;
 		}
+		json_array_append_new(addrs, addr_json(&addr));
 	}
-	names_free(&nics);
+	hosts = json_array();
+	for (uint32_t rank = 0; rank < input->ranks.n; rank++)
+		json_array_append_new(hosts, job_pack_rank(&input->nics.rails, rank, addrs));
+	json_decref(addrs);
 	return hosts;
 }
 
@@ -144,7 +154,7 @@ static int job_read(struct flows *flows, struct names *names, const struct job_o
 
 	if (!o->logs.n)
 		return o->flows ? read_flows(flows, names, o->flows, err) :
-				  read_hosts(names, o->hosts, err);
+				  read_hosts_within(names, o->hosts, JOB_MAX_HOSTS, err);
 	if (o->hosts && read_hosts(&hosts, o->hosts, err))
 		return -1;
 	ret = read_nccl(flows, names, o->logs.at, o->logs.n, &hosts, err);
@@ -152,27 +162,44 @@ static int job_read(struct flows *flows, struct names *names, const struct job_o
 	return ret;
 }
 
+/* Checks every limit that needs no address. Free @input, which starts zeroed, on failure too. */
+static int job_input_load(struct job_input *input, const struct job_options *o, struct error *err)
+{
+	struct pattern_request request;
+	struct pattern_size size;
+
+	if (job_read(&input->flows, &input->ranks, o, err))
+		return -1;
+	if (input->flows.n > JOB_MAX_FLOWS)
+		return error_set(err, "%s has %zu flows and a job's limit is %u; split it",
+				 job_source(o), input->flows.n, JOB_MAX_FLOWS);
+	if (hosts_index_nics(&input->nics, &input->ranks, JOB_MAX_HOSTS, err))
+		return error_prefix(err, "%s: ", job_source(o));
+	request = job_pattern_request(o->pattern, input->ranks.n, &input->nics.rails);
+	return o->pattern ? pattern_measure(&size, &request, err) : 0;
+}
+
+static void job_input_free(struct job_input *input)
+{
+	vec_free(&input->flows);
+	host_nics_free(&input->nics);
+	names_free(&input->ranks);
+}
+
 static json_t *job_pack(const struct job_options *o, struct error *err)
 {
 	json_t *hosts = NULL, *args = NULL;
-	struct names names;
-	struct flows flows = {};
+	struct job_input input = {};
 
-	if (job_read(&flows, &names, o, err))
-		return NULL;
-	if (flows.n > JOB_MAX_FLOWS)
-		error_set(err, "%s has %zu flows and a job's limit is %u; split it", job_source(o),
-			  flows.n, JOB_MAX_FLOWS);
-	else
-		hosts = job_pack_hosts(&names, o, err);
+	if (!job_input_load(&input, o, err))
+		hosts = job_pack_hosts(&input, o, err);
 	if (hosts)
-		args = json_pack("{s{so so so* so* so* sI}}", "job", "name", text_json(o->name),
-				 "hosts", hosts, "flows", flows.n ? job_pack_flows(&flows) : NULL,
-				 "pattern", o->pattern ? text_json(o->pattern) : NULL, "scheme",
-				 o->scheme ? text_json(o->scheme) : NULL, "seed",
-				 (json_int_t)o->seed);
-	names_free(&names);
-	vec_free(&flows);
+		args = json_pack(
+			"{s{so so so* so* so* sI}}", "job", "name", text_json(o->name), "hosts",
+			hosts, "flows", input.flows.n ? job_pack_flows(&input.flows) : NULL,
+			"pattern", o->pattern ? text_json(o->pattern) : NULL, "scheme",
+			o->scheme ? text_json(o->scheme) : NULL, "seed", (json_int_t)o->seed);
+	job_input_free(&input);
 	return args;
 }
 
@@ -207,7 +234,7 @@ static int job_add_run(struct cli *cli, int argc, char **argv)
 	job = job_parse_options(cli, argc, argv, &options) ?
 		      NULL :
 		      client_call(cli, "job-add", job_pack(&options, &cli->err));
-	vec_free(&options.logs);
+	job_options_free(&options);
 	if (!job)
 		return -1;
 	json_decref(job);
@@ -221,6 +248,59 @@ static int job_add_run(struct cli *cli, int argc, char **argv)
 	if (job_field(job, "error"))
 		ret = error_set(&cli->err, "%s", job_field(job, "error"));
 	json_decref(jobs);
+	return ret;
+}
+
+static void job_print_flows(const struct cli *cli, const struct flows *flows, char *const *names)
+{
+	fputs(cli->json ? "[" : "", stdout);
+	vec_for_each(flow, flows) {
+		json_t *value;
+
+		if (!cli->json) {
+			printf("%s %s %" PRIu64 " %u\n", names[flow->src], names[flow->dst],
+			       flow->bytes, flow->phase);
+			continue;
+		}
+		value = json_pack("{ss ss sI si}", "src", names[flow->src], "dst", names[flow->dst],
+				  "bytes", (json_int_t)flow->bytes, "phase", flow->phase);
+		fputs(flow > flows->at ? ",\n" : "", stdout);
+		json_dumpf(value, stdout, 0);
+		json_decref(value);
+	}
+	fputs(cli->json ? "]\n" : "", stdout);
+}
+
+static int job_show_flows(struct cli *cli, const struct job_options *o, struct job_input *input)
+{
+	struct pattern_request request =
+		job_pattern_request(o->pattern, input->ranks.n, &input->nics.rails);
+	struct pattern_size size = {};
+
+	if (!o->pattern && !input->flows.n)
+		return error_set(&cli->err, "hosts alone name no traffic; add --pattern P");
+	if (o->pattern && pattern_place(&input->flows, &size, &request, &cli->err))
+		return -1;
+	if (size.strays.n)
+		fprintf(stderr,
+			"rocemp: %zu flows are left out, such as from %s to %s: they share no rail\n",
+			size.strays.n, input->ranks.at[size.strays.src],
+			input->ranks.at[size.strays.dst]);
+	job_print_flows(cli, &input->flows,
+			o->pattern ? input->nics.set.names.at : input->ranks.at);
+	return 0;
+}
+
+static int job_flows_run(struct cli *cli, int argc, char **argv)
+{
+	struct job_options options = { .name = "" };
+	struct job_input input = {};
+	int ret = job_parse_options(cli, argc, argv, &options);
+
+	ret = ret ?: job_input_load(&input, &options, &cli->err);
+	ret = ret ?: job_show_flows(cli, &options, &input);
+	job_input_free(&input);
+	job_options_free(&options);
 	return ret;
 }
 
@@ -257,6 +337,7 @@ static int job_run(struct cli *cli, int argc, char **argv)
 		{ "show", job_show_run },
 		{ "add", job_add_run },
 		{ "del", job_del_run },
+		{ "flows", job_flows_run },
 		{},
 	};
 
@@ -270,10 +351,13 @@ const struct command job_command = {
 		"       rocemp job add NAME --flows FILE [OPTION...]\n"
 		"       rocemp job add NAME --nccl-log FILE... [--hosts FILE] [OPTION...]\n"
 		"       rocemp job del NAME\n"
+		"       rocemp job flows OPTION...\n"
 		"       rocemp job [show [NAME]]\n\n"
 		"Add the same job on each of its hosts, in any order, before its QPs connect.\n"
 		"'add' returns once the plan is in force, and replaces a job of the same name.\n"
-		"If a host is unreachable, it plans the others and exits 1.\n\n"
+		"If a host is unreachable, it plans the others and exits 1.\n"
+		"'flows' takes the options of 'add', and prints the job as a flows file. It needs\n"
+		"no agent, and looks up no name.\n\n"
 		"  --hosts FILE      one host a line, in rank order: its RoCE address, or a name for it;\n"
 		"                    with several NICs, NAME rails=ADDRESS,ADDRESS,...\n"
 		"  --pattern P       the collective; the oblivious schemes need none\n"

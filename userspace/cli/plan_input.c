@@ -1,18 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/plan_input.h"
 
+#include <inttypes.h>
+
+#include "cli/memory.h"
 #include "formats/hosts.h"
 #include "lib/number.h"
 #include "lib/size.h"
 #include "model/pattern.h"
-#include "model/rails.h"
+
+/*
+ * What planning takes, in bytes, measured and rounded up. Each flow is kept with its route. The
+ * phase at hand is also laid out link by link, or, for the simpler schemes, only timed.
+ */
+#define MEMORY_FIXED (16U << 20)
+#define MEMORY_A_FLOW 128
+#define MEMORY_TO_TIME 96
+#define MEMORY_TO_LAY_OUT(height) (112 + 40 * (height))
 
 int plan_input_option(struct plan_input *input, int option, struct error *err)
 {
 	input->wanted |= option >= INPUT_PATTERN;
 	switch (option) {
 	case INPUT_PATTERN:
-		input->pattern = optarg;
+		pattern_join(&input->pattern, optarg);
 		return 0;
 	case INPUT_HOSTS:
 		input->hosts_path = optarg;
@@ -39,10 +50,35 @@ int plan_input_option(struct plan_input *input, int option, struct error *err)
 	}
 }
 
-static int input_expand(struct plan_input *input, uint32_t nr_ranks, struct error *err)
+/* An allocation that fails ends the process, so work that cannot fit is refused first. */
+static int input_check_memory(const struct plan_input *input, const struct pattern_size *size,
+			      struct error *err)
 {
-	return pattern_expand(&input->flows, input->pattern, nr_ranks,
-			      input->bytes ?: READ_DEFAULT_BYTES, err);
+	bool global = plan_scheme_kind(input->request.scheme, err) == SCHEME_GLOBAL;
+	uint64_t at_once = input->request.fixed_qps ? size->nr_flows : size->largest_phase;
+	uint64_t each = global ? MEMORY_TO_LAY_OUT(input->tree.topo.height) : MEMORY_TO_TIME;
+	uint64_t need = MEMORY_FIXED + size->nr_flows * MEMORY_A_FLOW + at_once * each;
+	uint64_t limit = memory_limit();
+
+	if (need <= limit)
+		return 0;
+	return error_set(err,
+			 "%zu flows need about %" PRIu64 " MiB of memory, and this process may use "
+			 "%" PRIu64 " MiB; give fewer ranks, or more memory",
+			 size->nr_flows, need >> 20, limit >> 20);
+}
+
+static int input_check_flows(const struct plan_input *input, struct error *err)
+{
+	struct pattern_size size = { .nr_flows = input->flows.n };
+	uint32_t *counts = xcalloc(input->flows.n, sizeof(*counts));
+
+	vec_for_each(flow, &input->flows) {
+		counts[flow->phase]++;
+		size.largest_phase = MAX(size.largest_phase, counts[flow->phase]);
+	}
+	free(counts);
+	return input_check_memory(input, &size, err);
 }
 
 static void strays_warn(struct strays strays, const char *ends, const char *why)
@@ -52,53 +88,59 @@ static void strays_warn(struct strays strays, const char *ends, const char *why)
 			strays.n, ends, strays.src, strays.dst, why);
 }
 
-/* Takes @rails->nics. */
-static int input_expand_rails(struct plan_input *input, struct rails *rails, uint32_t nr_ranks,
-			      struct error *err)
+int plan_input_expand(struct flows *flows, const struct plan_input *input, const char *pattern,
+		      uint32_t nr_ranks, const struct rails *rails, struct error *err)
 {
-	int ret = input_expand(input, nr_ranks, err);
+	struct pattern_request request = {
+		.spec = pattern,
+		.nr_ranks = nr_ranks,
+		.bytes = input->bytes ?: READ_DEFAULT_BYTES,
+		.rails = rails,
+	};
+	struct pattern_size size;
 
-	if (!ret && input->flows.n * rails->nr_rails > PATTERN_MAX_FLOWS)
-		ret = error_set(err, "on %u rails the pattern has over %u flows; give fewer ranks",
-				rails->nr_rails, PATTERN_MAX_FLOWS);
-	if (!ret)
-		strays_warn(rails_stripe(rails, &input->flows), "rank", "they share no rail");
-	free(rails->nics);
-	return ret;
+	if (pattern_measure(&size, &request, err) || input_check_memory(input, &size, err) ||
+	    pattern_place(flows, &size, &request, err))
+		return -1;
+	strays_warn(size.strays, "rank", "they share no rail");
+	return 0;
+}
+
+static int input_expand(struct plan_input *input, uint32_t nr_ranks, const struct rails *rails,
+			struct error *err)
+{
+	return plan_input_expand(&input->flows, input, input->pattern, nr_ranks, rails, err);
 }
 
 static int input_expand_hosts(struct plan_input *input, const struct names *hosts,
 			      struct error *err)
 {
-	struct names nics;
-	struct rails rails = { .nr_rails = hosts_list_nics(&nics, hosts) };
-	int ret = 0;
+	struct host_nics nics;
+	int ret = hosts_index_nics(&nics, hosts, READ_MAX_HOSTS, err);
 
-	rails.nics = xcalloc(nics.n, sizeof(*rails.nics));
-	for (size_t i = 0; i < nics.n && !ret; i++) {
-		rails.nics[i] = RAIL_NONE;
-		if (nics.at[i] && tree_find(&input->tree, nics.at[i], &rails.nics[i], err))
-			ret = error_prefix(err, "%s:%u: ", input->hosts_path, nics.lines.at[i]);
-	}
-	names_free(&nics);
-	if (!ret)
-		return input_expand_rails(input, &rails, hosts->n, err);
-	free(rails.nics);
-	return -1;
+	ret = ret ?: input_expand(input, hosts->n, &nics.rails, err);
+	ret = ret   ?:
+		      tree_place(&input->tree, &input->flows, &nics.set.names, input->hosts_path,
+				 err);
+	host_nics_free(&nics);
+	return ret;
 }
 
 static int input_expand_everywhere(struct plan_input *input, struct error *err)
 {
 	const struct tree *tree = &input->tree;
 	struct rails rails;
+	int ret;
 
 	if (tree->topo.rails) {
 		rails_of_tree(&rails, &tree->topo);
-		return input_expand_rails(input, &rails, topo_nr_hosts(&tree->topo), err);
+		ret = input_expand(input, topo_nr_hosts(&tree->topo), &rails, err);
+		free(rails.nics);
+		return ret;
 	}
 	if (!tree->names.n)
-		return input_expand(input, tree->topo.nr_endpoints, err);
-	if (input_expand(input, tree->endpoints.n, err))
+		return input_expand(input, tree->topo.nr_endpoints, NULL, err);
+	if (input_expand(input, tree->endpoints.n, NULL, err))
 		return -1;
 	vec_for_each(flow, &input->flows) {
 		flow->src = tree->endpoints.at[flow->src];
@@ -114,6 +156,7 @@ static int input_read_traffic(struct plan_input *input, struct error *err)
 
 	if (input->flows_path)
 		ret = read_flows(&input->flows, &hosts, input->flows_path, err) ||
+		      input_check_flows(input, err) ||
 		      tree_place(&input->tree, &input->flows, &hosts, input->flows_path, err);
 	else if (input->hosts_path)
 		ret = read_hosts(&hosts, input->hosts_path, err) ||
@@ -157,6 +200,7 @@ int plan_input_load(struct plan_input *input, struct error *err)
 
 void plan_input_free(struct plan_input *input)
 {
+	free(input->pattern);
 	vec_free(&input->pins);
 	vec_free(&input->flows);
 	tree_free(&input->tree);

@@ -8,10 +8,12 @@
 #include "decide/plan.h"
 #include "formats/flows.h"
 #include "formats/pins.h"
+#include "model/rails.h"
 
 /* A request for a plan, as options and files give it. Zero it before the first option. */
 struct plan_input {
-	const char *pattern, *hosts_path, *flows_path, *pins_path;
+	char *pattern; /* all that were given, joined */
+	const char *hosts_path, *flows_path, *pins_path;
 	uint64_t bytes;
 	bool wanted; /* some option speaks of traffic */
 	struct tree tree;
@@ -64,6 +66,10 @@ int plan_input_option(struct plan_input *input, int option, struct error *err);
 int plan_input_load(struct plan_input *input, struct error *err);
 /* Also after a failure. */
 void plan_input_free(struct plan_input *input);
+
+/* Appends the flows of @pattern, unless there is too little memory to plan them. */
+int plan_input_expand(struct flows *flows, const struct plan_input *input, const char *pattern,
+		      uint32_t nr_ranks, const struct rails *rails, struct error *err);
 
 /* A routed flow, as "rocemp -j plan" prints it. */
 json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const struct route *route);

@@ -3,7 +3,6 @@
 
 #include "cli/output.h"
 #include "model/fair.h"
-#include "model/pattern.h"
 #include "model/rails.h"
 
 #define DEFAULT_RAILS 2
@@ -28,15 +27,13 @@ static json_t *pattern_rate(const struct topo *topo, const struct plan_input *in
 	json_t *rate = NULL;
 	struct rails rails;
 	struct plan plan;
+	int ret;
 
-	if (pattern_expand(&flows, pattern, topo_nr_hosts(topo), input->bytes ?: READ_DEFAULT_BYTES,
-			   err))
-		return NULL;
 	rails_of_tree(&rails, topo);
-	rails_stripe(&rails, &flows);
+	ret = plan_input_expand(&flows, input, pattern, topo_nr_hosts(topo), &rails, err);
 	request.topo = topo;
 	request.flows = &flows;
-	if (!plan_make(&plan, &request, err)) {
+	if (!ret && !plan_make(&plan, &request, err)) {
 		traffic_init(&traffic, topo, &flows);
 		rate = json_real(topo->rails * fair_ideal_time(&traffic) / fair_time(&traffic, plan.routes)) ?:
 			       json_null();

@@ -149,7 +149,7 @@ static int item_expand(struct item *item, struct names *names, struct error *err
 	return 0;
 }
 
-static int item_take(struct names *names, const char **at, struct error *err)
+static int item_take(struct names *names, const char **at, uint32_t max_item, struct error *err)
 {
 	struct item item = { .count = 1 };
 	const char *start = *at;
@@ -157,9 +157,10 @@ static int item_take(struct names *names, const char **at, struct error *err)
 
 	if (ret)
 		error_prefix(err, "in '%.64s': ", start);
-	else if (names->n + item.count > READ_MAX_HOSTS)
+	else if (item.count > max_item || names->n + item.count > READ_MAX_HOSTS)
 		ret = error_set(err, "'%.*s' makes more than %u hosts; narrow its ranges",
-				(int)MIN(*at - start, 64), start, READ_MAX_HOSTS);
+				(int)MIN(*at - start, 64), start,
+				item.count > max_item ? max_item : READ_MAX_HOSTS);
 	else
 		ret = item_expand(&item, names, err);
 	for (size_t i = 0; i < ARRAY_SIZE(item.parts); i++)
@@ -167,10 +168,10 @@ static int item_take(struct names *names, const char **at, struct error *err)
 	return ret;
 }
 
-int hostlist_expand(struct names *names, const char *list, struct error *err)
+int hostlist_expand(struct names *names, const char *list, uint32_t max_item, struct error *err)
 {
 	while (*(list += strspn(list, ", \t")))
-		if (item_take(names, &list, err))
+		if (item_take(names, &list, max_item, err))
 			return -1;
 	return 0;
 }

@@ -6,8 +6,9 @@
 
 /*
  * Appends the names in a Slurm hostlist expression such as "gpu[001-064,070],rack[1-2]n[1-8]".
- * Fails, before it expands the item at fault, if @names would grow past READ_MAX_HOSTS.
+ * Fails, before it expands the item at fault, if the item has over @max_item names or @names would
+ * grow past READ_MAX_HOSTS.
  */
-int hostlist_expand(struct names *names, const char *list, struct error *err);
+int hostlist_expand(struct names *names, const char *list, uint32_t max_item, struct error *err);
 
 #endif

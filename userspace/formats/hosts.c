@@ -10,10 +10,15 @@
 
 #define NO_RAIL "-"
 
-/* One line: HOSTLIST[:N] [KEY=VALUE]... */
+/* One line: HOSTLIST[:N][,HOSTLIST[:N]]... [KEY=VALUE]... */
 struct entry {
 	char *list, *rails;
 	uint64_t slots, max_slots; /* 0 if not given */
+};
+
+struct hosts_reader {
+	struct names *hosts;
+	uint32_t max_nics;
 };
 
 static int slots_parse(uint64_t *slots, const char *text, struct error *err)
@@ -69,16 +74,23 @@ static int entry_take_count(struct entry *entry, struct error *err)
 	return slots_parse(&entry->slots, colon + 1, err);
 }
 
+/* Cuts off what stands before the first comma outside brackets. */
+static char *list_next_item(char **list)
+{
+	char *item = *list, *end = item;
+
+	while (*(end += strcspn(end, "[,")) == '[')
+		end = strchrnul(end, ']');
+	*list = *end ? end + 1 : NULL;
+	*end = '\0';
+	return text_trim(item);
+}
+
 static int entry_parse(struct entry *entry, char *text, struct error *err)
 {
-	char *key, *value, *user;
+	char *key, *value;
 
 	entry->list = text_unquote(text_word(&text));
-	user = strchr(entry->list, '@');
-	if (user)
-		entry->list = user + 1;
-	if (entry_take_count(entry, err))
-		return -1;
 	while (*text) {
 		if (!text_pair(&text, &key, &value))
 			return error_set(err,
@@ -88,8 +100,16 @@ static int entry_parse(struct entry *entry, char *text, struct error *err)
 		if (entry_take_key(entry, key, value, err))
 			return -1;
 	}
-	entry->slots = entry->slots ?: entry->max_slots ?: 1;
 	return 0;
+}
+
+static size_t rails_count(const char *list)
+{
+	size_t n = 1;
+
+	for (; list && *list; list++)
+		n += *list == ',';
+	return n;
 }
 
 /* Appends a checked NIC to @list, which is NULL before the first. A '*' stands for the host. */
@@ -127,51 +147,75 @@ static int rails_parse(char **list, const char *text, const char *host, struct e
 	return ret;
 }
 
-static int hosts_append(struct names *hosts, const struct names *names, const struct entry *entry,
-			unsigned int line, struct error *err)
+static int hosts_add(struct names *hosts, const char *name, const struct entry *entry,
+		     unsigned int line, struct error *err)
 {
-	uint64_t slots = entry->slots;
+	char *rails = NULL;
+	int ret = hosts->n ? name_check_alike(name, hosts->at[0], err) : 0;
 
-	if (entry->rails && names->n > 1 && !strchr(entry->rails, '*'))
-		return error_set(err,
-				 "%zu hosts would share these rails; write * for a host's name",
-				 names->n);
-	if (!names->n)
-		return error_set(err, "the line names no host");
-	if (hosts->n + names->n * slots > READ_MAX_HOSTS)
-		return error_set(err, "this line brings the ranks to %zu; the limit is %u",
-				 (size_t)(hosts->n + names->n * slots), READ_MAX_HOSTS);
-	vec_for_each(name, names) {
-		if (hosts->n && name_check_alike(*name, hosts->at[0], err))
-			return -1;
-		for (uint64_t i = 0; i < slots; i++) {
-			*vec_push(hosts) = xstrdup(*name);
-			*vec_push(&hosts->lines) = line;
-			*vec_push(&hosts->rails) = NULL;
-			if (entry->rails &&
-			    rails_parse(&hosts->rails.at[hosts->n - 1], entry->rails, *name, err))
-				return -1;
-		}
+	if (!ret && entry->rails)
+		ret = rails_parse(&rails, entry->rails, name, err);
+	for (uint64_t i = 0; !ret && i < entry->slots; i++) {
+		*vec_push(hosts) = xstrdup(name);
+		*vec_push(&hosts->lines) = line;
+		*vec_push(&hosts->rails) = rails ? xstrdup(rails) : NULL;
 	}
+	free(rails);
+	return ret;
+}
+
+/* Takes [USER@]HOSTLIST[:N], and appends the names to those of its line. */
+static int hosts_take_item(const struct hosts_reader *reader, struct entry item,
+			   struct names *names, unsigned int line, struct error *err)
+{
+	size_t first = names->n, nr_ranks;
+	char *user = strchr(item.list, '@');
+
+	if (user)
+		item.list = user + 1;
+	if (entry_take_count(&item, err) ||
+	    hostlist_expand(names, item.list,
+			    reader->max_nics / MIN(rails_count(item.rails), TOPO_MAX_RAILS), err))
+		return -1;
+	if (names->n == first)
+		return error_set(err, "the line names no host before a count or after a user");
+	if (item.rails && names->n > 1 && !strchr(item.rails, '*'))
+		return error_set(
+			err, "several hosts would share these rails; write * for a host's name");
+	item.slots = item.slots ?: item.max_slots ?: 1;
+	nr_ranks = reader->hosts->n + (names->n - first) * item.slots;
+	if (nr_ranks > READ_MAX_HOSTS)
+		return error_set(err, "this line brings the ranks to %zu; the limit is %u",
+				 nr_ranks, READ_MAX_HOSTS);
+	for (size_t i = first; i < names->n; i++)
+		if (hosts_add(reader->hosts, names->at[i], &item, line, err))
+			return -1;
 	return 0;
 }
 
-static int hosts_take_line(void *hosts, const struct line *line, struct error *err)
+static int hosts_take_line(void *reader, const struct line *line, struct error *err)
 {
 	struct entry entry = {};
 	struct names names = {};
 	int ret = entry_parse(&entry, line->text, err);
 
-	ret = ret ?: hostlist_expand(&names, entry.list, err);
-	ret = ret ?: hosts_append(hosts, &names, &entry, line->number, err);
+	for (char *rest = entry.list; rest && !ret;) {
+		entry.list = list_next_item(&rest);
+		if (*entry.list)
+			ret = hosts_take_item(reader, entry, &names, line->number, err);
+	}
+	if (!ret && !names.n)
+		ret = error_set(err, "the line names no host");
 	names_free(&names);
 	return ret;
 }
 
-int read_hosts(struct names *hosts, const char *path, struct error *err)
+int read_hosts_within(struct names *hosts, const char *path, uint32_t max_nics, struct error *err)
 {
+	struct hosts_reader reader = { hosts, max_nics };
+
 	*hosts = (struct names){};
-	if (lines_read(path, hosts_take_line, hosts, err)) {
+	if (lines_read(path, hosts_take_line, &reader, err)) {
 		names_free(hosts);
 		return -1;
 	}
@@ -180,28 +224,52 @@ int read_hosts(struct names *hosts, const char *path, struct error *err)
 	return 0;
 }
 
-uint32_t hosts_list_nics(struct names *nics, const struct names *hosts)
+int read_hosts(struct names *hosts, const char *path, struct error *err)
 {
-	uint32_t nr_rails = 1;
+	return read_hosts_within(hosts, path, READ_MAX_HOSTS, err);
+}
 
-	*nics = (struct names){};
-	vec_for_each(list, &hosts->rails) {
-		uint32_t n = 1;
+static void nics_add_rank(struct host_nics *nics, uint32_t *row, const char *list,
+			  unsigned int line)
+{
+	char *copy = xstrdup(list), *rest = copy;
 
-		for (const char *c = *list; c && *c; c++)
-			n += *c == ',';
-		nr_rails = MAX(nr_rails, n);
+	for (uint32_t rail = 0; rail < nics->rails.nr_rails; rail++) {
+		const char *nic = strsep(&rest, ",") ?: NO_RAIL;
+
+		row[rail] = strcmp(nic, NO_RAIL) ? name_set_add(&nics->set, nic) : RAIL_NONE;
+		if (row[rail] == nics->set.names.lines.n)
+			*vec_push(&nics->set.names.lines) = line;
 	}
+	free(copy);
+}
+
+int hosts_index_nics(struct host_nics *nics, const struct names *hosts, uint32_t max_nics,
+		     struct error *err)
+{
+	size_t nr_rails = 1;
+
+	vec_for_each(list, &hosts->rails)
+		nr_rails = MAX(nr_rails, rails_count(*list));
+	*nics = (struct host_nics){
+		.rails = { nr_rails, xcalloc(hosts->n * nr_rails, sizeof(*nics->rails.nics)) },
+	};
 	for (size_t rank = 0; rank < hosts->n; rank++) {
-		char *copy = xstrdup(names_rails(hosts, rank)), *rest = copy;
+		uint32_t *row = &nics->rails.nics[rank * nr_rails];
 
-		for (uint32_t rail = 0; rail < nr_rails; rail++) {
-			const char *nic = strsep(&rest, ",") ?: NO_RAIL;
-
-			*vec_push(nics) = strcmp(nic, NO_RAIL) ? xstrdup(nic) : NULL;
-			*vec_push(&nics->lines) = hosts->lines.at[rank];
-		}
-		free(copy);
+		if (rank && !strcmp(names_rails(hosts, rank), names_rails(hosts, rank - 1)))
+			memcpy(row, row - nr_rails, nr_rails * sizeof(*row));
+		else
+			nics_add_rank(nics, row, names_rails(hosts, rank), hosts->lines.at[rank]);
+		if (nics->set.names.n > max_nics)
+			return error_set(err, "there are over %u hosts or NICs; split the job",
+					 max_nics);
 	}
-	return nr_rails;
+	return 0;
+}
+
+void host_nics_free(struct host_nics *nics)
+{
+	name_set_free(&nics->set);
+	free(nics->rails.nics);
 }

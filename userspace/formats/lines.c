@@ -120,8 +120,20 @@ static char *line_clean(char *text)
 	return text_trim(text);
 }
 
+/* pdsh reads "#include FILE" as a directive, where everything else sees a comment. */
+static bool line_is_include(const char *text)
+{
+	int end = 0;
+
+	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		text += strlen(BYTE_ORDER_MARK);
+	return sscanf(text, " #include%*[ \t]%*s %n", &end) != EOF && end && !text[end];
+}
+
 static int line_take_clean(void *context, struct line *line, line_fn *take, struct error *err)
 {
+	if (line_is_include(line->text))
+		return error_set(err, "#include is not followed; join the files with cat");
 	line->text = line_clean(line->text);
 	if (strstr(line->text, NO_BREAK_SPACE))
 		return error_set(err, "a no-break space (U+00A0); retype it, or remove it");

@@ -720,7 +720,7 @@ struct pair_key {
 };
 
 struct log_host {
-	char *const *nics; /* from the hosts file, by rail; or NULL */
+	const uint32_t *nics; /* from the hosts file, by rail; or NULL */
 	uint32_t port; /* the only one seen so far, plus one */
 };
 
@@ -729,7 +729,7 @@ struct converter {
 	struct flows *flows;
 	struct name_set names;
 	struct log_host *hosts;
-	uint32_t nr_rails;
+	struct host_nics listed;
 	struct intern phases, pairs;
 	VEC(uint32_t) counts; /* of each pair's flows */
 };
@@ -758,10 +758,11 @@ static const char *converter_port_nic(struct converter *c, const struct nccl_pro
 	if (about->infiniband)
 		error_set(err, "%s on %s is InfiniBand, and rocemp steers only RoCE", about->name,
 			  name);
-	else if (host->nics && c->nr_rails > 1 && port < c->nr_rails && host->nics[port])
-		return host->nics[port];
-	else if ((!host->nics || c->nr_rails == 1) && host->port == port + 1)
-		return host->nics ? *host->nics : name;
+	else if (host->nics && c->listed.rails.nr_rails > 1 && port < c->listed.rails.nr_rails &&
+		 host->nics[port] != RAIL_NONE)
+		return c->listed.set.names.at[host->nics[port]];
+	else if ((!host->nics || c->listed.rails.nr_rails == 1) && host->port == port + 1)
+		return host->nics ? c->listed.set.names.at[*host->nics] : name;
 	else
 		error_set(err,
 			  "%s uses [%u]%s, whose address the log does not give; add --hosts with a "
@@ -850,15 +851,13 @@ static int log_convert(struct flows *flows, struct names *nics, const struct ncc
 		.phases = INTERN_INIT(struct phase_key),
 		.pairs = INTERN_INIT(struct pair_key),
 	};
-	struct names listed;
-	int ret = 0;
+	int ret = hosts_index_nics(&c.listed, hosts, READ_MAX_HOSTS, err);
 
-	c.nr_rails = hosts_list_nics(&listed, hosts);
 	for (size_t i = 0; i < hosts->n; i++) {
 		uint32_t host = log_find_host(log, hosts->at[i]);
 
 		if (host != INTERN_NONE)
-			c.hosts[host].nics = &listed.at[i * c.nr_rails];
+			c.hosts[host].nics = &c.listed.rails.nics[i * c.listed.rails.nr_rails];
 	}
 	for (size_t i = 0; !ret && i < connections->n; i++)
 		ret = converter_take(&c, &connections->at[i], err);
@@ -869,7 +868,7 @@ static int log_convert(struct flows *flows, struct names *nics, const struct ncc
 	intern_free(&c.phases);
 	intern_free(&c.pairs);
 	vec_free(&c.counts);
-	names_free(&listed);
+	host_nics_free(&c.listed);
 	free(c.hosts);
 	return ret;
 }

@@ -172,7 +172,7 @@ static int switch_define(struct switches_reader *reader, char *text, unsigned in
 				 fields.name, vertex->line);
 	vertex->line = line;
 	vertex->level = fields.nodes ? 1 : LEVEL_UNKNOWN;
-	ret = hostlist_expand(&children, fields.nodes ?: fields.switches, err);
+	ret = hostlist_expand(&children, fields.nodes ?: fields.switches, READ_MAX_HOSTS, err);
 	ret = ret ?: switch_adopt(reader, id, &children, !fields.nodes, line, err);
 	names_free(&children);
 	return ret   ?:

@@ -5,6 +5,8 @@
 
 #include "model/pattern_kind.h"
 
+#define PATTERN_MAX_JOINED 16
+
 struct pattern_kind {
 	const char *name;
 	const char *alias;
@@ -28,29 +30,95 @@ static const struct pattern_kind kinds[] = {
 	{ "data-pipeline", NULL, pattern_data_pipeline, "(STAGES[,TENSOR])", 1, 2 },
 };
 
+static uint32_t rank_usable_rails(const struct pattern *p, uint32_t rank)
+{
+	return p->group_rails[p->ranks[rank].host] ?: p->ranks[rank].own;
+}
+
+/*
+ * A flow stays on one rail. If its ranks have none in common it takes the receiver's, as NCCL does
+ * by sending through a neighbouring GPU (PXN). If a host lacks that NIC, it takes any.
+ */
+static uint32_t flow_choose_rails(const struct pattern *p, const struct flow *flow)
+{
+	uint32_t shared = rails_shared(p->request->rails, flow->src, flow->dst);
+	uint32_t receivers = shared & rank_usable_rails(p, flow->dst);
+	uint32_t both = receivers & rank_usable_rails(p, flow->src);
+
+	if (both)
+		return both;
+	return receivers ?: shared;
+}
+
+static void pattern_count(struct pattern *p, size_t nr_flows)
+{
+	p->size.nr_flows += nr_flows;
+	p->phase_flows += nr_flows;
+	p->size.largest_phase = MAX(p->size.largest_phase, p->phase_flows);
+}
+
+static void pattern_send_on_rails(struct pattern *p, const struct flow *flow)
+{
+	uint32_t set;
+
+	if (p->request->skip_local && p->ranks[flow->src].host == p->ranks[flow->dst].host)
+		return;
+	set = flow_choose_rails(p, flow);
+	if (!set)
+		strays_add(&p->size.strays, flow);
+	pattern_count(p, __builtin_popcount(set));
+	if (p->flows)
+		rails_send(p->request->rails, p->flows, flow, set);
+}
+
 void pattern_send(struct pattern *p, uint32_t src, uint32_t dst, uint64_t bytes)
 {
-	if (src == dst)
+	struct flow flow = { .src = src, .dst = dst, .phase = p->phase, .bytes = MAX(bytes, 1) };
+
+	if (src == dst || pattern_is_too_large(p))
 		return;
-	p->nr_flows++;
-	p->phase_used = true;
+	p->nr_sends++;
+	if (p->ranks) {
+		pattern_send_on_rails(p, &flow);
+		return;
+	}
+	pattern_count(p, 1);
 	if (p->flows)
-		*vec_push(p->flows) = (struct flow){
-			.src = src, .dst = dst, .phase = p->phase, .bytes = MAX(bytes, 1)
-		};
+		*vec_push(p->flows) = flow;
+}
+
+static size_t request_max_flows(const struct pattern_request *request)
+{
+	return request->max_flows ?: PATTERN_MAX_FLOWS;
+}
+
+bool pattern_is_too_large(const struct pattern *p)
+{
+	return p->size.nr_flows > request_max_flows(p->request) || p->nr_sends > PATTERN_MAX_FLOWS;
+}
+
+void pattern_set_group(struct pattern *p, uint32_t first, uint32_t stride, uint32_t n, bool open)
+{
+	for (uint32_t i = 0; p->ranks && i < n; i++) {
+		const struct rank_rails *rank = &p->ranks[first + i * stride];
+
+		p->group_rails[rank->host] = open ? p->group_rails[rank->host] | rank->own : 0;
+	}
 }
 
 void pattern_next_phase(struct pattern *p)
 {
-	p->phase += p->phase_used;
-	p->phase_used = false;
+	p->phase += p->phase_flows > 0;
+	p->phase_flows = 0;
 }
 
 void pattern_send_ring(struct pattern *p, uint32_t first, uint32_t stride, uint32_t n,
 		       uint64_t bytes)
 {
+	pattern_set_group(p, first, stride, n, true);
 	for (uint32_t i = 0; i < n; i++)
 		pattern_send(p, first + i * stride, first + (i + 1) % n * stride, bytes);
+	pattern_set_group(p, first, stride, n, false);
 }
 
 /* Libraries write AllGather, allgather and all_gather, so only the letters count. */
@@ -99,31 +167,98 @@ static int args_parse(uint32_t args[PATTERN_MAX_ARGS], const char *text)
 	return strcmp(text, closer) ? -1 : n;
 }
 
-int pattern_expand(struct flows *flows, const char *spec, uint32_t nr_ranks, uint64_t bytes,
-		   struct error *err)
+static int pattern_run_one(struct pattern *p, const char *spec)
 {
-	struct pattern count = { .nr_ranks = nr_ranks, .bytes = bytes, .err = err }, store;
 	const char *args = spec + strcspn(spec, "(:");
-	const struct pattern_kind *kind = kind_find(spec, args, err);
-	int nr_args = args_parse(count.args, args);
+	const struct pattern_kind *kind = kind_find(spec, args, p->err);
+	int nr_args;
 
 	if (!kind)
 		return -1;
+	memset(p->args, 0, sizeof(p->args));
+	nr_args = args_parse(p->args, args);
 	if (nr_args < (int)kind->min_args || nr_args > (int)kind->max_args)
-		return error_set(err, "pattern '%.64s': write %s%s%s", spec, kind->name,
+		return error_set(p->err, "pattern '%.64s': write %s%s%s", spec, kind->name,
 				 kind->usage,
 				 kind->max_args ? ", with whole numbers from 1" : " alone");
-	if (!nr_ranks || nr_ranks > TOPO_MAX_ENDPOINTS)
-		return error_set(err, "pattern '%.64s' has %u ranks; give it 1 to %u", spec,
-				 nr_ranks, TOPO_MAX_ENDPOINTS);
-	store = count;
-	store.flows = flows;
-	if (kind->run(&count))
-		return error_prefix(err, "pattern '%.64s': ", spec);
-	if (count.nr_flows > PATTERN_MAX_FLOWS)
-		return error_set(err,
-				 "pattern '%.64s' on %u ranks passes the limit of %u flows; "
-				 "use fewer ranks",
-				 spec, nr_ranks, PATTERN_MAX_FLOWS);
-	return kind->run(&store);
+	if (kind->run(p))
+		return error_prefix(p->err, "pattern '%.64s': ", spec);
+	pattern_next_phase(p);
+	if (pattern_is_too_large(p))
+		return error_set(p->err,
+				 "pattern '%.64s' on %u ranks passes the limit of %zu flows; "
+				 "use fewer ranks or rails",
+				 p->request->spec, p->nr_ranks, request_max_flows(p->request));
+	return 0;
+}
+
+static int pattern_run_all(struct pattern *p)
+{
+	char *copy = xstrdup(p->request->spec), *rest = copy;
+	int ret = 0;
+
+	for (unsigned int n = 0; rest && !ret; n++) {
+		if (n == PATTERN_MAX_JOINED)
+			ret = error_set(p->err, "over %d patterns are given; write a flows file",
+					PATTERN_MAX_JOINED);
+		else
+			ret = pattern_run_one(p, strsep(&rest, "+"));
+	}
+	free(copy);
+	return ret;
+}
+
+static int pattern_run(struct flows *flows, struct pattern_size *size,
+		       const struct pattern_request *request, struct error *err)
+{
+	struct pattern p = {
+		.nr_ranks = request->nr_ranks,
+		.bytes = request->bytes,
+		.request = request,
+		.flows = flows,
+		.err = err,
+	};
+	int ret;
+
+	if (!p.nr_ranks || p.nr_ranks > TOPO_MAX_ENDPOINTS)
+		return error_set(err, "pattern '%.64s' has %u ranks; give it 1 to %u",
+				 request->spec, p.nr_ranks, TOPO_MAX_ENDPOINTS);
+	if (request->rails) {
+		p.ranks = rails_divide(request->rails, p.nr_ranks);
+		p.group_rails = xcalloc(p.nr_ranks, sizeof(*p.group_rails));
+	}
+	ret = pattern_run_all(&p);
+	*size = p.size;
+	free(p.group_rails);
+	free(p.ranks);
+	return ret;
+}
+
+int pattern_measure(struct pattern_size *size, const struct pattern_request *request,
+		    struct error *err)
+{
+	return pattern_run(NULL, size, request, err);
+}
+
+int pattern_place(struct flows *flows, struct pattern_size *size,
+		  const struct pattern_request *request, struct error *err)
+{
+	return pattern_measure(size, request, err) ?: pattern_run(flows, size, request, err);
+}
+
+int pattern_expand(struct flows *flows, const char *spec, uint32_t nr_ranks, uint64_t bytes,
+		   struct error *err)
+{
+	struct pattern_request request = { .spec = spec, .nr_ranks = nr_ranks, .bytes = bytes };
+	struct pattern_size size;
+
+	return pattern_place(flows, &size, &request, err);
+}
+
+void pattern_join(char **spec, const char *more)
+{
+	char *old = *spec;
+
+	*spec = old ? xasprintf("%s+%s", old, more) : xstrdup(more);
+	free(old);
 }

@@ -12,7 +12,7 @@ static void send_shifted(struct pattern *p, uint32_t distance, uint64_t bytes)
 
 static void send_to_all(struct pattern *p, bool in_phases)
 {
-	for (uint32_t d = 1; d < p->nr_ranks && p->nr_flows <= PATTERN_MAX_FLOWS; d++) {
+	for (uint32_t d = 1; d < p->nr_ranks && !pattern_is_too_large(p); d++) {
 		send_shifted(p, d, DIV_ROUND_UP(p->bytes, p->nr_ranks));
 		if (in_phases)
 			pattern_next_phase(p);

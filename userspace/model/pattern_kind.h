@@ -11,15 +11,27 @@ struct pattern {
 	uint32_t nr_ranks;
 	uint64_t bytes;
 	uint32_t args[PATTERN_MAX_ARGS]; /* 0 if not given */
+	const struct pattern_request *request;
+	struct rank_rails *ranks; /* NULL with no rails */
+	uint32_t *group_rails; /* by host: the rails of its ranks in the present group, or 0 */
 	struct flows *flows; /* NULL while counting */
-	size_t nr_flows;
+	struct pattern_size size;
+	size_t nr_sends; /* between ranks, whether or not they became flows */
+	size_t phase_flows;
 	uint32_t phase;
-	bool phase_used;
 	struct error *err;
 };
 
 /* Ignores a flow from a rank to itself, and rounds a size of 0 up. */
 void pattern_send(struct pattern *p, uint32_t src, uint32_t dst, uint64_t bytes);
+/* Whether a limit has been passed, so that there is no need to count on. */
+bool pattern_is_too_large(const struct pattern *p);
+/*
+ * Makes a group of the @n ranks @first, @first + @stride and so on. NCCL spreads a ring or a tree
+ * over the NICs of all of a host's ranks in the group, and so does pattern_send() until the group
+ * is closed.
+ */
+void pattern_set_group(struct pattern *p, uint32_t first, uint32_t stride, uint32_t n, bool open);
 /* Starts a new phase, unless this one is empty. */
 void pattern_next_phase(struct pattern *p);
 /* Each of the @n ranks @first, @first + @stride and so on sends to the next, the last to @first. */

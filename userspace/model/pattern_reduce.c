@@ -49,10 +49,12 @@ int pattern_double_binary_tree(struct pattern *p)
 	uint64_t half = DIV_ROUND_UP(p->bytes, 2);
 	uint32_t n = p->nr_ranks;
 
+	pattern_set_group(p, 0, 1, n, true);
 	for (uint32_t rank = 1; rank < n; rank++)
 		send_both_ways(p, rank, tree_parent(rank, n), half);
 	for (uint32_t rank = 1; rank < n; rank++)
 		send_both_ways(p, tree_twin(rank, n), tree_twin(tree_parent(rank, n), n), half);
+	pattern_set_group(p, 0, 1, n, false);
 	return 0;
 }
 

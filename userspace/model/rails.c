@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/rails.h"
 
+#include "lib/intern.h"
 #include "lib/util.h"
 
-static void strays_add(struct strays *strays, const struct flow *flow)
+void strays_add(struct strays *strays, const struct flow *flow)
 {
 	if (!strays->n++) {
 		strays->src = flow->src;
@@ -28,24 +29,75 @@ static void flows_close_gaps(struct flows *flows)
 	free(numbers);
 }
 
+static uint32_t rank_first_nic(const struct rails *rails, uint32_t rank)
+{
+	uint32_t nic = RAIL_NONE;
+
+	for (uint32_t rail = 0; rail < rails->nr_rails && nic == RAIL_NONE; rail++)
+		nic = rails_nic(rails, rank, rail);
+	return nic;
+}
+
+struct rank_rails *rails_divide(const struct rails *rails, uint32_t nr_ranks)
+{
+	struct rank_rails *ranks = xcalloc(nr_ranks, sizeof(*ranks));
+	struct intern first_nics = INTERN_INIT(uint32_t);
+	struct host_ranks {
+		uint32_t n, next;
+	} *hosts = xcalloc(nr_ranks, sizeof(*hosts));
+
+	for (uint32_t rank = 0; rank < nr_ranks; rank++) {
+		uint32_t nic = rank_first_nic(rails, rank);
+
+		ranks[rank].host = intern_add(&first_nics, &nic);
+		hosts[ranks[rank].host].n++;
+	}
+	for (uint32_t rank = 0; rank < nr_ranks; rank++) {
+		struct host_ranks *host = &hosts[ranks[rank].host];
+		uint32_t first = host->next * rails->nr_rails / host->n;
+		uint32_t end = ++host->next * rails->nr_rails / host->n;
+
+		ranks[rank].own = (1U << MAX(end, first + 1)) - (1U << first);
+	}
+	intern_free(&first_nics);
+	free(hosts);
+	return ranks;
+}
+
+uint32_t rails_shared(const struct rails *rails, uint32_t a, uint32_t b)
+{
+	uint32_t set = 0;
+
+	for (uint32_t rail = 0; rail < rails->nr_rails; rail++)
+		if (rails_nic(rails, a, rail) != RAIL_NONE &&
+		    rails_nic(rails, b, rail) != RAIL_NONE)
+			set |= 1U << rail;
+	return set;
+}
+
+void rails_send(const struct rails *rails, struct flows *flows, const struct flow *flow,
+		uint32_t set)
+{
+	for (uint32_t rail = 0; rail < rails->nr_rails; rail++)
+		if (set & 1U << rail)
+			*vec_push(flows) = (struct flow){
+				.src = rails_nic(rails, flow->src, rail),
+				.dst = rails_nic(rails, flow->dst, rail),
+				.phase = flow->phase,
+				.bytes = DIV_ROUND_UP(flow->bytes, __builtin_popcount(set)),
+			};
+}
+
 struct strays rails_stripe(const struct rails *rails, struct flows *flows)
 {
 	struct strays strays = {};
 	struct flows striped = {};
 
 	vec_for_each(flow, flows) {
-		const uint32_t *src = &rails->nics[(size_t)flow->src * rails->nr_rails];
-		const uint32_t *dst = &rails->nics[(size_t)flow->dst * rails->nr_rails];
-		size_t first = striped.n;
+		uint32_t set = rails_shared(rails, flow->src, flow->dst);
 
-		for (uint32_t rail = 0; rail < rails->nr_rails; rail++)
-			if (src[rail] != RAIL_NONE && dst[rail] != RAIL_NONE)
-				*vec_push(&striped) = (struct flow){ .src = src[rail],
-								     .dst = dst[rail],
-								     .phase = flow->phase };
-		for (size_t i = first; i < striped.n; i++)
-			striped.at[i].bytes = DIV_ROUND_UP(flow->bytes, striped.n - first);
-		if (first == striped.n)
+		rails_send(rails, &striped, flow, set);
+		if (!set)
 			strays_add(&strays, flow);
 	}
 	vec_free(flows);

@@ -18,8 +18,27 @@ struct strays {
 	uint32_t src, dst;
 };
 
+/* Where a rank is. A set of rails has bit r for rail r. */
+struct rank_rails {
+	uint32_t host; /* from 0; ranks with the same NICs are on one host */
+	uint32_t own; /* the set that is nearest to the rank's GPU */
+};
+
+/* Divides each host's rails among its ranks, in order. The caller frees the array. */
+struct rank_rails *rails_divide(const struct rails *rails, uint32_t nr_ranks);
+/* The set of rails on which both ranks have a NIC. */
+uint32_t rails_shared(const struct rails *rails, uint32_t a, uint32_t b);
+/* Appends equal parts of @flow, which is between ranks, as flows between their NICs on @set. */
+void rails_send(const struct rails *rails, struct flows *flows, const struct flow *flow,
+		uint32_t set);
+void strays_add(struct strays *strays, const struct flow *flow);
 /* Turns each flow between ranks into equal ones between NICs, on every rail that both have. */
 struct strays rails_stripe(const struct rails *rails, struct flows *flows);
+
+static inline uint32_t rails_nic(const struct rails *rails, uint32_t rank, uint32_t rail)
+{
+	return rails->nics[(size_t)rank * rails->nr_rails + rail];
+}
 
 /* The rest is for a tree with rails. */
 
