@@ -11,11 +11,15 @@
 #error "rocemp needs Linux 6.1 or later"
 #endif
 
-#if !defined(CONFIG_KRETPROBES) || !defined(CONFIG_NETFILTER) || !defined(CONFIG_NET_SCHED)
-#error "rocemp needs a kernel with CONFIG_KRETPROBES, CONFIG_NETFILTER and CONFIG_NET_SCHED"
+#ifndef CONFIG_KRETPROBES
+#error "rocemp needs a kernel with CONFIG_KRETPROBES"
 #endif
 
-/* There, the locks that the probes take, the RDMA core's among them, may sleep. */
+#if defined(CONFIG_ROCEMP_ORDER) && !(defined(CONFIG_NETFILTER) && defined(CONFIG_NET_SCHED))
+#error "rocemp needs CONFIG_NETFILTER and CONFIG_NET_SCHED, or a build with CONFIG_ROCEMP_ORDER=n"
+#endif
+
+/* The probes take locks, some of them the RDMA core's, that may sleep under PREEMPT_RT. */
 #ifdef CONFIG_PREEMPT_RT
 #error "rocemp cannot run on a kernel with CONFIG_PREEMPT_RT"
 #endif

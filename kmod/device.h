@@ -2,19 +2,24 @@
 #ifndef ROCEMP_DEVICE_H
 #define ROCEMP_DEVICE_H
 
+#include <linux/hashtable.h>
 #include <linux/kobject.h>
 #include <linux/netdevice.h>
 #include <linux/percpu_counter.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "lease.h"
 #include "uapi/rocemp.h"
+
+#define ROCEMP_DEV_HASH_BITS 8
 
 /* Each is a file in sysfs. */
 struct rocemp_counters {
 	unsigned long steered;
 	unsigned long unsteered_disabled;
 	unsigned long unsteered_no_rule;
+	unsigned long unsteered_expired;
 	unsigned long unsteered_not_rocev2;
 	unsigned long unsteered_max_qps;
 	unsigned long unsteered_no_memory;
@@ -50,6 +55,7 @@ struct rocemp_dev {
 	netdevice_tracker ndev_tracker;
 	struct rocemp_tunables tunables;
 	struct rocemp_counters __percpu *counters;
+	struct rocemp_lease reorder_lease;
 	bool dead;
 
 	/* Written under rocemp_dev_mutex. An owner is a netlink port ID, or 0 for none. */
@@ -70,9 +76,10 @@ struct rocemp_dev {
 
 #define rocemp_count(dev, name) this_cpu_inc((dev)->counters->name)
 
-/* Nests inside RTNL. */
+/* This mutex guards changes to the table, and nests inside RTNL. */
 extern struct mutex rocemp_dev_mutex;
-/* Ordered. */
+extern DECLARE_HASHTABLE(rocemp_devs, ROCEMP_DEV_HASH_BITS);
+/* This ordered queue frees what RCU readers may have found. */
 extern struct workqueue_struct *rocemp_wq;
 
 static inline bool rocemp_dev_enabled(const struct rocemp_dev *dev)
@@ -84,15 +91,11 @@ static inline bool rocemp_dev_enabled(const struct rocemp_dev *dev)
 struct rocemp_dev *rocemp_dev_find(const struct net_device *ndev);
 struct rocemp_dev *rocemp_dev_find_by_index(struct net *net, u32 ifindex);
 
-/* Accounts for a packet that is to be held, unless the device is at its limit. */
-bool rocemp_dev_charge(struct rocemp_dev *dev, const struct sk_buff *skb);
-void rocemp_dev_uncharge(struct rocemp_dev *dev, const struct sk_buff *skb);
-void rocemp_dev_limit_changed(struct rocemp_dev *dev);
-
-/* Releases the packets that the device's settings no longer let it hold. Sleeps. */
-void rocemp_dev_settle(struct rocemp_dev *dev);
-/* Drops the drafts and holds of a netlink socket that has closed. */
-void rocemp_dev_disown(const struct net *net, u32 portid);
+/* Adds a device to the table and to sysfs. @type must release it with rocemp_dev_release(). */
+int rocemp_dev_create(struct net_device *ndev, const struct kobj_type *type);
+void rocemp_dev_unlink(struct rocemp_dev *dev);
+/* Drops the table's reference once no reader can still be using the device. */
+void rocemp_dev_put_rcu(struct rocemp_dev *dev);
 void rocemp_dev_release(struct kobject *kobj);
 
 int rocemp_dev_init(void);

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Buffers one outgoing stream while its old path drains, so that a move keeps its order.
+ *
+ *	idle	A packet with a new request ID begins a move. A packet with the last move's ID is
+ *		given that move's result.
+ *	moving	Packets queue. The awaited ACK, or the end of a timed wait, sends them on the new
+ *		port. A timeout, a retransmission, a full budget or the loss of permission sends
+ *them on the old one. Either way the stream is then idle. A new request ID takes them over.
+ */
 #include <linux/netfilter_netdev.h>
-#include <net/sock.h>
 
+#include "budget.h"
 #include "compat.h"
-#include "qp.h"
-
-#define rocemp_for_each_hold(hold, qp) \
-	for (hold = (qp)->hold; hold < (qp)->hold + ROCEMP_NR_STREAMS; hold++)
+#include "hold.h"
 
 static bool rocemp_hold_allowed(const struct rocemp_hold *hold)
 {
@@ -25,7 +31,7 @@ static void rocemp_hold_end(struct rocemp_hold *hold, int result)
 	hold->result = result;
 	hrtimer_try_to_cancel(&hold->timer);
 	while ((skb = __skb_dequeue(&hold->queue))) {
-		rocemp_dev_uncharge(hold->dev, skb);
+		rocemp_budget_uncharge(hold->dev, skb);
 		skb->dev = hold->dev->ndev;
 		skb->tc_index = result == ROCEMP_HOLD_MOVED ? hold->request.port : 0;
 		/* The firewall saw it on its way here. */
@@ -94,7 +100,7 @@ static void rocemp_hold_enqueue(struct rocemp_hold *hold, const struct rocemp_pa
 		/* The ACK that would end the wait depends on this packet. */
 		rocemp_count(hold->dev, hold_retransmits);
 		rocemp_hold_end(hold, -EAGAIN);
-	} else if (!rocemp_dev_charge(hold->dev, skb)) {
+	} else if (!rocemp_budget_charge(hold->dev, skb)) {
 		rocemp_count(hold->dev, hold_overflows);
 		rocemp_hold_end(hold, -ENOBUFS);
 	} else {
@@ -103,38 +109,12 @@ static void rocemp_hold_enqueue(struct rocemp_hold *hold, const struct rocemp_pa
 	}
 }
 
-void rocemp_hold_note_socket(struct rocemp_qp *qp, struct sock *sk)
-{
-	if (READ_ONCE(qp->sk))
-		return;
-	sock_hold(sk);
-	if (cmpxchg(&qp->sk, NULL, sk))
-		sock_put(sk);
-}
-
-/*
- * A socket keeps to one of the NIC's transmit queues. Without it, a packet would take a queue by
- * its hash or its CPU, and the QP's next packets could overtake it there.
- */
-static void rocemp_hold_restore_socket(const struct rocemp_qp *qp, struct sk_buff *skb)
-{
-	struct sock *sk = READ_ONCE(qp->sk);
-
-	if (!sk || skb->sk)
-		return;
-	sock_hold(sk);
-	skb->sk = sk;
-	skb->destructor = sock_efree;
-}
-
-int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,
+int rocemp_hold_submit(struct rocemp_hold *hold, const struct rocemp_packet *packet,
 		       const struct rocemp_hold_request *request, struct sk_buff *skb)
 {
-	struct rocemp_hold *hold = &qp->hold[packet->stream];
 	bool first;
 	int result;
 
-	rocemp_hold_restore_socket(qp, skb);
 	spin_lock(&hold->lock);
 	first = request->id != hold->request.id;
 	if (first)
@@ -148,11 +128,9 @@ int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,
 	return result;
 }
 
-/* Noted even between moves, because the ACK can come before a move's first packet. */
-void rocemp_hold_acknowledge(struct rocemp_qp *qp, u32 psn)
+/* The PSN is noted even between moves, because the ACK can come before a move's first packet. */
+void rocemp_hold_acknowledge(struct rocemp_hold *hold, u32 psn)
 {
-	struct rocemp_hold *hold = &qp->hold[ROCEMP_REQUESTS];
-
 	spin_lock(&hold->lock);
 	hold->acked_psn = psn;
 	hold->has_acked_psn = true;
@@ -161,42 +139,28 @@ void rocemp_hold_acknowledge(struct rocemp_qp *qp, u32 psn)
 	spin_unlock(&hold->lock);
 }
 
-void rocemp_hold_settle(struct rocemp_qp *qp)
+void rocemp_hold_settle(struct rocemp_hold *hold)
 {
-	struct rocemp_hold *hold;
-
-	rocemp_for_each_hold(hold, qp) {
-		spin_lock_bh(&hold->lock);
-		if (!hold->result && !rocemp_hold_allowed(hold))
-			rocemp_hold_cancel(hold);
-		spin_unlock_bh(&hold->lock);
-	}
+	spin_lock_bh(&hold->lock);
+	if (!hold->result && !rocemp_hold_allowed(hold))
+		rocemp_hold_cancel(hold);
+	spin_unlock_bh(&hold->lock);
 }
 
-void rocemp_hold_init(struct rocemp_qp *qp)
+void rocemp_hold_init(struct rocemp_hold *hold, struct rocemp_dev *dev)
 {
-	struct rocemp_hold *hold;
-
-	rocemp_for_each_hold(hold, qp) {
-		hold->dev = qp->dev;
-		hold->result = -ECANCELED;
-		spin_lock_init(&hold->lock);
-		__skb_queue_head_init(&hold->queue);
-		rocemp_timer_setup(&hold->timer, rocemp_hold_expire);
-	}
+	hold->dev = dev;
+	hold->result = -ECANCELED;
+	spin_lock_init(&hold->lock);
+	__skb_queue_head_init(&hold->queue);
+	rocemp_timer_setup(&hold->timer, rocemp_hold_expire);
 }
 
-void rocemp_hold_destroy(struct rocemp_qp *qp)
+void rocemp_hold_destroy(struct rocemp_hold *hold)
 {
-	struct rocemp_hold *hold;
-
-	rocemp_for_each_hold(hold, qp) {
-		hrtimer_cancel(&hold->timer);
-		spin_lock_bh(&hold->lock);
-		if (!hold->result)
-			rocemp_hold_cancel(hold);
-		spin_unlock_bh(&hold->lock);
-	}
-	if (qp->sk)
-		sock_put(qp->sk);
+	hrtimer_cancel(&hold->timer);
+	spin_lock_bh(&hold->lock);
+	if (!hold->result)
+		rocemp_hold_cancel(hold);
+	spin_unlock_bh(&hold->lock);
 }

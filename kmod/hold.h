@@ -5,15 +5,13 @@
 #include <linux/hrtimer.h>
 #include <linux/skbuff.h>
 
+#include "device.h"
 #include "packet.h"
-#include "uapi/rocemp.h"
-
-struct rocemp_qp;
 
 /* The outgoing packets of one stream that wait for their old path to drain. */
 struct rocemp_hold {
 	struct rocemp_dev *dev;
-	/* Kept while packets are sent, so that none overtakes. Nests inside a reorder's lock. */
+	/* Packets are sent under this lock, to keep their order. It nests inside a reorder's. */
 	spinlock_t lock;
 	struct sk_buff_head queue;
 	struct rocemp_hold_request request; /* the latest move */
@@ -25,17 +23,14 @@ struct rocemp_hold {
 	struct hrtimer timer;
 };
 
-void rocemp_hold_init(struct rocemp_qp *qp);
-/* Sleeps. No packet may be able to find the QP. */
-void rocemp_hold_destroy(struct rocemp_qp *qp);
-/* Calls off the QP's moves if its device no longer allows them. */
-void rocemp_hold_settle(struct rocemp_qp *qp);
-/* Under RCU. Held packets will leave as @sk's. */
-void rocemp_hold_note_socket(struct rocemp_qp *qp, struct sock *sk);
+void rocemp_hold_init(struct rocemp_hold *hold, struct rocemp_dev *dev);
+void rocemp_hold_destroy(struct rocemp_hold *hold);
+/* Calls off the move if the device no longer allows it. */
+void rocemp_hold_settle(struct rocemp_hold *hold);
 
-/* These two need bottom halves off. The result is BPF's; only with 0 has @skb been taken. */
-int rocemp_hold_submit(struct rocemp_qp *qp, const struct rocemp_packet *packet,
+/* These two need bottom halves off. The result goes to BPF, and 0 means that @skb was taken. */
+int rocemp_hold_submit(struct rocemp_hold *hold, const struct rocemp_packet *packet,
 		       const struct rocemp_hold_request *request, struct sk_buff *skb);
-void rocemp_hold_acknowledge(struct rocemp_qp *qp, u32 psn);
+void rocemp_hold_acknowledge(struct rocemp_hold *hold, u32 psn);
 
 #endif

@@ -48,7 +48,7 @@ static int rocemp_holddev_submit(struct sk_buff *skb, struct net_device *holddev
 	}
 
 	skb->skb_iif = holddev->ifindex;
-	return rocemp_hold_submit(qp, &packet, &request, skb);
+	return rocemp_streams_send(&qp->streams, &packet, &request, skb);
 }
 
 static netdev_tx_t rocemp_holddev_xmit(struct sk_buff *skb, struct net_device *holddev)

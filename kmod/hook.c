@@ -12,6 +12,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "hook.h"
+#include "netlink.h"
 #include "qp.h"
 
 /* Tasks that may be inside one probed function at once. Drivers sleep there, on firmware. */
@@ -98,6 +99,23 @@ static bool rocemp_hook_is_connect(const struct ib_qp_attr *attr, int mask)
 	       rdma_ah_get_ah_flags(&attr->ah_attr) & IB_AH_GRH;
 }
 
+/* From 2.28.7, NCCL allows atomic operations on a receiver's QP and not on a sender's. */
+static enum rocemp_role rocemp_hook_role(const struct ib_qp_attr *attr)
+{
+	return attr->qp_access_flags & IB_ACCESS_REMOTE_ATOMIC ? ROCEMP_RECEIVER : ROCEMP_SENDER;
+}
+
+static void rocemp_hook_finish(const struct ib_qp *ibqp, bool connected)
+{
+	const struct rocemp_qp *qp;
+
+	rcu_read_lock();
+	qp = rocemp_qp_finish(ibqp, connected);
+	if (qp)
+		rocemp_netlink_announce(qp);
+	rcu_read_unlock();
+}
+
 /* A result other than 0 skips rocemp_hook_modify_return(). */
 static int rocemp_hook_modify_entry(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
@@ -109,6 +127,8 @@ static int rocemp_hook_modify_entry(struct kretprobe_instance *instance, struct 
 	*call = (struct rocemp_call){ .ibqp = ibqp };
 	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET)
 		return 0;
+	if (mask & IB_QP_ACCESS_FLAGS)
+		rocemp_qp_set_role(ibqp, rocemp_hook_role(attr));
 	if (!rocemp_hook_is_connect(attr, mask))
 		return 1;
 
@@ -126,7 +146,7 @@ static int rocemp_hook_modify_return(struct kretprobe_instance *instance, struct
 	if (call->attr) {
 		/* A kernel user may connect its next QP with the same attributes. */
 		call->attr->ah_attr.grh.flow_label = call->callers_label;
-		rocemp_qp_finish(call->ibqp, !err);
+		rocemp_hook_finish(call->ibqp, !err);
 	} else if (!err) {
 		rocemp_qp_forget(call->ibqp);
 	}
@@ -188,6 +208,7 @@ int __init rocemp_hook_init(void)
 
 err_destroy:
 	unregister_kprobe(&rocemp_destroy_probe);
+	rocemp_qp_forget_roles();
 err_report:
 	pr_err(KBUILD_MODNAME ": cannot probe ib_core: %pe\n", ERR_PTR(err));
 	return err;
@@ -197,4 +218,5 @@ void rocemp_hook_exit(void)
 {
 	unregister_kretprobes(rocemp_modify_probes, ARRAY_SIZE(rocemp_modify_probes));
 	unregister_kprobe(&rocemp_destroy_probe);
+	rocemp_qp_forget_roles();
 }

@@ -1,29 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A file calls only files in later rows. Those on the right hold and reorder packets, and are left
+ * out of a build without CONFIG_ROCEMP_ORDER.
+ *
+ *	netdev
+ *	sysfs
+ *	hook
+ *	netlink
+ *			order
+ *			holddev, netfilter
+ *	qp
+ *			streams
+ *			hold, reorder
+ *	ports, rules	spray, budget, packet
+ *	device
+ */
 #include <linux/module.h>
 
-#include "device.h"
-#include "holddev.h"
 #include "hook.h"
-#include "netfilter.h"
+#include "netdev.h"
 #include "netlink.h"
+#include "order.h"
 #include "version.h"
 
 static int __init rocemp_init(void)
 {
 	int err;
 
-	err = rocemp_holddev_init();
+	err = rocemp_order_init();
 	if (err)
 		return err;
-	err = rocemp_netfilter_init();
-	if (err)
-		goto err_holddev;
 	err = rocemp_dev_init();
 	if (err)
-		goto err_netfilter;
-	err = rocemp_netlink_init();
+		goto err_order;
+	err = rocemp_netdev_init();
 	if (err)
 		goto err_dev;
+	err = rocemp_netlink_init();
+	if (err)
+		goto err_netdev;
 	err = rocemp_hook_init();
 	if (err)
 		goto err_netlink;
@@ -31,23 +46,23 @@ static int __init rocemp_init(void)
 
 err_netlink:
 	rocemp_netlink_exit();
+err_netdev:
+	rocemp_netdev_exit();
 err_dev:
 	rocemp_dev_exit();
-err_netfilter:
-	rocemp_netfilter_exit();
-err_holddev:
-	rocemp_holddev_exit();
+err_order:
+	rocemp_order_exit();
 	return err;
 }
 
-/* Devices release their packets before the ways in close, so nothing overtakes a held packet. */
+/* Devices release their packets before the packet hooks go, so nothing overtakes a buffered one. */
 static void __exit rocemp_exit(void)
 {
 	rocemp_hook_exit();
 	rocemp_netlink_exit();
+	rocemp_netdev_exit();
 	rocemp_dev_exit();
-	rocemp_netfilter_exit();
-	rocemp_holddev_exit();
+	rocemp_order_exit();
 }
 
 module_init(rocemp_init);
@@ -55,3 +70,8 @@ module_exit(rocemp_exit);
 MODULE_DESCRIPTION("Multipath steering for RoCEv2");
 MODULE_LICENSE("GPL");
 MODULE_VERSION(ROCEMP_VERSION);
+#ifdef CONFIG_ROCEMP_ORDER
+MODULE_INFO(features, "label,hold,reorder");
+#else
+MODULE_INFO(features, "label");
+#endif

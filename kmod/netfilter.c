@@ -38,16 +38,14 @@ static unsigned int rocemp_netfilter_in(void *priv, struct sk_buff *skb,
 		return NF_ACCEPT;
 	qp = rocemp_qp_find(dev, &packet.saddr, ROCEMP_LOCAL, packet.dest_qpn);
 	if (!qp) {
-		if (READ_ONCE(dev->tunables.reorder))
+		if (READ_ONCE(dev->tunables.reorder) || rocemp_lease_runs(&dev->reorder_lease))
 			rocemp_count(dev, reorder_unknown_qp);
 		return NF_ACCEPT;
 	}
 
 	/* A packet that comes back from NFQUEUE does so in process context. */
 	local_bh_disable();
-	if (packet.stream == ROCEMP_RESPONSES && !packet.nak)
-		rocemp_hold_acknowledge(qp, packet.psn);
-	taken = rocemp_reorder_receive(qp, &packet, skb, state->okfn);
+	taken = rocemp_streams_receive(&qp->streams, &packet, skb, state->okfn);
 	local_bh_enable();
 	return taken ? NF_STOLEN : NF_ACCEPT;
 }
@@ -69,7 +67,7 @@ static unsigned int rocemp_netfilter_out(void *priv, struct sk_buff *skb,
 	dev = rocemp_dev_find(state->out);
 	qp = dev ? rocemp_qp_find(dev, &packet.daddr, ROCEMP_PEER, packet.dest_qpn) : NULL;
 	if (qp)
-		rocemp_hold_note_socket(qp, sk);
+		rocemp_streams_note_socket(&qp->streams, sk);
 	return NF_ACCEPT;
 }
 

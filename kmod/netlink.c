@@ -4,9 +4,8 @@
 #include <net/sock.h>
 
 #include "compat.h"
-#include "holddev.h"
-#include "netfilter.h"
 #include "netlink.h"
+#include "order.h"
 #include "qp.h"
 #include "rules.h"
 
@@ -14,6 +13,15 @@ static struct genl_family rocemp_family;
 
 static const struct nla_policy rocemp_dev_policy[] = {
 	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+};
+
+/* Older kernels take this by a pointer that is not const. */
+static struct netlink_range_validation rocemp_lease_range = { .min = 1,
+							      .max = ROCEMP_MAX_LEASE_MS };
+
+static const struct nla_policy rocemp_lease_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+	[ROCEMP_A_LEASE_MS] = NLA_POLICY_FULL_RANGE(NLA_U32, &rocemp_lease_range),
 };
 
 /* Rules are checked one by one, so that a bad one can discard the draft. */
@@ -106,6 +114,14 @@ static int rocemp_netlink_add_rules(struct rocemp_dev *dev, struct genl_info *in
 	return 0;
 }
 
+/* Returns 0 if the request has no lease. */
+static u32 rocemp_netlink_lease_ms(const struct genl_info *info)
+{
+	const struct nlattr *attr = info->attrs[ROCEMP_A_LEASE_MS];
+
+	return attr ? nla_get_u32(attr) : 0;
+}
+
 static int rocemp_netlink_edit_rules(struct rocemp_dev *dev, struct genl_info *info)
 {
 	if (info->genlhdr->cmd == ROCEMP_CMD_RULES_BEGIN)
@@ -116,7 +132,7 @@ static int rocemp_netlink_edit_rules(struct rocemp_dev *dev, struct genl_info *i
 	}
 	if (info->genlhdr->cmd == ROCEMP_CMD_RULES_ADD)
 		return rocemp_netlink_add_rules(dev, info);
-	rocemp_rules_commit(dev);
+	rocemp_rules_commit(dev, rocemp_netlink_lease_ms(info));
 	return 0;
 }
 
@@ -125,13 +141,42 @@ static int rocemp_netlink_rules(struct sk_buff *skb, struct genl_info *info)
 	return rocemp_netlink_run(info, rocemp_netlink_edit_rules);
 }
 
+static int rocemp_netlink_renew_rules(struct rocemp_dev *dev, struct genl_info *info)
+{
+	if (GENL_REQ_ATTR_CHECK(info, ROCEMP_A_LEASE_MS))
+		return -EINVAL;
+	rocemp_rules_renew(dev, rocemp_netlink_lease_ms(info));
+	return 0;
+}
+
+static int rocemp_netlink_renew(struct sk_buff *skb, struct genl_info *info)
+{
+	return rocemp_netlink_run(info, rocemp_netlink_renew_rules);
+}
+
+static int rocemp_netlink_explain_order(struct genl_info *info, int err)
+{
+	if (err == -EOPNOTSUPP)
+		GENL_SET_ERR_MSG(
+			info,
+			"built without holding and reordering; rebuild it with CONFIG_ROCEMP_ORDER=y");
+	return err;
+}
+
+static int rocemp_netlink_lease_reorder(struct rocemp_dev *dev, struct genl_info *info)
+{
+	return rocemp_netlink_explain_order(info,
+					    rocemp_order_lease(dev, rocemp_netlink_lease_ms(info)));
+}
+
+static int rocemp_netlink_reorder(struct sk_buff *skb, struct genl_info *info)
+{
+	return rocemp_netlink_run(info, rocemp_netlink_lease_reorder);
+}
+
 static int rocemp_netlink_own_holds(struct rocemp_dev *dev, struct genl_info *info)
 {
-	int err = rocemp_netfilter_start(genl_info_net(info));
-
-	if (!err)
-		WRITE_ONCE(dev->hold_owner, info->snd_portid);
-	return err;
+	return rocemp_netlink_explain_order(info, rocemp_order_own_holds(dev, info->snd_portid));
 }
 
 static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)
@@ -143,7 +188,7 @@ static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)
 	err = rocemp_netlink_run(info, rocemp_netlink_own_holds);
 	if (err)
 		return err;
-	ifindex = rocemp_holddev_start(genl_info_net(info));
+	ifindex = rocemp_order_open_holddev(genl_info_net(info));
 	if (ifindex < 0)
 		return ifindex;
 
@@ -171,6 +216,7 @@ static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_
 	    nla_put_string(msg, ROCEMP_A_QP_COMM, info->comm) ||
 	    nla_put_u8(msg, ROCEMP_A_QP_TRAFFIC_CLASS, info->traffic_class) ||
 	    nla_put_u16(msg, ROCEMP_A_QP_PORT, info->port) ||
+	    (info->role == ROCEMP_RECEIVER && nla_put_flag(msg, ROCEMP_A_QP_RECEIVER)) ||
 	    (info->steered && nla_put_flag(msg, ROCEMP_A_QP_STEERED)))
 		return false;
 	nla_nest_end(msg, nest);
@@ -217,7 +263,7 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 	return msg->len;
 }
 
-/* The message of one QP takes 116 bytes at most. */
+/* The message of one QP takes 120 bytes at most. */
 #define ROCEMP_ANNOUNCE_SIZE 192
 
 void rocemp_netlink_announce(const struct rocemp_qp *qp)
@@ -246,9 +292,11 @@ void rocemp_netlink_announce(const struct rocemp_qp *qp)
 static const struct genl_ops rocemp_ops[] = {
 	ROCEMP_OP(ROCEMP_CMD_RULES_BEGIN, rocemp_dev_policy, .doit = rocemp_netlink_rules),
 	ROCEMP_OP(ROCEMP_CMD_RULES_ADD, rocemp_add_policy, .doit = rocemp_netlink_rules),
-	ROCEMP_OP(ROCEMP_CMD_RULES_COMMIT, rocemp_dev_policy, .doit = rocemp_netlink_rules),
+	ROCEMP_OP(ROCEMP_CMD_RULES_COMMIT, rocemp_lease_policy, .doit = rocemp_netlink_rules),
 	ROCEMP_OP(ROCEMP_CMD_QP_GET, rocemp_dev_policy, .dumpit = rocemp_netlink_dump_qps),
 	ROCEMP_OP(ROCEMP_CMD_HOLD_OPEN, rocemp_dev_policy, .doit = rocemp_netlink_hold_open),
+	ROCEMP_OP(ROCEMP_CMD_RULES_RENEW, rocemp_lease_policy, .doit = rocemp_netlink_renew),
+	ROCEMP_OP(ROCEMP_CMD_REORDER, rocemp_lease_policy, .doit = rocemp_netlink_reorder),
 };
 
 static const struct genl_multicast_group rocemp_groups[] = {
@@ -267,12 +315,32 @@ static struct genl_family rocemp_family __ro_after_init = {
 	.n_mcgrps = ARRAY_SIZE(rocemp_groups),
 };
 
+/* Drops the drafts and the holds of a socket that has closed. */
+static void rocemp_netlink_disown(const struct net *net, u32 portid)
+{
+	struct rocemp_dev *dev;
+	unsigned int bucket;
+
+	mutex_lock(&rocemp_dev_mutex);
+	hash_for_each(rocemp_devs, bucket, dev, node) {
+		if (!net_eq(dev_net(dev->ndev), net))
+			continue;
+		if (dev->draft_owner == portid)
+			rocemp_rules_discard(dev);
+		if (dev->hold_owner == portid) {
+			WRITE_ONCE(dev->hold_owner, 0);
+			rocemp_order_settle(dev);
+		}
+	}
+	mutex_unlock(&rocemp_dev_mutex);
+}
+
 static int rocemp_netlink_event(struct notifier_block *block, unsigned long event, void *data)
 {
 	const struct netlink_notify *socket = data;
 
 	if (event == NETLINK_URELEASE && socket->protocol == NETLINK_GENERIC)
-		rocemp_dev_disown(socket->net, socket->portid);
+		rocemp_netlink_disown(socket->net, socket->portid);
 	return NOTIFY_DONE;
 }
 

@@ -63,6 +63,7 @@ static bool rocemp_packet_parse_transport(struct rocemp_packet *packet, const st
 	    skb_copy_bits(skb, offset + ROCEMP_RETH_LEN_OFFSET, &read_len, sizeof(read_len)))
 		return false;
 
+	packet->sport = ntohs(head->udp.source);
 	packet->opcode = head->opcode;
 	packet->stream = ROCEMP_REQUESTS;
 	if (head->opcode >= IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST &&

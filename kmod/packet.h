@@ -22,6 +22,7 @@ struct rocemp_packet {
 	u32 dest_qpn;
 	u32 psn;
 	u32 read_len; /* the bytes that a READ request asks for; otherwise 0 */
+	u16 sport;
 	u8 opcode;
 	bool nak;
 };

@@ -3,11 +3,12 @@
 
 #include "ports.h"
 
-/* Compared as bytes, so it has no padding. */
+/* Keys are compared as bytes, so this has no padding. The field that differs most comes first. */
 struct rocemp_port_key {
-	const struct rocemp_dev *dev;
+	u32 number;
+	u32 role;
 	struct in6_addr peer;
-	unsigned long number;
+	const struct rocemp_dev *dev;
 };
 
 struct rocemp_port {
@@ -36,44 +37,48 @@ static struct rocemp_port *rocemp_port_find(const struct rocemp_port_key *key)
 			     node);
 }
 
-/* A port that a rule repeats deals its users round its places, first to last. */
-static unsigned int rocemp_port_users_at(const struct rocemp_dev *dev,
-					 const struct rocemp_rule *rule, unsigned int place)
+static unsigned int rocemp_port_users(const struct rocemp_port_key *key)
 {
-	struct rocemp_port_key key = { dev, rule->peer, rule->ports[place] };
-	const struct rocemp_port *port = rocemp_port_find(&key);
-	unsigned int i, places = 1, later = 0;
+	const struct rocemp_port *port = rocemp_port_find(key);
 
-	if (!port)
-		return 0;
-	for (i = 0; i < rule->nr_ports; i++) {
-		if (i != place && rule->ports[i] == key.number) {
-			places++;
-			later += i > place;
-		}
-	}
-	return (port->users + later) / places;
+	return port ? port->users : 0;
 }
 
-u16 rocemp_port_least_used(const struct rocemp_dev *dev, const struct rocemp_rule *rule)
+/*
+ * If a port is listed k times, its QPs are divided among the k entries, first to last. So with u
+ * QPs on it, the entry whose turn comes next is number u % k, and that entry has u / k of them.
+ */
+u16 rocemp_port_least_used(const struct rocemp_dev *dev, const struct rocemp_rule *rule,
+			   enum rocemp_role role)
 {
-	unsigned int i, best = 0, fewest = UINT_MAX;
+	struct rocemp_port_key key = { .role = role, .peer = rule->peer, .dev = dev };
+	const struct rocemp_share *share, *best = rule->shares;
+	const struct rocemp_share *end = rule->shares + rule->nr_shares;
+	unsigned int copies, fewest = UINT_MAX;
 
-	for (i = 0; i < rule->nr_ports && fewest; i++) {
-		unsigned int users = rocemp_port_users_at(dev, rule, i);
+	for (share = rule->shares; share < end; share += copies) {
+		const struct rocemp_share *next;
+		unsigned int users;
 
-		if (users < fewest) {
+		copies = 1;
+		while (share + copies < end && share[copies].port == share->port)
+			copies++;
+		key.number = share->port;
+		users = rocemp_port_users(&key);
+		next = &share[users % copies];
+		users /= copies;
+		if (users < fewest || (users == fewest && next->position < best->position)) {
 			fewest = users;
-			best = i;
+			best = next;
 		}
 	}
-	return rule->ports[best];
+	return best->port;
 }
 
 struct rocemp_port *rocemp_port_get(const struct rocemp_dev *dev, const struct in6_addr *peer,
-				    u16 number)
+				    enum rocemp_role role, u16 number)
 {
-	struct rocemp_port_key key = { dev, *peer, number };
+	struct rocemp_port_key key = { .number = number, .role = role, .peer = *peer, .dev = dev };
 	struct rocemp_port *port = rocemp_port_find(&key);
 
 	if (!port) {

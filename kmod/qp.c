@@ -1,16 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The records of QPs.
+ *
+ *	unknown	   The QP has no record, only perhaps a note of its role. The call that takes it to
+ *		   RTR makes it connecting.
+ *	connecting It has its port, and only the calling task can find it. If the driver accepts,
+ *		   it is connected; otherwise it is unknown again.
+ *	connected  Packets and dumps find it. A reset, its destruction or the end of its device
+ *		   makes it unknown.
+ */
 #include <linux/hashtable.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
-#include "netlink.h"
-#include "ports.h"
 #include "qp.h"
 
 #define ROCEMP_QP_HASH_BITS 13
 
-/* Guards all changes to records and port counts. Packets never take it, nor does any interrupt. */
+/* A QP shows its role at INIT, before it has a device, and the RDMA core keeps no trace of that. */
+struct rocemp_receiver {
+	struct hlist_node node;
+	const struct ib_qp *ibqp; /* a key, never followed */
+};
+
+/* This lock guards all changes to records and port counts. No packet or interrupt takes it. */
 static DEFINE_SPINLOCK(rocemp_qp_lock);
+static DEFINE_HASHTABLE(rocemp_receivers, ROCEMP_QP_HASH_BITS);
 static DEFINE_HASHTABLE(rocemp_qps_by_ibqp, ROCEMP_QP_HASH_BITS);
 static struct hlist_head rocemp_qps_by_qpn[ROCEMP_NR_ENDS][1 << ROCEMP_QP_HASH_BITS];
 
@@ -48,12 +63,60 @@ static struct rocemp_qp *rocemp_qp_find_ibqp(const struct ib_qp *ibqp,
 	return NULL;
 }
 
+static struct rocemp_receiver *rocemp_receiver_find(const struct ib_qp *ibqp)
+{
+	struct rocemp_receiver *receiver;
+
+	lockdep_assert_held(&rocemp_qp_lock);
+	hash_for_each_possible(rocemp_receivers, receiver, node, (unsigned long)ibqp)
+		if (receiver->ibqp == ibqp)
+			return receiver;
+	return NULL;
+}
+
+/* If memory is short, the QP counts as a sender. */
+static void rocemp_receiver_add(const struct ib_qp *ibqp)
+{
+	struct rocemp_receiver *receiver = kmalloc(sizeof(*receiver), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!receiver)
+		return;
+	receiver->ibqp = ibqp;
+	hash_add(rocemp_receivers, &receiver->node, (unsigned long)ibqp);
+}
+
+static void rocemp_receiver_remove(struct rocemp_receiver *receiver)
+{
+	if (!receiver)
+		return;
+	hash_del(&receiver->node);
+	kfree(receiver);
+}
+
+void rocemp_qp_set_role(const struct ib_qp *ibqp, enum rocemp_role role)
+{
+	spin_lock(&rocemp_qp_lock);
+	rocemp_receiver_remove(rocemp_receiver_find(ibqp));
+	if (role == ROCEMP_RECEIVER)
+		rocemp_receiver_add(ibqp);
+	spin_unlock(&rocemp_qp_lock);
+}
+
+void rocemp_qp_forget_roles(void)
+{
+	struct rocemp_receiver *receiver;
+	struct hlist_node *next;
+	unsigned int bucket;
+
+	hash_for_each_safe(rocemp_receivers, bucket, next, receiver, node)
+		rocemp_receiver_remove(receiver);
+}
+
 static void rocemp_qp_free_work(struct work_struct *work)
 {
 	struct rocemp_qp *qp = container_of(to_rcu_work(work), struct rocemp_qp, free_work);
 
-	rocemp_hold_destroy(qp);
-	rocemp_reorder_destroy(qp);
+	rocemp_streams_destroy(&qp->streams);
 	kobject_put(&qp->dev->kobj);
 	kfree(qp);
 }
@@ -86,11 +149,10 @@ static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct ib_q
 	qp->info = *info;
 	qp->ibqp = ibqp;
 	qp->connector = current;
-	rocemp_hold_init(qp);
-	rocemp_reorder_init(qp);
+	rocemp_streams_init(&qp->streams, dev, info->mtu, info->first_psn);
 	INIT_RCU_WORK(&qp->free_work, rocemp_qp_free_work);
 
-	qp->port = rocemp_port_get(dev, &info->addr[ROCEMP_PEER], info->port);
+	qp->port = rocemp_port_get(dev, &info->addr[ROCEMP_PEER], info->role, info->port);
 	if (!qp->port)
 		goto err_free;
 	if (xa_alloc(&dev->qps, &qp->id, qp, xa_limit_31b, GFP_ATOMIC | __GFP_NOWARN))
@@ -117,15 +179,18 @@ static u16 rocemp_qp_steer(struct rocemp_dev *dev, const struct ib_qp *ibqp,
 		rocemp_count(dev, unsteered_max_qps);
 		return 0;
 	}
-	info.steered = enabled && rule;
+	info.role = rocemp_receiver_find(ibqp) ? ROCEMP_RECEIVER : ROCEMP_SENDER;
+	info.steered = enabled && !IS_ERR(rule);
 	if (info.steered)
-		info.port = rocemp_port_least_used(dev, rule);
+		info.port = rocemp_port_least_used(dev, rule, info.role);
 
 	if (!rocemp_qp_add(dev, ibqp, &info))
 		rocemp_count(dev, unsteered_no_memory);
 	else if (!enabled)
 		rocemp_count(dev, unsteered_disabled);
-	else if (!rule)
+	else if (rule == ERR_PTR(-ETIME))
+		rocemp_count(dev, unsteered_expired);
+	else if (IS_ERR(rule))
 		rocemp_count(dev, unsteered_no_rule);
 	else
 		return info.port;
@@ -159,11 +224,10 @@ static void rocemp_qp_publish(struct rocemp_qp *qp)
 		rocemp_count(qp->dev, steered);
 }
 
-void rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
+const struct rocemp_qp *rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
 {
 	struct rocemp_qp *qp;
 
-	rcu_read_lock();
 	spin_lock(&rocemp_qp_lock);
 	qp = rocemp_qp_find_ibqp(ibqp, current);
 	if (qp && connected) {
@@ -173,14 +237,13 @@ void rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
 		rocemp_qp_remove(qp);
 	}
 	spin_unlock(&rocemp_qp_lock);
-	if (qp && connected)
-		rocemp_netlink_announce(qp);
-	rcu_read_unlock();
+	return connected ? qp : NULL;
 }
 
 void rocemp_qp_forget(const struct ib_qp *ibqp)
 {
 	spin_lock(&rocemp_qp_lock);
+	rocemp_receiver_remove(rocemp_receiver_find(ibqp));
 	rocemp_qp_remove(rocemp_qp_find_ibqp(ibqp, NULL));
 	spin_unlock(&rocemp_qp_lock);
 }

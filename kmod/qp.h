@@ -5,9 +5,8 @@
 #include <linux/in6.h>
 #include <linux/sched.h>
 
-#include "device.h"
-#include "hold.h"
-#include "reorder.h"
+#include "ports.h"
+#include "streams.h"
 
 struct ib_qp;
 
@@ -24,6 +23,7 @@ struct rocemp_qp_info {
 	u32 first_psn; /* of the peer's requests */
 	u32 pid;
 	char comm[TASK_COMM_LEN];
+	enum rocemp_role role;
 	u16 mtu;
 	u16 port;
 	u8 traffic_class;
@@ -35,9 +35,7 @@ struct rocemp_qp {
 	struct hlist_node by_qpn[ROCEMP_NR_ENDS];
 	struct rocemp_dev *dev;
 	struct rocemp_qp_info info;
-	struct sock *sk; /* that it sends from; set once, with a reference */
-	struct rocemp_hold hold[ROCEMP_NR_STREAMS];
-	struct rocemp_reorder reorder[ROCEMP_NR_STREAMS];
+	struct rocemp_streams streams;
 
 	struct hlist_node by_ibqp;
 	const struct ib_qp *ibqp; /* a key, never followed */
@@ -50,15 +48,19 @@ struct rocemp_qp {
 /*
  * None of these sleeps. Under RCU, rocemp_qp_prepare() records a QP that the current task is about
  * to connect, and gives the port that it must take, or 0 to leave it info->port. The same task then
- * says whether the driver accepted the connection.
+ * tells rocemp_qp_finish(), under RCU too, whether the driver accepted the connection, and gets the
+ * record if it did.
  */
+void rocemp_qp_set_role(const struct ib_qp *ibqp, enum rocemp_role role);
 u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct ib_qp *ibqp,
 		      const struct rocemp_qp_info *info);
-void rocemp_qp_finish(const struct ib_qp *ibqp, bool connected);
+const struct rocemp_qp *rocemp_qp_finish(const struct ib_qp *ibqp, bool connected);
 void rocemp_qp_forget(const struct ib_qp *ibqp);
 
 /* For a device that is dead. Sleeps. */
 void rocemp_qp_forget_all(struct rocemp_dev *dev);
+/* Call it once the probes have gone. */
+void rocemp_qp_forget_roles(void);
 
 /* Under RCU. @qpn is the number that the QP has at @end. */
 struct rocemp_qp *rocemp_qp_find(const struct rocemp_dev *dev, const struct in6_addr *peer,

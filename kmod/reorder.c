@@ -1,7 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A packet waits while an earlier one of its stream is missing. Nothing is dropped, and nothing is
- * done about loss: when the wait ends the QP sees the gap, and recovers as it always does.
+ * Restores the order of one incoming stream.
+ *
+ *	stopped	Packets pass unseen. The first one after reordering is switched on syncs the stream.
+ *	synced	The next PSN is known. An early packet makes the stream wait, unless spray.c has
+ *		found that it keeps to one path. A packet stops it if reordering is switched off.
+ *	waiting	Early packets queue until the missing ones come. A timeout, a full budget or the
+ *		finding that the stream is not sprayed delivers them all, and it is synced again.
+ *
+ * Nothing is dropped, and nothing is done about loss: when the wait ends the QP sees the gap, and
+ * recovers as it always does.
  *
  * Recovery is go-back-N, so a packet from the past rewinds the stream. What follows it is then put
  * in order again.
@@ -14,14 +22,12 @@
 #include <net/ipv6.h>
 #include <rdma/ib_pack.h>
 
+#include "budget.h"
 #include "compat.h"
-#include "qp.h"
-
-#define rocemp_for_each_reorder(reorder, qp) \
-	for (reorder = (qp)->reorder; reorder < (qp)->reorder + ROCEMP_NR_STREAMS; reorder++)
+#include "reorder.h"
 
 struct rocemp_reorder_cb {
-	/* IP still needs its own. */
+	/* IP still needs its own control block. */
 	union {
 		struct inet_skb_parm ipv4;
 		struct inet6_skb_parm ipv6;
@@ -41,7 +47,16 @@ static struct rocemp_reorder_cb *rocemp_reorder_cb(const struct sk_buff *skb)
 
 static bool rocemp_reorder_wanted(const struct rocemp_dev *dev)
 {
-	return READ_ONCE(dev->tunables.reorder) && rocemp_dev_enabled(dev);
+	return rocemp_dev_enabled(dev) &&
+	       (READ_ONCE(dev->tunables.reorder) || rocemp_lease_runs(&dev->reorder_lease));
+}
+
+/* A spray that is under way is served past the lease, or its QP would go back at every gap. */
+static bool rocemp_reorder_serves(const struct rocemp_reorder *reorder)
+{
+	if (reorder->spray.state == ROCEMP_SPRAY_SPRAYED)
+		return rocemp_dev_enabled(reorder->dev);
+	return rocemp_reorder_wanted(reorder->dev);
 }
 
 static bool rocemp_reorder_is_old(const struct rocemp_reorder *reorder, u32 psn)
@@ -97,7 +112,7 @@ static void rocemp_reorder_release(struct rocemp_reorder *reorder, struct sk_buf
 	skb->next = NULL;
 	skb->prev = NULL;
 	skb->dev = reorder->dev->ndev;
-	rocemp_dev_uncharge(reorder->dev, skb);
+	rocemp_budget_uncharge(reorder->dev, skb);
 	rocemp_reorder_deliver(reorder, skb);
 }
 
@@ -113,6 +128,7 @@ static void rocemp_reorder_stop(struct rocemp_reorder *reorder)
 {
 	rocemp_reorder_flush(reorder);
 	reorder->has_next_psn = false;
+	reorder->spray = (struct rocemp_spray){};
 	/* Pairs with rocemp_reorder_receive(): a packet that skips the lock overtakes nothing. */
 	smp_store_release(&reorder->synced, false);
 }
@@ -144,6 +160,7 @@ static enum hrtimer_restart rocemp_reorder_expire(struct hrtimer *timer)
 			rocemp_reorder_arm(reorder);
 		} else {
 			rocemp_count(reorder->dev, reorder_timeouts);
+			rocemp_spray_timeout(&reorder->spray);
 			rocemp_reorder_flush(reorder);
 		}
 	}
@@ -190,7 +207,7 @@ static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff
 			rocemp_reorder_release(reorder, skb);
 		if (skb)
 			rocemp_reorder_wait(reorder);
-	} else if (rocemp_reorder_pin(skb) && rocemp_dev_charge(reorder->dev, skb)) {
+	} else if (rocemp_reorder_pin(skb) && rocemp_budget_charge(reorder->dev, skb)) {
 		rocemp_count(reorder->dev, reorder_packets);
 		if (!rocemp_reorder_peek(reorder))
 			rocemp_reorder_wait(reorder);
@@ -200,74 +217,88 @@ static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff
 	}
 }
 
-bool rocemp_reorder_receive(struct rocemp_qp *qp, const struct rocemp_packet *packet,
+/* Returns whether the stream may wait. The sysfs file "reorder" lets every stream do so. */
+static bool rocemp_reorder_classify(struct rocemp_reorder *reorder,
+				    const struct rocemp_packet *packet, u32 nr_psns)
+{
+	if (READ_ONCE(reorder->dev->tunables.reorder))
+		return true;
+	rocemp_spray_observe(&reorder->spray, packet, nr_psns);
+	return reorder->spray.state != ROCEMP_SPRAY_STEADY;
+}
+
+static bool rocemp_reorder_take(struct rocemp_reorder *reorder, const struct rocemp_packet *packet,
+				struct sk_buff *skb)
+{
+	struct rocemp_reorder_cb *cb = rocemp_reorder_cb(skb);
+
+	cb->psn = packet->psn;
+	cb->nr_psns = packet->read_len ? (packet->read_len - 1) / reorder->mtu + 1 : 1;
+	cb->opcode = packet->opcode;
+	cb->response = packet->stream == ROCEMP_RESPONSES;
+	if (rocemp_reorder_classify(reorder, packet, cb->nr_psns)) {
+		rocemp_reorder_accept(reorder, skb);
+		return true;
+	}
+	/* The PSNs are still followed, because a spray may begin with any packet. */
+	rocemp_reorder_flush(reorder);
+	rocemp_reorder_advance(reorder, cb);
+	return false;
+}
+
+bool rocemp_reorder_receive(struct rocemp_reorder *reorder, const struct rocemp_packet *packet,
 			    struct sk_buff *skb, rocemp_deliver_fn *deliver)
 {
-	struct rocemp_reorder *reorder = &qp->reorder[packet->stream];
-	struct rocemp_reorder_cb *cb = rocemp_reorder_cb(skb);
-	bool wanted;
+	bool taken = false;
 
 	/* Pairs with rocemp_reorder_stop(). */
-	if (!rocemp_reorder_wanted(qp->dev) && !smp_load_acquire(&reorder->synced))
+	if (!rocemp_reorder_wanted(reorder->dev) && !smp_load_acquire(&reorder->synced))
 		return false;
 
 	spin_lock(&reorder->lock);
-	wanted = rocemp_reorder_wanted(qp->dev);
-	if (wanted) {
-		cb->psn = packet->psn;
-		cb->nr_psns = packet->read_len ? (packet->read_len - 1) / qp->info.mtu + 1 : 1;
-		cb->opcode = packet->opcode;
-		cb->response = packet->stream == ROCEMP_RESPONSES;
+	if (rocemp_reorder_serves(reorder)) {
 		reorder->deliver = deliver;
-		rocemp_reorder_accept(reorder, skb);
+		taken = rocemp_reorder_take(reorder, packet, skb);
 	} else {
 		rocemp_reorder_stop(reorder);
 	}
 	spin_unlock(&reorder->lock);
-	return wanted;
+	return taken;
 }
 
-void rocemp_reorder_settle(struct rocemp_qp *qp)
+void rocemp_reorder_settle(struct rocemp_reorder *reorder)
 {
-	struct rocemp_reorder *reorder;
-
-	rocemp_for_each_reorder(reorder, qp) {
-		spin_lock_bh(&reorder->lock);
-		/* The stream stays in sync until a packet goes by. */
-		if (!rocemp_reorder_wanted(qp->dev))
-			rocemp_reorder_flush(reorder);
-		spin_unlock_bh(&reorder->lock);
-	}
+	spin_lock_bh(&reorder->lock);
+	/* The stream stays in sync until a packet goes by. */
+	if (!rocemp_reorder_serves(reorder))
+		rocemp_reorder_flush(reorder);
+	spin_unlock_bh(&reorder->lock);
 }
 
-void rocemp_reorder_init(struct rocemp_qp *qp)
+void rocemp_reorder_init(struct rocemp_reorder *reorder, struct rocemp_dev *dev,
+			 enum rocemp_stream stream, u16 mtu, u32 first_psn)
 {
+	reorder->dev = dev;
+	reorder->mtu = mtu;
 	/*
 	 * Reordering may be turned on before the QP's first packet, which need not be the first to
 	 * arrive. With an owner of holds the hooks are in place, so no packet goes by unseen.
 	 */
-	bool synced = rocemp_reorder_wanted(qp->dev) || READ_ONCE(qp->dev->hold_owner);
-	struct rocemp_reorder *reorder;
-
-	rocemp_for_each_reorder(reorder, qp) {
-		reorder->dev = qp->dev;
-		reorder->synced = synced;
-		spin_lock_init(&reorder->lock);
-		rocemp_timer_setup(&reorder->timer, rocemp_reorder_expire);
+	reorder->synced = rocemp_reorder_wanted(dev) || READ_ONCE(dev->hold_owner);
+	if (stream == ROCEMP_REQUESTS) {
+		reorder->next_psn = first_psn;
+		reorder->has_next_psn = true;
+	} else {
+		reorder->gap_allowed = true;
 	}
-	qp->reorder[ROCEMP_REQUESTS].next_psn = qp->info.first_psn;
-	qp->reorder[ROCEMP_REQUESTS].has_next_psn = true;
-	qp->reorder[ROCEMP_RESPONSES].gap_allowed = true;
+	spin_lock_init(&reorder->lock);
+	rocemp_timer_setup(&reorder->timer, rocemp_reorder_expire);
 }
 
-void rocemp_reorder_destroy(struct rocemp_qp *qp)
+void rocemp_reorder_destroy(struct rocemp_reorder *reorder)
 {
-	struct rocemp_reorder *reorder;
-
-	rocemp_for_each_reorder(reorder, qp) {
-		spin_lock_bh(&reorder->lock);
-		rocemp_reorder_stop(reorder);
-		spin_unlock_bh(&reorder->lock);
-		hrtimer_cancel(&reorder->timer);
-	}
+	spin_lock_bh(&reorder->lock);
+	rocemp_reorder_stop(reorder);
+	spin_unlock_bh(&reorder->lock);
+	hrtimer_cancel(&reorder->timer);
 }

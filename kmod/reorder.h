@@ -5,9 +5,8 @@
 #include <linux/hrtimer.h>
 #include <linux/rbtree.h>
 
-#include "packet.h"
-
-struct rocemp_qp;
+#include "device.h"
+#include "spray.h"
 
 /* What netfilter would have called next. */
 typedef int rocemp_deliver_fn(struct net *net, struct sock *sk, struct sk_buff *skb);
@@ -15,10 +14,12 @@ typedef int rocemp_deliver_fn(struct net *net, struct sock *sk, struct sk_buff *
 /* The incoming packets of one stream that wait for an earlier one. */
 struct rocemp_reorder {
 	struct rocemp_dev *dev;
-	/* Kept while packets are delivered: a sprayed stream arrives on many CPUs. */
+	/* Packets are delivered under this lock, because a sprayed stream arrives on many CPUs. */
 	spinlock_t lock;
 	struct rb_root_cached queue; /* of skbs, by PSN */
 	rocemp_deliver_fn *deliver;
+	struct rocemp_spray spray;
+	u16 mtu;
 	u32 next_psn; /* the one after the last packet delivered */
 	bool has_next_psn;
 	bool synced; /* the state is that of the stream; if not, the next packet sets it */
@@ -28,14 +29,15 @@ struct rocemp_reorder {
 	struct hrtimer timer;
 };
 
-void rocemp_reorder_init(struct rocemp_qp *qp);
-/* Sleeps. No packet may be able to find the QP. */
-void rocemp_reorder_destroy(struct rocemp_qp *qp);
-/* Delivers the QP's waiting packets if its device no longer reorders. */
-void rocemp_reorder_settle(struct rocemp_qp *qp);
+/* @first_psn is that of the peer's first request. */
+void rocemp_reorder_init(struct rocemp_reorder *reorder, struct rocemp_dev *dev,
+			 enum rocemp_stream stream, u16 mtu, u32 first_psn);
+void rocemp_reorder_destroy(struct rocemp_reorder *reorder);
+/* Delivers the waiting packets if the device no longer reorders the stream. */
+void rocemp_reorder_settle(struct rocemp_reorder *reorder);
 
-/* Needs bottom halves off. True if it has taken @skb. */
-bool rocemp_reorder_receive(struct rocemp_qp *qp, const struct rocemp_packet *packet,
+/* Needs bottom halves off. Returns whether it has taken @skb. */
+bool rocemp_reorder_receive(struct rocemp_reorder *reorder, const struct rocemp_packet *packet,
 			    struct sk_buff *skb, rocemp_deliver_fn *deliver);
 
 #endif

@@ -22,12 +22,19 @@
  *	is malformed, EEXIST if its peer has a rule, E2BIG past ROCEMP_MAX_RULES.
  *
  * ROCEMP_CMD_RULES_COMMIT
- *	Puts the draft in force in one step. The table stays until the next commit, whatever
- *	becomes of the socket. ADD and COMMIT fail with ESTALE if the caller owns no draft.
+ *	Puts the draft in force in one step, whatever then becomes of the socket. With
+ *	ROCEMP_A_LEASE_MS the table expires after that time, and then steers no new QP. Without
+ *	it, the table stays until the next commit. ADD and COMMIT fail with ESTALE if the caller
+ *	owns no draft.
  *
  *	A QP that connects to a rule's peer gets the port that the fewest of the device's QPs to
  *	that peer now use, the first in order on a tie. A port listed n times takes n shares. QPs
- *	that are already connected keep their ports.
+ *	that allow remote atomic operations, as NCCL's receivers do, are counted apart from the
+ *	others. QPs that are already connected keep their ports.
+ *
+ * ROCEMP_CMD_RULES_RENEW
+ *	Makes the table's lease end ROCEMP_A_LEASE_MS from now, even if it has expired. It does
+ *	nothing to a table that was committed without a lease.
  *
  * ROCEMP_CMD_QP_GET (dump only)
  *	Returns a ROCEMP_CMD_QP_NEW message, with ROCEMP_A_IFINDEX and ROCEMP_A_QP, for each RoCEv2
@@ -38,6 +45,13 @@
  * ROCEMP_CMD_HOLD_OPEN
  *	Lets BPF hold the device's packets for as long as the calling socket is open, and returns
  *	ROCEMP_A_HOLD_IFINDEX. A later caller takes over.
+ *
+ * ROCEMP_CMD_REORDER
+ *	Restores the order of the device's sprayed QPs until ROCEMP_A_LEASE_MS from now. Without
+ *	that attribute, it ends the lease.
+ *
+ * The last two fail with EOPNOTSUPP in a module that was built without CONFIG_ROCEMP_ORDER. Leases
+ * came with version 2 of the family.
  *
  * Holding packets
  * ===============
@@ -67,6 +81,11 @@
  * may then use any path for a request or a READ response MIDDLE or LAST that it sends for the first
  * time. Retransmissions and all other responses must keep to one path: their PSNs do not tell
  * whether an earlier packet is still to come.
+ *
+ * ROCEMP_CMD_REORDER does the same, but only for streams whose UDP source port keeps changing. If a
+ * stream has kept to one port, the first packet to overtake another must come from a different
+ * port, or the QP sees a gap. A stream that is being sprayed when the lease ends is served until
+ * its spray ends or it loses a packet.
  */
 #ifndef _UAPI_ROCEMP_H
 #define _UAPI_ROCEMP_H
@@ -75,12 +94,13 @@
 #include <linux/types.h>
 
 #define ROCEMP_GENL_NAME "rocemp"
-#define ROCEMP_GENL_VERSION 1
+#define ROCEMP_GENL_VERSION 2
 #define ROCEMP_GENL_GROUP_QP "qp"
 
 #define ROCEMP_MAX_RULES 65536
 #define ROCEMP_MAX_PORTS 64
 #define ROCEMP_MIN_PORT 0xc000
+#define ROCEMP_MAX_LEASE_MS 3600000
 
 enum rocemp_cmd {
 	ROCEMP_CMD_UNSPEC,
@@ -90,6 +110,8 @@ enum rocemp_cmd {
 	ROCEMP_CMD_QP_GET,
 	ROCEMP_CMD_QP_NEW,
 	ROCEMP_CMD_HOLD_OPEN,
+	ROCEMP_CMD_RULES_RENEW,
+	ROCEMP_CMD_REORDER,
 };
 
 enum rocemp_attr {
@@ -98,6 +120,7 @@ enum rocemp_attr {
 	ROCEMP_A_RULE, /* nest of enum rocemp_rule_attr; may repeat */
 	ROCEMP_A_QP, /* nest of enum rocemp_qp_attr */
 	ROCEMP_A_HOLD_IFINDEX, /* u32 */
+	ROCEMP_A_LEASE_MS, /* u32, from 1 to ROCEMP_MAX_LEASE_MS */
 	__ROCEMP_A_MAX
 };
 #define ROCEMP_A_MAX (__ROCEMP_A_MAX - 1)
@@ -121,6 +144,7 @@ enum rocemp_qp_attr {
 	ROCEMP_A_QP_TRAFFIC_CLASS, /* u8 */
 	ROCEMP_A_QP_PORT, /* u16: the source port that follows from the QP's label */
 	ROCEMP_A_QP_STEERED, /* flag: a rule chose the label */
+	ROCEMP_A_QP_RECEIVER, /* flag: it allowed remote atomic operations as it connected */
 	__ROCEMP_A_QP_MAX
 };
 #define ROCEMP_A_QP_MAX (__ROCEMP_A_QP_MAX - 1)

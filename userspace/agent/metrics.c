@@ -104,7 +104,12 @@ static void tables_add_links(json_t **tables, const struct device *device)
 /* Some of the counters of "status" can fall. */
 static bool is_level(const char *counter)
 {
-	static const char *const levels[] = { "qps", "rules", "held_bytes", "reflect_table_full" };
+	static const char *const levels[] = { "qps",
+					      "rules",
+					      "held_bytes",
+					      "reflect_table_full",
+					      "rules_lease_ms",
+					      "reorder_lease_ms" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(levels); i++)
 		if (!strcmp(counter, levels[i]))

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Switches holding and reordering on and off for a device. */
+#include <linux/rcupdate_wait.h>
+
+#include "holddev.h"
+#include "netfilter.h"
+#include "order.h"
+#include "qp.h"
+
+int rocemp_order_own_holds(struct rocemp_dev *dev, u32 portid)
+{
+	int err = rocemp_netfilter_start(dev_net(dev->ndev));
+
+	lockdep_assert_held(&rocemp_dev_mutex);
+	if (!err)
+		WRITE_ONCE(dev->hold_owner, portid);
+	return err;
+}
+
+int rocemp_order_open_holddev(struct net *net)
+{
+	return rocemp_holddev_start(net);
+}
+
+int rocemp_order_lease(struct rocemp_dev *dev, u32 ms)
+{
+	int err = ms ? rocemp_netfilter_start(dev_net(dev->ndev)) : 0;
+
+	if (!err)
+		rocemp_lease_set(&dev->reorder_lease, ms);
+	return err;
+}
+
+void rocemp_order_settle(struct rocemp_dev *dev)
+{
+	struct rocemp_qp *qp;
+	unsigned long id;
+
+	rcu_read_lock();
+	xa_for_each(&dev->qps, id, qp) {
+		rocemp_streams_settle(&qp->streams);
+		cond_resched_rcu();
+	}
+	rcu_read_unlock();
+}
+
+/* Once the hold device is down, BPF sends packets itself, and they must not overtake held ones. */
+static void rocemp_order_follow_holddev(const struct net_device *holddev, bool down)
+{
+	struct rocemp_dev *dev;
+	unsigned int bucket;
+
+	mutex_lock(&rocemp_dev_mutex);
+	hash_for_each(rocemp_devs, bucket, dev, node) {
+		if (!net_eq(dev_net(dev->ndev), dev_net(holddev)))
+			continue;
+		WRITE_ONCE(dev->holddev_down, down);
+		if (down)
+			rocemp_order_settle(dev);
+	}
+	mutex_unlock(&rocemp_dev_mutex);
+}
+
+bool rocemp_order_netdev_event(const struct net_device *ndev, unsigned long event)
+{
+	if (!rocemp_is_holddev(ndev))
+		return false;
+	if (event == NETDEV_GOING_DOWN || event == NETDEV_UP)
+		rocemp_order_follow_holddev(ndev, event == NETDEV_GOING_DOWN);
+	return true;
+}
+
+int __init rocemp_order_init(void)
+{
+	int err;
+
+	err = rocemp_holddev_init();
+	if (err)
+		return err;
+	err = rocemp_netfilter_init();
+	if (err)
+		rocemp_holddev_exit();
+	return err;
+}
+
+void rocemp_order_exit(void)
+{
+	rocemp_netfilter_exit();
+	rocemp_holddev_exit();
+}
