@@ -16,11 +16,14 @@ static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORT
 #define RULES_PER_MESSAGE (GENL_BUFFER_SIZE / (sizeof(struct rule) + 3 * MNL_ATTR_HDRLEN) - 1)
 /* Lets the loop serve its other sources during a storm of connections. */
 #define EVENTS_PER_TURN 256
+/* After a package upgrade, an older module stays loaded until the operator replaces it. */
+#define VERSION_WITH_LEASES 2
 
 struct module {
 	struct nic nic;
 	uint16_t family;
-	uint32_t group;
+	uint32_t version, group;
+	bool has_rules, reorders; /* what module_renew() must keep in force */
 	struct genl requests, events;
 	sd_event_source *source;
 	void (*qp_seen)(void *context, const struct qp_info *qp);
@@ -66,6 +69,7 @@ static int module_read_family(const struct nlmsghdr *msg, void *data)
 	if (!attrs[CTRL_ATTR_FAMILY_ID] || !attrs[CTRL_ATTR_MCAST_GROUPS])
 		return MNL_CB_OK;
 	mod->family = mnl_attr_get_u16(attrs[CTRL_ATTR_FAMILY_ID]);
+	mod->version = attr_u32(attrs[CTRL_ATTR_VERSION]);
 	mnl_attr_for_each_nested(group, attrs[CTRL_ATTR_MCAST_GROUPS]) {
 		const struct nlattr *fields[CTRL_ATTR_MCAST_GRP_MAX + 1] = {}, *name;
 
@@ -215,6 +219,15 @@ static int module_add_rules(struct module *mod, const struct rule *rules, size_t
 	return module_call(mod, NULL, NULL, err);
 }
 
+static int module_call_leased(struct module *mod, uint8_t cmd, bool leased, struct error *err)
+{
+	struct nlmsghdr *msg = module_request(mod, cmd, 0);
+
+	if (leased)
+		mnl_attr_put_u32(msg, ROCEMP_A_LEASE_MS, MODULE_LEASE_MS);
+	return module_call(mod, NULL, NULL, err);
+}
+
 int module_apply(struct module *mod, const struct rule *rules, size_t n, struct error *err)
 {
 	if (module_resolve(mod, err))
@@ -225,8 +238,40 @@ int module_apply(struct module *mod, const struct rule *rules, size_t n, struct 
 	for (size_t done = 0; done < n; done += RULES_PER_MESSAGE)
 		if (module_add_rules(mod, rules + done, MIN(n - done, RULES_PER_MESSAGE), err))
 			return -1;
-	module_request(mod, ROCEMP_CMD_RULES_COMMIT, 0);
-	return module_call(mod, NULL, NULL, err);
+	if (module_call_leased(mod, ROCEMP_CMD_RULES_COMMIT, mod->version >= VERSION_WITH_LEASES,
+			       err))
+		return -1;
+	mod->has_rules = n;
+	return 0;
+}
+
+static int module_check_leases(const struct module *mod, struct error *err)
+{
+	if (mod->version >= VERSION_WITH_LEASES)
+		return 0;
+	return error_set(err, "the loaded rocemp module is of an older release, and has no leases; "
+			      "run 'rmmod rocemp && modprobe rocemp'");
+}
+
+int module_reorder(struct module *mod, bool on, struct error *err)
+{
+	mod->reorders &= on;
+	if (module_resolve(mod, err) || module_check_leases(mod, err) ||
+	    module_call_leased(mod, ROCEMP_CMD_REORDER, on, err))
+		return -1;
+	mod->reorders = on;
+	return 0;
+}
+
+int module_renew(struct module *mod, struct error *err)
+{
+	if (!mod->has_rules && !mod->reorders)
+		return 0;
+	if (module_resolve(mod, err) || module_check_leases(mod, err))
+		return -1;
+	if (mod->has_rules && module_call_leased(mod, ROCEMP_CMD_RULES_RENEW, true, err))
+		return -1;
+	return mod->reorders ? module_call_leased(mod, ROCEMP_CMD_REORDER, true, err) : 0;
 }
 
 static int module_read_qp(const struct nlmsghdr *msg, void *data)

@@ -4,6 +4,9 @@
 
 #include "act/actuator.h"
 
+/* What a connection puts in force lasts this long unless it is renewed: enough for a restart. */
+#define MODULE_LEASE_MS 45000
+
 /* A connection to the kernel module, for one NIC. Any actuator may hold one. */
 struct module;
 
@@ -17,6 +20,14 @@ int module_resolve(struct module *mod, struct error *err);
 uint16_t module_instance(const struct module *mod);
 
 int module_apply(struct module *mod, const struct rule *rules, size_t n, struct error *err);
+/*
+ * Starts or stops restoring the order of the NIC's sprayed QPs. The module leaves other QPs alone,
+ * and after a stop it still serves the sprays that are under way.
+ */
+int module_reorder(struct module *mod, bool on, struct error *err);
+/* Renews the leases of module_apply() and module_reorder(), even expired ones. Call it every few
+ * seconds. */
+int module_renew(struct module *mod, struct error *err);
 int module_list(struct module *mod, struct qp_list *qps, struct error *err);
 /* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */
 int module_hold_open(struct module *mod, uint32_t *hold_ifindex, struct error *err);
@@ -24,6 +35,8 @@ int module_hold_open(struct module *mod, uint32_t *hold_ifindex, struct error *e
 /* The module's sysfs files for @nic, in the forms of struct actuator_ops. */
 int module_counters(const struct nic *nic, json_t *out, struct error *err);
 int module_tunables(const struct nic *nic, json_t *out, struct error *err);
+/* Reads one file, such as "counters/rules". Gives 0 if there is none. */
+uint64_t module_count(const struct nic *nic, const char *file);
 int module_tune(const struct nic *nic, const char *name, uint64_t value, struct error *err);
 
 #endif

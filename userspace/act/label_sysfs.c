@@ -8,6 +8,7 @@
 
 #include "act/label_module.h"
 #include "act/switch.h"
+#include "lib/word.h"
 
 #define SYSFS_DIR "/sys/class/net/%s/rocemp/%s"
 
@@ -72,6 +73,11 @@ int module_tunables(const struct nic *nic, json_t *out, struct error *err)
 	return sysfs_read_all(nic, "", out, err);
 }
 
+uint64_t module_count(const struct nic *nic, const char *file)
+{
+	return strtoull(file_word(xasprintf(SYSFS_DIR, nic->name, file)).text, NULL, 10);
+}
+
 /* Returns an errno. */
 static int sysfs_write(DIR *dir, const char *name, uint64_t value)
 {
@@ -117,4 +123,11 @@ int label_switch(const struct nic *nic, bool on, struct error *err)
 		return 0;
 	closedir(dir);
 	return module_tune(nic, "enabled", on, err) ?: 1;
+}
+
+int reorder_clear(const struct nic *nic, struct error *err)
+{
+	if (!module_count(nic, "reorder") && !module_count(nic, "counters/reorder_lease_ms"))
+		return 0;
+	return module_tune(nic, "reorder", 0, err) ?: 1;
 }

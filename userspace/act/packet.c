@@ -271,9 +271,11 @@ static void packet_state(struct actuator *act, struct actuator_state *state)
 		.ingress = attach_hook_name(pk->ingress.hook),
 		.why_ingress = pk->why_ingress,
 		.can_hold = pk->module.link,
-		.can_reorder = pk->module.link,
+		.can_reorder = pk->module.link && pk->state->enabled,
 		.why_no_module = pk->module.why_not,
 	};
+	if (pk->module.link && !pk->state->enabled)
+		error_set(&state->why_no_module, "it is switched off; see 'rocemp on'");
 }
 
 static int packet_move(struct actuator *act, const struct qp_info *qp, uint16_t port,

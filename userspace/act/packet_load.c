@@ -204,15 +204,29 @@ void packet_detach(struct packet *pk)
 	pk->state->owned = 0;
 }
 
+int packet_check_privilege(struct error *err)
+{
+	if (bpf_prog_get_next_id(0, &(uint32_t){ 0 }) == -EPERM)
+		return error_set(err, "not permitted to look at BPF programs; run as root");
+	return 0;
+}
+
+bool packet_is_attached(const struct nic *nic)
+{
+	struct attachment at;
+	struct error unseen;
+
+	return attach_find(&at, nic->ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, &unseen) > 0;
+}
+
 int packet_switch(const struct nic *nic, bool on, struct error *err)
 {
 	struct packet_state *state;
 	struct attachment at;
 	int fd, found;
 
-	/* Without that privilege, our programs would look like anybody's. */
-	if (bpf_prog_get_next_id(0, &(uint32_t){ 0 }) == -EPERM)
-		return error_set(err, "not permitted to look at BPF programs; run as root");
+	if (packet_check_privilege(err))
+		return -1;
 	found = attach_find(&at, nic->ifindex, ATTACH_TC_EGRESS, FLOWS_MAP, err);
 	if (found <= 0)
 		return found ? error_prefix(err, "%s: ", nic->name) : 0;

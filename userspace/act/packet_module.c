@@ -110,7 +110,7 @@ static int link_module(struct packet *pk, struct error *err)
 	pk->module.link = module_open(&config, err);
 	if (!pk->module.link || module_hold_open(pk->module.link, &ifindex, err) ||
 	    learn_all(pk, err) ||
-	    (pk->module.reordered.n && module_tune(&pk->nic, "reorder", 1, err)))
+	    (pk->module.reordered.n && module_reorder(pk->module.link, true, err)))
 		return -1;
 	pk->state->hold_ifindex = ifindex;
 	return 0;
@@ -126,7 +126,8 @@ void packet_module_check(struct packet *pk)
 	snprintf(path, sizeof(path), "/sys/class/net/%s/rocemp", pk->nic.name);
 	if (stat(path, &st))
 		st.st_ino = 0;
-	if (mod->link && st.st_ino == mod->inode && if_indextoname(pk->state->hold_ifindex, name))
+	if (mod->link && st.st_ino == mod->inode && if_indextoname(pk->state->hold_ifindex, name) &&
+	    !module_renew(mod->link, &mod->why_not))
 		return;
 	unlink_module(pk);
 	mod->inode = st.st_ino;
@@ -144,7 +145,7 @@ void packet_module_close(struct packet *pk, bool keep)
 	struct error ignored;
 
 	if (!keep && pk->module.link)
-		module_tune(&pk->nic, "reorder", 0, &ignored);
+		module_reorder(pk->module.link, false, &ignored);
 	unlink_module(pk);
 	vec_free(&pk->module.reordered);
 }
@@ -183,12 +184,11 @@ int packet_module_reorder(struct packet *pk, const struct addr *peer, bool on, s
 		if (i == mod->reordered.n)
 			return 0;
 		mod->reordered.at[i] = mod->reordered.at[--mod->reordered.n];
-		return mod->reordered.n || !mod->link ? 0 :
-							module_tune(&pk->nic, "reorder", 0, err);
+		return mod->reordered.n || !mod->link ? 0 : module_reorder(mod->link, false, err);
 	}
 	if (!mod->link)
 		return error_set(err, "%s", mod->why_not.text);
-	if (check_known(pk, peer, err) || module_tune(&pk->nic, "reorder", 1, err))
+	if (check_known(pk, peer, err) || module_reorder(mod->link, true, err))
 		return -1;
 	if (i == mod->reordered.n)
 		*vec_push(&mod->reordered) = *peer;

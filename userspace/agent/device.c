@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/device.h"
 
+#include "act/switch.h"
 #include "agent/borrow.h"
 #include "agent/cluster.h"
 #include "agent/exchange.h"
@@ -39,6 +40,8 @@ static const struct actuator_ops *device_actuator(const struct device *device, s
 
 int device_check_actuator(const struct device *device, struct error *why)
 {
+	if (device->act->ops == &label_actuator)
+		return nic_check_label(&device->nic, why);
 	if (device->act->ops != &verbs_actuator ||
 	    strcmp(device->agent->config.actuator, "auto") != 0)
 		return 0;
@@ -157,7 +160,7 @@ int device_start(struct device *device, struct error *err)
 		.context = device,
 	};
 
-	device->act = device_actuator(device, err)->open(&config, err);
+	device->act = actuator_take_over(device_actuator(device, err), &config, err);
 	if (!device->act)
 		return -1;
 	device->watch = watch_open(device, device_ticked);

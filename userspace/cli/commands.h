@@ -21,6 +21,7 @@ extern const struct command set_command;
 extern const struct command reload_command;
 extern const struct command off_command;
 extern const struct command on_command;
+extern const struct command clear_command;
 extern const struct command doctor_command;
 extern const struct command verify_command;
 extern const struct command plan_command;

@@ -2,11 +2,15 @@
 #include "act/switch.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "lib/text.h"
 #include "lib/util.h"
+#include "observe/reflector.h"
 
 static void switch_add_row(json_t *rows, const char *dev, const char *what, bool on)
 {
@@ -15,34 +19,57 @@ static void switch_add_row(json_t *rows, const char *dev, const char *what, bool
 }
 
 /* Each part is switched even if another cannot be. */
-static int switch_device(const struct if_nameindex *link, bool on, json_t *rows, struct error *err)
+static int switch_device(const struct nic *nic, bool on, json_t *rows, struct error *err)
 {
-	struct nic nic = { .ifindex = link->if_index };
-	int module, programs;
+	int programs = packet_switch(nic, on, err), module, reorder = 0;
 
-	snprintf(nic.name, sizeof(nic.name), "%s", link->if_name);
-	programs = packet_switch(&nic, on, err);
 	/* Under eBPF the module steers nothing, but keeps the order of flows that go back. */
-	module = programs > 0 && !on ? 0 : label_switch(&nic, on, err);
+	module = programs > 0 && !on ? 0 : label_switch(nic, on, err);
+	if (programs > 0 && !on)
+		reorder = reorder_clear(nic, err);
 	if (programs > 0)
-		switch_add_row(rows, nic.name, "ebpf", on);
+		switch_add_row(rows, nic->name, "ebpf", on);
 	if (module > 0)
-		switch_add_row(rows, nic.name, "module", on);
-	return MIN(MIN(module, programs), 0);
+		switch_add_row(rows, nic->name, "module", on);
+	return programs < 0 || module < 0 || reorder < 0 ? -1 : 0;
 }
 
-static int switch_kernel(const char *dev, bool on, json_t *rows, struct error *err)
+static int switch_device_on(const struct nic *nic, json_t *rows, struct error *err)
+{
+	return switch_device(nic, true, rows, err);
+}
+
+static int switch_device_off(const struct nic *nic, json_t *rows, struct error *err)
+{
+	return switch_device(nic, false, rows, err);
+}
+
+/* Visits @dev, or every device if that is NULL. A failure does not spare the rest. */
+static int for_each_device(const char *dev,
+			   int (*visit)(const struct nic *nic, json_t *rows, struct error *err),
+			   json_t *rows, struct error *err)
 {
 	struct if_nameindex *links = if_nameindex();
 	int ret = 0;
 
 	if (!links)
 		return error_set(err, "cannot list the network devices: %s", strerror(errno));
-	for (const struct if_nameindex *link = links; link->if_index; link++)
-		if (!dev || !strcmp(dev, link->if_name))
-			ret |= switch_device(link, on, rows, err);
+	for (const struct if_nameindex *link = links; link->if_index; link++) {
+		struct nic nic = { .ifindex = link->if_index };
+
+		snprintf(nic.name, sizeof(nic.name), "%s", link->if_name);
+		if (!dev || !strcmp(dev, nic.name))
+			ret |= visit(&nic, rows, err);
+	}
 	if_freenameindex(links);
 	return ret;
+}
+
+static int check_device(const char *dev, struct error *err)
+{
+	if (dev && !if_nametoindex(dev))
+		return error_set(err, "no network device '%.64s'; 'ip link' lists them", dev);
+	return 0;
 }
 
 /* There may be no agent, so a failure says nothing. */
@@ -76,11 +103,12 @@ static int switch_run(struct cli *cli, int argc, char **argv)
 	if (!args)
 		return -1;
 	rows = json_array();
-	if (dev && !if_nametoindex(dev)) {
-		ret = error_set(&cli->err, "no network device '%.64s'; 'ip link' lists them", dev);
-	} else {
-		/* The kernel first, as the agent may be stuck. */
-		ret = switch_kernel(dev, on, rows, &cli->err);
+	ret = check_device(dev, &cli->err);
+	if (!ret) {
+		/* The agent comes last, because it may be stuck. */
+		ret = switch_store(cli->run_dir, dev, on, &cli->err);
+		ret |= for_each_device(dev, on ? switch_device_on : switch_device_off, rows,
+				       &cli->err);
 		switch_agent(cli, dev, on, rows);
 	}
 	if (!ret || json_array_size(rows))
@@ -90,12 +118,79 @@ static int switch_run(struct cli *cli, int argc, char **argv)
 	return ret;
 }
 
+static int clear_device(const struct nic *nic, json_t *rows, struct error *err)
+{
+	static const struct {
+		const char *name;
+		int (*clear)(const struct nic *nic, struct error *err);
+	} parts[] = {
+		{ "rules", label_clear },
+		{ "reordering", reorder_clear },
+		{ "ebpf", packet_clear },
+		{ "reflector", reflector_clear },
+	};
+	int ret = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		int cleared = parts[i].clear(nic, err);
+
+		if (cleared > 0)
+			json_array_append_new(rows,
+					      json_pack("{so ss}", "dev", text_json(nic->name),
+							"part", parts[i].name));
+		if (cleared < 0)
+			ret = -1;
+	}
+	return ret;
+}
+
+/* An agent locks its run directory. */
+static int check_no_agent(const char *run_dir, struct error *err)
+{
+	int fd = open(run_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), ret = 0;
+
+	if (fd < 0)
+		return 0;
+	if (flock(fd, LOCK_SH | LOCK_NB))
+		ret = error_set(err, "an agent is running in %s; stop it, or use 'rocemp off'",
+				run_dir);
+	close(fd);
+	return ret;
+}
+
+static int clear_run(struct cli *cli, int argc, char **argv)
+{
+	static const struct column columns[] = { { "DEV", "dev" }, { "REMOVED", "part" }, {} };
+	json_t *args = client_parse(cli, argc, argv, 0, 0), *rows = json_array();
+	const char *dev = json_string_value(json_object_get(args, "dev"));
+	int ret = -1;
+
+	if (args && !check_device(dev, &cli->err) && !check_no_agent(cli->run_dir, &cli->err) &&
+	    !packet_check_privilege(&cli->err))
+		ret = for_each_device(dev, clear_device, rows, &cli->err);
+	if (!ret || json_array_size(rows))
+		output(cli, rows, columns);
+	json_decref(rows);
+	json_decref(args);
+	return ret;
+}
+
+const struct command clear_command = {
+	.name = "clear",
+	.summary = "remove what a stopped agent left in the kernel",
+	.help = "Usage: rocemp clear [--dev IFNAME]\n\n"
+		"Removes the module's rules, its reordering, and the eBPF programs.\n"
+		"Stored jobs and pins are kept for the next agent.\n",
+	.run = clear_run,
+};
+
 const struct command off_command = {
 	.name = "off",
 	.summary = "go back to plain ECMP, with or without an agent",
 	.help = "Usage: rocemp off [--dev IFNAME]\n\n"
 		"New QPs keep their own ports, and live ones that can move go back to them, in\n"
-		"order. A QP that the module steered stays until it closes. Plans are kept.\n",
+		"order. A QP that the module steered stays until it closes. Plans are kept.\n"
+		"It lasts until 'rocemp on' or a reboot, through restarts of the agent and the module.\n",
 	.run = switch_run,
 };
 

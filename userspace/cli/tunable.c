@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "act/switch.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "lib/text.h"
@@ -18,15 +19,27 @@ static int get_run(struct cli *cli, int argc, char **argv)
 	return client_print(cli, "get", args, columns);
 }
 
+/* The agent has accepted @value, so it is a number. */
+static int set_store_switch(struct cli *cli, const json_t *args, const char *value)
+{
+	return switch_store(cli->run_dir, json_string_value(json_object_get(args, "dev")),
+			    strtoul(value, NULL, 0), &cli->err);
+}
+
 static int set_run(struct cli *cli, int argc, char **argv)
 {
 	json_t *args = client_parse(cli, argc, argv, 2, 2);
+	int ret;
 
 	if (!args)
 		return -1;
 	json_object_set_new(args, "name", text_json(argv[optind]));
 	json_object_set_new(args, "value", text_json(argv[optind + 1]));
-	return client_print(cli, "set", args, NULL);
+	ret = client_print(cli, "set", json_incref(args), NULL);
+	if (!ret && !strcmp(argv[optind], "enabled"))
+		ret = set_store_switch(cli, args, argv[optind + 1]);
+	json_decref(args);
+	return ret;
 }
 
 const struct command get_command = {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/nic.h"
 
+#include <string.h>
+
 uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex)
 {
 	for (unsigned int i = 0; i < bond->nr_members; i++)
@@ -41,6 +43,18 @@ int nic_check_bond(const struct nic *nic, struct error *why)
 			  "tx_bytes_phy in 'ethtool -S'",
 			  nic->rdma_name);
 	return error_prefix(why, "cannot balance the members of %s: ", nic->name);
+}
+
+/* mlx5 deals QPs with label 0 over a bond's members in turn, and hashes the port of any other. */
+int nic_check_label(const struct nic *nic, struct error *why)
+{
+	if (!nic->offloaded || nic->bond.nr_members < 2 || !strcmp(nic->bond.mode, "active-backup"))
+		return 0;
+	return error_set(
+		why,
+		"%s is a bond over whose members the NIC spreads QPs, and a label would undo "
+		"that; to steer, give each member its own address instead",
+		nic->name);
 }
 
 bool nic_is_same(const struct nic *a, const struct nic *b)

@@ -63,6 +63,8 @@ uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex);
 uint8_t bond_members_up(const struct bond *bond);
 /* Fails, with the obstacle, for a bond whose members the source port is not known to pick. */
 int nic_check_bond(const struct nic *nic, struct error *why);
+/* Fails, with the reason, if a flow label would undo the spreading that the NIC does by itself. */
+int nic_check_label(const struct nic *nic, struct error *why);
 /* Whether sockets, programs and traces that were made for @a serve @b. */
 bool nic_is_same(const struct nic *a, const struct nic *b);
 

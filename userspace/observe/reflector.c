@@ -130,6 +130,23 @@ void reflector_close(struct reflector *reflector)
 	free(reflector);
 }
 
+int reflector_clear(const struct nic *nic, struct error *err)
+{
+	struct reflector *reflector;
+	struct attachment at;
+	int found = 0;
+
+	for (enum attach_hook hook = 0; !found && hook <= ATTACH_TC_INGRESS; hook++)
+		found = attach_find(&at, nic->ifindex, hook, CONFIG_MAP, err);
+	if (found <= 0)
+		return found;
+	reflector = reflector_open(nic, &(struct key){}, err);
+	if (!reflector)
+		return -1;
+	reflector_close(reflector);
+	return 1;
+}
+
 const char *reflector_hook(const struct reflector *reflector)
 {
 	return attach_hook_name(reflector->at.hook);

@@ -20,6 +20,8 @@ struct allowance {
 struct reflector *reflector_open(const struct nic *nic, const struct key *key, struct error *err);
 /* It stops answering, and goes unless an operator or the packet actuator attached it. */
 void reflector_close(struct reflector *reflector);
+/* Closes one that a killed agent left. Gives 1 if there was one, 0 if not, or -1. */
+int reflector_clear(const struct nic *nic, struct error *err);
 
 const char *reflector_hook(const struct reflector *reflector);
 /* Why it runs at tc and not at XDP, or NULL. */
