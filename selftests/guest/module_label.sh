@@ -172,6 +172,14 @@ check_eq 'lists more QPs than one message holds' 200 "$(act list | jq 'unique_by
 kill $!
 wait_for 5 counters "$dev0" '!qps'
 
+act "apply $addr0=50013,50011,50012" >/dev/null
+rocemp-qp-cycle rxe0 "$(fabric_gid 0)" 8 nccl >"$TEST_TMP/nccl" &
+wait_for 10 test -s "$TEST_TMP/nccl"
+check_eq "senders and receivers each take a rule's ports, in the rule's order" \
+	'50013 50013 50011 50011 50012 50012 50013 50013' "$(ports)"
+kill $!
+wait_for 5 counters "$dev0" '!qps'
+
 act "apply $addr0=50010,50011" >/dev/null
 check 'a kernel user connects' nvme_connect
 check_eq 'steers kernel QPs' '[[0,50010,true],[0,50010,true],[0,50011,true],[0,50011,true]]' \
@@ -179,8 +187,38 @@ check_eq 'steers kernel QPs' '[[0,50010,true],[0,50010,true],[0,50011,true],[0,5
 nvme_disconnect
 check 'forgets kernel QPs' wait_for 5 counters "$dev0" '!qps'
 
+act "apply $addr1=50040" >/dev/null
+sleep 50
+check 'a running actuator renews its lease' counters "$dev0" 'rules == 1 && rules_lease_ms > 30000'
+counters_mark
+connect
+first=$!
+kill -STOP "${actuator_pid[$dev0]}"
+sleep 30
+check 'the lease is long enough for a restart' counters "$dev0" 'rules == 1'
+sleep 16
+connect
+second=$!
+check 'a stopped actuator loses it' counters "$dev0" '!rules && d_unsteered_expired == 1'
+kill -CONT "${actuator_pid[$dev0]}"
+check 'and regains it when it resumes' wait_for 2 counters "$dev0" 'rules == 1'
+connect
+check_eq 'so only the QP in between keeps its own port' '50040 - 50040' "$(ports)"
+finish $!
+finish $second
+check 'a steered QP outlives the lease' finish $first
+
 actuator_stop "$dev0"
 check 'close removes the rules' counters "$dev0" '!rules && !hook_misses'
+rocemp-actuator --offloaded=802.3ad label "$dev0" "apply $addr1=50050" >/dev/null
+check 'a bond that the NIC spreads gets no rules' counters "$dev0" "$? == 0 && !rules"
+rocemp-actuator --offloaded=active-backup label "$dev0" "apply $addr1=50050" >/dev/null
+check 'a bond with one active member gets them' counters "$dev0" 'rules == 1'
+rocemp-genl-try "$dev0" "$addr1"
+sleep 60
+check 'a table that was committed without a lease stays' counters "$dev0" 'rules == 1 && !rules_lease_ms'
+check_eq 'modinfo gives the version' "$(sed -n '1s/.*(\(.*\)).*/\1/p' "$ROCEMP_ROOT/debian/changelog")" \
+	"$(modinfo -F version "$ROCEMP_KO")"
 check_eq 'documents every sysfs file' \
 	"$(cd /sys/class/net/h0/rocemp && find . -type f -printf '%P\n' | sort)" \
 	"$(sed -n 's|^What:.*/rocemp/||p' "$ABI" | sort)"

@@ -3,7 +3,7 @@
 # What the module's guest tests share.
 
 # shellcheck source=selftests/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
+[[ -v tap_count ]] || source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
 # Two hosts. To save time, each kernel takes one kind of network.
 # shellcheck disable=SC2034 # for the tests

@@ -8,7 +8,7 @@
 #include "lib/number.h"
 
 static const char usage[] =
-	"Usage: rocemp-actuator [--offloaded] label|packet|verbs DEV [COMMAND]...\n"
+	"Usage: rocemp-actuator [--offloaded[=BOND_MODE]] label|packet|verbs DEV [COMMAND]...\n"
 	"Each COMMAND is one argument, and prints one line of JSON. The first to fail ends the run.\n"
 	"The verbs actuator serves 192.0.2.1, from $ROCEMP_RUN_DIR.\n"
 	"What is in force stays so at exit, unless the last command is 'close'.\n"
@@ -355,7 +355,7 @@ static int open_actuator(struct tool *t, const char *name, const char *dev, stru
 
 int main(int argc, char **argv)
 {
-	struct nic nic = { .offloaded = argc > 1 && !strcmp(argv[1], "--offloaded") };
+	struct nic nic = { .offloaded = argc > 1 && !strncmp(argv[1], "--offloaded", 11) };
 	char **args = argv + 1 + nic.offloaded;
 	struct tool t = {};
 	int failed;
@@ -364,6 +364,8 @@ int main(int argc, char **argv)
 		fputs(usage, stderr);
 		return 2;
 	}
+	if (nic.offloaded && strchr(argv[1], '='))
+		nic.bond = (struct bond){ .nr_members = 2, .mode = strchr(argv[1], '=') + 1 };
 	t.events = json_array();
 	failed = open_actuator(&t, args[0], args[1], &nic) || run_all(&t, args + 2);
 	if (failed)

@@ -2,6 +2,8 @@
 /*
  * rocemp-genl-try DEV: sends every command number to the module's netlink family, and lists those
  * that are neither unknown nor forbidden. For root, that empties the device's table.
+ *
+ * rocemp-genl-try DEV PEER: commits one rule for PEER, with no lease.
  */
 #include <errno.h>
 #include <net/if.h>
@@ -9,6 +11,7 @@
 
 #include "act/label_genl.h"
 #include "kmod/uapi/rocemp.h"
+#include "lib/addr.h"
 
 static struct genl genl;
 static uint16_t family;
@@ -37,9 +40,31 @@ static void try(uint8_t command, uint16_t flags, unsigned int ifindex)
 		printf("command %u\n", command);
 }
 
+static int commit_rule(unsigned int ifindex, const struct addr *peer)
+{
+	for (uint8_t cmd = ROCEMP_CMD_RULES_BEGIN; cmd <= ROCEMP_CMD_RULES_COMMIT; cmd++) {
+		struct nlmsghdr *msg = genl_request(&genl, family, cmd, 0);
+
+		mnl_attr_put_u32(msg, ROCEMP_A_IFINDEX, ifindex);
+		if (cmd == ROCEMP_CMD_RULES_ADD) {
+			struct nlattr *rule = mnl_attr_nest_start(msg, ROCEMP_A_RULE);
+
+			mnl_attr_put(msg, ROCEMP_A_RULE_PEER, sizeof(*peer), peer);
+			mnl_attr_put_u16(msg, ROCEMP_A_RULE_PORTS, ROCEMP_MIN_PORT);
+			mnl_attr_nest_end(msg, rule);
+		}
+		if (genl_call(&genl, NULL, NULL)) {
+			fprintf(stderr, "command %u: %s\n", cmd, genl.reason);
+			return 1;
+		}
+	}
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
-	unsigned int ifindex = argc == 2 ? if_nametoindex(argv[1]) : 0;
+	unsigned int ifindex = argc == 2 || argc == 3 ? if_nametoindex(argv[1]) : 0;
+	struct addr peer;
 	struct error err;
 
 	if (ifindex && !genl_open(&genl, 0, &err)) {
@@ -47,10 +72,12 @@ int main(int argc, char **argv)
 				  CTRL_ATTR_FAMILY_NAME, ROCEMP_GENL_NAME);
 		genl_call(&genl, take_family, NULL);
 	}
-	if (!family) {
-		fputs("Usage: rocemp-genl-try DEV, with the module loaded\n", stderr);
+	if (!family || (argc == 3 && !addr_parse(&peer, argv[2]))) {
+		fputs("Usage: rocemp-genl-try DEV [PEER], with the module loaded\n", stderr);
 		return 1;
 	}
+	if (argc == 3)
+		return commit_rule(ifindex, &peer);
 	for (unsigned int command = 0; command <= UINT8_MAX; command++) {
 		try(command, 0, ifindex);
 		try(command, NLM_F_DUMP, ifindex);

@@ -5,6 +5,9 @@
  *
  * With "time", it takes each to RTS instead, prints the mean nanoseconds that this took and those
  * of the step to RTR, and ends.
+ *
+ * With "nccl", it connects each once, and gives every second one the access flags of NCCL's
+ * receivers.
  */
 #include <err.h>
 #include <infiniband/verbs.h>
@@ -104,16 +107,23 @@ int main(int argc, char **argv)
 	struct ibv_cq *cq;
 
 	if (!device)
-		errx(2, "usage: rocemp-qp-cycle RDMA_DEVICE GID_INDEX COUNT [time]");
+		errx(2, "usage: rocemp-qp-cycle RDMA_DEVICE GID_INDEX COUNT [time|nccl]");
 	grh->sgid_index = strtoul(argv[2], NULL, 10);
 	pd = ibv_alloc_pd(device);
 	cq = ibv_create_cq(device, 1, NULL, NULL, 0);
 	if (!pd || !cq || ibv_query_gid(device, 1, grh->sgid_index, &grh->dgid))
 		err(1, "cannot set up %s", argv[1]);
-	if (argc == 5)
+	if (argc == 5 && !strcmp(argv[4], "time"))
 		return time_all(pd, cq, &attr, strtol(argv[3], NULL, 10));
-	for (long left = strtol(argv[3], NULL, 10); left > 0; left--)
-		cycle(pd, cq, &attr, left % 2 == 0);
+	for (long left = strtol(argv[3], NULL, 10); left > 0; left--) {
+		if (argc == 5) {
+			attr.qp_access_flags =
+				IBV_ACCESS_REMOTE_WRITE | (left % 2 ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+			connect_qp(pd, cq, &attr, &(long){ 0 });
+		} else {
+			cycle(pd, cq, &attr, left % 2 == 0);
+		}
+	}
 
 	puts("ready");
 	fflush(stdout);
