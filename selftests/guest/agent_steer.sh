@@ -126,11 +126,18 @@ test_same_label()
 
 test_one_leaf()
 {
+	local host adding=()
+
 	agents_hosts_file 2 0 1 >"$HOSTS"
+	for host in 1 2; do
+		agent_run $host job add near --hosts "$HOSTS" --pattern ring >/dev/null &
+		adding+=($!)
+	done
 	check "$actuator: a job under one leaf says so" \
 		agent_says 0 '.notes[0] | test("one leaf")' job add near --hosts "$HOSTS" --pattern ring
 	check "$actuator: and installs nothing" agent_says 0 '.devices[0].rules == 0' status
-	agent_run 0 job del near
+	wait "${adding[@]}"
+	agent_run 0 job del near && agent_run 1 job del near && agent_run 2 job del near
 }
 
 test_pin()
