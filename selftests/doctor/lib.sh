@@ -22,7 +22,7 @@ small_fabric()
 {
 	local node leaf spine net
 
-	mount -t tmpfs run /run && mount -t sysfs sysfs /sys || return
+	mount -t tmpfs run /run && own_sysfs || return
 	sysctl -qw net.ipv4.conf.{all,near}.rp_filter=0
 	for node in l0 l1 s0 s1 b; do
 		ip netns add $node || return

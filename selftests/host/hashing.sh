@@ -9,9 +9,11 @@ source "$(dirname "$0")/../doctor/lib.sh"
 leaf_goes_by()
 {
 	at l0 tc filter replace dev host ingress prio 1 handle 1 bpf da \
-		obj "$ROCEMP_ROOT/build/bpf/fussy.bpf.o" sec "tc/$1"
+		obj "$ROCEMP_ROOT/build/bpf/fussy.bpf.o" sec "tc/$1" || exit
 }
 
+# As systemd does on most hosts.
+mount -t bpf bpf /sys/fs/bpf
 small_fabric || skip_all 'the kernel cannot route over several paths'
 at l0 tc qdisc add dev host clsact
 for mark in 1 2; do

@@ -18,7 +18,7 @@ says()
 	agent -j "${@:2}" >"$TEST_TMP/said" && jq -en "input | $1" "$TEST_TMP/said"
 }
 
-mount -t sysfs sysfs /sys
+own_sysfs
 simulator_rails 2
 spawn rocemp --run-dir "$TEST_TMP/run" agent --dev near0 --dev near1 --mode observe
 wait_for 60 agent status >/dev/null || exit

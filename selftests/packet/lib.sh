@@ -24,6 +24,13 @@ sysctl -qew net.ipv6.conf.default.disable_ipv6=1
 ip link add near mtu 9000 up type veth peer name far mtu 9000 || skip_all 'the kernel has no veth'
 ip link set far up
 
+# Makes /sys show this namespace's devices. That hides any bpffs of the host's, in which tc would
+# still look for its directory, so the test gets one of its own.
+own_sysfs()
+{
+	mount -t sysfs sysfs /sys && mount -t bpf bpf /sys/fs/bpf
+}
+
 wire_start()
 {
 	coproc WIRE { exec "${PYTHON[@]}" "$ROCEMP_ROOT/selftests/packet/wire.py" near far; }
