@@ -52,6 +52,23 @@ fabric_loss_even()
 		"match \"meta(pkt_len gt $((min - 1)))\" $count action gact continue random determ drop $(($3 - 1))"
 }
 
+# fabric_throttle SWITCH TO PERCENT: its links to that node run at so much of line rate, until it is
+# called again.
+fabric_throttle()
+{
+	local from to dev rate mtu found=''
+
+	rate=$(fabric_rate) && rate=$(awk "BEGIN { printf \"%.0f\", $rate * $3 * 1e4 }") || return
+	while read -r from to _ dev _; do
+		[[ $from == "$1" && $to == "$2" ]] || continue
+		read -r mtu <"$FABRIC/sys/$from/class/net/$dev/mtu" &&
+			tc -n "$from" qdisc change dev "$dev" root tbf rate "${rate}bit" \
+				burst $((2 * (mtu + 18))) limit 256m || return
+		found=1
+	done <"$FABRIC/links"
+	[[ $found ]] || fabric_error "no link leads from '$1' to '$2'"
+}
+
 # fabric_flap A B DOWN_SECONDS UP_SECONDS COUNT: the cable is dead, then whole, COUNT times.
 fabric_flap()
 {

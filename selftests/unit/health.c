@@ -309,6 +309,106 @@ static void test_silent_peer_condemns_no_path(void **state)
 	assert_string_equal(named(), "");
 }
 
+static void lose(int p, int s, bool large, uint64_t after_ms)
+{
+	struct probe_result result = { FATE_LOST, large, .left_ns = world.now + after_ms * MS };
+	struct addr peer = addr_of(PEER(p));
+
+	health_probe(world.health, &peer, s, &result);
+}
+
+static void test_a_burst_of_losses_counts_once(void **state)
+{
+	for (int large = 0; large < 2; large++) {
+		world_start(2, 1);
+		for (int i = 0; i < 6; i++)
+			lose(i % 2, 1, large, 10ULL * i);
+		for (int i = 0; i < 20; i++) {
+			run(400);
+			assert_string_equal(named(), "");
+		}
+		world_start(2, 1);
+		for (int i = 0; i < 4; i++) {
+			lose(i % 2, 1, large, 0);
+			run(600);
+		}
+		run(4000);
+		assert_int_equal(path(0, 1).state, HEALTH_LOSSY);
+	}
+}
+
+static void gauge(int p, int s, double a, double b, double c, double d)
+{
+	struct addr peer = addr_of(PEER(p));
+
+	run(200);
+	health_gauge(world.health, &peer, s, (double[]){ a, b, c, d }, world.now);
+	run(200);
+}
+
+static enum gauge_need need(int p, int s)
+{
+	struct addr peer = addr_of(PEER(p));
+
+	return health_gauge_need(world.health, &peer, s, world.now);
+}
+
+static void test_a_slow_link_is_named_and_its_speed_is_steady(void **state)
+{
+	uint64_t generation;
+
+	world_start(2, 1);
+	assert_int_equal(need(0, 2), GAUGE_ROUTINE);
+	gauge(0, 0, 1, 1.1, 0.9, 1);
+	assert_int_equal(need(0, 0), GAUGE_NONE);
+	for (int p = 0; p < 2; p++) {
+		gauge(p, 2, 4, 4.2, 3.7, 0);
+		assert_int_equal(need(p, 2), GAUGE_DOUBT);
+		gauge(p, 2, 4.3, 4, 20, 3.9);
+		gauge(p, 2, 4, 4, 4, 4);
+		assert_string_equal(named(), p ? "12 slow" : "12 slow? 22 slow?");
+	}
+	assert_true(link_of(UP(2)).speed == 0.25 && path(1, 2).speed == 0.25);
+	assert_true(link_of(UP(1)).speed == 1 && path(1, 1).speed == 1);
+	generation = health_generation(world.health);
+	for (int i = 0; i < 10; i++) {
+		gauge(0, 2, 3.3, 3.3, 3.3, 3.3);
+		gauge(0, 2, 4.7, 4.7, 4.7, 4.7);
+	}
+	world.nr_peers = 1;
+	peer_add();
+	run(200);
+	assert_int_equal(health_generation(world.health), generation);
+	for (int i = 0; i < 8; i++)
+		gauge(i % 2, 2, 1, 1, 1, 1);
+	assert_string_equal(named(), "");
+	assert_true(path(0, 2).speed == 1 && health_generation(world.health) > generation);
+}
+
+/* Each of three links carries another flow at line rate, whose packets fall into the gaps. */
+static void test_traffic_does_not_pass_for_a_slow_link(void **state)
+{
+	struct addr peer = addr_of(PEER(0));
+
+	world_start(1, 1);
+	for (int i = 0; i < 20000; i++) {
+		double stretch[GAUGE_GAPS] = { 1, 1, 1, 1 };
+
+		for (int link = 0; link < 3; link++) {
+			double phase = rng_below(&world.seed, 1000) * (GAUGE_GAPS / 1000.0);
+
+			for (int gap = 0; gap < GAUGE_GAPS; gap++)
+				for (phase += stretch[gap]; phase >= GAUGE_GAPS;
+				     phase -= GAUGE_GAPS)
+					stretch[gap] += GAUGE_GAPS;
+		}
+		for (int gap = 0; gap < GAUGE_GAPS; gap++)
+			stretch[gap] += rng_below(&world.seed, 1000) / 1000.0 - 0.5;
+		health_gauge(world.health, &peer, 0, stretch, world.now);
+		assert_true(path(0, 0).speed == 1);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -321,6 +421,9 @@ int main(void)
 		cmocka_unit_test(test_one_flow_cannot_tell_link_from_host),
 		cmocka_unit_test(test_queues_are_laid_on_the_right_link),
 		cmocka_unit_test(test_silent_peer_condemns_no_path),
+		cmocka_unit_test(test_a_burst_of_losses_counts_once),
+		cmocka_unit_test(test_a_slow_link_is_named_and_its_speed_is_steady),
+		cmocka_unit_test(test_traffic_does_not_pass_for_a_slow_link),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

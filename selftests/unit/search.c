@@ -14,6 +14,7 @@ struct trial {
 	unsigned int loopbacks;
 	uint32_t loss; /* percent of replies */
 	bool dead_spine; /* the first parent of the first leaf answers and passes nothing */
+	bool mute_spine; /* it passes everything, and answers nothing */
 	uint16_t kept[13]; /* ends with 0 */
 	struct plan_case c;
 	uint64_t hash_seed, nr_ports, nr_replies, nr_by_hop[PATH_MAX_HOPS];
@@ -40,6 +41,10 @@ static void trial_deliver(struct trial *t, struct search *search, const struct s
 	struct addr hops[PATH_MAX_HOPS];
 
 	if (t->dead_spine && probe->ttl > 1 && !trial_route(t, probe->port, probe->kind).up[1]) {
+		search_lost(search, probe, true);
+		return;
+	}
+	if (t->mute_spine && probe->ttl == 2 && !trial_route(t, probe->port, probe->kind).up[1]) {
 		search_lost(search, probe, true);
 		return;
 	}
@@ -98,6 +103,10 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 		window[i] = window[--n];
 	}
 	search_paths(search, &paths);
+	if (paths.n) {
+		assert_int_equal(paths_are_partial(&paths), t->mute_spine);
+		assert_int_equal(paths.dead > 0, t->dead_spine);
+	}
 	for (n = 0; n < paths.n; n++) {
 		for (int kind = 0; kind <= echo; kind++) {
 			struct addr hops[PATH_MAX_HOPS];
@@ -108,7 +117,7 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 		}
 		trial_check_spares(t, &paths, n);
 	}
-	for (int i = 0; t->kept[i] && !t->dead_spine; i++)
+	for (int i = 0; t->kept[i] && !t->dead_spine && !t->mute_spine; i++)
 		assert_true(paths_find_port(&paths, t->kept[i]) >= 0);
 	paths_free(&paths);
 	search_free(search);
@@ -139,6 +148,21 @@ static void a_dead_spine_hides_only_its_own_paths(void **state)
 	check_finds((struct trial){ "xgft(2;1,2;1,4)", .dead_spine = true }, 3);
 	check_finds((struct trial){ "xgft(2;1,2;1,2)", .dead_spine = true }, 1);
 	check_finds((struct trial){ "xgft(2;1,2;1,1)", .dead_spine = true }, 0);
+}
+
+static void a_mute_spine_is_told_from_a_dead_one_and_from_losses(void **state)
+{
+	for (uint32_t loss = 0; loss <= 40; loss += 40) {
+		check_finds((struct trial){ "xgft(2;1,2;1,4)", .loss = loss, .mute_spine = true },
+			    3);
+		check_finds((struct trial){ "xgft(2;1,2;1,4)", .loss = loss, .dead_spine = true },
+			    3);
+		check_finds(
+			(struct trial){ "xgft(2;1,2;1,32)", LOOPBACK, loss, .mute_spine = true },
+			31);
+	}
+	check_finds((struct trial){ "xgft(2;1,2;1,2)", .mute_spine = true, .kept = { 50000 } }, 1);
+	check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", .mute_spine = true }, 9);
 }
 
 static void a_port_in_use_stands_for_its_path(void **state)
@@ -227,6 +251,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_path_is_found_with_ports_that_take_it),
 		cmocka_unit_test(a_dead_spine_hides_only_its_own_paths),
+		cmocka_unit_test(a_mute_spine_is_told_from_a_dead_one_and_from_losses),
 		cmocka_unit_test(a_port_in_use_stands_for_its_path),
 		cmocka_unit_test(every_port_in_use_is_listed),
 		cmocka_unit_test(a_path_has_several_ports_and_a_peer_a_bounded_number),

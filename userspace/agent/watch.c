@@ -2,12 +2,15 @@
 #include "agent/borrow.h"
 #include "agent/job.h"
 #include "agent/watch_private.h"
+#include "model/liveness.h"
 
 /* QPs come and go between a job's steps. A peer is answered for longer than it will probe. */
 #define PROBE_LINGER_NS (30 * NSEC_PER_SEC)
 #define ALLOW_LINGER_NS (40 * NSEC_PER_SEC)
 /* A flow on a dead path sends nothing until it times out, and needs probes more than ever. */
 #define BUSY_LINGER_NS (10 * NSEC_PER_SEC)
+/* A peer that has answered no probe for so long has its paths checked by tracing. */
+#define UNANSWERED_NS (2 * NSEC_PER_SEC)
 #define REVIEW_SLOTS 16
 #define REVIEW_MIN_NS (200 * NSEC_PER_MSEC)
 #define UNUSED_TICK_NS NSEC_PER_SEC
@@ -71,6 +74,8 @@ static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct
 
 	if (paths_identical(&peer->paths, paths))
 		return;
+	if (!peer->paths.n)
+		peer->answered_ns = watch_now();
 	watch->nr_probed += !!paths->n - !!peer->paths.n;
 	paths_free(&peer->paths);
 	peer->paths = (struct paths){};
@@ -171,6 +176,28 @@ static void review_jobs(struct watch *watch)
 			watch_peer(watch, &member->addr)->in_job = true;
 }
 
+static void review_pins(struct watch *watch)
+{
+	vec_for_each(peer, &watch->peers)
+		peer->pinned = false;
+	vec_for_each(pin, &watch->device->pins) {
+		watch_peer(watch, &pin->peer)->pinned = true;
+		tracer_keep(watch->device->tracer, &pin->peer, pin->port);
+	}
+}
+
+static void review_liveness(struct watch *watch, struct watch_peer *peer, uint64_t now_ns)
+{
+	struct health *health = prober_health(watch->prober);
+	bool traceable = liveness_is_possible(&peer->paths);
+
+	health_peer_traceable(health, &peer->addr, traceable);
+	if (prober_peer_answers(watch->prober, &peer->addr))
+		peer->answered_ns = now_ns;
+	else if (traceable && now_ns > peer->answered_ns + UNANSWERED_NS)
+		tracer_check_paths(watch->device->tracer, &peer->addr, health);
+}
+
 /*
  * A job traces the hosts that it sends to. A QP's peer is traced on the QP's account, but libraries
  * open QPs to all of a job's other hosts too, and seldom use them.
@@ -179,12 +206,12 @@ static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t n
 {
 	struct device *device = watch->device;
 	bool enabled = watch->tunables[WATCH_ENABLED];
-	bool has_qp = is_recent(peer->qp_ns, now_ns, PROBE_LINGER_NS);
+	bool in_use = peer->pinned || is_recent(peer->qp_ns, now_ns, PROBE_LINGER_NS);
 	const struct trace *trace;
 	struct error ignored;
 
-	if (enabled && has_qp && !addr_equal(device_addr(device, &peer->addr), &peer->addr)) {
-		if (peer->in_job && !peer->seen_sending)
+	if (enabled && in_use && !addr_equal(device_addr(device, &peer->addr), &peer->addr)) {
+		if (peer->in_job && !peer->seen_sending && !peer->pinned)
 			tracer_want_some_day(device->tracer, &peer->addr);
 		else
 			tracer_want(device->tracer, &peer->addr, false, &ignored);
@@ -192,8 +219,9 @@ static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t n
 			tracer_urge(device->tracer, &peer->addr);
 	}
 	trace = borrow_trace(device->borrow, &peer->addr);
-	peer->wanted = enabled && (has_qp || peer->in_job);
+	peer->wanted = enabled && (in_use || peer->in_job);
 	peer_sync(watch, peer, trace);
+	review_liveness(watch, peer, now_ns);
 	prober_peer_use(watch->prober, &peer->addr,
 			is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS), peer->traffic_class);
 }
@@ -223,6 +251,7 @@ static void watch_review(struct watch *watch, uint64_t now_ns)
 
 	review_qps(watch, now_ns);
 	review_jobs(watch);
+	review_pins(watch);
 	vec_for_each(peer, &watch->peers)
 		review_peer(watch, peer, now_ns);
 	if (watch->reflector)
@@ -280,6 +309,7 @@ void watch_close(struct watch *watch)
 	sd_event_source_disable_unref(watch->timer);
 	if (watch->reflector)
 		reflector_close(watch->reflector);
+	tracer_stop_checks(watch->device->tracer);
 	prober_destroy(watch->prober);
 	vec_for_each(peer, &watch->peers)
 		paths_free(&peer->paths);

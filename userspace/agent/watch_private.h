@@ -20,9 +20,10 @@ enum watch_tunable {
 struct watch_peer {
 	struct addr addr;
 	struct paths paths; /* as the prober has them; none if it is not probed */
-	bool in_job, wanted, seen_sending;
+	bool in_job, pinned, wanted, seen_sending;
 	uint8_t traffic_class;
 	uint64_t qp_ns, sent_ns; /* when it last had a QP, and data; 0 for never */
+	uint64_t answered_ns; /* when it last answered probes, or they began */
 };
 
 /* A QP's counts at the last look. */
@@ -35,6 +36,13 @@ struct watch_flow {
 struct watch_flows {
 	struct intern ids;
 	VEC(struct watch_flow) list;
+};
+
+/* What the log last said of a link. */
+struct link_news {
+	enum health_state state;
+	bool ambiguous;
+	long slowdown;
 };
 
 struct watch {
@@ -51,7 +59,7 @@ struct watch {
 	struct watch_flows flows;
 	size_t nr_probed, nr_not_allowed;
 	uint64_t review_due_ns, generation;
-	VEC(uint8_t) logged; /* each link's state, as last logged */
+	VEC(struct link_news) logged; /* for each link */
 };
 
 static inline uint64_t watch_now(void)

@@ -131,6 +131,9 @@ static json_t *link_detail(const struct link_health *link)
 
 	switch (link->state) {
 	case HEALTH_SLOW:
+		if (link->speed < 1)
+			return json_sprintf("runs at %.0f%% of this host's line rate%s",
+					    100 * link->speed, doubt);
 		return json_sprintf("queues for %.1f ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
 				    doubt);
 	case HEALTH_LOSSY:
@@ -153,11 +156,17 @@ static json_t *link_detail(const struct link_health *link)
 
 static json_t *link_fields(const struct link_health *link)
 {
-	return json_pack("{ss sb sI sf sf si sf so}", "state", health_state_name(link->state),
-			 "ambiguous", link->ambiguous, "delay_us",
-			 (json_int_t)(link->delay_ns / NSEC_PER_USEC), "loss_small",
-			 link->loss_small, "loss_large", link->loss_large, "outages", link->outages,
-			 "held_seconds", link_held_seconds(link), "detail", link_detail(link));
+	json_t *fields = json_pack("{ss sb}", "state", health_state_name(link->state), "ambiguous",
+				   link->ambiguous);
+
+	integer_set(fields, "delay_us", link->delay_ns / NSEC_PER_USEC);
+	json_object_set_new(fields, "loss_small", json_real(link->loss_small));
+	json_object_set_new(fields, "loss_large", json_real(link->loss_large));
+	json_object_set_new(fields, "speed", json_real(link->speed));
+	integer_set(fields, "outages", link->outages);
+	json_object_set_new(fields, "held_seconds", json_real(link_held_seconds(link)));
+	json_object_set_new(fields, "detail", link_detail(link));
+	return fields;
 }
 
 static const struct addr *link_from(const struct device *device, const struct link_health *link)
@@ -171,15 +180,21 @@ void watch_log_links(struct watch *watch)
 
 	for (uint32_t next = 0; health_link_next(watch_health(watch), &next, &link);) {
 		/* Queues come and go too often. */
-		uint8_t state = link.state >= HEALTH_LOSSY ? 2 * link.state + link.ambiguous : 0;
+		bool bad = link.state >= HEALTH_LOSSY || link.speed < 1;
+		struct link_news news = {}, *old;
 		const char *text;
 		json_t *detail;
 
 		while (watch->logged.n < next)
 			(void)vec_push(&watch->logged);
-		if (watch->logged.at[next - 1] == state)
+		old = &watch->logged.at[next - 1];
+		if (bad)
+			news = (struct link_news){ link.state, link.ambiguous,
+						   lround(1 / link.speed) };
+		if (old->state == news.state && old->ambiguous == news.ambiguous &&
+		    old->slowdown == news.slowdown)
 			continue;
-		watch->logged.at[next - 1] = state;
+		*old = news;
 		detail = link_detail(&link);
 		text = json_string_value(detail);
 		agent_log("%s: the link to %s%s is %s%s%s", watch->device->nic.name,
@@ -265,7 +280,7 @@ void watch_links(const struct agent *agent, json_t *rows)
 		if (addr_from_json(&key.from, json_object_get(row, "from")))
 			index_add(&index, &key, i);
 		*vec_push(&index.states) = HEALTH_UNKNOWN;
-		json_object_update_new(row, link_fields(&(struct link_health){}));
+		json_object_update_new(row, link_fields(&(struct link_health){ .speed = 1 }));
 	}
 	vec_for_each(device, &agent->devices)
 		device_links(*device, &index, rows);

@@ -128,6 +128,9 @@ static void examine_hash(json_t *rows, const char *dev, const struct trace *trac
 	else if (paths->nr_hops < 2)
 		note(rows, dev, "hash", WARNING,
 		     "not tested, as no spine is on the way; name a peer under another leaf");
+	else if (paths->n == 1 && (paths_are_partial(paths) || paths->dead > 0))
+		note(rows, dev, "hash", WARNING,
+		     "not tested, as only one path answers; mend the others first");
 	else if (paths->n == 1)
 		note(rows, dev, "hash", WARNING,
 		     "every source port takes the same path; if there are others, have the "
@@ -136,6 +139,38 @@ static void examine_hash(json_t *rows, const char *dev, const struct trace *trac
 		note(rows, dev, "hash", WARNING,
 		     "not tested, as no switch that has a choice answered; raise their ICMP "
 		     "rate limit");
+}
+
+/* A fault in the fabric matters most, so its row goes first. */
+static void rows_raise_last(json_t *rows)
+{
+	size_t last = json_array_size(rows) - 1;
+
+	json_array_insert(rows, 0, json_array_get(rows, last));
+	json_array_remove(rows, last + 1);
+}
+
+static void examine_paths(json_t *rows, const char *dev, const struct trace *trace)
+{
+	const struct paths *paths = &trace->paths;
+
+	if (paths_are_partial(paths))
+		notef(rows, dev, "icmp", PROBLEM,
+		      "a switch on the way to %s forwards but sends no ICMP time exceeded, so about "
+		      "%.0f%% of the paths are unknown and the peer is left to ECMP; have every "
+		      "switch send it",
+		      addr_str(&trace->peer), 100 * paths->unseen);
+	else
+		notef(rows, dev, "icmp", OK,
+		      "the peer and the switches answer (switches on a path: %u, paths: %u)",
+		      paths->nr_hops, paths->n);
+	if (paths->dead > 0) {
+		notef(rows, dev, "fabric", PROBLEM,
+		      "about %.0f%% of source ports get no packet through to %s; find the dead link "
+		      "or switch, which is the one that 'rocemp path show' lacks",
+		      100 * paths->dead, addr_str(&trace->peer));
+		rows_raise_last(rows);
+	}
 }
 
 static void examine_peer(json_t *rows, const struct nic *nic, const struct addr *peer)
@@ -156,9 +191,7 @@ static void examine_peer(json_t *rows, const struct nic *nic, const struct addr 
 		      "port unreachable, and that switches send time exceeded",
 		      addr_str(peer), trace.failure);
 	} else {
-		notef(rows, nic->name, "icmp", OK,
-		      "the peer and the switches answer (switches on a path: %u, paths: %u)",
-		      trace.paths.nr_hops, trace.paths.n);
+		examine_paths(rows, nic->name, &trace);
 		examine_hash(rows, nic->name, &trace);
 	}
 	paths_free(&trace.paths);
@@ -218,6 +251,39 @@ static void examine_kernel(json_t *rows)
 	     host_has_vendor_stack() ? "a vendor's (MLNX_OFED or DOCA)" : "the kernel's own");
 }
 
+/* Notes the links whose state is @state. A queue alone is no fault. */
+static void examine_links_in(json_t *rows, json_t *links, enum health_state state)
+{
+	json_t *link;
+	size_t i;
+
+	json_array_foreach(links, i, link) {
+		const char *name = json_string_value(json_object_get(link, "state")) ?: "";
+		const char *detail = json_string_value(json_object_get(link, "detail")) ?: "";
+		json_t *speed = json_object_get(link, "speed");
+
+		if (strcmp(name, health_state_name(state)) != 0 ||
+		    (state == HEALTH_SLOW && (!speed || json_number_value(speed) >= 1)))
+			continue;
+		notef(rows, NULL, "fabric", state == HEALTH_DEAD ? PROBLEM : WARNING,
+		      "the link to %s is %s: %.*s; check its cable and both ends, and see 'rocemp "
+		      "link show'",
+		      json_string_value(json_object_get(link, "to")) ?: "a switch", name,
+		      (int)strcspn(detail, ";"), detail);
+		rows_raise_last(rows);
+	}
+}
+
+/* The worst link ends up first. */
+static void examine_links(json_t *rows, struct cli *quiet)
+{
+	json_t *links = client_call(quiet, "link-show", json_object());
+
+	for (enum health_state state = HEALTH_SLOW; state <= HEALTH_DEAD; state++)
+		examine_links_in(rows, links, state);
+	json_decref(links);
+}
+
 static void examine_agent(json_t *rows, const struct cli *cli)
 {
 	struct cli quiet = *cli;
@@ -226,6 +292,8 @@ static void examine_agent(json_t *rows, const struct cli *cli)
 
 	if (!devices)
 		note(rows, NULL, "agent", WARNING, quiet.err.text);
+	else
+		examine_links(rows, &quiet);
 	json_array_foreach(devices, i, device)
 		note(rows, json_string_value(json_object_get(device, "dev")), "agent", OK,
 		     json_string_value(json_object_get(device, "summary")) ?: "running");

@@ -85,10 +85,11 @@ bool rail_peer_suffers(const struct policy_rails *rails, const struct policy_pee
 		       const struct rail_peer *view)
 {
 	for (int i = 0; i < (int)peer->paths.n; i++) {
-		enum health_state state = peer->paths.at[i].health.state;
+		const struct path_health *health = &peer->paths.at[i].health;
+		bool unproven = health->state == HEALTH_UNKNOWN || health->traced_only;
 
-		if (!path_is_borrowed(rails, view, i) && state < HEALTH_LOSSY &&
-		    (state != HEALTH_UNKNOWN || !view->hurts))
+		if (!path_is_borrowed(rails, view, i) && health->state < HEALTH_LOSSY &&
+		    (!unproven || !view->hurts))
 			return false;
 	}
 	return peer->paths.n && view->in_use;

@@ -65,7 +65,7 @@ struct verdict policy_rescue(struct policy_host *host, const struct policy_peer 
 		return flee(host, peer, flow, REASON_DEAD, true);
 	if (flow_resent_in_vain(host, flow))
 		return flee(host, peer, flow, REASON_STALLED, true);
-	if (state == HEALTH_UNKNOWN)
+	if (state == HEALTH_UNKNOWN || path->health.traced_only)
 		return rescue_unprobed(host, peer, flow);
 	if (!path->shunned || !policy_flow_may_move(host, flow))
 		return (struct verdict){};

@@ -52,14 +52,23 @@ static void path_add_link(struct health *health, struct health_path *path,
 	path->links[path->nr_links++] = health->links.at[id];
 }
 
+static void peer_inherit_gauge(struct health_peer *peer, const struct health_path *old)
+{
+	vec_for_each(path, &peer->paths)
+		if (!memcmp(path->links, old->links, sizeof(old->links)))
+			path->gauge = old->gauge;
+}
+
 void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr_paths,
 		     uint32_t nr_hops, const struct link_key *links, const struct path_ends *ends)
 {
 	uint32_t id = intern_add(&health->peer_ids, addr);
 	struct health_peer *peer;
+	typeof(peer->paths) before;
 
 	peer = id == health->peers.n ? vec_push(&health->peers) : &health->peers.at[id];
-	vec_free(&peer->paths);
+	before = peer->paths;
+	peer->paths = (typeof(before)){};
 	peer->answering = peer->silent = false;
 	for (uint32_t i = 0; i < nr_paths; i++) {
 		struct health_path *path = vec_push(&peer->paths);
@@ -74,6 +83,10 @@ void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr
 			      &(struct link_key){ .to = *addr, .member = ends ? ends[i].far : 0 },
 			      LINK_PEER);
 	}
+	vec_for_each(old, &before)
+		if (health_speed_is_notable(old))
+			peer_inherit_gauge(peer, old);
+	vec_free(&before);
 }
 
 static struct health_peer *peer_find(const struct health *health, const struct addr *addr)
@@ -109,8 +122,53 @@ void health_traffic(struct health *health, const struct addr *addr, uint32_t ind
 {
 	struct health_path *path = peer_path(peer_find(health, addr), index);
 
+	/* Go-back-N sends one NAK for a whole burst of losses. */
 	if (path)
-		health_loss_add(health, &path->tally[SIZE_LARGE], MAX(packets, naks), naks);
+		health_loss_add(health, &path->tally[SIZE_LARGE],
+				(struct tally){ MAX(packets, naks), naks, naks });
+}
+
+void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable)
+{
+	struct health_peer *peer = peer_find(health, addr);
+
+	if (peer)
+		peer->traceable = traceable;
+}
+
+void health_trace_reached(struct health *health, const struct addr *addr, uint32_t index,
+			  uint32_t hop, uint64_t now_ns)
+{
+	struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	if (path)
+		health_outage_reached(health, path, hop, now_ns);
+}
+
+void health_trace_dead(struct health *health, const struct addr *addr, uint32_t index, uint32_t hop,
+		       uint64_t since_ns)
+{
+	struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	if (path)
+		health_outage_unreached(health, path, hop, since_ns);
+}
+
+void health_gauge(struct health *health, const struct addr *addr, uint32_t index,
+		  const double stretch[GAUGE_GAPS], uint64_t now_ns)
+{
+	struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	if (path)
+		health_speed_add(health, path, stretch, now_ns);
+}
+
+enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
+				  uint32_t index, uint64_t now_ns)
+{
+	const struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	return path ? health_speed_need(health, path, now_ns) : GAUGE_NONE;
 }
 
 void health_peer_silent(struct health *health, const struct addr *addr)
@@ -128,12 +186,13 @@ void health_peer_silent(struct health *health, const struct addr *addr)
 static void links_mark(struct health *health)
 {
 	health_for_each_link(link, health)
-		link->crossed = link->answering = link->silent = false;
+		link->crossed = link->answering = link->silent = link->traceable = false;
 	health_for_each_path(path, health) {
 		path_for_each_link(link, path) {
 			link->crossed = true;
 			link->answering |= path_peer->answering;
 			link->silent |= path_peer->silent;
+			link->traceable |= path_peer->traceable && link->role == LINK_FABRIC;
 		}
 	}
 }
@@ -144,6 +203,7 @@ void health_update(struct health *health, uint64_t now_ns)
 	health_outage_update(health, now_ns);
 	health_loss_update(health, now_ns);
 	health_delay_update(health);
+	health_speed_update(health);
 	health->updated_ns = now_ns;
 }
 
@@ -163,7 +223,9 @@ struct path_health health_path(const struct health *health, const struct addr *a
 
 	if (!path)
 		return out;
+	out.speed = slowdown_speed(path->gauge.slowdown);
 	path_for_each_link(link, path) {
+		out.speed = MIN(out.speed, slowdown_speed(link->gauge.slowdown));
 		out.state = MAX(out.state, outage_state(&link->outage));
 		joined_ns += link->delay_ns;
 		for (int size = 0; size < NR_SIZES; size++)
@@ -182,8 +244,10 @@ struct path_health health_path(const struct health *health, const struct addr *a
 		out.state = HEALTH_LOSSY;
 	else if (health_delay_is_slow(health, out.mean_delay_ns))
 		out.state = HEALTH_SLOW;
-	else if (peer->answering)
+	else if (peer->answering || path->traced)
 		out.state = HEALTH_OK;
+	out.traced_only = out.state == HEALTH_OK && !peer->answering;
+	out.weight *= out.speed;
 	out.weight /= 1 + (double)out.mean_delay_ns /
 				  (double)(HALF_WEIGHT_PACKETS * health->config.packet_ns);
 	out.weight /= 1 + out.loss * PACKETS_PER_LOSS;
@@ -219,10 +283,13 @@ static void link_judge(const struct health *health, const struct health_link *li
 		for (int size = 0; size < NR_SIZES; size++)
 			if (link->loss[size].rate > 0)
 				out->ambiguous &= link->loss[size].ambiguous;
+	} else if (link->gauge.slowdown) {
+		out->state = HEALTH_SLOW;
+		out->ambiguous = link->gauge.ambiguous;
 	} else if (health_delay_is_slow(health, out->delay_ns)) {
 		out->state = HEALTH_SLOW;
 		out->ambiguous = link->has_twin;
-	} else if (link->answering) {
+	} else if (link->answering || (link->traceable && link->traced)) {
 		out->state = HEALTH_OK;
 	}
 }
@@ -242,7 +309,7 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 		.delay_ns = (link->twin ?: link)->delay_ns,
 		.loss_small = link->loss[SIZE_SMALL].rate,
 		.loss_large = link->loss[SIZE_LARGE].rate,
-		.speed = 1,
+		.speed = slowdown_speed(link->gauge.slowdown),
 		.outages = link->outage.count,
 		.held_until_ns = link->outage.held_until_ns,
 	};

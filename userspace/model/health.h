@@ -12,7 +12,7 @@ struct health;
 
 /* Worse is greater. */
 enum health_state {
-	HEALTH_UNKNOWN, /* no peer beyond it answers */
+	HEALTH_UNKNOWN, /* nothing beyond it answers */
 	HEALTH_OK,
 	HEALTH_SLOW,
 	HEALTH_LOSSY,
@@ -50,8 +50,21 @@ struct probe_result {
 	uint64_t left_ns, delay_ns;
 };
 
+#define GAUGE_GAPS 4
+/* A longer queue than this is not just the packet that was being sent. */
+#define GAUGE_QUEUED_PACKETS 2
+
+/* Why a path should be gauged. More pressing is greater. */
+enum gauge_need {
+	GAUGE_NONE,
+	GAUGE_ROUTINE, /* one of its links has not been gauged lately */
+	GAUGE_QUEUED, /* traffic queues on it */
+	GAUGE_DOUBT, /* a verdict is to be made, placed or renewed */
+};
+
 struct path_health {
 	enum health_state state;
+	bool traced_only; /* it is ok as far as its switches tell; the peer does not answer */
 	uint64_t delay_ns, sampled_ns; /* the latest queueing delay, and when; 0 if never */
 	uint64_t mean_delay_ns;
 	double waiting; /* share of recent probes that queued at all */
@@ -96,6 +109,20 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 void health_traffic(struct health *health, const struct addr *addr, uint32_t index,
 		    uint64_t packets, uint64_t naks);
 void health_peer_silent(struct health *health, const struct addr *addr);
+/* Whether tracing stands in for the peer's replies whenever they stop. */
+void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable);
+/* The path's switch number @hop, counted from 1, has answered a trace probe. */
+void health_trace_reached(struct health *health, const struct addr *addr, uint32_t index,
+			  uint32_t hop, uint64_t now_ns);
+/* No trace probe has got as far as that switch since @since_ns, and no rate limit is the cause. */
+void health_trace_dead(struct health *health, const struct addr *addr, uint32_t index, uint32_t hop,
+		       uint64_t since_ns);
+/*
+ * A gauge is a train of probes that leaves with GAUGE_GAPS equal gaps, each a quarter of a full
+ * packet at line rate. @stretch has each gap on arrival as a multiple of that, or 0 if not known.
+ */
+void health_gauge(struct health *health, const struct addr *addr, uint32_t index,
+		  const double stretch[GAUGE_GAPS], uint64_t now_ns);
 
 /* Deaths take effect at once. This does the rest, in time linear in the number of paths. */
 void health_update(struct health *health, uint64_t now_ns);
@@ -106,6 +133,8 @@ struct path_health health_path(const struct health *health, const struct addr *a
 			       uint32_t index);
 /* Would more probes on this path settle a doubt? */
 bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
+enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
+				  uint32_t index, uint64_t now_ns);
 /* Gives the links that some path crosses, one a call. Start with *@cursor at 0. */
 bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out);
 

@@ -10,6 +10,8 @@
 #include "model/health_private.h"
 
 #define LOSSES_TO_BLAME 3.5
+/* One mishap may lose many probes, so it takes about three to make a link lossy. */
+#define BURSTS_TO_BLAME 2.2
 #define LOSSES_TO_STAY 1.5
 /* A path remembers as many packets as hold so many losses at the lossy rate. */
 #define LOSSES_REMEMBERED 8
@@ -28,14 +30,16 @@ static void tally_scale(struct tally *tally, double factor)
 {
 	tally->sent *= factor;
 	tally->lost *= factor;
+	tally->bursts *= factor;
 }
 
-void health_loss_add(const struct health *health, struct tally *tally, double sent, double lost)
+void health_loss_add(const struct health *health, struct tally *tally, struct tally more)
 {
 	double limit = LOSSES_REMEMBERED / lossy_rate(health);
 
-	tally->sent += sent;
-	tally->lost += lost;
+	tally->sent += more.sent;
+	tally->lost += more.lost;
+	tally->bursts += more.bursts;
 	if (tally->sent > limit)
 		tally_scale(tally, limit / tally->sent);
 }
@@ -51,20 +55,40 @@ static void loss_retract(struct health_path *path, enum size_class size)
 	path->tally[size].lost = MAX(path->tally[size].lost - 1, 0);
 }
 
+/* A burst may strike several paths. One that is lossy already must not hide the others' losses. */
+static bool loss_begins_burst(struct health *health, const struct health_path *path,
+			      enum size_class size, uint64_t left_ns)
+{
+	uint64_t burst_ns = health->burst_ns[size];
+
+	if (path->lossy[size])
+		return true;
+	if (burst_ns &&
+	    MAX(left_ns, burst_ns) - MIN(left_ns, burst_ns) < health->config.patience_ns)
+		return false;
+	health->burst_ns[size] = left_ns;
+	return true;
+}
+
 /*
  * Small probes are given up early, to find outages. So that neither an outage nor a sudden queue
  * first shows as a lossy link, they count here only after one or two spells.
  */
-void health_loss_probe(const struct health *health, struct health_path *path,
+void health_loss_probe(struct health *health, struct health_path *path,
 		       const struct probe_result *result)
 {
 	enum size_class size = result->large ? SIZE_LARGE : SIZE_SMALL;
+	struct tally *tally = &path->tally[size];
 	bool lost = result->fate == FATE_LOST;
 
 	if (result->fate == FATE_LATE) {
 		loss_retract(path, size);
+		tally->bursts =
+			MIN(tally->bursts, tally->lost + path->missing[0] + path->missing[1]);
 	} else if (result->fate != FATE_TIMED && !health_outage_covers(path, result->left_ns)) {
-		health_loss_add(health, &path->tally[size], 1, lost && result->large);
+		bool burst = lost && loss_begins_burst(health, path, size, result->left_ns);
+
+		health_loss_add(health, tally, (struct tally){ 1, lost && result->large, burst });
 		path->missing[1] += lost && !result->large;
 	}
 }
@@ -94,6 +118,7 @@ static void links_pool(struct health *health, enum size_class size)
 		path_for_each_link(link, path) {
 			link->loss[size].pool.sent += path->tally[size].sent;
 			link->loss[size].pool.lost += path->tally[size].lost;
+			link->loss[size].pool.bursts += path->tally[size].bursts;
 		}
 	}
 }
@@ -123,7 +148,7 @@ static struct health_link *links_score(struct health *health, enum size_class si
 		struct link_loss *loss = &link->loss[size];
 
 		loss->gain = 0;
-		if (loss->rate > 0 ||
+		if (loss->rate > 0 || (!loss->was_blamed && loss->pool.bursts < BURSTS_TO_BLAME) ||
 		    loss->pool.lost < (loss->was_blamed ? LOSSES_TO_STAY : LOSSES_TO_BLAME) ||
 		    tally_rate(&loss->pool) < lossy_rate(health) / (loss->was_blamed ? 2 : 1))
 			continue;

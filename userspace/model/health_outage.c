@@ -125,6 +125,37 @@ void health_outage_probe(struct health *health, struct health_path *path,
 	}
 }
 
+void health_outage_reached(struct health *health, struct health_path *path, uint32_t hop,
+			   uint64_t now_ns)
+{
+	const struct probe_result result = { .fate = FATE_ARRIVED, .left_ns = now_ns };
+
+	path->traced = true;
+	for (uint32_t i = 0; i < MIN(hop, path->nr_links - 1); i++) {
+		path->links[i]->traced = true;
+		outage_arrival(health, &path->links[i]->outage, &result);
+	}
+}
+
+/* The blame goes to the links before that switch which no other probe has crossed meanwhile. */
+void health_outage_unreached(struct health *health, struct health_path *path, uint32_t hop,
+			     uint64_t since_ns)
+{
+	uint32_t end = MIN(hop, path->nr_links - 1), tied = 0;
+
+	for (uint32_t i = 1; i < end; i++)
+		tied += path->links[i]->outage.arrived_ns < since_ns;
+	for (uint32_t i = 1; i < end; i++) {
+		struct outage *outage = &path->links[i]->outage;
+
+		if (outage->arrived_ns >= since_ns || outage->dead)
+			continue;
+		outage->first_ns = outage->last_ns = since_ns;
+		outage->ambiguous = tied > 1;
+		outage_begin(health, outage);
+	}
+}
+
 bool health_outage_covers(const struct health_path *path, uint64_t left_ns)
 {
 	path_for_each_link(link, path)
@@ -139,7 +170,7 @@ void health_outage_update(struct health *health, uint64_t now_ns)
 		struct outage *outage = &link->outage;
 
 		/* No probe could ever clear a link with nobody beyond it. */
-		if (outage->dead && !link->answering) {
+		if (outage->dead && !link->answering && !link->traceable) {
 			outage_end(health, outage, now_ns);
 			outage->run = 0;
 		}

@@ -17,6 +17,7 @@ enum size_class {
 /* Fades with time. */
 struct tally {
 	double sent, lost;
+	double bursts; /* losses that were close in time count once here */
 };
 
 struct outage {
@@ -39,10 +40,32 @@ struct link_loss {
 	double gain;
 };
 
+#define GAUGE_HISTORY 8
+
+/* A slowdown is the line rate divided by a capacity, as a whole number; 0 stands for none. */
+struct path_gauge {
+	uint8_t readings[GAUGE_HISTORY]; /* the latest first; see health_speed.c */
+	uint8_t slowdown;
+	uint64_t gauged_ns, fast_ns; /* the latest reading, and the latest of full speed */
+	uint64_t slow_since_ns;
+};
+
+struct link_gauge {
+	uint8_t slowdown;
+	bool ambiguous;
+	uint64_t gauged_ns;
+	/* These are gathered from its paths by health_speed_update(). */
+	uint64_t fast_ns, slow_since_ns;
+	uint32_t nr_paths, nr_slow;
+	uint8_t least_slowdown;
+};
+
 struct health_link {
 	enum link_role role;
 	bool crossed, answering, silent; /* it is on a path to any peer; to a peer that is so */
+	bool traceable, traced; /* likewise to a traceable one; a trace probe has crossed it */
 	struct outage outage;
+	struct link_gauge gauge;
 	struct link_loss loss[NR_SIZES];
 	uint64_t delay_ns;
 	uint64_t signature; /* equal for links that the same sampled paths cross */
@@ -56,13 +79,15 @@ struct health_path {
 	struct tally tally[NR_SIZES];
 	uint32_t missing[2]; /* small probes not yet in the tally: the older spell, and the newer */
 	bool lossy[NR_SIZES], was_lossy;
+	bool traced; /* one of its switches has answered a check */
+	struct path_gauge gauge;
 	uint64_t delay_ns, sampled_ns, mean_delay_ns;
 	uint64_t unexplained_ns;
 	double waiting;
 };
 
 struct health_peer {
-	bool answering, silent;
+	bool answering, silent, traceable;
 	VEC(struct health_path) paths;
 };
 
@@ -72,6 +97,7 @@ struct health {
 	VEC(struct health_peer) peers;
 	VEC(struct health_link *) links;
 	uint64_t updated_ns, spell_ns, generation;
+	uint64_t burst_ns[NR_SIZES]; /* when the first probe of the latest burst of losses left */
 };
 
 #define health_for_each_path(path, health)          \
@@ -92,10 +118,14 @@ void health_outage_probe(struct health *health, struct health_path *path,
 			 const struct probe_result *result);
 /* Was a link of @path known to be out when a probe left at @left_ns? */
 bool health_outage_covers(const struct health_path *path, uint64_t left_ns);
+void health_outage_reached(struct health *health, struct health_path *path, uint32_t hop,
+			   uint64_t now_ns);
+void health_outage_unreached(struct health *health, struct health_path *path, uint32_t hop,
+			     uint64_t since_ns);
 void health_outage_update(struct health *health, uint64_t now_ns);
 
-void health_loss_add(const struct health *health, struct tally *tally, double sent, double lost);
-void health_loss_probe(const struct health *health, struct health_path *path,
+void health_loss_add(const struct health *health, struct tally *tally, struct tally more);
+void health_loss_probe(struct health *health, struct health_path *path,
 		       const struct probe_result *result);
 void health_loss_update(struct health *health, uint64_t now_ns);
 
@@ -103,5 +133,18 @@ void health_delay_add(const struct health *health, struct health_path *path,
 		      const struct probe_result *result);
 void health_delay_update(struct health *health);
 bool health_delay_is_slow(const struct health *health, uint64_t delay_ns);
+
+void health_speed_add(struct health *health, struct health_path *path,
+		      const double stretch[GAUGE_GAPS], uint64_t now_ns);
+enum gauge_need health_speed_need(const struct health *health, const struct health_path *path,
+				  uint64_t now_ns);
+/* Whether the path's readings are worth keeping when its peer's paths are replaced. */
+bool health_speed_is_notable(const struct health_path *path);
+void health_speed_update(struct health *health);
+
+static inline double slowdown_speed(uint8_t slowdown)
+{
+	return slowdown ? 1.0 / slowdown : 1;
+}
 
 #endif

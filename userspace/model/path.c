@@ -57,7 +57,9 @@ int paths_find_port(const struct paths *paths, uint16_t roce_port)
 
 int paths_follow_port(const struct paths *paths, uint16_t roce_port)
 {
-	return paths->n == 1 ? 0 : paths_find_port(paths, roce_port);
+	if (paths->n == 1 && !paths_are_partial(paths) && paths->dead <= 0)
+		return 0;
+	return paths_find_port(paths, roce_port);
 }
 
 int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t nr_hops)

@@ -6,6 +6,11 @@
  *
  * Between bonds, the pair of members that a port takes counts as one more hop, before the others:
  * it costs no switch a reply.
+ *
+ * A lost probe may have met a rate limit, a switch that never answers, or a dead link. When nothing
+ * else is left to ask, an inquiry repeats such probes, one at a time. If a port stays silent at
+ * that hop, it is sent on to the last switch, whose reply or silence tells the other two causes
+ * apart.
  */
 #include "model/search.h"
 
@@ -19,6 +24,9 @@
 #define SAMPLE_MAX_TRIES 4
 #define KEPT_MAX_TRIES 32
 #define NODE_MAX_LOSSES 16
+/* Telling losses that prove a port silent; fewer if its tier is known to have silent ports. */
+#define INQUIRY_LOSSES 10
+#define INQUIRY_LOSSES_AGAIN 3
 /* Spare ports to one peer, over all of its paths. Ports that are in use may exceed this. */
 #define SPARES_MAX 512
 /* Ports are taken in strides, as a hash may treat neighbours alike. STRIDE * INVERSE is 1. */
@@ -37,6 +45,7 @@ struct sample {
 	uint16_t assumed; /* a bit for each depth that it passed without a probe */
 	uint8_t state, tries;
 	bool kept; /* it is probed at each hop, as it may lead to a switch that is silent */
+	bool silent; /* an inquiry got no answer from its next hop */
 };
 
 /* An echo sample that has met a switch before any RoCE sample did. */
@@ -63,6 +72,15 @@ struct tier {
 	uint32_t needed; /* replies with nothing new that rule out one more child */
 	uint32_t stale; /* such replies, at nodes that have the full fanout */
 	uint32_t sent;
+	uint32_t nr_inquiries;
+	bool silent; /* some ports get no answer from the next hop */
+};
+
+struct inquiry {
+	struct search_probe probe; /* its port is 0 between inquiries */
+	uint32_t node, losses;
+	bool sent;
+	bool beyond; /* the next hop is silent, and the probe now goes to the last one */
 };
 
 struct search {
@@ -75,6 +93,10 @@ struct search {
 	uint32_t first_unused[NR_PORT_KINDS]; /* or one before it */
 	VEC(uint16_t) kept; /* samples of PORT_ROCE */
 	struct tier tiers[PATH_MAX_HOPS + 2];
+	uint32_t nr_sent;
+	struct inquiry inquiry;
+	uint32_t doubts; /* telling losses of ports that were answered in the end */
+	double unseen, dead;
 };
 
 void search_free(struct search *search)
@@ -131,6 +153,7 @@ static void sample_set(struct search *search, int kind, struct sample *sample, u
 	int sent = (state == SAMPLE_SENT) - (sample->state == SAMPLE_SENT);
 
 	from->sent[kind] += sent;
+	search->nr_sent += sent;
 	if (kind == PORT_ROCE)
 		search->tiers[from->depth].sent += sent;
 	if (from != to)
@@ -352,9 +375,118 @@ static bool search_confirm(struct search *search, uint32_t depth, struct search_
 	return false;
 }
 
+/* A silent first hop hides every path, and nothing answers beyond the last. */
+static bool depth_allows_inquiry(const struct search *search, uint32_t depth)
+{
+	return depth > search->nic && depth + 1 < search->nr_hops;
+}
+
+/*
+ * Under a rate limit about half of all probes are lost, so a lost one is twice as likely as any
+ * other to have met a silent switch, and a sample of them is enough.
+ */
+static bool sample_wants_inquiry(const struct search *search, const struct sample *sample)
+{
+	uint32_t depth = search->nodes.at[sample->node].depth;
+	const struct tier *tier = &search->tiers[depth];
+
+	if (!sample->tries || sample->silent || !depth_allows_inquiry(search, depth))
+		return false;
+	if (sample->kept)
+		return true;
+	return !tier->silent && tier->nr_inquiries < DIV_ROUND_UP(tier->needed, 3);
+}
+
+static struct sample *inquiry_sample(const struct search *search)
+{
+	return &search->samples[PORT_ROCE].at[port_sample(search->inquiry.probe.port)];
+}
+
+static void inquiry_begin(struct search *search)
+{
+	search->inquiry = (struct inquiry){};
+	vec_for_each(sample, &search->samples[PORT_ROCE]) {
+		uint32_t depth = search->nodes.at[sample->node].depth;
+
+		if (!sample_wants_inquiry(search, sample))
+			continue;
+		search->tiers[depth].nr_inquiries++;
+		search->inquiry.node = sample->node;
+		search->inquiry.probe =
+			(struct search_probe){ sample_port(sample - search->samples[PORT_ROCE].at),
+					       PORT_ROCE, depth + 1 - search->nic };
+		return;
+	}
+}
+
+static bool search_inquire(struct search *search, struct search_probe *probe)
+{
+	struct inquiry *inquiry = &search->inquiry;
+
+	if (search->nr_sent)
+		return false;
+	if (inquiry->probe.port && inquiry_sample(search)->node != inquiry->node) {
+		search->doubts += inquiry->losses;
+		inquiry->probe.port = 0;
+	}
+	if (!inquiry->probe.port)
+		inquiry_begin(search);
+	*probe = inquiry->probe;
+	inquiry->sent = probe->port;
+	return inquiry->sent;
+}
+
+/* Adds to @share, if it is given, that of one more way out of the inquiry's node. */
+static void inquiry_conclude(struct search *search, double *share)
+{
+	const struct node *node = &search->nodes.at[search->inquiry.node];
+	struct tier *tier = &search->tiers[node->depth];
+	struct sample *sample = inquiry_sample(search);
+
+	if (sample->node == search->inquiry.node) {
+		sample->silent = tier->silent = true;
+		sample_set(search, PORT_ROCE, sample, sample->node, SAMPLE_RETIRED);
+		if (share)
+			*share += 1.0 / (node->nr_children + 1) / tier->nr_nodes;
+	}
+	search->inquiry = (struct inquiry){};
+}
+
+static void inquiry_lost(struct search *search, bool telling)
+{
+	struct inquiry *inquiry = &search->inquiry;
+	bool again = search->tiers[search->nodes.at[inquiry->node].depth].silent;
+	uint32_t needed = again ? INQUIRY_LOSSES_AGAIN : INQUIRY_LOSSES;
+
+	inquiry->sent = false;
+	inquiry->losses += telling;
+	/* Where a policer drops replies at any pace, silence takes longer to prove. */
+	if (inquiry->losses < needed + MIN(2 * search->doubts, 2 * INQUIRY_LOSSES))
+		return;
+	if (again || inquiry->beyond) {
+		inquiry_conclude(search, again ? NULL : &search->dead);
+		return;
+	}
+	inquiry->beyond = true;
+	inquiry->losses = 0;
+	inquiry->probe.ttl = search->nr_hops - search->nic;
+}
+
+static bool inquiry_owns(const struct inquiry *inquiry, const struct search_probe *probe)
+{
+	return inquiry->probe.port && !memcmp(&inquiry->probe, probe, sizeof(*probe));
+}
+
+bool search_is_inquiring(const struct search *search)
+{
+	return search->inquiry.sent;
+}
+
 /* First what makes a path usable, since switches answer a short burst and then slow down. */
 bool search_next(struct search *search, struct search_probe *probe)
 {
+	if (search->inquiry.sent)
+		return false;
 	for (uint32_t at = 0; at < search->nodes.n; at++)
 		if (!search->nodes.at[at].nr_children &&
 		    node_wants_sample(search, &search->nodes.at[at]) &&
@@ -369,7 +501,7 @@ bool search_next(struct search *search, struct search_probe *probe)
 	for (uint32_t depth = !search->nic; depth < search->nr_hops; depth++)
 		if (search_confirm(search, depth, probe))
 			return true;
-	return false;
+	return search_inquire(search, probe);
 }
 
 static uint32_t node_find_child(const struct search *search, uint32_t at, const struct addr *hop)
@@ -419,6 +551,11 @@ bool search_answer(struct search *search, const struct search_probe *probe, cons
 	uint32_t child;
 	bool news = probe->kind == PORT_ECHO;
 
+	if (inquiry_owns(&search->inquiry, probe)) {
+		search->inquiry.sent = false;
+		if (search->inquiry.beyond)
+			inquiry_conclude(search, &search->unseen);
+	}
 	if (!sample)
 		return false;
 	node = &search->nodes.at[sample->node];
@@ -468,15 +605,23 @@ void search_lost(struct search *search, const struct search_probe *probe, bool t
 	struct node *node;
 	bool retry;
 
+	if (search->inquiry.sent && inquiry_owns(&search->inquiry, probe)) {
+		inquiry_lost(search, telling);
+		return;
+	}
 	if (!sample || sample->state != SAMPLE_SENT)
 		return;
 	node = &search->nodes.at[sample->node];
 	node->losses += telling && !(sample->kept && sample->tries);
 	sample->tries++;
 	/* This port may lead to a dead switch, so another is better, unless it costs replies. */
-	retry = sample->kept ? sample->tries < KEPT_MAX_TRIES :
-			       sample->tries < SAMPLE_MAX_TRIES &&
-				       !node_is_free(search, node, probe->kind);
+	if (!sample->kept)
+		retry = sample->tries < SAMPLE_MAX_TRIES &&
+			!node_is_free(search, node, probe->kind);
+	else if (depth_allows_inquiry(search, node->depth))
+		retry = sample->tries < 2;
+	else
+		retry = sample->tries < KEPT_MAX_TRIES;
 	sample_set(search, probe->kind, sample, sample->node, retry ? SAMPLE_IDLE : SAMPLE_RETIRED);
 }
 
@@ -564,6 +709,18 @@ static void search_list_spares(const struct search *search, struct paths *paths,
 	free(wide);
 }
 
+/* The share of ports that reach a switch just before the last, and never get further. */
+static double search_dead_ends(const struct search *search)
+{
+	double share = 0;
+
+	vec_for_each(node, &search->nodes)
+		if (node->depth + 1 == search->nr_hops && !node->nr_children &&
+		    node->losses >= NODE_MAX_LOSSES)
+			share += 1.0 / search->tiers[node->depth].nr_nodes;
+	return share;
+}
+
 void search_paths(const struct search *search, struct paths *paths)
 {
 	uint32_t n = search->tiers[search->nr_hops].nr_nodes;
@@ -571,6 +728,8 @@ void search_paths(const struct search *search, struct paths *paths)
 
 	*paths = (struct paths){
 		.nr_hops = search->nr_hops - search->nic,
+		.unseen = search->unseen,
+		.dead = search->dead + search_dead_ends(search),
 		.ends = search->nic ? xcalloc(n, sizeof(*paths->ends)) : NULL,
 		.hops = xcalloc((size_t)n * search->nr_hops, sizeof(*paths->hops)),
 		.ports = xcalloc(n, sizeof(*paths->ports)),

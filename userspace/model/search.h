@@ -32,6 +32,8 @@ bool search_next(struct search *search, struct search_probe *probe);
 bool search_answer(struct search *search, const struct search_probe *probe, const struct addr *hop);
 bool search_answer_ends(struct search *search, const struct search_probe *probe,
 			struct path_ends ends);
+/* Whether the one probe that is outstanding tests a port that may never be answered. */
+bool search_is_inquiring(const struct search *search);
 /* @telling: it was sent so slowly that a rate limit is an unlikely cause. */
 void search_lost(struct search *search, const struct search_probe *probe, bool telling);
 

@@ -2,7 +2,9 @@
 /*
  * Time is cut into slots, each worth one small probe. A round has a slot for every urgent path,
  * then a few for the others in turn. Large probes go in trains, which the small ones earn: a peer
- * that thins out the small probes of many senders thereby limits their large ones too.
+ * that thins out the small probes of many senders thereby limits their large ones too. Gauges
+ * measure capacity. They get the slots that stay empty, and if those are too few, every other
+ * train.
  */
 #include "observe/prober.h"
 
@@ -10,6 +12,7 @@
 #include "lib/intern.h"
 #include "lib/util.h"
 #include "model/roce.h"
+#include "observe/prober_gauge.h"
 #include "observe/prober_socket.h"
 
 _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_PORT");
@@ -28,6 +31,8 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 #define MAX_BATCHES 16
 /* Only trains measure the rate, so one comes now and then all the same. */
 #define MAX_LONE 64
+/* How long a gauge may take, besides the queue that it is known to meet. */
+#define GAUGE_PATIENCE 2
 
 struct peer {
 	struct probe_log log;
@@ -66,6 +71,11 @@ struct prober {
 	size_t slot, busy_slots, next_idle;
 	uint64_t survey_due_ns, update_due_ns, seed;
 	struct train train;
+	struct gauge gauge;
+	struct target gauged, to_gauge; /* under way, and next; their peers are NULL if none is */
+	enum gauge_need gauge_need; /* of the next */
+	uint32_t nr_gauge_candidates; /* that have that need */
+	uint64_t gauge_due_ns;
 	bool any_busy; /* of the peers, at the last survey */
 	uint32_t nr_lone; /* large probes sent singly since the last train */
 	uint64_t counters[NR_PROBE_COUNTERS];
@@ -160,6 +170,9 @@ void prober_peer_set(struct prober *prober, const struct addr *addr, const struc
 	prober->urgent.n = prober->idle.n = prober->busy_slots = prober->survey_due_ns = 0;
 	if (prober->train.peer == *slot)
 		prober->train.peer = NULL;
+	if (prober->gauged.peer == *slot)
+		prober->gauged.peer = NULL;
+	prober->to_gauge.peer = NULL;
 	if (!paths->n) {
 		peer_free(slot);
 		return;
@@ -228,6 +241,16 @@ static void train_hear(struct prober *prober, const struct probe_record *record,
 	prober_rescale(prober);
 }
 
+static void gauge_end(struct prober *prober, uint64_t now_ns)
+{
+	double stretch[GAUGE_GAPS];
+
+	gauge_stretch(&prober->gauge, &prober->pace, stretch);
+	health_gauge(prober->health, &prober->gauged.peer->log.peer, prober->gauged.path, stretch,
+		     now_ns);
+	prober->gauged.peer = prober->to_gauge.peer = NULL;
+}
+
 static void stamps_read(struct prober *prober, const struct probe_socket *sock)
 {
 	struct probe_stamp stamps[PROBE_BATCH];
@@ -261,6 +284,9 @@ static void reply_take(struct prober *prober, const struct probe_heard *heard)
 	record = probe_log_reply(&peer->log, &reply, prober->health_config.patience_ns);
 	if (record && peer == prober->train.peer)
 		train_hear(prober, record, &reply);
+	if (record && record->stamped && peer == prober->gauged.peer &&
+	    gauge_hear(&prober->gauge, reply.seq, record->left_ns, reply.arrived_ns))
+		gauge_end(prober, reply.heard_ns);
 }
 
 static void socket_read(struct prober *prober, const struct probe_socket *sock)
@@ -277,9 +303,16 @@ static void socket_read(struct prober *prober, const struct probe_socket *sock)
 	}
 }
 
-static void probe_send(struct prober *prober, const struct target *target, bool large, uint32_t ask,
-		       uint64_t now_ns)
+enum probe_size {
+	SMALL,
+	SPACER, /* counts as large, as it is not answered */
+	LARGE
+};
+
+static void probe_send(struct prober *prober, const struct target *target, enum probe_size size,
+		       uint32_t ask, uint64_t now_ns)
 {
+	bool large = size != SMALL;
 	struct peer *peer = target->peer;
 	int family = addr_family(&peer->log.peer);
 	const struct probe_socket *sock = &prober->sockets[family == AF_INET6];
@@ -294,6 +327,8 @@ static void probe_send(struct prober *prober, const struct target *target, bool 
 		.traffic_class = PROBE_TCLASS(peer->traffic_class),
 	};
 
+	if (size == SPACER)
+		length = gauge_spacer_size(&prober->pace) - ETHERNET_OVERHEAD;
 	if (addr_is_none(&sock->local) || !probe_socket_send(sock, &header, peer->log.next_seq, ask,
 							     peer->passes.probe, length)) {
 		prober->counters[PROBES_FAILED]++;
@@ -328,18 +363,74 @@ static void train_send(struct prober *prober, const struct target *target, uint6
 	if (!train_is_due(prober, length) || !log->answering ||
 	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
 		return;
+	if (prober->to_gauge.peer && !gauge_is_affordable(&prober->gauge, &prober->pace) &&
+	    rng_below(&prober->seed, 2)) {
+		gauge_earn(&prober->gauge, (uint64_t)length * prober->pace.large_size);
+		prober->train.smalls = 0;
+		return;
+	}
 	prober->nr_lone = length == 1 ? prober->nr_lone + 1 : 0;
 	if (length == 1) {
 		prober->train = (struct train){};
-		probe_send(prober, target, true, 0, now_ns);
+		probe_send(prober, target, LARGE, 0, now_ns);
 		return;
 	}
 	for (uint32_t i = 1; i < length; i++)
-		probe_send(prober, target, true, 0, now_ns);
-	probe_send(prober, target, false, first, now_ns);
+		probe_send(prober, target, LARGE, 0, now_ns);
+	probe_send(prober, target, SMALL, first, now_ns);
 	prober->train = (struct train){ .peer = target->peer, .large_seq = log->next_seq };
-	probe_send(prober, target, true, 0, now_ns);
-	probe_send(prober, target, false, prober->train.large_seq, now_ns);
+	probe_send(prober, target, LARGE, 0, now_ns);
+	probe_send(prober, target, SMALL, prober->train.large_seq, now_ns);
+}
+
+/* Where traffic queues, no shaper has a burst to spare, and the large probes are left out. */
+static void gauge_send(struct prober *prober, const struct target *target, uint64_t now_ns)
+{
+	const struct probe_log *log = &target->peer->log;
+	uint64_t delay_ns = health_path(prober->health, &log->peer, target->path).delay_ns;
+	uint32_t nr_large = pace_burst_length(&prober->pace) - 1;
+
+	if (delay_ns > GAUGE_QUEUED_PACKETS * pace_packet_ns(&prober->pace))
+		nr_large = 0;
+	for (uint32_t i = 0; i < nr_large; i++)
+		probe_send(prober, target, LARGE, 0, now_ns);
+	gauge_begin(&prober->gauge, &prober->pace, nr_large, log->next_seq);
+	for (int i = 0; i <= GAUGE_GAPS; i++) {
+		if (i)
+			probe_send(prober, target, SPACER, 0, now_ns);
+		probe_send(prober, target, SMALL, prober->gauge.first_seq, now_ns);
+	}
+	prober->gauged = *target;
+	prober->gauge_due_ns = now_ns + log->rtt_ns + delay_ns +
+			       GAUGE_PATIENCE * prober->health_config.patience_ns;
+}
+
+static void gauge_consider(struct prober *prober, uint64_t now_ns)
+{
+	if (prober->gauged.peer && now_ns >= prober->gauge_due_ns)
+		gauge_end(prober, now_ns);
+	if (!prober->gauged.peer && prober->to_gauge.peer &&
+	    gauge_is_affordable(&prober->gauge, &prober->pace))
+		gauge_send(prober, &prober->to_gauge, now_ns);
+}
+
+/* Draws the next path to gauge from among those that need it most. */
+static void gauge_survey(struct prober *prober, const struct target *target, uint64_t now_ns)
+{
+	const struct probe_log *log = &target->peer->log;
+	enum gauge_need need;
+
+	if (!log->answering || !gauge_is_possible(&prober->pace))
+		return;
+	need = health_gauge_need(prober->health, &log->peer, target->path, now_ns);
+	if (!need || need < prober->gauge_need || (need == GAUGE_ROUTINE && log->thin) ||
+	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
+		return;
+	if (need > prober->gauge_need)
+		prober->nr_gauge_candidates = 0;
+	prober->gauge_need = need;
+	if (!rng_below(&prober->seed, ++prober->nr_gauge_candidates))
+		prober->to_gauge = *target;
 }
 
 static bool target_is_urgent(const struct prober *prober, const struct target *target)
@@ -366,6 +457,7 @@ static void peer_survey(struct prober *prober, struct peer *peer, uint64_t now_n
 
 		if (!peer->ports.at[i])
 			continue;
+		gauge_survey(prober, &target, now_ns);
 		if (target_is_urgent(prober, &target))
 			*vec_push(&prober->urgent) = target;
 		else
@@ -395,9 +487,14 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 	if (now_ns >= prober->survey_due_ns) {
 		prober->urgent.n = prober->idle.n = 0;
 		prober->any_busy = false;
+		prober->to_gauge.peer = NULL;
+		prober->gauge_need = GAUGE_NONE;
 		vec_for_each(peer, &prober->peers)
 			if (*peer)
 				peer_survey(prober, *peer, now_ns);
+		/* Traffic would feel a gauge, so it gets none without a cause. */
+		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
+			prober->to_gauge.peer = NULL;
 		urgent_shuffle(prober);
 		prober->survey_due_ns =
 			now_ns + (prober->urgent.n + prober->idle.n) * SURVEY_NS_PER_PATH;
@@ -422,14 +519,16 @@ static void slot_spend(struct prober *prober, uint64_t now_ns)
 	if (prober->slot >= MAX(prober->busy_slots, ROUND_MIN_SLOTS))
 		round_begin(prober, now_ns);
 	slot = prober->slot++;
-	if (slot >= prober->busy_slots)
+	if (slot >= prober->busy_slots) {
+		gauge_earn(&prober->gauge, 2ULL * prober->pace.small_size);
 		return;
+	}
 	target = slot < prober->urgent.n ? &prober->urgent.at[slot] :
 					   &prober->idle.at[prober->next_idle++ % prober->idle.n];
 	if (rng_below(&prober->seed, target->peer->log.thin + 1))
 		return;
 	prober->train.smalls += target->peer->log.answering;
-	probe_send(prober, target, false, probe_log_ask(&target->peer->log, &prober->seed), now_ns);
+	probe_send(prober, target, SMALL, probe_log_ask(&target->peer->log, &prober->seed), now_ns);
 }
 
 /* Busy paths get three trains in four. */
@@ -452,6 +551,7 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 			socket_read(prober, &prober->sockets[i]);
 	for (unsigned int i = 0; i < slots; i++)
 		slot_spend(prober, now_ns);
+	gauge_consider(prober, now_ns);
 	train_consider(prober, now_ns);
 	return slots * pace_slot_ns(&prober->pace);
 }

@@ -68,16 +68,17 @@ uint64_t pace_slot_ns(const struct probe_pace *pace)
 	return pace_cost_ns(pace, SMALL_PART, 1, pace->small_size);
 }
 
-/*
- * A shaper lets a burst through at any speed, so a train must outlast one: three frames at least,
- * and as many as a second pays for.
- */
+uint32_t pace_burst_length(const struct probe_pace *pace)
+{
+	return MAX(3 * pace->mtu / pace->large_size, 3);
+}
+
+/* A train outlasts a shaper's burst, and is as long as a second pays for. */
 uint32_t pace_train_length(const struct probe_pace *pace)
 {
 	uint64_t paid = (uint64_t)SECOND_NS / pace_cost_ns(pace, LARGE_PART, 1, pace->large_size);
-	uint32_t least = MAX(3 * pace->mtu / pace->large_size, 3);
 
-	return MIN(MAX(paid, least), MAX_TRAIN);
+	return MIN(MAX(paid, pace_burst_length(pace)), MAX_TRAIN);
 }
 
 bool pace_train_is_felt(const struct probe_pace *pace)

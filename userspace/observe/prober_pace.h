@@ -28,6 +28,8 @@ uint64_t pace_bits_per_second(const struct probe_pace *pace);
 uint64_t pace_packet_ns(const struct probe_pace *pace);
 /* Between small probes. Replies are budgeted as many. */
 uint64_t pace_slot_ns(const struct probe_pace *pace);
+/* How many large probes outlast the burst that a shaper lets through at any speed. */
+uint32_t pace_burst_length(const struct probe_pace *pace);
 /* How many large probes make a train, and how long to wait after so many. */
 uint32_t pace_train_length(const struct probe_pace *pace);
 uint64_t pace_train_ns(const struct probe_pace *pace, uint32_t length);

@@ -13,6 +13,8 @@
 #define GAP_TELLING (200 * USEC_PER_MSEC)
 #define GAP_MAX (400 * USEC_PER_MSEC)
 #define GAP_LEISURELY (50 * USEC_PER_MSEC)
+/* Linux answers one host once a second, so after this long it has a reply to give. */
+#define LIMITER_REST (1100 * USEC_PER_MSEC)
 #define TIMEOUT_MIN (200 * USEC_PER_MSEC)
 #define TIMEOUT_MAX (3 * USEC_PER_SEC)
 
@@ -127,6 +129,7 @@ void peer_start(struct tracer *tracer, struct peer *peer)
 	if (peer->trace.running)
 		return;
 	peer->trace.running = true;
+	tracer_end_visit(tracer, peer);
 	peer->distance_tries = peer->distance_due = 0;
 	peer->started_at = loop_now();
 	peer->for_other = !peer->own_wanted_at || peer->started_at - peer->own_wanted_at >= IN_USE;
@@ -186,8 +189,10 @@ static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_ho
 	peer_prepare_ends(tracer, peer);
 	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
 		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
-	vec_for_each(kept, &peer->kept)
+	vec_for_each(kept, &peer->kept) {
 		search_keep(peer->search, kept->port);
+		kept->searched = true;
+	}
 	peer_requeue(tracer, peer);
 }
 
@@ -248,9 +253,14 @@ static uint64_t tracer_ask_distances(struct tracer *tracer, uint64_t now)
 	return due;
 }
 
+static uint64_t tracer_reply_time(const struct tracer *tracer)
+{
+	return MIN(MAX(3 * tracer->rtt, TIMEOUT_MIN), TIMEOUT_MAX);
+}
+
 static uint64_t tracer_timeout(const struct tracer *tracer)
 {
-	return MIN(MAX(MAX(3 * tracer->rtt, 2 * tracer->gap), TIMEOUT_MIN), TIMEOUT_MAX);
+	return MAX(tracer_reply_time(tracer), 2 * tracer->gap);
 }
 
 void pending_start(struct tracer *tracer, struct pending *slot, struct peer *peer,
@@ -323,6 +333,7 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		return;
 	}
 	tracer->counters.replies++;
+	tracer->heard_at[probe.ttl] = loop_now();
 	if (reply->arrival.member && reply->arrival.up)
 		peer_hear_members(tracer, peer, reply->arrival.up);
 	if (probe.ttl == SEARCH_ENDS) {
@@ -330,8 +341,10 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		hop = false;
 	}
 	if (!peer->trace.running) {
-		if (hop)
+		if (hop) {
 			tracer_hear_location(tracer, peer, &probe, from);
+			tracer_hear_liveness(tracer, peer, &probe, from);
+		}
 		if (hop && tracer->check.peer == peer &&
 		    !memcmp(&tracer->check.probe, &probe, sizeof(probe)))
 			tracer_hear_check(tracer, from);
@@ -345,6 +358,21 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 	loop_hasten(tracer->pace, 0);
 }
 
+static bool peer_is_inquiring(const struct peer *peer)
+{
+	return !peer->audit && search_is_inquiring(peer->search);
+}
+
+/* An inquiry's loss tells only if no switch at that hop has lately spent a reply on this host. */
+static void pending_expire_inquiry(struct tracer *tracer, struct pending *pending, uint64_t now)
+{
+	if (now - pending->sent_at < tracer_reply_time(tracer))
+		return;
+	search_lost(pending->peer->search, &pending->probe,
+		    tracer->heard_at[pending->probe.ttl] + LIMITER_REST < pending->sent_at);
+	pending_free(pending);
+}
+
 /* Gives a free slot, if there is one. */
 static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 {
@@ -352,7 +380,9 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 	struct pending *slot = NULL;
 
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
-		if (p->peer && now - p->sent_at >= timeout) {
+		if (p->peer && peer_is_inquiring(p->peer)) {
+			pending_expire_inquiry(tracer, p, now);
+		} else if (p->peer && now - p->sent_at >= timeout) {
 			if (p->peer->audit)
 				audit_lost(p->peer->audit, p->telling);
 			else
@@ -402,10 +432,13 @@ static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *
 	pending_start(tracer, slot, peer, &probe, now);
 	/* A probe that cannot be sent counts as lost. */
 	probe_send(tracer, peer, &probe);
-	if (probe.ttl != SEARCH_ENDS)
+	if (probe.ttl == SEARCH_ENDS)
+		pending_sent_to_ends(tracer, slot);
+	else if (peer_is_inquiring(peer))
+		tracer->inquired_at = now;
+	else
 		return true;
-	/* No switch answers this one, so it need not keep their pace. */
-	pending_sent_to_ends(tracer, slot);
+	/* No switch is expected to answer this one, so it need not keep their pace. */
 	tracer->send_due = now + GAP_MIN;
 	return false;
 }
@@ -458,6 +491,7 @@ struct tracer *tracer_open(const struct tracer_config *config, struct error *err
 	arc4random_buf(&tracer->secret, sizeof(tracer->secret));
 	arc4random_buf(&tracer->rng, sizeof(tracer->rng));
 	tracer->pace = loop_timer(config->loop, tracer_pace, tracer);
+	tracer->visit.timer = loop_timer(config->loop, tracer_visit, tracer);
 	tracer->upkeep = loop_timer(config->loop, tracer_upkeep, tracer);
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		struct trace_socket *sock = &tracer->sockets[i];
@@ -485,6 +519,7 @@ void tracer_close(struct tracer *tracer)
 	}
 	sd_event_source_disable_unref(tracer->pace);
 	sd_event_source_disable_unref(tracer->upkeep);
+	sd_event_source_disable_unref(tracer->visit.timer);
 	vec_for_each(peer, &tracer->peers)
 		peer_free(*peer);
 	vec_free(&tracer->peers);

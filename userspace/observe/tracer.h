@@ -5,6 +5,7 @@
 #include <systemd/sd-event.h>
 
 #include "lib/error.h"
+#include "model/health.h"
 #include "model/nic.h"
 #include "model/path.h"
 
@@ -73,6 +74,18 @@ enum {
 	LOCATION_UNKNOWN = -1,
 	LOCATION_PENDING = -2
 };
+/*
+ * Whether a search has found that @port, which must be kept, led into a link that was dead already.
+ * Such a port is on none of the peer's paths. It starts a search if it takes one to tell.
+ */
+bool tracer_port_is_dead(struct tracer *tracer, const struct addr *addr, uint16_t port);
+/*
+ * The peer answers no end-to-end probe, so its paths are checked by tracing for some seconds from
+ * now. The findings go to @health, which must be the same in every call and number the paths alike.
+ */
+void tracer_check_paths(struct tracer *tracer, const struct addr *addr, struct health *health);
+/* Ends all such checks, so that their health model may be destroyed. */
+void tracer_stop_checks(struct tracer *tracer);
 /* The NIC, or a member of its bond, has gained or lost its carrier. */
 void tracer_follow_link(struct tracer *tracer);
 /* Both give NULL if there is none. */

@@ -163,6 +163,9 @@ int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port)
 	path = paths_follow_port(&trace->paths, port);
 	if (path >= 0)
 		return path;
+	/* An only path that some ports miss has no sibling from which to tell it apart. */
+	if (trace->paths.n == 1)
+		return LOCATION_UNKNOWN;
 	peer = container_of(trace, struct peer, trace);
 	at = locator_entry(tracer, &(struct location_key){ *addr, port });
 	at->wanted_at = loop_now();

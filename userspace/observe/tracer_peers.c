@@ -144,7 +144,28 @@ void tracer_keep(struct tracer *tracer, const struct addr *addr, uint16_t port)
 	}
 	if (!slot || (slot->port != port && peer->kept.n < KEPT_MAX))
 		slot = vec_push(&peer->kept);
-	*slot = (struct kept_port){ port, peer->wanted_at };
+	if (slot->port != port)
+		*slot = (struct kept_port){ .port = port };
+	slot->kept_at = peer->wanted_at;
+}
+
+bool tracer_port_is_dead(struct tracer *tracer, const struct addr *addr, uint16_t port)
+{
+	struct peer *peer = tracer_peer(tracer, addr);
+	const struct paths *paths = peer ? &peer->trace.paths : NULL;
+
+	if (!peer || !peer->known || peer->trace.failure || paths->dead <= 0 || paths->loose ||
+	    paths_are_partial(paths) || paths_find_port(paths, port) >= 0)
+		return false;
+	vec_for_each(kept, &peer->kept) {
+		if (kept->port != port)
+			continue;
+		if (kept->searched)
+			return !peer->trace.running;
+		peer->outdated = true;
+		peer_start(tracer, peer);
+	}
+	return false;
 }
 
 const struct trace *tracer_find(const struct tracer *tracer, const struct addr *addr)

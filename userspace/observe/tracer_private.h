@@ -5,6 +5,7 @@
 #include "lib/intern.h"
 #include "lib/util.h"
 #include "model/audit.h"
+#include "model/liveness.h"
 #include "observe/trace_answer.h"
 #include "observe/tracer.h"
 
@@ -29,6 +30,7 @@ enum queue {
 
 struct kept_port {
 	uint16_t port;
+	bool searched;
 	uint64_t kept_at;
 };
 
@@ -53,6 +55,9 @@ struct peer {
 	struct addr last_hop; /* that answered a check of its loose paths */
 	bool unsteady; /* an audit has found the last search wrong */
 
+	uint64_t check_wanted_at; /* by tracer_check_paths(); 0 for never */
+	uint32_t nr_visits;
+
 	/* A bit for each member that is up; none at an end whose members cannot be told apart. */
 	struct path_ends up, whole_up;
 	struct paths whole; /* as found when the most members were up */
@@ -74,6 +79,14 @@ struct check {
 	struct search_probe probe;
 };
 
+/* The peers that answer no end-to-end probe have their paths checked in turn. */
+struct visit {
+	sd_event_source *timer;
+	struct peer *peer; /* NULL between visits */
+	struct liveness liveness;
+	size_t turn;
+};
+
 struct tracer {
 	struct tracer_config config;
 	struct trace_socket sockets[2];
@@ -85,6 +98,9 @@ struct tracer {
 	size_t turn, ends_turn;
 	struct pending pending[MAX_PENDING];
 	struct check check;
+	struct visit visit;
+	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */
+	uint64_t inquired_at;
 	struct locator *locator; /* NULL until a port is asked about */
 	uint64_t gap, rtt, send_due, distance_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;
@@ -140,6 +156,13 @@ uint16_t tracer_any_port(struct tracer *tracer);
 bool peer_is_in_use(const struct peer *peer, uint64_t now);
 uint16_t tracer_check_port(struct tracer *tracer, const struct peer *peer);
 void tracer_relearn(struct tracer *tracer);
+
+/* tracer_liveness.c */
+int tracer_visit(sd_event_source *source, uint64_t usec, void *context);
+/* Does nothing unless it is @peer's turn. */
+void tracer_end_visit(struct tracer *tracer, const struct peer *peer);
+void tracer_hear_liveness(struct tracer *tracer, struct peer *peer,
+			  const struct search_probe *probe, const struct addr *hop);
 
 /* tracer_locate.c */
 void tracer_hear_location(struct tracer *tracer, struct peer *peer,

@@ -111,10 +111,12 @@ static void tracer_forget(struct tracer *tracer, uint64_t now)
 	size_t n = 0;
 
 	vec_for_each(peer, &tracer->peers) {
-		if ((*peer)->trace.running || now - (*peer)->wanted_at < FORGET_AFTER)
+		if ((*peer)->trace.running || now - (*peer)->wanted_at < FORGET_AFTER) {
 			tracer->peers.at[n++] = *peer;
-		else
+		} else {
+			tracer_end_visit(tracer, *peer);
 			peer_free(*peer);
+		}
 	}
 	if (n == tracer->peers.n)
 		return;

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Links that are slower than this host's. Such a link stretches all gaps of a gauge alike. Other
+ * traffic stretches only some, each by whole packets, and a full packet is as long as four gaps. So
+ * a path is slow when several gauges agree on an even stretch. The verdict then goes to the links
+ * that explain the most slow paths, and that no fast gauge has crossed since.
+ */
+#include <math.h>
+
+#include "model/health_private.h"
+
+/* A reading is one of these, or a stretch in units of 1 / READING_SCALE. */
+enum {
+	READING_NONE,
+	READING_FAST
+};
+
+#define READING_SCALE 8
+#define STRETCH_FAST 1.35
+#define STRETCH_SLOW 1.55
+/* From here up, a full packet of someone else's in every gap would give the same stretch. */
+#define STRETCH_CROWDED (GAUGE_GAPS + 0.6)
+#define TOLERANCE 0.25
+/* So many of the latest so many readings must agree. */
+#define SLOW_VOTES 3
+#define SLOW_WINDOW 5
+#define CROWDED_VOTES (GAUGE_HISTORY - 1)
+#define FAST_VOTES 4
+/* Gauges in each memory_ns for a path that is slow, or has a queue. */
+#define RENEWALS 6
+
+static bool stretches_agree(double a, double b)
+{
+	return fabs(a - b) <= TOLERANCE * b;
+}
+
+/* One gap may be missing, or spoilt by a late timer or by another packet. */
+static uint8_t gauge_read(const double stretch[GAUGE_GAPS])
+{
+	uint32_t fast = 0;
+
+	for (int i = 0; i < GAUGE_GAPS; i++)
+		fast += stretch[i] > 0 && stretch[i] < STRETCH_FAST;
+	if (fast >= GAUGE_GAPS - 1)
+		return READING_FAST;
+	for (int i = 0; i < GAUGE_GAPS; i++) {
+		uint32_t votes = 0;
+		double sum = 0;
+
+		for (int other = 0; other < GAUGE_GAPS; other++) {
+			if (stretch[other] >= STRETCH_FAST &&
+			    stretches_agree(stretch[other], stretch[i])) {
+				votes++;
+				sum += stretch[other];
+			}
+		}
+		if (votes >= GAUGE_GAPS - 1 && sum / votes >= STRETCH_SLOW)
+			return (uint8_t)MIN(round(sum / votes * READING_SCALE), UINT8_MAX);
+	}
+	return READING_NONE;
+}
+
+static bool reading_fits(uint8_t reading, uint8_t slowdown)
+{
+	if (reading == READING_FAST || !slowdown)
+		return reading == READING_FAST && !slowdown;
+	return fabs((double)reading / READING_SCALE - slowdown) <= MAX(0.75, TOLERANCE * slowdown);
+}
+
+/* Gives the slowdown that the readings call for, the latest of which contradicts the verdict. */
+static uint8_t gauge_judge(const struct path_gauge *gauge)
+{
+	bool crowded = gauge->readings[0] > STRETCH_CROWDED * READING_SCALE;
+	uint32_t votes = 0, sum = 0;
+
+	if (gauge->readings[0] == READING_FAST) {
+		for (int i = 0; i < GAUGE_HISTORY && gauge->readings[i] <= READING_FAST; i++)
+			votes += gauge->readings[i] == READING_FAST;
+		return votes >= FAST_VOTES ? 0 : gauge->slowdown;
+	}
+	for (int i = 0; i < (crowded ? GAUGE_HISTORY : SLOW_WINDOW); i++) {
+		if (stretches_agree(gauge->readings[i], gauge->readings[0])) {
+			votes++;
+			sum += gauge->readings[i];
+		}
+	}
+	if (votes < (crowded ? CROWDED_VOTES : SLOW_VOTES))
+		return gauge->slowdown;
+	return (uint8_t)round((double)sum / votes / READING_SCALE);
+}
+
+void health_speed_add(struct health *health, struct health_path *path,
+		      const double stretch[GAUGE_GAPS], uint64_t now_ns)
+{
+	struct path_gauge *gauge = &path->gauge;
+	uint8_t reading = gauge_read(stretch), slowdown;
+
+	memmove(gauge->readings + 1, gauge->readings, GAUGE_HISTORY - 1);
+	gauge->readings[0] = reading;
+	gauge->gauged_ns = now_ns;
+	if (reading == READING_NONE)
+		return;
+	if (reading == READING_FAST)
+		gauge->fast_ns = now_ns;
+	path_for_each_link(link, path)
+		link->gauge.gauged_ns = now_ns;
+	if (reading_fits(reading, gauge->slowdown))
+		return;
+	slowdown = gauge_judge(gauge);
+	if (slowdown == gauge->slowdown)
+		return;
+	if (!gauge->slowdown)
+		gauge->slow_since_ns = now_ns;
+	gauge->slowdown = slowdown;
+	health->generation++;
+	health_speed_update(health);
+}
+
+/* Whether the latest of the last three readings that says anything contradicts the verdict. */
+static bool gauge_is_in_doubt(const struct path_gauge *gauge)
+{
+	for (int i = 0; i < SLOW_VOTES; i++)
+		if (gauge->readings[i] != READING_NONE)
+			return !reading_fits(gauge->readings[i], gauge->slowdown);
+	return false;
+}
+
+bool health_speed_is_notable(const struct health_path *path)
+{
+	return path->gauge.slowdown || gauge_is_in_doubt(&path->gauge);
+}
+
+static bool is_older(uint64_t then_ns, uint64_t now_ns, uint64_t age_ns)
+{
+	return !then_ns || now_ns > then_ns + age_ns;
+}
+
+enum gauge_need health_speed_need(const struct health *health, const struct health_path *path,
+				  uint64_t now_ns)
+{
+	const struct path_gauge *gauge = &path->gauge;
+	bool due = is_older(gauge->gauged_ns, now_ns, health->config.memory_ns / RENEWALS);
+	enum gauge_need need = GAUGE_NONE;
+
+	if (gauge_is_in_doubt(gauge) || (gauge->slowdown && due))
+		return GAUGE_DOUBT;
+	path_for_each_link(link, path) {
+		if (link->gauge.ambiguous && gauge->gauged_ns < link->gauge.slow_since_ns)
+			return GAUGE_DOUBT;
+		if (is_older(link->gauge.gauged_ns, now_ns, health->config.memory_ns))
+			need = GAUGE_ROUTINE;
+	}
+	if ((due || gauge->readings[0] == READING_NONE) &&
+	    path->mean_delay_ns > GAUGE_QUEUED_PACKETS * health->config.packet_ns)
+		return GAUGE_QUEUED;
+	return need;
+}
+
+static void link_gather(struct link_gauge *link, const struct path_gauge *path)
+{
+	link->nr_paths++;
+	if (!path->slowdown) {
+		link->fast_ns = MAX(link->fast_ns, path->fast_ns);
+		return;
+	}
+	link->nr_slow++;
+	link->least_slowdown = MIN(link->least_slowdown ?: UINT8_MAX, path->slowdown);
+	link->slow_since_ns = MAX(link->slow_since_ns, path->slow_since_ns);
+}
+
+/* How many slow paths the link would explain. This host's own is the measure of all the others. */
+static uint32_t link_score(const struct health_link *link)
+{
+	const struct link_gauge *gauge = &link->gauge;
+
+	if (link->role == LINK_LOCAL || gauge->fast_ns > gauge->slow_since_ns ||
+	    (link->role == LINK_PEER && gauge->nr_slow < gauge->nr_paths))
+		return 0;
+	return gauge->nr_slow;
+}
+
+static void path_blame_speed(const struct health_path *path)
+{
+	uint32_t best = 0, tied = 0;
+
+	path_for_each_link(link, path)
+		best = MAX(best, link_score(link));
+	path_for_each_link(link, path)
+		tied += link_score(link) == best;
+	path_for_each_link(link, path) {
+		if (!best || link_score(link) != best)
+			continue;
+		link->gauge.slowdown = link->gauge.least_slowdown;
+		link->gauge.ambiguous = tied > 1;
+	}
+}
+
+static uint64_t links_speed_signature(const struct health *health)
+{
+	uint64_t signature = 0;
+
+	health_for_each_link(link, health)
+		signature = mix64(signature + 1) + link->gauge.slowdown;
+	return signature;
+}
+
+void health_speed_update(struct health *health)
+{
+	uint64_t before = links_speed_signature(health);
+
+	health_for_each_link(link, health)
+		link->gauge = (struct link_gauge){ .gauged_ns = link->gauge.gauged_ns };
+	health_for_each_path(path, health)
+		path_for_each_link(link, path)
+			link_gather(&link->gauge, &path->gauge);
+	health_for_each_path(path, health)
+		if (path->gauge.slowdown)
+			path_blame_speed(path);
+	health->generation += links_speed_signature(health) != before;
+}
