@@ -249,6 +249,56 @@ static void expect_error(struct plan_case *c, const char *cause)
 	case_free(c);
 }
 
+/* Each of the first @nr_roots hosts receives from, or sends to, all of the later ones. */
+static double steps_a_message(const char *spec, uint32_t nr_roots, bool gather, bool scatter)
+{
+	struct schedule schedule;
+	struct plan_case c;
+	struct error err;
+	double steps;
+
+	case_init(&c, spec, 1);
+	for (uint32_t root = 0; root < nr_roots; root++) {
+		for (uint32_t host = nr_roots; host < c.topo.nr_endpoints; host++) {
+			if (gather)
+				case_send(&c, host, root, 4096);
+			if (scatter)
+				case_send(&c, root, host, 4096);
+		}
+	}
+	assert_int_equal(schedule_make(&schedule, &c.topo, &c.flows, &err), 0);
+	assert_in_range(schedule.length, schedule.lower_bound, schedule.lower_bound * 1.1);
+	assert_true(schedule.nr_steps >= c.flows.n);
+	steps = (double)schedule.nr_steps / (double)c.flows.n;
+	case_end(&c, &schedule);
+	return steps;
+}
+
+static void test_gathers_take_linear_work(void **state)
+{
+	static const struct {
+		const char *small, *large;
+		uint32_t nr_roots;
+		bool gather, scatter;
+	} cases[] = {
+		{ "leaf-spine(8,32,32)", "leaf-spine(32,32,32)", 1, true, false },
+		{ "leaf-spine(8,32,32)", "leaf-spine(32,32,32)", 1, false, true },
+		{ "leaf-spine(8,32,32)", "leaf-spine(32,32,32)", 3, true, true },
+		{ "leaf-spine(8,32,2)+speed(0.5;h0)", "leaf-spine(8,128,2)+speed(0.5;h0)", 1, true,
+		  false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		double small = steps_a_message(cases[i].small, cases[i].nr_roots, cases[i].gather,
+					       cases[i].scatter);
+		double large = steps_a_message(cases[i].large, cases[i].nr_roots, cases[i].gather,
+					       cases[i].scatter);
+
+		if (large > 1.5 * small)
+			fail_msg("case %zu: %g steps a message grow to %g", i, small, large);
+	}
+}
+
 static void test_refusals(void **state)
 {
 	struct plan_case c;
@@ -274,6 +324,7 @@ int main(void)
 		cmocka_unit_test(test_three_messages_split_over_two_spines),
 		cmocka_unit_test(test_phases_run_in_turn),
 		cmocka_unit_test(test_fixed_qps_overload_no_link),
+		cmocka_unit_test(test_gathers_take_linear_work),
 		cmocka_unit_test(test_refusals),
 	};
 

@@ -17,10 +17,13 @@ static uint64_t phase_bound(const struct backlog *backlog)
 {
 	double bound = 0;
 
-	/* A sum of fractional speeds may come out a little low, and must not raise the bound. */
+	vec_for_each(end, &backlog->all_ends)
+		bound = fmax(bound, cut_need(*end));
 	vec_for_each(cut, &backlog->busy)
-		bound = fmax(bound,
-			     backlog->topo->speeds ? cut_need(*cut) * (1 - 1e-12) : cut_need(*cut));
+		bound = fmax(bound, cut_need(*cut));
+	/* A sum of fractional speeds may come out a little low, and must not raise the bound. */
+	if (backlog->topo->speeds)
+		bound *= 1 - 1e-12;
 	return (uint64_t)ceil(fmin(bound, SCHEDULE_MAX_LENGTH + 2));
 }
 
@@ -31,7 +34,7 @@ static int phase_schedule(struct backlog *backlog, const struct traffic *traffic
 	size_t nr_rounds = schedule->rounds.n, nr_transfers = schedule->transfers.n;
 	uint64_t bound;
 
-	backlog_load(backlog, traffic, phase);
+	backlog_load(backlog, traffic, phase, false);
 	bound = phase_bound(backlog);
 	schedule->lower_bound += bound;
 	if (schedule->lower_bound > SCHEDULE_MAX_LENGTH)
@@ -42,7 +45,7 @@ static int phase_schedule(struct backlog *backlog, const struct traffic *traffic
 	if (bound > backlog_longest_end(backlog) || !schedule_by_matching(backlog)) {
 		schedule->rounds.n = nr_rounds;
 		schedule->transfers.n = nr_transfers;
-		backlog_load(backlog, traffic, phase);
+		backlog_load(backlog, traffic, phase, true);
 		schedule_by_packing(backlog);
 	}
 	if (schedule->transfers.n > SCHEDULE_MAX_TRANSFERS)

@@ -27,6 +27,7 @@ struct schedule {
 	VEC(struct transfer) transfers;
 	uint64_t length;
 	uint64_t lower_bound; /* no such rounds are shorter in all */
+	uint64_t nr_steps; /* the ends, messages and links that its making went over */
 };
 
 /* Schedules the phases of @messages in turn. A message to its own sender needs no transfer. */

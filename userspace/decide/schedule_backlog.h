@@ -20,7 +20,11 @@ struct cut {
 	bool down;
 
 	/* For ends: */
-	VEC(struct message *) queue; /* the unfinished messages, largest first */
+	struct {
+		struct message **at; /* within the backlog's queues */
+		size_t n;
+	} queue; /* the unfinished messages, largest first */
+	bool is_hub; /* some message has it as the end with more messages, or with as many */
 
 	/* For the strategy at work: */
 	struct message *chosen, *via;
@@ -29,13 +33,27 @@ struct cut {
 	double urgency, sent;
 };
 
-/* What is left of one phase. */
+struct spoke {
+	double key; /* what it had left when it was last looked at, which can only have fallen */
+	struct cut *end;
+};
+
+/*
+ * What is left of one phase. Every message has a hub at one end or both, and the other ends are
+ * spokes. A round holds no more spokes than there are hubs, so it need only weigh the busiest. That
+ * keeps a gather, which has one hub and a round for each message, from taking quadratic time.
+ */
 struct backlog {
 	const struct topo *topo;
 	const struct flow *flows;
 	struct schedule *schedule;
 	struct cut *cuts; /* by topo_cut() */
-	VEC(struct cut *) busy, ends; /* the cuts with bytes left; those of level 0 among them */
+	VEC(struct cut *) busy; /* the cuts above level 0 that have had bytes left */
+	VEC(struct cut *) all_ends;
+	VEC(struct cut *) ends; /* for the next round: the unfinished hubs, and one more spoke */
+	VEC(struct spoke) spokes; /* the other spokes, in a heap with the busiest first */
+	bool by_time; /* an end is as busy as the time that it needs, and not as its bytes */
+	struct message **queues;
 	VEC(struct message) messages;
 	bool *taken; /* by link, in the round being made */
 };
@@ -74,10 +92,13 @@ void backlog_init(struct backlog *backlog, const struct traffic *traffic,
 		  struct schedule *schedule);
 void backlog_free(struct backlog *backlog);
 /* Forgets what was left, and takes on all of @phase. */
-void backlog_load(struct backlog *backlog, const struct traffic *traffic, uint32_t phase);
+void backlog_load(struct backlog *backlog, const struct traffic *traffic, uint32_t phase,
+		  bool by_time);
 /* The most that one end has left. */
 uint64_t backlog_longest_end(const struct backlog *backlog);
 
+/* Finds a route over links that are not taken, the fastest first. */
+bool backlog_route(const struct backlog *backlog, struct pick *pick, uint64_t seed);
 /* Marks the links of the pick's route, and sets its rate. Gives whether all of them were free. */
 bool backlog_take(struct backlog *backlog, struct pick *pick);
 void backlog_release(struct backlog *backlog, const struct picks *picks);

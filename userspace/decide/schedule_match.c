@@ -12,6 +12,7 @@
 #include "decide/schedule_backlog.h"
 
 #define GOAL_STEPS 32 /* a goal that is missed falls by this part of itself */
+#define SMALL_ROUND_PART 16 /* a small round has senders on at most this part of the hosts */
 #define VISIT_DEAD_END UINT64_MAX
 
 struct matcher {
@@ -20,6 +21,7 @@ struct matcher {
 	uint64_t goal;
 	uint64_t visit;
 	VEC(struct cut *) frontier;
+	VEC(struct cut *) touched; /* the ends that the last matching may have marked */
 };
 
 static uint64_t end_slack(const struct matcher *m, const struct cut *end)
@@ -57,6 +59,8 @@ static bool search_from(struct matcher *m, struct cut *near, bool may_evict)
 			break;
 		if (far->visit >= m->visit || message->left + end_slack(m, far) < m->goal)
 			continue;
+		if (!far->is_hub && !far->visit)
+			*vec_push(&m->touched) = far;
 		far->visit = m->visit;
 		far->via = message;
 		rival = far->chosen ? message_far_end(far->chosen, far) : NULL;
@@ -100,10 +104,14 @@ static int end_compare(const void *left, const void *right)
 /* The ends are in order of slack, so all that must be matched come before any that need not. */
 static bool matching_find(struct matcher *m)
 {
-	vec_for_each(end, &m->backlog->ends) {
+	vec_for_each(end, &m->touched) {
 		(*end)->chosen = NULL;
 		(*end)->visit = 0;
 	}
+	m->backlog->schedule->nr_steps += m->touched.n;
+	m->touched.n = 0;
+	vec_for_each(end, &m->backlog->ends)
+		*vec_push(&m->touched) = *end;
 	vec_for_each(end, &m->backlog->ends)
 		if (!(*end)->chosen && !end_match(m, *end) && !end_may_idle(m, *end))
 			return false;
@@ -132,12 +140,34 @@ static void round_choose(struct matcher *m, struct picks *picks)
 		m->goal -= DIV_ROUND_UP(m->goal, GOAL_STEPS);
 	length = matching_lasts(m);
 	picks->n = 0;
-	vec_for_each(end, &backlog->ends)
-		if (!(*end)->down && (*end)->chosen)
-			*vec_push(picks) = (struct pick){
-				.message = (*end)->chosen,
-				.bytes = MIN((*end)->chosen->left, length),
-			};
+	vec_for_each(end, &backlog->ends) {
+		struct message *message = (*end)->chosen;
+
+		/* Each message is taken once: at its sender if that is a hub, or else at its
+		 * receiver. */
+		if (message && *end == message->ends[!message->ends[0]->is_hub])
+			*vec_push(picks) = (struct pick){ .message = message,
+							  .bytes = MIN(message->left, length) };
+	}
+}
+
+/* The planner goes over every link of the tree, which costs a small round more than all else. */
+static bool round_route_greedily(struct backlog *backlog, struct picks *picks)
+{
+	struct picks routed = { .at = picks->at };
+	bool fits = picks->n <= backlog->topo->nr_endpoints / SMALL_ROUND_PART;
+
+	while (fits && routed.n < picks->n) {
+		struct pick *pick = &picks->at[routed.n];
+
+		fits = backlog_route(backlog, pick, pick->message->flow);
+		if (fits) {
+			routed.n++;
+			fits = backlog_take(backlog, pick) && pick->rate == 1;
+		}
+	}
+	backlog_release(backlog, &routed);
+	return fits;
 }
 
 /* The planner routes any matching on a full-bisection tree, and some on others. */
@@ -154,6 +184,7 @@ static bool round_route(struct backlog *backlog, struct picks *picks)
 
 		*vec_push(&flows) = (struct flow){ .src = flow->src, .dst = flow->dst, .bytes = 1 };
 	}
+	backlog->schedule->nr_steps += backlog->topo->nr_links;
 	routed = !plan_make(&plan, &request, &unused);
 	for (size_t i = 0; routed && i < picks->n; i++) {
 		picks->at[i].route = plan.routes[i];
@@ -173,10 +204,11 @@ bool schedule_by_matching(struct backlog *backlog)
 
 	while (routed && backlog_goes_on(backlog)) {
 		round_choose(&m, &picks);
-		routed = round_route(backlog, &picks);
+		routed = round_route_greedily(backlog, &picks) || round_route(backlog, &picks);
 		if (routed)
 			backlog_send(backlog, &picks);
 	}
+	vec_free(&m.touched);
 	vec_free(&m.frontier);
 	vec_free(&picks);
 	return routed;

@@ -7,7 +7,6 @@
 #include <math.h>
 
 #include "decide/schedule_backlog.h"
-#include "model/route.h"
 
 #define PACK_CANDIDATES 16 /* messages weighed for each end */
 #define PACK_EFFICIENCY 0.98 /* the share of a round by which it should bring the finish nearer */
@@ -18,20 +17,12 @@
 struct packer {
 	struct backlog *backlog;
 	struct picks picks;
+	VEC(struct cut *) cuts; /* those with bytes left that this round weighs */
 	double horizon; /* the time that the longest cut needs */
 	double step;
 	uint64_t unit; /* a power of two that divides all sizes, and so all pieces */
 	uint64_t rng;
 };
-
-static double link_cost(void *context, const struct step *step)
-{
-	const struct backlog *backlog = context;
-
-	if (backlog->taken[step->link])
-		return INFINITY;
-	return 1 / fmin(topo_link_speed(backlog->topo, step->link), 1) - 1;
-}
 
 /* Negative if a cut on its way is full. */
 static double message_urgency(const struct message *message)
@@ -44,20 +35,6 @@ static double message_urgency(const struct message *message)
 		urgency += out->urgency + in->urgency;
 	}
 	return urgency;
-}
-
-static bool message_route(struct packer *p, struct pick *pick)
-{
-	const struct flow *flow = &p->backlog->flows[pick->message->flow];
-	struct route_search search = {
-		.topo = p->backlog->topo,
-		.flow = flow,
-		.cost = link_cost,
-		.context = p->backlog,
-		.rng = rng_next(&p->rng),
-	};
-
-	return !isinf(route_cheapest(&search, &pick->route));
 }
 
 static bool end_is_hemmed_in(const struct cut *cut)
@@ -84,7 +61,7 @@ static void end_pick(struct packer *p, const struct cut *end)
 		if (worth < 0)
 			continue;
 		worth *= (double)pick.message->left;
-		if (worth > best_worth && message_route(p, &pick)) {
+		if (worth > best_worth && backlog_route(p->backlog, &pick, rng_next(&p->rng))) {
 			best = pick;
 			best_worth = worth;
 		}
@@ -116,14 +93,29 @@ static int end_compare(const void *left, const void *right)
 	return COMPARE(end_urgency(b), end_urgency(a)) ?: COMPARE(a, b);
 }
 
+/* A spoke that the backlog does not list needs no longer than one that it lists and that idles. */
+static void round_list_cuts(struct packer *p)
+{
+	vec_for_each(pick, &p->picks)
+		pick->message->ends[0]->nr_taken = pick->message->ends[1]->nr_taken = 0;
+	p->cuts.n = 0;
+	vec_for_each(end, &p->backlog->ends)
+		*vec_push(&p->cuts) = *end;
+	vec_for_each(cut, &p->backlog->busy)
+		if ((*cut)->left)
+			*vec_push(&p->cuts) = *cut;
+	p->backlog->schedule->nr_steps += p->backlog->busy.n;
+}
+
 static void round_choose(struct packer *p)
 {
 	struct backlog *backlog = p->backlog;
 
+	round_list_cuts(p);
 	p->horizon = 0;
-	vec_for_each(cut, &backlog->busy)
+	vec_for_each(cut, &p->cuts)
 		p->horizon = fmax(p->horizon, cut_need(*cut));
-	vec_for_each(cut, &backlog->busy) {
+	vec_for_each(cut, &p->cuts) {
 		(*cut)->urgency = pow(cut_need(*cut) / p->horizon, PACK_URGENCY_POWER) + 1e-9;
 		(*cut)->nr_taken = 0;
 	}
@@ -144,7 +136,7 @@ static double pick_time(const struct pick *pick)
 
 static bool round_is_efficient(struct packer *p, double length)
 {
-	vec_for_each(cut, &p->backlog->busy)
+	vec_for_each(cut, &p->cuts)
 		(*cut)->sent = 0;
 	vec_for_each(pick, &p->picks) {
 		double bytes = fmin((double)pick->message->left, length * pick->rate);
@@ -154,7 +146,7 @@ static bool round_is_efficient(struct packer *p, double length)
 			in->sent += bytes;
 		}
 	}
-	vec_for_each(cut, &p->backlog->busy)
+	vec_for_each(cut, &p->cuts)
 		if (cut_need(*cut) - (*cut)->sent / (*cut)->capacity >
 		    p->horizon - PACK_EFFICIENCY * length)
 			return false;
@@ -205,5 +197,6 @@ void schedule_by_packing(struct backlog *backlog)
 		round_fill(&p, round_length(&p));
 		backlog_send(backlog, &p.picks);
 	}
+	vec_free(&p.cuts);
 	vec_free(&p.picks);
 }
