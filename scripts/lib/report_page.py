@@ -88,9 +88,10 @@ def cases(data: Row) -> Iterator[str]:
         yield f"<h3>{text(case)}</h3>"
         yield image(case_plot(rows), f"The rows of case {case}")
         yield folded(table(
-            ["", "runs", "mean", "least", "most", "at least", "at most", ""],
+            ["", "runs", "mean", "least", "most", "at least", "at most", "baseline", ""],
             ([row["row"], len(row["values"]), row["mean"], row["least"], row["most"],
-              row["target_min"], row["target_max"], "" if row["ok"] else verdict(False)]
+              row["target_min"], row["target_max"], row.get("baseline_mean"),
+              "" if row["ok"] else verdict(False)]
              for row in rows)))
     for case in data["broken"]:
         yield f'<p class="missed">Case {text(case)} broke off.</p>'

@@ -43,5 +43,5 @@ ring_model()
 {
 	printf '%s\n' "${RING[@]}" >$RING_HOSTS.numbers
 	rocemp -j plan --topology "$1" --pattern ring --hosts $RING_HOSTS.numbers --summary "${@:3}" |
-		jq -e ".$2"
+		jq -en "input | .$2"
 }

@@ -62,6 +62,8 @@ check 'phases and rounds reuse QPs, and gaps are not counted' \
 	load 0 '(.qps | .[0].src_qpn == .[1].dst_qpn and length == 2) and (.rounds | length) == 2 and
 		.rounds[1].start > 1.5 and .share > 0.9' \
 	--flows <(printf '0 1 128K 0\n1 0 128K 1\n') --rounds 2 --gap 1 --phase-gap 0.5
+check 'idle QPs connect in turn with busy ones' \
+	load 0 '.qps | length == 2 and .[1].src_qpn - .[0].src_qpn == 3' --flows <(echo 0 1 8K) --qps 2 --idle 2
 check 'arrivals start on time, with their port' \
 	load 0 '(.rounds[0].flows | (.[0].start | near(2)) and .[0].seconds < 0.01 and
 		.[1].start < 0.01) and any(.qps[]; .label == 5)' \

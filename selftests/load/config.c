@@ -46,6 +46,8 @@ static const struct setting settings[] = {
 	  FIELD(KIND_REAL, timeout, 0.001, LOAD_MAX_SECONDS) },
 	{ "op", "OP", "write, send or read (write)", FIELD(KIND_OPCODE, opcode, 0, 0) },
 	{ "qps", "N", "QPs a flow (1)", NUMBER(qps, 1, 256) },
+	{ "idle", "N", "QPs that never send, connected after each that does (0)",
+	  NUMBER(idle, 0, 256) },
 	{ "message", "N", "bytes a message (65536)", NUMBER(message, 1, 1 << 28) },
 	{ "depth", "N", "messages in flight on a QP (8)", NUMBER(depth, 1, 4096) },
 	{ "ack-timeout", "N", "4.096 us * 2^N, or 0 for none (20)", NUMBER(ack_timeout, 0, 31) },

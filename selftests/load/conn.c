@@ -66,6 +66,21 @@ static int conn_open_qps(const struct config *config, struct conn *conn)
 	return conn_connect_end(config, conn) ?: conn_connect_end(config, reverse);
 }
 
+/* Connects @conn's QPs, and then the idle ones, which nothing refers to again. Returns an errno. */
+static int conn_open_with_idle(const struct config *config, struct conn *conn)
+{
+	int ret = conn_open_qps(config, conn);
+
+	for (uint64_t i = 0; !ret && i < config->idle; i++) {
+		struct conn idle = *conn, reverse = *conn->reverse;
+
+		idle.reverse = &reverse;
+		reverse.reverse = &idle;
+		ret = conn_open_qps(config, &idle);
+	}
+	return ret;
+}
+
 int conn_connect(struct load *load, struct conn *conn)
 {
 	size_t size = (size_t)conn->nr_slots * conn->slot_size;
@@ -78,7 +93,7 @@ int conn_connect(struct load *load, struct conn *conn)
 	if (!conn->slots)
 		ret = errno;
 	else if (!conn->src_qp)
-		ret = conn_open_qps(&load->config, conn);
+		ret = conn_open_with_idle(&load->config, conn);
 	if (!ret)
 		return 0;
 	return error_set(&load->err, "cannot connect rxe%u to rxe%u: %s", conn->src->number,

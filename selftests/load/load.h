@@ -19,7 +19,7 @@
 struct config {
 	const char *order, *hosts, *pattern, *flows, *schedule, *ready;
 	enum ibv_wr_opcode opcode;
-	uint64_t bytes, message, depth, qps, rounds;
+	uint64_t bytes, message, depth, qps, idle, rounds;
 	uint64_t ack_timeout, retries, psn, label, tclass;
 	double rate; /* Mbit/s */
 	double wait, gap, jitter, phase_gap, duration, interval, timeout;

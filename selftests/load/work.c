@@ -195,7 +195,7 @@ static int work_assign_conns(struct load *load)
 				     repeats[intern_add(&pairs, &pair)]++ };
 
 		t->first_conn = (2 * intern_add(&groups, &group) + (t->src > t->dst)) * qps;
-		if (groups.n * qps > WORK_MAX_PAIRS) {
+		if (groups.n * qps * (1 + load->config.idle) > WORK_MAX_PAIRS) {
 			ret = error_set(&load->err, "over %d QP pairs; run fewer flows or --qps",
 					WORK_MAX_PAIRS);
 			break;
