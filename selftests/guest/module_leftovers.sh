@@ -97,6 +97,10 @@ agent_start 0 --actuator label --policy static
 check_eq "'off' survives a reload of the module with no agent" 0 "$(enabled)"
 restart verbs
 check_eq 'and a change of actuator' 0 "$(enabled)"
+agent_stop 0
+printf '[tunables]\nenabled = 1\n' >"$TEST_TMP/conf"
+agent_start 0 --actuator verbs --config "$TEST_TMP/conf"
+check_eq 'and a configuration file' 0 "$(enabled)"
 agent_run 0 on --dev h0 >/dev/null
 restart verbs
 check_eq "'on' for one device survives a restart" 1 "$(enabled)"
@@ -115,3 +119,12 @@ check 'no rule is left' counters h0 '!rules'
 check 'nor reordering' counters h1 '!reorder_lease_ms'
 check_silent 'nor the reflector' programs h0
 check_silent "nor the packet actuator's programs" programs h1
+
+rocemp-genl-try h0 "$H1"
+sh "$ROCEMP_ROOT/debian/rocemp.prerm" upgrade
+sh "$ROCEMP_ROOT/debian/rocemp-dkms.prerm" upgrade
+check 'an upgrade of the packages leaves the rules' counters h0 'rules == 1'
+sh "$ROCEMP_ROOT/debian/rocemp.prerm" remove >/dev/null
+check 'removing rocemp removes even those without a lease' counters h0 '!rules'
+sh "$ROCEMP_ROOT/debian/rocemp-dkms.prerm" remove
+check 'removing rocemp-dkms unloads the module' test ! -d /sys/module/rocemp

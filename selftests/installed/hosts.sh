@@ -146,4 +146,5 @@ check 'systemd restarts a killed agent, which takes over' \
 
 check 'a purge leaves no service, module or configuration' on h0 \
 	'DEBIAN_FRONTEND=noninteractive dpkg --purge --no-triggers rocemp rocemp-dkms &&
-	! systemctl is-active rocemp && ! modinfo -n rocemp && test ! -e /etc/rocemp && rmmod rocemp'
+	! systemctl is-active rocemp && ! modinfo -n rocemp && test ! -e /etc/rocemp &&
+	test ! -e /run/rocemp && test ! -d /sys/module/rocemp'

@@ -3,6 +3,7 @@
  * Puts a configuration file's tunables in force. Only what differs from the file's last reading is
  * set, so a value that the operator has set since, such as the off switch, survives a reload.
  */
+#include "act/switch.h"
 #include "agent/request.h"
 
 struct change {
@@ -39,6 +40,9 @@ static json_t *entries_for(const json_t *file, const struct device *device)
 		if (dev ? !strcmp(dev, device->nic.name) : !json_object_get(entries, name))
 			json_object_set(entries, name, entry);
 	}
+	/* The file does not undo 'rocemp off'. */
+	if (switch_is_off(device->agent->config.run_dir, device->nic.name))
+		json_object_del(entries, "enabled");
 	return entries;
 }
 
