@@ -64,12 +64,12 @@ sleep 50
 check 'a running actuator renews its lease' counters h1 'reorder_lease_ms > 30000'
 actuator_kill h1
 sleep 40
-stream_start
+stream_start --op write
 check "a dead one's lease runs out" wait_for 10 counters h1 '!reorder_lease_ms'
 check 'a spray that is under way is still served' still_reorders
 check 'and comes to no harm' stream_stop
 counters_mark
-transfer >/dev/null
+transfer --op write >/dev/null
 check 'a new one is not' loaded 'out_of_seq_request > 0'
 actuator_stop h0
 

@@ -42,7 +42,7 @@ static void try(uint8_t command, uint16_t flags, unsigned int ifindex)
 
 static int commit_rule(unsigned int ifindex, const struct addr *peer)
 {
-	for (uint8_t cmd = ROCEMP_CMD_RULES_BEGIN; cmd <= ROCEMP_CMD_RULES_COMMIT; cmd++) {
+	for (int cmd = ROCEMP_CMD_RULES_BEGIN; cmd <= ROCEMP_CMD_RULES_COMMIT; cmd++) {
 		struct nlmsghdr *msg = genl_request(&genl, family, cmd, 0);
 
 		mnl_attr_put_u32(msg, ROCEMP_A_IFINDEX, ifindex);
@@ -54,7 +54,7 @@ static int commit_rule(unsigned int ifindex, const struct addr *peer)
 			mnl_attr_nest_end(msg, rule);
 		}
 		if (genl_call(&genl, NULL, NULL)) {
-			fprintf(stderr, "command %u: %s\n", cmd, genl.reason);
+			fprintf(stderr, "command %d: %s\n", cmd, genl.reason);
 			return 1;
 		}
 	}
