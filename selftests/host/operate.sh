@@ -76,22 +76,56 @@ in_state()
 	grep -q "^State:.$1" "/proc/$2/status"
 }
 
-# As by ^Z and fg, while it waits for the agent.
-suspended()
+# Stands in for an agent that is busy until it gets a line of input.
+busy_agent()
+{
+	"${PYTHON[@]}" -S -c '
+import socket, sys
+server = socket.socket(socket.AF_UNIX)
+server.bind(sys.argv[1])
+server.listen()
+print(flush=True)
+input()
+client = server.accept()[0]
+client.recv(4096)
+client.sendall(b"""{"version": 1, "result": []}\n""")' "$TEST_TMP/busy/control"
+}
+
+# The command says that it waits. It is then suspended and continued, as by ^Z and fg.
+outlasts_busy_agent()
 {
 	local client
 
-	kill -STOP "$pid"
-	rocemp --run-dir "$TEST_TMP/run" "$@" &
+	mkdir "$TEST_TMP/busy"
+	coproc BUSY { busy_agent; }
+	read -r <&"${BUSY[0]}"
+	rocemp --run-dir "$TEST_TMP/busy" job show 2>"$TEST_TMP/said" &
 	client=$!
-	wait_for 20 in_state S $client && kill -STOP $client && wait_for 20 in_state T $client
+	wait_for 20 grep -q 'waiting up to' "$TEST_TMP/said" && wait_for 20 in_state S $client &&
+		kill -STOP $client && wait_for 20 in_state T $client
 	kill -CONT $client
 	wait_for 20 in_state '[^RT]' $client
-	kill -CONT "$pid"
-	wait $client
+	echo >&"${BUSY[1]}"
+	wait $client && grep 'waiting up to' "$TEST_TMP/said"
 }
 
-mount -t sysfs sysfs /sys
+# top_ends_on KEY: it does, and leaves its terminal as it was.
+top_ends_on()
+{
+	timeout 20 "${PYTHON[@]}" -S -c '
+import os, pty, sys, termios, time
+pid, terminal = pty.fork()
+if not pid:
+    os.execvp("rocemp", ["rocemp", "--run-dir", sys.argv[1], "top", "--interval", "3600"])
+while termios.tcgetattr(terminal)[3] & termios.ICANON:
+    time.sleep(0.05)
+os.write(terminal, sys.argv[2].encode())
+status = os.waitpid(pid, 0)[1]
+assert status == (0 if sys.argv[2] == "q" else 2), status
+assert termios.tcgetattr(terminal)[3] & termios.ECHO' "$TEST_TMP/run" "$1"
+}
+
+own_sysfs
 ip address add 192.0.2.1/24 dev near
 make -s -C "$ROCEMP_ROOT" install PREFIX="$PREFIX" SYSCONFDIR="$TEST_TMP/etc" >/dev/null
 make -s -C "$ROCEMP_ROOT" install install-dkms DESTDIR="$TEST_TMP/a root" >/dev/null
@@ -111,7 +145,18 @@ printf '\xef\xbb\xbf; mine\r\n[ Agent ]\r\n\tDEV=near\r\n  Metrics_File = "%s"\r
 	$'[TUNABLES near]\r\nPolicy = Static # why\r\nlink-hold-ms = 7\r\n[tunables]\r\nlink_hold_ms = 8' >"$CONFIG"
 start
 check_eq "a file from Windows is read, and a device's section wins" 'static 7' "$(tunables policy link_hold_ms)"
-check 'a command outlasts being suspended' suspended set link_hold_ms 9
+check 'a command says that it waits for a busy agent, and outlasts being suspended' outlasts_busy_agent
+agent set link_hold_ms 9 >/dev/null
+kill -STOP $pid
+for command in status 'set link_hold_ms 10'; do
+	# shellcheck disable=SC2086 # the command is words
+	check_fails "$command names a stopped agent" "stopped.*kill -CONT $pid" \
+		timeout 20 rocemp --run-dir "$TEST_TMP/run" $command
+done
+kill -CONT $pid
+check_eq 'which does not obey later' 9 "$(tunables link_hold_ms)"
+check 'q ends top' top_ends_on q
+check 'so does ^C' top_ends_on $'\003'
 configure 'link_hold_ms = 7' 'probe_max_rate = 50'
 agent reload --config "$CONFIG" >/dev/null
 check_eq 'a reload sets what changed, resets what went, and keeps the rest' '50 adaptive 9' \

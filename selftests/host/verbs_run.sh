@@ -21,6 +21,9 @@ check "all of NCCL's symbols are found through it" rocemp run -- rocemp-load-dl 
 check_eq 'without a command, it prints the environment' "$LIBRARY /a:$(pwd -P)/b 70" \
 	"$(rocemp -j --run-dir /a:b run --wait-ms 70 |
 		jq -r '"\(.NCCL_IBVERBS_LIB) \(.ROCEMP_RUN_DIR) \(.ROCEMP_VERBS_WAIT_MS)"')"
+odd="/a b/it's \$(x)"
+check_eq 'which a shell reads back as it is' "$odd" \
+	"$(eval "$(rocemp --run-dir "$odd" run)" && echo "$ROCEMP_RUN_DIR")"
 check_eq "the command's words and status are its own" $'--help\na b\n7' \
 	"$(rocemp run -- sh -c 'printf "%s\n" "$@"; exit 7' sh --help 'a b'; echo $?)"
 check_eq 'a missing command gives 127' 127 "$(rocemp run -- ./none 2>/dev/null; echo $?)"

@@ -2,6 +2,8 @@
 #include "cli/client.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,6 +13,9 @@
 #include "lib/text.h"
 
 #define REPLY_TIMEOUT_SEC 60
+/* The user hears of an agent that has not answered after so many pauses. */
+#define PATIENCE 10
+#define PAUSE_MSEC 100
 #define WAIT_MIN_USEC 25000U
 #define WAIT_MAX_SHIFT 4
 
@@ -22,6 +27,39 @@ static int client_set_timeout(int fd, time_t seconds)
 		       setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 }
 
+/* Gives false also if it cannot tell, as for a process of another PID namespace. */
+static bool process_is_stopped(pid_t pid)
+{
+	char *path = xasprintf("/proc/%d/stat", pid), line[128], *name_end = NULL;
+	FILE *file = fopen(path, "re");
+
+	free(path);
+	if (!file)
+		return false;
+	if (fgets(line, sizeof(line), file))
+		name_end = strrchr(line, ')');
+	fclose(file);
+	return name_end && !strncmp(name_end, ") T", 3);
+}
+
+/* A stopped agent is sent nothing, or it would obey a command long after that had failed. */
+static int client_check_agent(struct cli *cli, int fd)
+{
+	struct ucred agent;
+	socklen_t len = sizeof(agent);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &agent, &len))
+		return 0;
+	for (int i = 0; process_is_stopped(agent.pid); i++) {
+		if (i == PATIENCE)
+			return error_set(&cli->err,
+					 "the agent is stopped; continue it with 'kill -CONT %d'",
+					 agent.pid);
+		poll(NULL, 0, PAUSE_MSEC);
+	}
+	return 0;
+}
+
 static FILE *client_connect(struct cli *cli)
 {
 	struct sockaddr_un sa;
@@ -30,21 +68,53 @@ static FILE *client_connect(struct cli *cli)
 
 	if (control_address(&sa, cli->run_dir, &cli->err))
 		return NULL;
-	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (fd >= 0 && !client_set_timeout(fd, REPLY_TIMEOUT_SEC) &&
-	    !connect(fd, (struct sockaddr *)&sa, sizeof(sa)))
+	/* It does not block until it has connected, since only a full queue would make that wait.
+	 */
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd >= 0 && !connect(fd, (struct sockaddr *)&sa, sizeof(sa)) && !fcntl(fd, F_SETFL, 0) &&
+	    !client_set_timeout(fd, REPLY_TIMEOUT_SEC))
 		in = fdopen(fd, "r");
 	if (in)
 		return in;
 	if (errno == ENOENT || errno == ECONNREFUSED)
 		error_set(&cli->err, "no agent is running in %s; start 'rocemp agent --dev IFNAME'",
 			  cli->run_dir);
+	else if (errno == EAGAIN)
+		error_set(&cli->err,
+			  "the agent has stopped taking calls; see its log, and restart it");
 	else
 		error_set(&cli->err, "cannot reach the agent at %s: %s; run as its user",
 			  sa.sun_path, strerror(errno));
 	if (fd >= 0)
 		close(fd);
 	return NULL;
+}
+
+/* Waits a little for @events, and says once that the wait goes on. */
+static void client_expect(int fd, short events)
+{
+	static bool said;
+
+	if (said || poll(&(struct pollfd){ .fd = fd, .events = events }, 1, PATIENCE * PAUSE_MSEC))
+		return;
+	fprintf(stderr, "rocemp: the agent is busy or stuck; waiting up to %d s for it\n",
+		REPLY_TIMEOUT_SEC);
+	said = true;
+}
+
+static bool client_write(int fd, const char *text, size_t len)
+{
+	for (int flags = MSG_DONTWAIT; len; flags = 0) {
+		ssize_t sent = send(fd, text, len, flags | MSG_NOSIGNAL);
+
+		if (sent < 0 && errno != EINTR)
+			return false;
+		text += MAX(sent, 0);
+		len -= MAX(sent, 0);
+		if (len)
+			client_expect(fd, POLLOUT);
+	}
+	return true;
 }
 
 static int client_send(struct cli *cli, int fd, const json_t *request)
@@ -58,7 +128,7 @@ static int client_send(struct cli *cli, int fd, const json_t *request)
 		ret = error_set(&cli->err,
 				"the request has %zu bytes and the limit is %d; split it", len,
 				CONTROL_MAX_REQUEST);
-	else if (send(fd, text, len, MSG_NOSIGNAL) != (ssize_t)len)
+	else if (!client_write(fd, text, len))
 		ret = error_set(&cli->err, "the agent does not take the request; see its log");
 	free(text);
 	return ret;
@@ -96,8 +166,10 @@ static FILE *client_ask(struct cli *cli, const char *command, json_t *args, json
 	*result = NULL;
 	json_object_set_new(args, "version", json_integer(CONTROL_VERSION));
 	json_object_set_new(args, "command", json_string(command));
-	if (in && !client_send(cli, fileno(in), args))
+	if (in && !client_check_agent(cli, fileno(in)) && !client_send(cli, fileno(in), args)) {
+		client_expect(fileno(in), POLLIN);
 		*result = client_receive(cli, in);
+	}
 	json_decref(args);
 	if (*result)
 		return in;

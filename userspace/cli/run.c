@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/shell.h"
 #include "lib/number.h"
 #include "lib/text.h"
 #include "lib/util.h"
@@ -156,7 +157,12 @@ static void settings_print(const struct settings *settings, const struct cli *cl
 		const char *name = settings->names[i], *value = getenv(name) ?: "";
 
 		json_object_set_new(object, name, text_json(value));
-		if (!cli->json)
+		if (cli->json)
+			continue;
+		/* A plain value also suits readers that know no quotes, as a container's does. */
+		if (shell_needs_quotes(value))
+			shell_print_quoted(name, value);
+		else
 			printf("%s=%s\n", name, value);
 	}
 	if (cli->json)
@@ -189,7 +195,7 @@ const struct command run_command = {
 	.help = "Usage: rocemp [--run-dir DIR[:DIR...]] run [OPTION...] [-- COMMAND [ARGUMENT...]]\n\n"
 		"Becomes the command, with " LIBRARY " loaded into it and its children. It\n"
 		"needs no privileges, and runs as usual if no agent has --actuator verbs. Without\n"
-		"a command, prints the environment that it would set.\n\n"
+		"a command, prints the environment that it would set, quoted for a shell.\n\n"
 		"  --wait-ms N   how long connections on one NIC may wait, in all, for new peers\n"
 		"                to be traced (default 2000)\n"
 		"  --drain       try to move QPs through state SQD on drivers other than mlx5 and rxe\n"

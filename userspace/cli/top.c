@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Turns two listings of the flows into rates, and sums those on the links that they cross. */
 #include <math.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "cli/client.h"
@@ -209,6 +213,51 @@ static int top_look(struct top *top)
 	return links || (flows && first) ? 0 : -1;
 }
 
+/* Gives false for 'q', and if the terminal has gone. A signal ends the wait. */
+static bool keys_await(int signals, uint64_t until)
+{
+	struct pollfd fds[] = { { STDIN_FILENO, .events = POLLIN }, { signals, .events = POLLIN } };
+	char key;
+
+	for (uint64_t now; (now = loop_now()) < until;) {
+		if (poll(fds, ARRAY_SIZE(fds), (int)DIV_ROUND_UP(until - now, USEC_PER_MSEC)) <=
+			    0 ||
+		    fds[1].revents)
+			break;
+		if (read(STDIN_FILENO, &key, 1) != 1 || key == 'q' || key == 'Q')
+			return false;
+	}
+	return true;
+}
+
+/* Gives false if the user quits. Signals are held back until the terminal is as it was. */
+static bool top_pause(const struct top *top)
+{
+	struct termios saved, keys;
+	sigset_t held, mask;
+	int signals;
+	bool more;
+
+	if (tcgetpgrp(STDIN_FILENO) != getpgrp() || tcgetattr(STDIN_FILENO, &saved)) {
+		sleep(top->interval);
+		return true;
+	}
+	sigfillset(&held);
+	sigdelset(&held, SIGWINCH);
+	sigprocmask(SIG_BLOCK, &held, &mask);
+	signals = signalfd(-1, &held, SFD_CLOEXEC);
+	keys = saved;
+	keys.c_lflag &= ~(ICANON | ECHO);
+	keys.c_cc[VMIN] = 1;
+	tcsetattr(STDIN_FILENO, TCSANOW, &keys);
+	more = keys_await(signals, loop_now() + top->interval * USEC_PER_SEC);
+	tcsetattr(STDIN_FILENO, TCSANOW, &saved);
+	if (signals >= 0)
+		close(signals);
+	sigprocmask(SIG_SETMASK, &mask, NULL);
+	return more;
+}
+
 static int top_option(struct top *top, int option)
 {
 	switch (option) {
@@ -240,10 +289,8 @@ static int top_run(struct cli *cli, int argc, char **argv)
 		if (top_option(&top, option))
 			return -1;
 	ret = cli_no_more(cli, argc, argv, optind) ?: top_look(&top);
-	while (!ret && top.count-- && !fflush(stdout)) {
-		sleep(top.interval);
+	while (!ret && top.count-- && !fflush(stdout) && top_pause(&top))
 		ret = top_look(&top);
-	}
 	json_decref(top.bytes);
 	return ret;
 }
@@ -253,7 +300,7 @@ const struct command top_command = {
 	.summary = "watch this host's flows, and the load that they put on each link",
 	.help = "Usage: rocemp top [--dev IFNAME] [--interval SECONDS] [--count N]\n\n"
 		"Shows the links, those in trouble and then the busiest first, and the QPs that are\n"
-		"sending, once a second until it is interrupted. -j prints an object a line.\n\n"
+		"sending, once a second until you press q. -j prints an object a line.\n\n"
 		"MBIT/S and FLOWS count this host's payload alone. Other hosts' traffic shows in\n"
 		"DELAY-US, the link's queue, and in 'rocemp collision'. PLANNED is the number of\n"
 		"flows that this agent's jobs plan for the link.\n",
