@@ -41,6 +41,11 @@ members_are_true()
 	((tried == 4)) && agent_run 0 path unpin "$(fabric_addr 1)"
 }
 
+shows_dead_link_first()
+{
+	[[ $(agent_run 0 rail show | tee /dev/stderr) == 'h0: the link to '*' is dead '*degraded* ]]
+}
+
 # advises HOST DEVICES
 advises()
 {
@@ -101,6 +106,9 @@ bond_on_two_leaves()
 	check 'QPs outlive a member that loses all in silence' \
 		holds '.ok and .timeline[3].mean > 0.8' cat "$LOAD"
 	soon 'which is named' 0 '"dead"[^}]*"member": 0' link show
+
+	fabric_heal && fabric_blackhole s2.0
+	check 'a dead spine comes first in rail show' wait_for 60 shows_dead_link_first
 	agents_run job del j
 }
 
@@ -149,6 +157,15 @@ nics_on_planes()
 	soon 'an RDMA device goes' 0 '"no-rdma"' rail show
 	rdma link add rxe3 type rxe netdev h3
 	soon 'and comes back' 0 '"rxe3"[^}]*"ok"' rail show
+
+	kill -STOP "${AGENT_PIDS[1]}"
+	check "a peer's agent that hangs costs no rail" advises 0 rxe0:1,rxe3:1
+	kill -CONT "${AGENT_PIDS[1]}"
+	agent_stop 1
+	soon 'one that has ended answers no probe' 0 '"cut-off"' rail show
+	check 'and costs no rail either' advises 0 rxe0:1,rxe3:1
+	ip link set h4 down
+	check 'but a rail that is down there is left out' advises 0 rxe0:1
 	agents_run job del j
 	agents_stop
 	eight_devices

@@ -3,8 +3,10 @@
 #include "agent/rail.h"
 
 #include "agent/watch.h"
-#include "lib/intern.h"
 #include "lib/text.h"
+
+/* A rail with more silent peers than a reply has room for counts as cut off. */
+#define MAX_SILENT_TOLD 1024
 
 const char *const rail_state_names[NR_RAIL_STATES] = {
 	[RAIL_UNKNOWN] = "unknown", [RAIL_OK] = "ok",		[RAIL_DEGRADED] = "degraded",
@@ -15,8 +17,17 @@ const char *const rail_state_names[NR_RAIL_STATES] = {
 struct judge {
 	const struct device *device;
 	struct intern silent, seen; /* peers */
+	struct intern *unjudged; /* takes the silent peers, or is NULL */
 	struct rail_view view;
 };
+
+static void judge_bad_link(struct rail_view *view, const struct link_health *link)
+{
+	view->state = RAIL_DEGRADED;
+	view->nr_bad_links++;
+	if (link->state > view->worst_link.state)
+		view->worst_link = *link;
+}
 
 static void judge_links(struct judge *judge)
 {
@@ -32,6 +43,8 @@ static void judge_links(struct judge *judge)
 			intern_add(&judge->silent, &link.key.to);
 		else if (link.role == LINK_LOCAL && bond->nr_members && link.state >= HEALTH_LOSSY)
 			judge->view.state = RAIL_DEGRADED;
+		else if (link.role == LINK_FABRIC && link.state >= HEALTH_LOSSY)
+			judge_bad_link(&judge->view, &link);
 	}
 }
 
@@ -41,10 +54,16 @@ static enum rail_state judge_peer(const struct judge *judge, const struct addr *
 	const struct trace *trace = tracer_find(judge->device->tracer, peer);
 	enum health_state best = HEALTH_DEAD;
 
-	if (trace && (trace->failure || intern_find(&judge->silent, peer) != INTERN_NONE))
+	if (trace && trace->failure)
 		return RAIL_CUT_OFF;
 	if (!trace || !trace->paths.n)
 		return RAIL_UNKNOWN;
+	if (intern_find(&judge->silent, peer) != INTERN_NONE) {
+		if (!judge->unjudged || judge->unjudged->n == MAX_SILENT_TOLD)
+			return RAIL_CUT_OFF;
+		intern_add(judge->unjudged, peer);
+		return RAIL_UNKNOWN;
+	}
 	for (uint32_t i = 0; i < trace->paths.n; i++)
 		best = MIN(best, health_path(watch_health(judge->device->watch), peer, i).state);
 	if (best < HEALTH_LOSSY)
@@ -71,9 +90,10 @@ static void judge_member(struct judge *judge, const struct member *member)
 	}
 }
 
-struct rail_view rail_view(const struct device *device, const struct job *job)
+struct rail_view rail_view(const struct device *device, const struct job *job,
+			   struct intern *silent)
 {
-	struct judge judge = { device, INTERN_INIT(struct addr), INTERN_INIT(struct addr),
+	struct judge judge = { device, INTERN_INIT(struct addr), INTERN_INIT(struct addr), silent,
 			       .view.state = RAIL_OK };
 
 	judge_links(&judge);
@@ -92,11 +112,12 @@ struct rail_view rail_view(const struct device *device, const struct job *job)
 
 json_t *rails_pack(const struct agent *agent, const struct job *job)
 {
-	json_t *rows = json_array();
+	struct intern silent = INTERN_INIT(struct addr);
+	json_t *rows = json_array(), *result;
 
 	vec_for_each(device, &agent->devices) {
 		const struct addr *locals[] = { &(*device)->nic.addr4, &(*device)->nic.addr6 };
-		const char *state = rail_state_names[rail_view(*device, job).state];
+		const char *state = rail_state_names[rail_view(*device, job, &silent).state];
 
 		for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
 			if (!addr_is_none(locals[i]))
@@ -104,5 +125,8 @@ json_t *rails_pack(const struct agent *agent, const struct job *job)
 								      addr_json(locals[i]), "state",
 								      state));
 	}
-	return rows;
+	result = json_pack("{so so}", "rails", rows, "silent",
+			   addrs_json(silent.n ? intern_key(&silent, 0) : NULL, silent.n));
+	intern_free(&silent);
+	return result;
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Asks every host of a job about its rails, over each rail in turn until one gets through. */
+/*
+ * Asks every host of a job about its rails, over each rail in turn until one gets through. A host
+ * whose agent tells nothing is called on every rail, since its kernel answers on those that work.
+ */
 #include <errno.h>
 
 #include "agent/exchange.h"
@@ -15,12 +18,15 @@ struct ask {
 	struct rail_poll *poll;
 	struct member *member; /* stands for its host; NULL if the slot is free */
 	struct stream *stream;
+	struct member *called; /* the NIC of that host that @stream leads to */
 	unsigned int tries;
+	bool reached; /* on some rail, though its agent told nothing */
 };
 
 struct rail_poll {
 	struct job *job;
 	size_t next; /* member */
+	struct intern silent; /* members that no longer answer the probes of some host */
 	struct ask asks[MAX_ASKS];
 };
 
@@ -46,28 +52,44 @@ static void ask_take_row(const struct ask *ask, const json_t *row)
 			break;
 }
 
+static void ask_take_silent(const struct ask *ask, const json_t *list)
+{
+	struct addr addr;
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (addr_from_json(&addr, json_array_get(list, i)) &&
+		    job_member(ask->poll->job, &addr))
+			intern_add(&ask->poll->silent, &addr);
+}
+
 static void ask_heard(void *context, struct stream *stream, json_t *reply)
 {
-	json_t *rows = json_object_get(reply, "result");
+	json_t *result = json_object_get(reply, "result"), *rows = json_object_get(result, "rails");
 	struct ask *ask = context;
 
 	stream_finish(stream);
-	host_set_state(ask->member, json_array_size(rows) ? RAIL_ABSENT : RAIL_UNKNOWN);
+	if (!json_array_size(rows))
+		return;
+	host_set_state(ask->member, RAIL_ABSENT);
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		ask_take_row(ask, json_array_get(rows, i));
+	ask_take_silent(ask, json_object_get(result, "silent"));
+	ask->member = NULL;
 }
 
 static void ask_advance(struct ask *ask);
 
 static void ask_ended(void *context, struct stream *stream, int error)
 {
+	bool reached = !error || error == ECONNREFUSED || error == EKEYREJECTED ||
+		       error == ENODATA || exchange_was_dropped(error);
 	struct ask *ask = context;
 
 	ask->stream = NULL;
-	if (error == ECONNREFUSED || error == EKEYREJECTED || exchange_was_dropped(error))
-		host_set_state(ask->member, RAIL_UNKNOWN);
-	if (ask->member->state != RAIL_SILENT)
-		ask->member = NULL;
+	if (ask->member && reached) {
+		ask->called->state = RAIL_UNKNOWN;
+		ask->reached = true;
+	}
 	ask_advance(ask);
 }
 
@@ -104,17 +126,19 @@ static void ask_advance(struct ask *ask)
 	while (!ask->stream) {
 		const struct addr *to;
 		struct device *device;
+		size_t max_tries =
+			ask->reached ? MIN_TRIES * job->locals.n : MAX(job->locals.n, MIN_TRIES);
 
-		if (!ask->member || ask->tries >= MAX(job->locals.n, MIN_TRIES)) {
-			ask->member = poll_next_host(ask->poll);
-			ask->tries = 0;
-		}
+		if (!ask->member || ask->tries >= max_tries)
+			*ask = (struct ask){ ask->poll, .member = poll_next_host(ask->poll) };
 		if (!ask->member)
 			return;
 		device = member_way(ask->member, ask->tries++, &to);
-		ask->stream =
-			exchange_ask(device, to, json_pack("{s[] ss}", "peers", "rails", job->name),
-				     &config, ask);
+		ask->called = job_member(job, to);
+		if (ask->called->state != RAIL_SILENT)
+			continue;
+		ask->stream = exchange_ask(device, to, json_pack("{ss}", "rails", job->name),
+					   &config, ask);
 		/* A call that this host cannot make says nothing against the other. */
 		if (!ask->stream && (errno == EACCES || errno == EAGAIN || errno == EADDRINUSE)) {
 			host_set_state(ask->member, RAIL_UNKNOWN);
@@ -130,6 +154,9 @@ void rail_poll_start(struct job *job)
 	rail_poll_free(job);
 	job->poll = xcalloc(1, sizeof(*job->poll));
 	job->poll->job = job;
+	job->poll->silent = INTERN_INIT(struct addr);
+	vec_for_each(member, &job->locals)
+		rail_view((*member)->device, job, &job->poll->silent);
 	for (struct ask *ask = job->poll->asks; ask < job->poll->asks + MAX_ASKS; ask++) {
 		ask->poll = job->poll;
 		ask_advance(ask);
@@ -144,10 +171,29 @@ bool rail_poll_is_running(const struct job *job)
 	return false;
 }
 
+enum rail_state rail_poll_state(const struct member *member)
+{
+	struct rail_poll *poll = member->job->poll;
+	struct intern silent = INTERN_INIT(struct addr);
+	enum rail_state state = member->device ?
+					rail_view(member->device, member->job, &silent).state :
+					member->state;
+
+	intern_free(&silent);
+	/* Its silence is the rail's fault only if it has an agent to answer. */
+	if (poll && state != RAIL_UNKNOWN &&
+	    intern_find(&poll->silent, &member->addr) != INTERN_NONE)
+		return MAX(state, RAIL_CUT_OFF);
+	return state;
+}
+
 void rail_poll_free(struct job *job)
 {
-	for (size_t i = 0; job->poll && i < MAX_ASKS; i++)
+	if (!job->poll)
+		return;
+	for (size_t i = 0; i < MAX_ASKS; i++)
 		stream_close(job->poll->asks[i].stream);
+	intern_free(&job->poll->silent);
 	free(job->poll);
 	job->poll = NULL;
 }

@@ -28,13 +28,24 @@ static json_t *rail_notes(const struct device *device, const struct rail_view *v
 							  device->nic.name,
 							  view->state == RAIL_LOSSY ?
 								  "loses packets on every path to" :
-								  "does not reach",
+								  "gets no answer from",
 							  addr_str(&view->worst)));
 	if (nic_check_bond(&device->nic, &why))
 		json_array_append_new(notes, text_json(why.text));
 	if (nic_check_subnet(&device->nic, &why))
 		json_array_append_new(notes, text_json(why.text));
 	return notes;
+}
+
+static json_t *rail_trouble(const struct device *device, const struct rail_view *view)
+{
+	const struct link_health *link = &view->worst_link;
+
+	if (!view->nr_bad_links)
+		return json_null();
+	return json_sprintf("%s: the link to %s is %s (bad links: %u); see 'rocemp link show'",
+			    device->nic.name, addr_str(&link->key.to),
+			    health_state_name(link->state), view->nr_bad_links);
 }
 
 static json_t *rail_number(const struct device *device, const struct job *job)
@@ -49,23 +60,29 @@ static json_t *rail_number(const struct device *device, const struct job *job)
 static json_t *rail_row(const struct device *device, const struct job *job)
 {
 	const struct nic *nic = &device->nic;
-	struct rail_view view = rail_view(device, job);
+	struct rail_view view = rail_view(device, job, NULL);
 	bool rdma = nic->rdma_port, v4 = !addr_is_none(&nic->addr4);
+	json_t *row =
+		json_pack("{so so}", "dev", text_json(nic->name), "rail", rail_number(device, job));
 	json_t *members = json_object();
 
 	for (unsigned int i = 0; i < nic->bond.nr_members; i++)
 		json_object_set_new(members, nic->bond.members[i].name,
 				    bond_member_json(device, i));
-	return json_pack("{so so so? so? so? so so? ss sI sI so so}", "dev", text_json(nic->name),
-			 "rail", rail_number(device, job), "rdma_dev",
-			 rdma ? text_json(nic->rdma_name) : NULL, "rdma_port",
-			 rdma ? json_integer(nic->rdma_port) : NULL, "gid_index",
-			 rdma ? json_integer(v4 ? nic->gid4 : nic->gid6) : NULL, "address",
-			 addr_json(v4 ? &nic->addr4 : &nic->addr6), "numa_node",
-			 nic->numa_node < 0 ? NULL : json_integer(nic->numa_node), "state",
-			 rail_state_names[view.state], "peers", (json_int_t)view.nr_peers,
-			 "reached", (json_int_t)view.nr_reached, "members", members, "notes",
-			 rail_notes(device, &view));
+	json_object_set_new(row, "rdma_dev", rdma ? text_json(nic->rdma_name) : json_null());
+	json_object_set_new(row, "rdma_port", rdma ? json_integer(nic->rdma_port) : json_null());
+	json_object_set_new(row, "gid_index",
+			    rdma ? json_integer(v4 ? nic->gid4 : nic->gid6) : json_null());
+	json_object_set_new(row, "address", addr_json(v4 ? &nic->addr4 : &nic->addr6));
+	json_object_set_new(row, "numa_node",
+			    nic->numa_node < 0 ? json_null() : json_integer(nic->numa_node));
+	json_object_set_new(row, "state", json_string(rail_state_names[view.state]));
+	json_object_set_new(row, "peers", json_integer(view.nr_peers));
+	json_object_set_new(row, "reached", json_integer(view.nr_reached));
+	json_object_set_new(row, "members", members);
+	json_object_set_new(row, "trouble", rail_trouble(device, &view));
+	json_object_set_new(row, "notes", rail_notes(device, &view));
+	return row;
 }
 
 json_t *rail_show(const struct request *request)
@@ -102,9 +119,7 @@ static json_t *rail_objection(const struct job *job, uint32_t rail)
 		return json_sprintf("rail %u is left out: the host of %s lacks it", rail,
 				    addr_str(&lacking->addr));
 	vec_for_each(member, &job->members) {
-		unsigned int state = member->rail != rail ? RAIL_UNKNOWN :
-				     member->device	  ? rail_view(member->device, job).state :
-							    member->state;
+		unsigned int state = member->rail == rail ? rail_poll_state(member) : RAIL_UNKNOWN;
 
 		if (state > most) {
 			most = state;
@@ -137,7 +152,7 @@ static void job_advise(const struct job *job, json_t *ports, json_t *notes)
 			continue;
 		json_array_append_new(
 			notes,
-			json_sprintf("no agent tells of %s; its rails are judged by others' traces",
+			json_sprintf("no agent tells of %s; its rails are judged from the outside",
 				     addr_str(&member->addr)));
 		break;
 	}
@@ -147,7 +162,7 @@ static void host_advise(const struct agent *agent, json_t *ports, json_t *notes)
 {
 	json_array_append_new(notes, json_string("there is no job, so only this host is judged"));
 	vec_for_each(device, &agent->devices) {
-		enum rail_state state = rail_view(*device, NULL).state;
+		enum rail_state state = rail_view(*device, NULL, NULL).state;
 
 		if (state <= RAIL_DEGRADED)
 			json_array_append_new(ports, rail_port(*device));

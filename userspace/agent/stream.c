@@ -177,7 +177,7 @@ static int stream_expired(sd_event_source *source, uint64_t usec, void *context)
 {
 	struct stream *stream = context;
 
-	stream_end(stream, stream->error ?: ETIMEDOUT);
+	stream_end(stream, stream->error ?: stream->out.n ? ETIMEDOUT : ENODATA);
 	return 0;
 }
 

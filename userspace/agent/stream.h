@@ -20,7 +20,11 @@ struct stream_config {
 	void (*heard)(void *context, struct stream *stream, json_t *message);
 	/* In place of heard(), for a line that lacks its seal. Without it, that ends the stream. */
 	void (*refused)(void *context, struct stream *stream);
-	/* The stream is gone on return. @error is an errno, or 0 after stream_finish(). */
+	/*
+	 * The stream is gone on return. @error is an errno, or 0 after stream_finish(). A deadline
+	 * gives ENODATA if all was sent, which shows that the connection was made, or else
+	 * ETIMEDOUT.
+	 */
 	void (*ended)(void *context, struct stream *stream, int error);
 };
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/shell.h"
 #include "lib/text.h"
 #include "lib/util.h"
 
@@ -41,6 +42,9 @@ static int rail_show_run(struct cli *cli, int argc, char **argv)
 
 	if (!rails)
 		return -1;
+	for (size_t i = 0; !cli->json && i < json_array_size(rails); i++)
+		if (*field_text(json_array_get(rails, i), "trouble"))
+			puts(field_text(json_array_get(rails, i), "trouble"));
 	output(cli, rails, columns);
 	for (size_t i = 0; !cli->json && i < json_array_size(rails); i++)
 		notes_print(stdout, "", json_array_get(rails, i));
@@ -93,17 +97,6 @@ static char *ports_join(const json_t *ports, struct error *err)
 	return list;
 }
 
-static void export_print(const char *name, const char *value)
-{
-	printf("export %s='", name);
-	for (const char *c = value; *c; c++) {
-		if (*c == '\'')
-			fputs("'\\'", stdout);
-		putchar(*c);
-	}
-	puts("'");
-}
-
 static int rail_env_run(struct cli *cli, int argc, char **argv)
 {
 	json_t *advice = advice_await(cli, rail_parse(cli, argc, argv)), *settings, *value;
@@ -121,8 +114,10 @@ static int rail_env_run(struct cli *cli, int argc, char **argv)
 	settings = json_pack("{ss+ ss}", "NCCL_IB_HCA", "=", list, "UCX_NET_DEVICES", list);
 	if (cli->json)
 		output(cli, settings, NULL);
-	json_object_foreach(cli->json ? NULL : settings, name, value)
-		export_print(name, json_string_value(value));
+	json_object_foreach(cli->json ? NULL : settings, name, value) {
+		fputs("export ", stdout);
+		shell_print_quoted(name, json_string_value(value));
+	}
 	json_decref(settings);
 	free(list);
 	return 0;
@@ -143,8 +138,9 @@ const struct command rail_command = {
 	.help = "Usage: rocemp rail [show [JOB]]\n"
 		"       rocemp rail env [JOB]\n\n"
 		"'show' lists each device with its NUMA node, the peers that it reaches, and its\n"
-		"STATE: ok, degraded (a bond that lacks a member), lossy, cut-off (from some peer),\n"
-		"no-rdma, down or absent. It also names what keeps a rail from carrying its share.\n\n"
+		"STATE: ok, degraded (a link or a bond's member is bad), lossy, cut-off (from some\n"
+		"peer), no-rdma, down or absent. Bad links between switches come first. It also names\n"
+		"what keeps a rail from carrying its share.\n\n"
 		"'env' asks every host of the job, and prints NCCL_IB_HCA and UCX_NET_DEVICES for\n"
 		"the rails that are ok or degraded on all of them. It exits 1 if there is none:\n\n"
 		"  settings=$(rocemp rail env JOB) && eval \"$settings\"\n",
