@@ -152,8 +152,8 @@ stop
 
 # More addresses than it takes to fill the agent's places, with more connections than one may have.
 for n in {3..7}; do
-	ip -n peer address add 10.0.3.$n/24 dev left
-	ip netns exec peer "${PYTHON[@]}" -S "$ROCEMP_ROOT/selftests/key/caller.py" 10.0.3.$n $SELF user 64 \
+	ip -n peer address add "10.0.3.$n/24" dev left
+	ip netns exec peer "${PYTHON[@]}" -S "$ROCEMP_ROOT/selftests/key/caller.py" "10.0.3.$n" $SELF user 64 \
 		>"$TEST_TMP/open.$n" &
 	wait_for 20 test -s "$TEST_TMP/open.$n"
 done

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""caller.py SELF AGENT root|user REQUEST|COUNT: calls an agent with no key, as root or a user could.
+"""caller.py SELF AGENT root|user REQUEST|COUNT: calls an agent, with no key.
 
 With a request, it prints the reply, or null if there is none. With a count, it opens so many
 connections and sends a space on each, five times a second. It prints how many are still open each
