@@ -138,7 +138,7 @@ for object in $objects; do
 	grep -Eq "^\.BR? (.* )?$object( |\$)" "$PREFIX/share/man/man8/rocemp.8" && listed+=" $object"
 done
 check_eq 'the man page has every object' "$objects" "${listed# }"
-check_eq 'completion knows verbs' 'add del show' "$(completes rocemp -j job '')"
+check_eq 'completion knows verbs' 'add del flows show' "$(completes rocemp -j job '')"
 check_eq 'and options' '--pattern' "$(completes rocemp job add j --pat)"
 
 printf '\xef\xbb\xbf; mine\r\n[ Agent ]\r\n\tDEV=near\r\n  Metrics_File = "%s"\r\n\r\n%s\r\n' "$METRICS" \
