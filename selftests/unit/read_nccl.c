@@ -65,6 +65,10 @@ static void test_formats_of_each_release(void **state)
 		{ "Ring 00 : 0 -> 1", "IB/0" },
 		{ "Ring 00 : 0[1b000] -> 1[c7000]", "IB/0/GDRDMA" },
 		{ "Channel 00 : 0[1b000] -> 1[c7000]", "IBext/0/GDRDMA/Shared" },
+		{ "Channel 00/0 : 0[0] -> 1[0]", "NCCL RDMA Plugin v10/0/GDRDMA" },
+		{ "Channel 00/0 : 0[0] -> 1[0]", "SPCX/0/GDRDMA/flush=Always" },
+		{ "Channel 00/0 : 0[0] -> 1[0]", "RCCL-ANP/0" },
+		{ "Channel 00/0 : 0[0] -> 1[0]", "IB/1" },
 		{ "Channel 11/1 : 0[4] -> 1[7]", "IBext_v8/0(3)/GDRDMA(PCI)/Shared" },
 	};
 
@@ -144,6 +148,67 @@ static void test_devices(void **state)
 	      NULL, "!mlx5_0 on a is InfiniBand");
 }
 
+#define ON_DEVICES(ours, theirs) END("a", 0, 1, "send", ours) END("b", 0, 1, "receive", theirs)
+#define USING(host, list) INFO(host, "NET/IB : Using " list " [RO]; OOB eth0:x")
+#define SECOND_NIC(host) USING(host, "[0]mlx5_1:1/RoCE")
+
+static void test_nics_are_matched_by_name(void **state)
+{
+	static const char one_down[] = TWO_NICS("a") SECOND_NIC("b") PAIR ON_DEVICES(1, 0);
+	static const char both_down[] = SECOND_NIC("a") SECOND_NIC("b") PAIR ON_DEVICES(0, 0);
+
+	check(one_down, RAILS, "a1>b1@0");
+	check(one_down, "a rails=a0,a1\nb rails=-,b1", "a1>b1@0");
+	check(one_down, "a rails=a0,a1\nb rails=b1", "a1>b1@0");
+	check(both_down, RAILS, "!a uses [0]mlx5_1, whose address");
+	check(both_down, "a,b slots=2 rails=*0,*1 devices=mlx5_0, mlx5_1:1", "a1>b1@0");
+	check(both_down, "a,b rails=*0,*1 devices=mlx5_0,mlx5_2", "!a uses [0]mlx5_1");
+	check(both_down, "a,b rails=*0,*1 devices=mlx5_1", "!one for each rail");
+	check(TWO_NICS("a") USING("b", "[0]storage:1/RoCE [1]mlx5_0:1/RoCE [2]mlx5_1:1/RoCE")
+		      PAIR ON_DEVICES(0, 1),
+	      RAILS, "a0>b0@0");
+	check(USING("a", "[0]mlx4_0:1/RoCE [1]mlx4_0:2/RoCE") USING("b", "[0]mlx4_0:2/RoCE")
+		      PAIR ON_DEVICES(1, 0),
+	      RAILS, "a1>b1@0");
+	/* Virtual devices 2 and 3 leave no room for a fused one. */
+	check(TWO_NICS("a") TWO_NICS("b") PAIR ON_DEVICES(2, 2) END("b", 1, 0, "send", 3)
+		      END("a", 1, 0, "receive", 3),
+	      RAILS, "a0>b0@0 b1>a1@0");
+}
+
+#define FOLDED(text) "(Worker pid=70) b:70:91 [0] NCCL INFO " text " [repeated 7x across cluster]\n"
+#define RUN(id) NICS INIT("a", 0xa, 0, 2, id) INIT("b", 0xa, 1, 2, id) LINK("a", 0, "b", 1)
+
+static void test_ray_is_named(void **state)
+{
+	check(NICS INIT("a", 0xa, 0, 2, 0x5) FOLDED("Connected all rings"), NULL,
+	      "!:4: Ray has left");
+	check(RUN(0x5) FOLDED("Channel 00/0 : 0[0] -> 1[0] [receive] via NET/IB/0"), NULL,
+	      "!RAY_DEDUP_LOGS=0");
+	check(RUN(0x5) FOLDED("cudaDriverVersion 12040"), NULL, "a>b@0");
+}
+
+static void check_second_run(const char *first, const char *second, const char *expected)
+{
+	char *log = xasprintf("%s%s", first, second);
+
+	for (char *pid = log + strlen(first); (pid = strstr(pid, ":70:"));)
+		pid[1] = '8';
+	check(log, NULL, expected);
+	free(log);
+}
+
+static void test_second_run_is_named(void **state)
+{
+	static const char old[] = NICS OLD_INIT("a", 0) OLD_INIT("b", 1) LINK("a", 0, "b", 1);
+
+	check_second_run(RUN(0x5), RUN(0x6), "!:7, on a; give the log of one run");
+	check_second_run(NICS INIT("b", 0xa, 1, 2, 0x5), RUN(0x6),
+			 "!:4, on a; give the log of one");
+	check_second_run(old, old, "!:7, on a; give the log of one run");
+	check(RUN(0x5) RUN(0x6), NULL, "!:7, on a; give the log of one run");
+}
+
 static void test_missing_ranks_are_named(void **state)
 {
 	check(INIT("a", 0xa, 0, 8, 0x5) INIT("b", 0xa, 2, 8, 0x5), NULL, "!ranks 1,3-7 of a comm");
@@ -158,6 +223,10 @@ static void test_missing_ranks_are_named(void **state)
 	check(NICS PAIR, NULL, "!no connection over the network");
 	check(PAIR INFO("a", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0"), NULL,
 	      "!NET/Socket and not");
+	check(NICS PAIR INFO("a", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0"), NULL,
+	      "!NET/Socket and not");
+	check(PAIR INFO("a", "Channel 00/0 : 0[0] -> 1[0] [send] via NET/AWS Libfabric/0"), NULL,
+	      "!NET/AWS Libfabric and not");
 }
 
 /* Wherever the log is cut before its last device number, it is refused. */
@@ -178,6 +247,9 @@ int main(void)
 		cmocka_unit_test(test_several_communicators),
 		cmocka_unit_test(test_rings_and_trees_are_phases),
 		cmocka_unit_test(test_devices),
+		cmocka_unit_test(test_nics_are_matched_by_name),
+		cmocka_unit_test(test_ray_is_named),
+		cmocka_unit_test(test_second_run_is_named),
 		cmocka_unit_test(test_missing_ranks_are_named),
 		cmocka_unit_test(test_every_truncation),
 	};

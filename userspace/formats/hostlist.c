@@ -138,12 +138,12 @@ static void item_format(const struct item *item, char *name, size_t size)
 
 static int item_expand(struct item *item, struct names *names, struct error *err)
 {
-	char name[READ_MAX_NAME + 2]; /* one too long, for name_check() to refuse */
+	char name[READ_MAX_NAME + 2]; /* with room to show that one is too long */
 
 	do {
 		item_format(item, name, sizeof(name));
-		if (name_check(name, err))
-			return -1;
+		if (strlen(name) > READ_MAX_NAME)
+			return name_check(name, err);
 		*vec_push(names) = xstrdup(name);
 	} while (item_advance(item));
 	return 0;

@@ -6,6 +6,7 @@
 
 /*
  * Appends the names in a Slurm hostlist expression such as "gpu[001-064,070],rack[1-2]n[1-8]".
+ * It checks only their length.
  * Fails, before it expands the item at fault, if the item has over @max_item names or @names would
  * grow past READ_MAX_HOSTS.
  */

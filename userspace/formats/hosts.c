@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "formats/hosts.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "formats/hostlist.h"
@@ -12,7 +13,7 @@
 
 /* One line: HOSTLIST[:N][,HOSTLIST[:N]]... [KEY=VALUE]... */
 struct entry {
-	char *list, *rails;
+	char *list, *rails, *devices;
 	uint64_t slots, max_slots; /* 0 if not given */
 };
 
@@ -46,6 +47,12 @@ static int entry_take_key(struct entry *entry, const char *key, char *value, str
 		if (entry->rails)
 			return error_set(err, "the rails are given twice; keep one list");
 		entry->rails = text_unquote(value);
+		return 0;
+	}
+	if (!strcasecmp(key, "devices")) {
+		if (entry->devices)
+			return error_set(err, "the devices are given twice; keep one list");
+		entry->devices = text_unquote(value);
 		return 0;
 	}
 	if (text_is_among(key, others))
@@ -151,14 +158,17 @@ static int hosts_add(struct names *hosts, const char *name, const struct entry *
 		     unsigned int line, struct error *err)
 {
 	char *rails = NULL;
-	int ret = hosts->n ? name_check_alike(name, hosts->at[0], err) : 0;
+	int ret = name_check(name, err);
 
+	if (!ret && hosts->n)
+		ret = name_check_alike(name, hosts->at[0], err);
 	if (!ret && entry->rails)
 		ret = rails_parse(&rails, entry->rails, name, err);
 	for (uint64_t i = 0; !ret && i < entry->slots; i++) {
 		*vec_push(hosts) = xstrdup(name);
 		*vec_push(&hosts->lines) = line;
 		*vec_push(&hosts->rails) = rails ? xstrdup(rails) : NULL;
+		*vec_push(&hosts->devices) = entry->devices && !i ? xstrdup(entry->devices) : NULL;
 	}
 	free(rails);
 	return ret;
@@ -199,6 +209,10 @@ static int hosts_take_line(void *reader, const struct line *line, struct error *
 	struct names names = {};
 	int ret = entry_parse(&entry, line->text, err);
 
+	if (!ret && entry.devices && rails_count(entry.devices) != rails_count(entry.rails))
+		ret = error_set(err,
+				"devices= has %zu names and rails= has %zu; give one for each rail",
+				rails_count(entry.devices), rails_count(entry.rails));
 	for (char *rest = entry.list; rest && !ret;) {
 		entry.list = list_next_item(&rest);
 		if (*entry.list)
@@ -210,12 +224,23 @@ static int hosts_take_line(void *reader, const struct line *line, struct error *
 	return ret;
 }
 
+/* pdsh reads "#include FILE" as a directive, and skipping it would lose hosts. */
+static int hosts_take_raw_line(void *reader, const struct line *line, struct error *err)
+{
+	int end = 0;
+
+	if (sscanf(line->text, " #include%*[ \t]%*s %n", &end) != EOF && end &&
+	    (!line->text[end] || line->text[end] == '#'))
+		return error_set(err, "#include is not followed; join the files with cat");
+	return line_take_clean(reader, line, hosts_take_line, err);
+}
+
 int read_hosts_within(struct names *hosts, const char *path, uint32_t max_nics, struct error *err)
 {
 	struct hosts_reader reader = { hosts, max_nics };
 
 	*hosts = (struct names){};
-	if (lines_read(path, hosts_take_line, &reader, err)) {
+	if (lines_read_raw(path, hosts_take_raw_line, &reader, err)) {
 		names_free(hosts);
 		return -1;
 	}

@@ -111,34 +111,20 @@ static char *line_comment(char *text)
 	return at;
 }
 
-/* Joining files with cat leaves a byte order mark at the start of any line. */
 static char *line_clean(char *text)
 {
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		text += strlen(BYTE_ORDER_MARK);
 	*line_comment(text) = '\0';
 	return text_trim(text);
 }
 
-/* pdsh reads "#include FILE" as a directive, where everything else sees a comment. */
-static bool line_is_include(const char *text)
+int line_take_clean(void *context, const struct line *raw, line_fn *take, struct error *err)
 {
-	int end = 0;
+	struct line line = { line_clean(raw->text), raw->number };
 
-	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		text += strlen(BYTE_ORDER_MARK);
-	return sscanf(text, " #include%*[ \t]%*s %n", &end) != EOF && end && !text[end];
-}
-
-static int line_take_clean(void *context, struct line *line, line_fn *take, struct error *err)
-{
-	if (line_is_include(line->text))
-		return error_set(err, "#include is not followed; join the files with cat");
-	line->text = line_clean(line->text);
-	if (strstr(line->text, NO_BREAK_SPACE))
+	if (strstr(line.text, NO_BREAK_SPACE))
 		return error_set(err, "a no-break space (U+00A0); retype it, or remove it");
 	/* A spreadsheet saves an empty row as its separators. */
-	return line->text[strspn(line->text, LINES_BLANKS ",;")] ? take(context, line, err) : 0;
+	return line.text[strspn(line.text, LINES_BLANKS ",;")] ? take(context, &line, err) : 0;
 }
 
 static int lines_each(const char *path, bool clean, line_fn *take, void *context, struct error *err)
@@ -155,6 +141,9 @@ static int lines_each(const char *path, bool clean, line_fn *take, void *context
 		if (ret)
 			break;
 		line.text = lines.text.at;
+		/* Joining files with cat leaves a byte order mark at the start of any line. */
+		if (!strncmp(line.text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+			line.text += strlen(BYTE_ORDER_MARK);
 		ret = clean ? line_take_clean(context, &line, take, err) :
 			      take(context, &line, err);
 	} while (!ret && !feof(lines.file));
@@ -169,7 +158,7 @@ int lines_read(const char *path, line_fn *take, void *context, struct error *err
 	return lines_each(path, true, take, context, err);
 }
 
-int lines_read_log(const char *path, line_fn *take, void *context, struct error *err)
+int lines_read_raw(const char *path, line_fn *take, void *context, struct error *err)
 {
 	return lines_each(path, false, take, context, err);
 }

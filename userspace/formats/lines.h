@@ -22,8 +22,10 @@ typedef int line_fn(void *context, const struct line *line, struct error *err);
  * is standard input.
  */
 int lines_read(const char *path, line_fn *take, void *context, struct error *err);
-/* Likewise for a program's output, which has no comments: every line, just as it is. */
-int lines_read_log(const char *path, line_fn *take, void *context, struct error *err);
+/* Likewise for every line, with its blanks and its comment. */
+int lines_read_raw(const char *path, line_fn *take, void *context, struct error *err);
+/* Treats a raw line as lines_read() would. */
+int line_take_clean(void *context, const struct line *raw, line_fn *take, struct error *err);
 
 /* Drops blanks from both ends, in place. */
 char *text_trim(char *text);

@@ -23,6 +23,9 @@ void names_free(struct names *names)
 		free(*name);
 	vec_for_each(rails, &names->rails)
 		free(*rails);
+	vec_for_each(devices, &names->devices)
+		free(*devices);
+	vec_free(&names->devices);
 	vec_free(&names->rails);
 	vec_free(&names->lines);
 	vec_free(names);
@@ -61,7 +64,7 @@ static uint32_t name_set_probe(const struct name_set *set, const char *name, str
 		uint32_t id = intern_find(&set->index, key);
 
 		if (id == INTERN_NONE || !strcmp(name, set->names.at[id]) ||
-		    !strcmp(wanted.text, name_canonical(set->names.at[id]).text))
+		    (!set->exact && !strcmp(wanted.text, name_canonical(set->names.at[id]).text)))
 			return id;
 	}
 }

@@ -16,6 +16,8 @@ struct names {
 	size_t n, cap;
 	VEC(unsigned int) lines; /* where each stood, if read from a hosts or flows file */
 	VEC(char *) rails; /* if read from a hosts file: each one's "NIC,NIC,...", or NULL */
+	VEC(char *)
+	devices; /* likewise the rails' RDMA devices, at a host's first rank in a line */
 };
 
 void names_free(struct names *names);
@@ -29,9 +31,10 @@ static inline const char *names_rails(const struct names *names, size_t i)
 struct name_set {
 	struct names names; /* as first written */
 	struct intern index;
+	bool exact; /* every byte counts */
 };
 
-/* Both take names that name_check() passes. */
+/* Both take names of up to READ_MAX_NAME bytes. */
 uint32_t name_set_add(struct name_set *set, const char *name);
 /* Gives INTERN_NONE for a stranger. */
 uint32_t name_set_find(const struct name_set *set, const char *name);

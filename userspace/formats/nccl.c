@@ -24,8 +24,14 @@
 #define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-." DIGITS
 #define MAX_COMMS_PER_PROCESS 4096
 #define MAX_QPS 128
+#define RAY_MARK "x across cluster]"
 #define MAX_RANGES_TEXT 200
 #define WAY_OUT "give the whole log of every rank"
+
+struct place {
+	const char *path; /* NULL for none */
+	unsigned int line;
+};
 
 /* One or more ports that NCCL uses as one. A port is known by its number in NCCL's list. */
 struct nccl_device {
@@ -35,6 +41,7 @@ struct nccl_device {
 
 struct nccl_port {
 	char name[64];
+	uint32_t number; /* on its card */
 	bool infiniband;
 };
 
@@ -42,6 +49,9 @@ struct nccl_process {
 	uint32_t host;
 	uint32_t qps; /* for each port of a connection; 0 for the default */
 	uint32_t last_member;
+	uint32_t run; /* an earlier process that communicators join it to, or itself */
+	struct place start;
+	struct place restart; /* where it listed its NICs again, until its next communicator */
 	VEC(struct nccl_port) ports;
 	VEC(struct nccl_device) devices;
 };
@@ -57,7 +67,7 @@ struct nccl_comm {
 
 /* A rank of a communicator. */
 struct nccl_member {
-	uint64_t pointer;
+	uint64_t pointer, bus_id;
 	uint32_t process, gpu, comm, rank;
 	uint32_t turn; /* how many communicators of that size the GPU had joined before */
 	uint32_t previous; /* in the process, or INTERN_NONE */
@@ -90,6 +100,9 @@ struct nccl_log {
 	VEC(enum nccl_use) uses;
 	VEC(struct nccl_member) members;
 	VEC(struct nccl_end) ends;
+	struct place now,
+		ray_mark; /* the line at hand, and the first that Ray has folded others into */
+	bool ends_folded; /* Ray has folded lines about connections */
 	char other_net[32]; /* a transport other than verbs, if one was seen */
 };
 
@@ -116,6 +129,13 @@ struct id_key {
 static const struct nccl_comm *nccl_comm(const struct nccl_log *log, uint32_t comm)
 {
 	return intern_key(&log->comms, comm);
+}
+
+static int fail_second_run(const struct nccl_log *log, const struct nccl_process *process,
+			   struct place start, struct error *err)
+{
+	return error_set(err, "a second run starts at %s:%u, on %s; give the log of one run",
+			 start.path, start.line, log->hosts.names.at[process->host]);
 }
 
 /* Each take moves @at past what it reads, or gives false. */
@@ -186,6 +206,12 @@ static void read_connected(const struct record *record, enum nccl_use use)
 	*batch = INTERN_NONE;
 }
 
+/* Plugins have names of all kinds, but those that use verbs list their NICs as NCCL itself does. */
+static bool net_is_verbs(const char *name, const struct nccl_process *process)
+{
+	return take(&name, "IB") || (process->ports.n && !take(&name, "Socket"));
+}
+
 /* "00/0 : 3[3] -> 8[0] [send] via NET/IB/2/GDRDMA" */
 static void read_channel(const struct record *record, const char *at)
 {
@@ -200,13 +226,11 @@ static void read_channel(const struct record *record, const char *at)
 	end.sends = take(&at, " [send] via NET/");
 	if (!end.sends && !take(&at, " [receive] via NET/"))
 		return;
-	/* NVIDIA's plugin is IBext. */
-	if (strchr(at, '/') && !take(&at, "IB")) {
-		snprintf(log->other_net, sizeof(log->other_net), "%.*s",
-			 (int)strspn(at, HOST_LETTERS " "), at);
+	if (strchr(at, '/') && !net_is_verbs(at, record_process(record))) {
+		snprintf(log->other_net, sizeof(log->other_net), "%.*s", (int)strcspn(at, "/"), at);
 		return;
 	}
-	at += strspn(at, HOST_LETTERS);
+	at += strcspn(at, "/");
 	if (!take(&at, "/") || !take_number(&at, &end.device))
 		return;
 	end.batch = *record_batch(record);
@@ -242,6 +266,9 @@ static void take_port(const char **at, struct nccl_process *process, uint32_t in
 	port = &process->ports.at[index];
 	take(at, " ");
 	snprintf(port->name, sizeof(port->name), "%.*s", (int)strspn(*at, HOST_LETTERS), *at);
+	*at += strspn(*at, HOST_LETTERS);
+	if (!take(at, ":") || !take_number(at, &port->number))
+		port->number = 1;
 	*at += strcspn(*at, "/");
 	port->infiniband = take(at, "/IB");
 	*at += strcspn(*at, " ,}");
@@ -253,6 +280,8 @@ static void read_devices(const struct record *record, const char *at)
 	struct nccl_process *process = record_process(record);
 	uint32_t index, port;
 
+	if (process->ports.n && process->last_member != INTERN_NONE)
+		process->restart = record->log->now;
 	while (take_index(&at, &index)) {
 		if (!take(&at, "={")) {
 			take_port(&at, process, index);
@@ -326,11 +355,15 @@ static int record_join(const struct record *record, struct nccl_member *member,
 			continue;
 		if (old->pointer == member->pointer && comms_look_alike(other, comm)) {
 			old->complete |= member->complete;
+			process->restart.path = NULL;
 			return 0;
 		}
 		comm->twins += comms_look_alike(other, comm);
 		member->turn += other->nr_ranks == comm->nr_ranks;
 	}
+	/* A container gives each run the same process IDs. */
+	if (process->restart.path)
+		return fail_second_run(log, process, process->restart, record->err);
 	member->comm = intern_add(&log->comms, comm);
 	member->previous = process->last_member;
 	process->last_member = log->members.n;
@@ -353,8 +386,9 @@ static int read_init(const struct record *record, const char *text, bool complet
 		.split = field(text, "Count "),
 		.color = field(text, " color "),
 	};
-	const char *at = strstr(text, " rank ");
+	const char *at = strstr(text, " rank "), *bus = strstr(text, " busId ");
 
+	member.bus_id = bus ? strtoull(bus + strlen(" busId "), NULL, 16) : member.gpu;
 	if (!at || !take(&at, " rank ") || !take_number(&at, &member.rank) ||
 	    !take(&at, " nranks ") || !take_number(&at, &comm.nr_ranks) || !take(&at, " cudaDev "))
 		return 0;
@@ -427,8 +461,10 @@ static bool record_begin(struct record *record, const char *start, char *mark)
 	record->tid = strtoul(tid + 1, NULL, 10);
 	record->process = intern_add(&log->process_keys, &key);
 	if (record->process == log->processes.n)
-		*vec_push(&log->processes) =
-			(struct nccl_process){ .host = key.owner, .last_member = INTERN_NONE };
+		*vec_push(&log->processes) = (struct nccl_process){ .host = key.owner,
+								    .last_member = INTERN_NONE,
+								    .run = record->process,
+								    .start = log->now };
 	*host = '\0';
 	return true;
 }
@@ -437,9 +473,15 @@ static bool record_begin(struct record *record, const char *start, char *mark)
 static int log_take_line(void *context, const struct line *line, struct error *err)
 {
 	struct record record = { .log = context, .err = err }, next = record;
-	const struct nccl_log *log = context;
+	struct nccl_log *log = context;
 	char *message = NULL, *start = line->text, *mark;
 
+	log->now.line = line->number;
+	if (strstr(start, RAY_MARK)) {
+		if (!log->ray_mark.path)
+			log->ray_mark = log->now;
+		log->ends_folded |= strstr(start, MARK) && strstr(start, " via NET/");
+	}
 	do {
 		bool begun;
 
@@ -468,9 +510,11 @@ static int nccl_log_read(struct nccl_log *log, const char *const *paths, size_t 
 		.thread_keys = INTERN_INIT(struct id_key),
 		.comms = INTERN_INIT(struct nccl_comm),
 	};
-	for (size_t i = 0; i < n; i++)
-		if (lines_read_log(paths[i], log_take_line, log, err))
+	for (size_t i = 0; i < n; i++) {
+		log->now.path = paths[i];
+		if (lines_read_raw(paths[i], log_take_line, log, err))
 			return -1;
+	}
 	return 0;
 }
 
@@ -489,6 +533,66 @@ static void nccl_log_free(struct nccl_log *log)
 	vec_free(&log->uses);
 	vec_free(&log->members);
 	vec_free(&log->ends);
+}
+
+static uint32_t process_run(struct nccl_log *log, uint32_t i)
+{
+	struct nccl_process *processes = log->processes.at;
+
+	while (processes[i].run != i)
+		i = processes[i].run = processes[processes[i].run].run;
+	return i;
+}
+
+/* The processes that communicators join, directly or not, are one run. */
+static void log_join_runs(struct nccl_log *log)
+{
+	uint32_t *firsts = xcalloc(log->comms.n, sizeof(*firsts)); /* a process, plus one */
+
+	vec_for_each(member, &log->members) {
+		uint32_t ours = process_run(log, member->process), theirs;
+
+		firsts[member->comm] = firsts[member->comm] ?: ours + 1;
+		theirs = process_run(log, firsts[member->comm] - 1);
+		log->processes.at[MAX(ours, theirs)].run = MIN(ours, theirs);
+	}
+	free(firsts);
+}
+
+/*
+ * Fails if two runs use one GPU. Communicators with no IDs look alike, so runs are also told by two
+ * processes that hold the same rank on that GPU.
+ */
+static int log_check_one_run(struct nccl_log *log, struct error *err)
+{
+	struct gpu_key {
+		uint64_t host, bus_id;
+	};
+	struct intern gpus = INTERN_INIT(struct gpu_key);
+	VEC(const struct nccl_member *) firsts = {};
+	uint32_t second = INTERN_NONE;
+
+	log_join_runs(log);
+	vec_for_each(member, &log->members) {
+		struct gpu_key key = { log->processes.at[member->process].host, member->bus_id };
+		uint32_t gpu = intern_add(&gpus, &key), run = process_run(log, member->process);
+		const struct nccl_member *first;
+
+		if (gpu == firsts.n)
+			*vec_push(&firsts) = member;
+		first = firsts.at[gpu];
+		if (run != process_run(log, first->process))
+			second = MIN(second, MAX(run, process_run(log, first->process)));
+		else if (first->process != member->process && first->comm == member->comm &&
+			 first->rank == member->rank)
+			second = MIN(second, member->process);
+	}
+	intern_free(&gpus);
+	vec_free(&firsts);
+	if (second == INTERN_NONE)
+		return 0;
+	return fail_second_run(log, &log->processes.at[second], log->processes.at[second].start,
+			       err);
 }
 
 struct rank_key {
@@ -721,7 +825,9 @@ struct pair_key {
 
 struct log_host {
 	const uint32_t *nics; /* from the hosts file, by rail; or NULL */
-	uint32_t port; /* the only one seen so far, plus one */
+	const char *devices; /* likewise, as "NAME,NAME,..." */
+	const struct nccl_port *port; /* the first that it was seen to use */
+	uint32_t nr_devices; /* one more than the highest that it uses */
 };
 
 struct converter {
@@ -730,9 +836,23 @@ struct converter {
 	struct name_set names;
 	struct log_host *hosts;
 	struct host_nics listed;
+	struct name_set ports; /* those of the processes that list every rail */
+	VEC(uint32_t) port_rails; /* RAIL_NONE where those processes disagree */
 	struct intern phases, pairs;
 	VEC(uint32_t) counts; /* of each pair's flows */
 };
+
+struct port_text {
+	char text[80];
+};
+
+static struct port_text port_format(const struct nccl_port *port)
+{
+	struct port_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s:%u", port->name, port->number);
+	return out;
+}
 
 /* NCCL cuts a host's name at its first dot. */
 static uint32_t log_find_host(const struct nccl_log *log, const char *name)
@@ -747,28 +867,110 @@ static uint32_t log_find_host(const struct nccl_log *log, const char *name)
 	return host;
 }
 
+/* The shortest lists of NICs that cover all rails show which name belongs to which rail. */
+static void converter_learn_ports(struct converter *c)
+{
+	uint32_t nr_rails = c->listed.rails.nr_rails;
+	size_t shortest = SIZE_MAX;
+
+	vec_for_each(process, &c->log->processes)
+		if (process->ports.n >= nr_rails)
+			shortest = MIN(shortest, process->ports.n);
+	vec_for_each(process, &c->log->processes) {
+		for (uint32_t rail = 0; process->ports.n == shortest && rail < nr_rails; rail++) {
+			uint32_t id =
+				name_set_add(&c->ports, port_format(&process->ports.at[rail]).text);
+
+			if (id == c->port_rails.n)
+				*vec_push(&c->port_rails) = rail;
+			else if (c->port_rails.at[id] != rail)
+				c->port_rails.at[id] = RAIL_NONE;
+		}
+	}
+}
+
+/* Gives the place of "NAME" or "NAME:PORT" in @list, or RAIL_NONE. */
+static uint32_t devices_find(const char *list, const struct nccl_port *port)
+{
+	char *copy = xstrdup(list), *rest = copy;
+	uint32_t found = RAIL_NONE;
+
+	for (uint32_t rail = 0; rest && found == RAIL_NONE; rail++) {
+		const char *name = text_trim(strsep(&rest, ","));
+
+		if (!strcmp(name, port->name) || !strcmp(name, port_format(port).text))
+			found = rail;
+	}
+	free(copy);
+	return found;
+}
+
+/*
+ * NCCL numbers only the NICs that are up and that it may use. So a number gives the rail only if
+ * the process lists as many NICs as the hosts file does, and otherwise the name must.
+ */
+static uint32_t converter_rail(const struct converter *c, const struct nccl_process *process,
+			       uint32_t port)
+{
+	const struct log_host *host = &c->hosts[process->host];
+	uint32_t present[TOPO_MAX_RAILS], nr_present = 0, id;
+
+	if (host->devices)
+		return devices_find(host->devices, &process->ports.at[port]);
+	if (process->ports.n == c->listed.rails.nr_rails)
+		return port;
+	for (uint32_t rail = 0; rail < c->listed.rails.nr_rails; rail++)
+		if (host->nics[rail] != RAIL_NONE)
+			present[nr_present++] = rail;
+	if (process->ports.n == nr_present && port < nr_present)
+		return present[port];
+	id = name_set_find(&c->ports, port_format(&process->ports.at[port]).text);
+	return id < c->port_rails.n ? c->port_rails.at[id] : RAIL_NONE;
+}
+
 static const char *converter_port_nic(struct converter *c, const struct nccl_process *process,
 				      uint32_t port, struct error *err)
 {
 	const char *name = c->log->hosts.names.at[process->host];
 	const struct nccl_port *about = &process->ports.at[port];
 	struct log_host *host = &c->hosts[process->host];
+	char *const *listed = c->listed.set.names.at;
 
-	host->port = host->port ?: port + 1;
-	if (about->infiniband)
+	if (about->infiniband) {
 		error_set(err, "%s on %s is InfiniBand, and rocemp steers only RoCE", about->name,
 			  name);
-	else if (host->nics && c->listed.rails.nr_rails > 1 && port < c->listed.rails.nr_rails &&
-		 host->nics[port] != RAIL_NONE)
-		return c->listed.set.names.at[host->nics[port]];
-	else if ((!host->nics || c->listed.rails.nr_rails == 1) && host->port == port + 1)
-		return host->nics ? c->listed.set.names.at[*host->nics] : name;
-	else
-		error_set(err,
-			  "%s uses [%u]%s, whose address the log does not give; add --hosts with a "
-			  "line '%s rails=NIC,NIC,...' in NCCL's order",
-			  name, port, about->name, name);
+		return NULL;
+	}
+	host->port = host->port ?: about;
+	if (host->nics && (host->devices || c->listed.rails.nr_rails > 1)) {
+		uint32_t rail = converter_rail(c, process, port);
+
+		if (rail != RAIL_NONE && host->nics[rail] != RAIL_NONE)
+			return listed[host->nics[rail]];
+	} else if (!strcmp(host->port->name, about->name) && host->port->number == about->number) {
+		return host->nics ? listed[*host->nics] : name;
+	}
+	error_set(err,
+		  "%s uses [%u]%s, whose address the log does not give; add --hosts with a line "
+		  "'%s rails=NIC,NIC,... devices=%s,...', which names each rail's device",
+		  name, port, about->name, name, about->name);
 	return NULL;
+}
+
+/*
+ * NCCL 2.24 to 2.26 number a virtual device for each NIC or fused group after the N real ones, and
+ * by default do not log them. Their ports are plain if N is 1, or if there are N of them.
+ */
+static struct nccl_device converter_device(const struct converter *c, const struct nccl_end *end)
+{
+	const struct nccl_process *process = &c->log->processes.at[end->process];
+	size_t n = process->ports.n;
+
+	if (end->device < process->devices.n && process->devices.at[end->device].nr_ports)
+		return process->devices.at[end->device];
+	if (end->device >= n && c->hosts[process->host].nr_devices == 2 * n)
+		return (struct nccl_device){ 1, { end->device - n } };
+	return (struct nccl_device){};
 }
 
 /* Gives the number of the NIC that has the @qp-th QP of @end, or INTERN_NONE. */
@@ -776,25 +978,27 @@ static uint32_t converter_nic(struct converter *c, const struct nccl_end *end, u
 			      struct error *err)
 {
 	const struct nccl_process *process = &c->log->processes.at[end->process];
-	const struct nccl_device *device = &process->devices.at[end->device];
-	const char *nic = converter_port_nic(c, process, device->ports[qp % device->nr_ports], err);
+	struct nccl_device device = converter_device(c, end);
+	const char *nic =
+		converter_port_nic(c, process, device.ports[qp % MAX(device.nr_ports, 1)], err);
 
 	return nic ? name_set_add(&c->names, nic) : INTERN_NONE;
 }
 
 /* Gives 0 if the log does not describe the device. */
-static uint32_t end_count_qps(const struct nccl_log *log, const struct nccl_end *end,
-			      struct error *err)
+static uint32_t converter_count_qps(const struct converter *c, const struct nccl_end *end,
+				    struct error *err)
 {
-	const struct nccl_process *process = &log->processes.at[end->process];
+	const struct nccl_process *process = &c->log->processes.at[end->process];
+	uint32_t nr_ports = converter_device(c, end).nr_ports;
 
-	if (end->device < process->devices.n && process->devices.at[end->device].nr_ports)
-		return process->devices.at[end->device].nr_ports * (process->qps ?: 1);
-	error_set(err,
-		  "no 'NET/IB' line of %s names its device %u; give the log from its start, with "
-		  "NCCL_DEBUG_SUBSYS=INIT,ENV,NET",
-		  log->hosts.names.at[process->host], end->device);
-	return 0;
+	if (!nr_ports)
+		error_set(
+			err,
+			"no 'NET/IB' line of %s names its device %u; give the log from its start, "
+			"with NCCL_DEBUG_SUBSYS=INIT,ENV,NET",
+			c->log->hosts.names.at[process->host], end->device);
+	return nr_ports * (process->qps ?: 1);
 }
 
 /* QPs past a rule's limit share its ports evenly, so they need no flows of their own. */
@@ -818,8 +1022,8 @@ static int converter_take(struct converter *c, const struct nccl_connection *con
 		connection->sender->turn,
 		send->link.index ? NCCL_OTHER : c->log->uses.at[send->batch],
 	};
-	uint32_t ours = end_count_qps(c->log, send, err);
-	uint32_t theirs = ours ? end_count_qps(c->log, connection->receive, err) : 0;
+	uint32_t ours = converter_count_qps(c, send, err);
+	uint32_t theirs = ours ? converter_count_qps(c, connection->receive, err) : 0;
 
 	for (uint32_t qp = 0; theirs && qp < MAX(ours, theirs); qp++) {
 		struct flow flow = {
@@ -856,9 +1060,17 @@ static int log_convert(struct flows *flows, struct names *nics, const struct ncc
 	for (size_t i = 0; i < hosts->n; i++) {
 		uint32_t host = log_find_host(log, hosts->at[i]);
 
-		if (host != INTERN_NONE)
-			c.hosts[host].nics = &c.listed.rails.nics[i * c.listed.rails.nr_rails];
+		if (host == INTERN_NONE)
+			continue;
+		c.hosts[host].nics = &c.listed.rails.nics[i * c.listed.rails.nr_rails];
+		c.hosts[host].devices = hosts->devices.at[i] ?: c.hosts[host].devices;
 	}
+	vec_for_each(end, &log->ends) {
+		struct log_host *host = &c.hosts[log->processes.at[end->process].host];
+
+		host->nr_devices = MAX(host->nr_devices, end->device + 1);
+	}
+	converter_learn_ports(&c);
 	for (size_t i = 0; !ret && i < connections->n; i++)
 		ret = converter_take(&c, &connections->at[i], err);
 	*nics = c.names.names;
@@ -868,6 +1080,8 @@ static int log_convert(struct flows *flows, struct names *nics, const struct ncc
 	intern_free(&c.phases);
 	intern_free(&c.pairs);
 	vec_free(&c.counts);
+	name_set_free(&c.ports);
+	vec_free(&c.port_rails);
 	host_nics_free(&c.listed);
 	free(c.hosts);
 	return ret;
@@ -880,10 +1094,28 @@ static int log_explain_empty(const struct nccl_log *log, struct error *err)
 				      "later with NCCL_DEBUG=INFO");
 	if (*log->other_net)
 		return error_set(err,
-				 "NCCL uses NET/%s and not NET/IB, so there is nothing to steer",
+				 "NCCL uses NET/%s and not the NICs of a 'NET/IB : Using' line, so "
+				 "there is nothing to steer",
 				 log->other_net);
 	return error_set(err, "the log has no connection over the network; NCCL logs them at a "
 			      "job's first collective, if it spans hosts");
+}
+
+/* Ray prints one line for all that differ only in their numbers, so whole connections may be lost.
+ */
+static int log_connect(struct nccl_connections *connections, const struct nccl_log *log,
+		       struct error *err)
+{
+	int ret = nccl_match(connections, log, err);
+
+	if (!ret && !connections->n)
+		ret = log_explain_empty(log, err);
+	if (log->ends_folded || (ret && log->ray_mark.path && !*log->other_net))
+		return error_set(err,
+				 "%s:%u: Ray has left out lines that look alike; run the job again "
+				 "with RAY_DEDUP_LOGS=0",
+				 log->ray_mark.path, log->ray_mark.line);
+	return ret;
 }
 
 int read_nccl(struct flows *flows, struct names *nics, const char *const *paths, size_t n,
@@ -895,10 +1127,9 @@ int read_nccl(struct flows *flows, struct names *nics, const char *const *paths,
 
 	*flows = (struct flows){};
 	*nics = (struct names){};
-	ret = nccl_log_read(&log, paths, n, err) ?: nccl_match(&connections, &log, err);
-	if (!ret)
-		ret = connections.n ? log_convert(flows, nics, &log, &connections, hosts, err) :
-				      log_explain_empty(&log, err);
+	ret = nccl_log_read(&log, paths, n, err) ?: log_check_one_run(&log, err);
+	ret = ret ?: log_connect(&connections, &log, err);
+	ret = ret ?: log_convert(flows, nics, &log, &connections, hosts, err);
 	if (ret) {
 		vec_free(flows);
 		names_free(nics);
