@@ -24,6 +24,8 @@
 #define PACKET_MAX_PORTS 64
 #define PACKET_READ_AHEAD 8
 
+/* For packet_state.drain_ns, while nothing has been measured. */
+#define PACKET_DRAIN_NS 1000000000ULL
 /* An agent keeps packet_state.lease_ns this far ahead. */
 #define PACKET_LEASE_NS 5000000000ULL
 /* Rules last this much longer, so that they outlive a restart of the agent. */

@@ -8,7 +8,7 @@
 struct packet_state state SEC(".data.packet") = {
 	.abi = PACKET_ABI,
 	.enabled = true,
-	.drain_ns = 1000000000,
+	.drain_ns = PACKET_DRAIN_NS,
 };
 
 #define HASH_MAP(name, key_type, value_type, size)    \

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 # A QP with no plan loses one of three spines, and is sprayed over the others until that heals.
+# Then a spray's receiver stops restoring order, in each way that it can.
 
 # shellcheck source=selftests/agent_lib.sh
 source "$(dirname "$0")/../agent_lib.sh"
@@ -12,12 +13,31 @@ is_sprayed()
 
 keeps_to_one_path()
 {
-	agent_prints 0 '"reason"' flow show && ! agent_prints 0 'sprayed over' flow show
+	local flows
+
+	flows=$(agent_run 0 -j flow show) && [[ $flows == *'"reason"'* && $flows != *'sprayed over'* ]]
+}
+
+# ends_spray MOST COMMAND...: after the command the spray ends, and the QP goes back MOST times at most.
+ends_spray()
+{
+	local before
+
+	wait_for 60 agent_prints 0 'sprayed over 3 of 3' flow show && sleep 1 || return
+	before=$(fabric_retransmits 0)
+	"${@:2}"
+	# A spray that merely pauses is back after 2 s.
+	sleep 7
+	keeps_to_one_path && sleep 1 && keeps_to_one_path || return
+	echo "it went back $(($(fabric_retransmits 0) - before)) times"
+	(($(fabric_retransmits 0) - before <= $1))
 }
 
 fabric_create --topology 'leaf-spine(2,1,3)' --icmp-limit off || exit
 # A port's first fault adds a qdisc, which empties its queue. Do that before there is traffic.
 fabric_blackhole s2.0 && fabric_heal || exit
+# One path is longer, so that sprayed packets overtake each other.
+modprobe sch_netem && tc -n s1.0 qdisc replace dev s2.1-0 root netem delay 10ms || exit
 insmod "$ROCEMP_KO" && agents_start --actuator packet || exit
 echo '0 1 16384' >"$TEST_TMP/flows"
 rocemp-load --flows "$TEST_TMP/flows" --rounds 10000 --gap 0.1 >"$TEST_TMP/load" 2>/dev/null &
@@ -39,6 +59,15 @@ agent_run 1 set outage_spray 1
 wait_for 30 is_sprayed >/dev/null || exit
 fabric_heal
 check 'the spray ends with the outage' wait_for 60 keeps_to_one_path
+
+agents_run set policy spray >/dev/null || exit
+check 'a receiver that is switched off costs no packet' ends_spray 0 agent_run 1 off --dev h1
+agent_run 1 on --dev h1 >/dev/null || exit
+check 'nor does one whose agent is killed' ends_spray 0 agent_stop 1 KILL
+agent_start 1 --actuator packet --policy spray || exit
+check 'or stopped' ends_spray 0 agent_stop 1
+agent_start 1 --actuator packet --policy spray || exit
+check 'one that loses its module costs what was on its way' ends_spray 1 rmmod rocemp
 kill $load
 wait $load
 check 'and the QP lives through it all' holds '.failed_qps == 0 and .corrupt_messages == 0' \

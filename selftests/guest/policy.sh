@@ -73,16 +73,21 @@ add_job()
 	spine=$(fabric_owner "${BASH_REMATCH[2]}") || exit
 }
 
-# uses_both LEAF LOAD-OPTION...: it arrives in order, and each spine carries a quarter or more.
-uses_both()
+# each_carries PERCENT LEAF LOAD-OPTION...: it arrives in order, and each spine carries more than that.
+each_carries()
 {
 	local first second
 
-	first=$(fabric_bytes "$1" s2.0) second=$(fabric_bytes "$1" s2.1)
-	carries true --flows "$TEST_TMP/flows" "${@:2}" || return
-	first=$(($(fabric_bytes "$1" s2.0) - first)) second=$(($(fabric_bytes "$1" s2.1) - second))
+	first=$(fabric_bytes "$2" s2.0) second=$(fabric_bytes "$2" s2.1)
+	carries true --flows "$TEST_TMP/flows" "${@:3}" || return
+	first=$(($(fabric_bytes "$2" s2.0) - first)) second=$(($(fabric_bytes "$2" s2.1) - second))
 	echo "$first and $second bytes"
-	((3 * first > second && 3 * second > first))
+	((100 * (first < second ? first : second) > $1 * (first + second)))
+}
+
+uses_both()
+{
+	each_carries 25 "$@"
 }
 
 test_label()
@@ -195,6 +200,35 @@ test_collision()
 	agents_run job del test
 }
 
+# Nothing acknowledges READ responses, so they wait for as long as a packet may take to arrive.
+test_reads()
+{
+	local other
+
+	other=$(agent_run 0 path show "$(fabric_addr 2)" | grep -Eow '[0-9]{5}' | grep -vm 1 "$planned")
+	agent_run 0 path pin "$(fabric_addr 2)" "$planned" >/dev/null || exit
+	forget_events
+	load_start --duration 600 --op read
+	check 'the time to drain follows the link, and is under a second' \
+		wait_for 10 shows 0 '"drain_time_us": *[1-9][0-9]{5}[^0-9]' -j status
+	sleep 1
+	agent_run 0 path pin "$(fabric_addr 2)" "$other" >/dev/null || exit
+	check 'READ responses move' comes 0 10 "data moved $planned -> $other"
+	load_ends 'in order' '.ok and all(.counters[]; . == 0)'
+	agent_run 0 path unpin "$(fabric_addr 2)" >/dev/null
+}
+
+# The earlier transfers leave dead QPs in the actuator's list, and queues in the paths' scores.
+test_transfers()
+{
+	local turn
+
+	for turn in 1 2 3; do
+		check "with no job, the 16 QPs of transfer $turn split evenly" \
+			each_carries 45 s1.0 --qps 16 --rounds 4
+	done
+}
+
 test_flowlets()
 {
 	agent_run 0 set policy flowlet
@@ -254,6 +288,8 @@ check_fails 'an unknown policy is refused' 'choose from static' agent_run 0 set 
 check_fails 'and a tunable out of range' 'flowlet_random' agent_run 0 set flowlet_random 2
 test_failover
 test_collision
+test_reads
+test_transfers
 test_flowlets
 test_spray
 test_new_hash

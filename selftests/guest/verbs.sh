@@ -42,6 +42,12 @@ flows_over()
 	(($(fabric_bytes s1.0 "$1") - before > 2 * BYTES))
 }
 
+# limit_uplink SPINE RATE
+limit_uplink()
+{
+	modprobe sch_netem && tc -n s1.0 qdisc replace dev "$1-0" root netem rate "$2" limit 10000 || exit
+}
+
 # says COMMAND FILTER
 says()
 {
@@ -100,6 +106,17 @@ verbs_pin 0 1 s2.1
 check 'so is one that opens it as NCCL does' crosses s2.1 env -u LD_PRELOAD rocemp-load-dl
 verbs_pin 0 1 s2.0
 check 'and as NCCL did before 2.30.3' crosses s2.0 env -u NCCL_IBVERBS_LIB rocemp-load-dl
+
+# The QP's window takes 2.9 s to cross s2.0, so its PSN stands still for longer than an idle one's.
+if [[ $TESTBED_KERNEL != 6.1 ]]; then
+	limit_uplink s2.0 180kbit
+	verbs_stream_start rocemp-load --flows /run/flows --message 32768 --depth 2 || exit
+	verbs_pin 0 1 s2.1
+	check 'a QP leaves a long queue' wait_for 30 flows_over s2.1
+	verbs_stream_stop
+	check 'only once that has drained' jq -en 'input | .ok and all(.counters[]; . == 0)' $VERBS_RESULT
+	limit_uplink s2.0 4mbit
+fi
 agent_run 0 path unpin "$(fabric_addr 1)" >/dev/null
 
 verbs_stream_start rocemp-load --flows /run/flows --message 32768 --depth 2 || exit

@@ -15,7 +15,7 @@ ports_are()
 	local IFS=,
 
 	wait_for 60 actuator_is near list \
-		"all(.movable and (.moving | not)) and (sort_by(.qpn) | map(.port)) == [$*]"
+		"sort_by(.qpn) | map(if .movable and (.moving | not) then .port else 0 end) == [$*]"
 }
 
 # start RULE...: with no QP.

@@ -329,7 +329,8 @@ static int run_all(struct tool *t, char **args)
 
 static int open_actuator(struct tool *t, const char *name, const char *dev, struct nic *nic)
 {
-	static const struct actuator_ops *const all[] = { &label_actuator, &packet_actuator, &verbs_actuator };
+	static const struct actuator_ops *const all[] = { &label_actuator, &packet_actuator,
+							  &verbs_actuator };
 	struct actuator_config config = {
 		.nic = nic,
 		.run_dir = getenv("ROCEMP_RUN_DIR") ?: "/run",

@@ -323,6 +323,67 @@ static void an_outage_is_not_always_sprayed_around(void **state)
 	}
 }
 
+static void a_flow_is_at_home_anywhere_in_its_set(void **state)
+{
+	start(&policy_adaptive, 1);
+	plan(0);
+	w.paths[1].nr_planned = 3;
+	assert_false(run(LONG).reason);
+	w.paths[0].health.delay_ns = w.paths[2].health.delay_ns = QUEUE;
+	w.paths[3].health.delay_ns = QUEUE;
+	assert_int_equal(run(LONG).reason, REASON_QUEUE);
+	assert_int_equal(w.qp.path, 1);
+	w.paths[0].health.delay_ns = 0;
+	assert_false(run(LONG).reason);
+}
+
+static void acks_go_back_to_their_set(void **state)
+{
+	start(&policy_adaptive, 1);
+	w.rate = 0;
+	plan(0);
+	check_goes_back(REASON_PLAN);
+	w.paths[0].health.delay_ns = QUEUE;
+	assert_int_equal(run(LONG).reason, REASON_QUEUE);
+	w.paths[0].health.delay_ns = 0;
+	assert_int_equal(run(LONG).reason, REASON_PLAN);
+	assert_true(w.ticks > 100);
+}
+
+static void a_qp_that_has_long_been_silent_takes_no_room(void **state)
+{
+	start(&policy_adaptive, 1);
+	plan(0);
+	run(2);
+	assert_int_equal(w.paths[0].nr_homed, 1);
+	w.rate = 0;
+	run(LONG);
+	assert_int_equal(w.paths[0].nr_homed, 0);
+}
+
+static void new_qps_ignore_the_queues_of_an_earlier_transfer(void **state)
+{
+	start(&policy_adaptive, 1);
+	w.paths[1].health =
+		(struct path_health){ HEALTH_SLOW, .mean_delay_ns = QUEUE, .weight = 0.2 };
+	run(1);
+	assert_int_equal(w.offer.draw, DRAW_ONCE);
+	for (int i = 0; i < PATHS; i++)
+		assert_int_equal(shares_of(i), POLICY_MAX_SHARES / PATHS);
+}
+
+static void the_time_to_drain_follows_speed_and_delay(void **state)
+{
+	start(&policy_adaptive, 1);
+	assert_int_equal(policy_host_wait_ns(&w.host, 2), 2 * 128 * w.host.packet_ns);
+	assert_int_equal(policy_host_wait_ns(&w.host, 100), 1000 * MS);
+	w.host.packet_ns = 86;
+	assert_int_equal(policy_host_wait_ns(&w.host, 100), 10 * MS);
+	w.paths[1].health.delay_ns = 3 * MS;
+	w.paths[2].health = (struct path_health){ HEALTH_DEAD, .delay_ns = QUEUE };
+	assert_int_equal(policy_fabric_wait_ns(&w.peer), 6 * MS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -342,6 +403,11 @@ int main(void)
 		cmocka_unit_test(only_a_peer_that_reorders_is_sprayed),
 		cmocka_unit_test(an_outage_is_sprayed_around_for_as_long_as_it_lasts),
 		cmocka_unit_test(an_outage_is_not_always_sprayed_around),
+		cmocka_unit_test(a_flow_is_at_home_anywhere_in_its_set),
+		cmocka_unit_test(acks_go_back_to_their_set),
+		cmocka_unit_test(a_qp_that_has_long_been_silent_takes_no_room),
+		cmocka_unit_test(new_qps_ignore_the_queues_of_an_earlier_transfer),
+		cmocka_unit_test(the_time_to_drain_follows_speed_and_delay),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

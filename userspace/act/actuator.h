@@ -97,6 +97,7 @@ struct move_report {
 struct actuator_state {
 	const char *ingress; /* the hook at which it reads ACKs */
 	struct error why_ingress; /* why that is not the first choice */
+	uint64_t drain_ns; /* the longest that a packet is taken to wait in queues */
 	bool can_hold; /* without this, only a QP that pauses can move in order */
 	bool can_reorder;
 	struct error why_no_module;
@@ -171,6 +172,9 @@ struct actuator_ops {
 	 */
 	int (*move)(struct actuator *act, const struct qp_info *qp, uint16_t port,
 		    bool path_is_dead, struct error *err);
+	/* The longest that a packet may now wait in the host, or 0 if unknown; and in the fabric.
+	 */
+	void (*set_delays)(struct actuator *act, uint64_t host_ns, uint64_t fabric_ns);
 	/* Replaces one peer's spread, cheaply. Spreads end with the process that set them. */
 	int (*spread)(struct actuator *act, const struct spread *spread, struct error *err);
 	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not

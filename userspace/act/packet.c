@@ -15,6 +15,15 @@ static struct packet *packet_of(struct actuator *act)
 	return container_of(act, struct packet, base);
 }
 
+static void packet_set_delays(struct actuator *act, uint64_t host_ns, uint64_t fabric_ns)
+{
+	struct packet *pk = packet_of(act);
+	uint64_t measured_ns = (host_ns ?: PACKET_DRAIN_NS) + fabric_ns;
+
+	pk->state->drain_ns =
+		pk->drain_us * NS_PER_US ?: MIN(measured_ns, MAX_DRAIN_US * NS_PER_US);
+}
+
 static int on_event(void *context, void *data, size_t size)
 {
 	const struct packet_event *event = data;
@@ -120,6 +129,7 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 		goto free;
 	if (listen_for_events(pk, err))
 		goto detach;
+	packet_set_delays(&pk->base, 0, 0);
 	packet_rules_adopt(pk);
 	packet_spreads_clear(pk);
 	packet_exits_clear(pk);
@@ -173,6 +183,8 @@ static void packet_close(struct actuator *act, bool keep)
 	struct packet *pk = packet_of(act);
 	bool enabled = pk->state->enabled;
 
+	/* Nothing will measure it from now on. */
+	packet_set_delays(act, 0, 0);
 	if (!keep)
 		send_flows_home(pk);
 	packet_module_close(pk, keep);
@@ -232,7 +244,7 @@ static int packet_tunables(struct actuator *act, json_t *out, struct error *err)
 	const struct packet *pk = packet_of(act);
 
 	put(out, "enabled", pk->state->enabled);
-	put(out, "drain_time_us", pk->state->drain_ns / NS_PER_US);
+	put(out, "drain_time_us", pk->drain_us);
 	put(out, "report_flowlets", pk->state->report_flowlets);
 	put_module(pk, out, module_tunables);
 	return 0;
@@ -245,10 +257,11 @@ static int packet_tune(struct actuator *act, const char *name, uint64_t value, s
 	if (packet_module_has(name))
 		return module_tune(&pk->nic, name, value, err);
 	if (!strcmp(name, "drain_time_us")) {
-		if (!value || value > MAX_DRAIN_US)
-			return error_set(err, "%s cannot be %" PRIu64 "; use 1 to %d", name, value,
+		if (value > MAX_DRAIN_US)
+			return error_set(err, "%s cannot be %" PRIu64 "; use 0 to %d", name, value,
 					 MAX_DRAIN_US);
-		pk->state->drain_ns = value * NS_PER_US;
+		pk->drain_us = value;
+		packet_set_delays(act, 0, 0);
 		return 0;
 	}
 	if (strcmp(name, "enabled") != 0 && strcmp(name, "report_flowlets") != 0)
@@ -265,11 +278,18 @@ static int packet_tune(struct actuator *act, const char *name, uint64_t value, s
 
 static void packet_state(struct actuator *act, struct actuator_state *state)
 {
-	const struct packet *pk = packet_of(act);
+	struct packet *pk = packet_of(act);
+	char name[IF_NAMESIZE];
 
+	/* Peers spray on until they hear that the module has gone, so this cannot wait for a tick.
+	 */
+	if (pk->module.link && pk->module.reordered.n &&
+	    !if_indextoname(pk->state->hold_ifindex, name))
+		packet_module_check(pk);
 	*state = (struct actuator_state){
 		.ingress = attach_hook_name(pk->ingress.hook),
 		.why_ingress = pk->why_ingress,
+		.drain_ns = pk->state->drain_ns,
 		.can_hold = pk->module.link,
 		.can_reorder = pk->module.link && pk->state->enabled,
 		.why_no_module = pk->module.why_not,
@@ -316,6 +336,7 @@ const struct actuator_ops packet_actuator = {
 	.tune = packet_tune,
 	.state = packet_state,
 	.move = packet_move,
+	.set_delays = packet_set_delays,
 	.spread = packet_spread,
 	.reorder = packet_reorder,
 	.divert = packet_divert,

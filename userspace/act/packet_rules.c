@@ -71,7 +71,7 @@ static struct packet_rule rule_succeed(struct packet *pk, const struct packet_ru
 	for (uint32_t from = 0; from < old->nr_ports; from++) {
 		uint32_t to = 0;
 
-		while (to < new.nr_ports && new.ports[to] != old->ports[from])
+		while (to < new.nr_ports &&new.ports[to] != old->ports[from])
 			to++;
 		if (to == new.nr_ports)
 			continue;
@@ -143,8 +143,9 @@ static void interleave(uint16_t *out, const uint16_t *ports, uint32_t n, uint64_
 
 		for (uint32_t i = 0; i < n; i++) {
 			due[i] += shares[i];
-			if (due[i] > due[next] || (shares[i] && due[i] == due[next] &&
-						   mix64(salt + ports[i]) > mix64(salt + ports[next])))
+			if (due[i] > due[next] ||
+			    (shares[i] && due[i] == due[next] &&
+			     mix64(salt + ports[i]) > mix64(salt + ports[next])))
 				next = i;
 		}
 		due[next] -= (int)n;

@@ -185,6 +185,12 @@ static int verbs_move(struct actuator *act, const struct qp_info *info, uint16_t
 	return 0;
 }
 
+/* Tunable idle_packets stands for the host's own queue. */
+static void verbs_set_delays(struct actuator *act, uint64_t host_ns, uint64_t fabric_ns)
+{
+	verbs_of(act)->fabric_ns = fabric_ns;
+}
+
 const struct actuator_ops verbs_actuator = {
 	.name = "verbs",
 	.open = verbs_open,
@@ -195,4 +201,5 @@ const struct actuator_ops verbs_actuator = {
 	.tunables = verbs_tunables,
 	.tune = verbs_tune,
 	.move = verbs_move,
+	.set_delays = verbs_set_delays,
 };

@@ -84,6 +84,7 @@ struct verbs {
 	sd_event_source *timer;
 	struct rule *rules; /* in order of peer */
 	size_t nr_rules;
+	uint64_t fabric_ns; /* the longest that a packet may wait there */
 	int rdma_index; /* -1 until it is found */
 	uint64_t counters[NR_VERBS_COUNTERS], tunables[NR_VERBS_TUNABLES];
 	bool told_refusal, told_version;

@@ -38,7 +38,9 @@ static int users_compare(const void *left, const void *right)
 {
 	const struct port_users *a = left, *b = right;
 
-	return COMPARE(a->port, b->port) ?: COMPARE(a->receivers, b->receivers) ?: addr_compare(&a->peer, &b->peer);
+	return COMPARE(a->port, b->port)		   ?:
+		       COMPARE(a->receivers, b->receivers) ?:
+							     addr_compare(&a->peer, &b->peer);
 }
 
 static struct port_users *users_find(const struct verbs_qp *qp, uint16_t port)

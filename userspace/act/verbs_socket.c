@@ -35,7 +35,8 @@ bool verbs_send(const struct verbs_qp *qp, enum verbs_verb verb, uint16_t port)
 	const struct verbs *verbs = qp->client->verbs;
 	const struct actuator_config *config = &verbs->config;
 	uint64_t packet_ns = config->packet_ns ? config->packet_ns(config->context) : 0;
-	uint64_t idle_us = verbs->tunables[VERBS_IDLE_PACKETS] * packet_ns / NSEC_PER_USEC;
+	uint64_t packets = verbs->tunables[VERBS_IDLE_PACKETS];
+	uint64_t idle_us = packets ? (packets * packet_ns + verbs->fabric_ns) / NSEC_PER_USEC : 0;
 	const struct verbs_order order = {
 		.version = VERBS_VERSION,
 		.verb = verb,

@@ -175,6 +175,21 @@ static bool flow_judge(struct steer *steer, const struct qp_info *qp)
 	return true;
 }
 
+static void delays_update(const struct steer *steer, const struct probe_pace *pace)
+{
+	uint32_t nr_flows = steer->rails.nr_others[0];
+	uint64_t host_ns = 0, fabric_ns = 0;
+
+	for (size_t rail = 0; rail < POLICY_MAX_RAILS; rail++)
+		nr_flows += steer->rails.nr_flows[rail];
+	/* Only a policy that judges flows counts them. */
+	if (steer->policy->judge && pace->byte_ns)
+		host_ns = policy_host_wait_ns(&steer->host, nr_flows);
+	vec_for_each(peer, &steer->peers)
+		fabric_ns = MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
+	steer->ops->set_delays(steer->device->act, host_ns, fabric_ns);
+}
+
 static void steer_pass(struct steer *steer)
 {
 	struct watch *watch = steer->device->watch;
@@ -198,6 +213,8 @@ static void steer_pass(struct steer *steer)
 			__builtin_popcount(bond_members_up(&steer->device->nic.bond)) :
 			rails_in_use(&steer->rails);
 	policy_host_settle(&steer->host, (double)steer->host.packet_ns / pace->large_size);
+	if (steer->ops->set_delays)
+		delays_update(steer, pace);
 	steer_reorder_update(steer);
 	steer_monitor_update(steer);
 	if (steer->ops->spread)

@@ -157,7 +157,7 @@ json_t *steer_flow_reason(const struct steer *steer, const struct qp_info *qp)
 	if (peer->view.plan_id || paths_find_port(&peer->paths, qp->port) < 0)
 		return NULL;
 	if (peer->spread.nr_ports)
-		return json_string("it drew this path by its score");
+		return json_string("it drew this path from the sound ones");
 	return peer->shunned_id ? json_string("it keeps off a bad path") : NULL;
 }
 
@@ -166,7 +166,7 @@ static json_t *policy_limit(const struct steer *steer)
 {
 	struct actuator_state state;
 
-	if (!steer->policy->judge || !steer->ops->spread)
+	if (!steer->policy->judge || !steer->ops->state)
 		return NULL;
 	steer->ops->state(steer->device->act, &state);
 	if (!state.can_hold)
@@ -179,6 +179,13 @@ static json_t *policy_limit(const struct steer *steer)
 
 void steer_status(const struct steer *steer, json_t *row, json_t *counters)
 {
+	struct actuator_state state;
+
+	if (steer->ops->state) {
+		steer->ops->state(steer->device->act, &state);
+		json_object_set_new(row, "drain_time_us",
+				    json_integer((json_int_t)(state.drain_ns / NSEC_PER_USEC)));
+	}
 	json_object_update_new(row, json_pack("{ss so*}", "policy", steer->policy->name,
 					      "policy_limit", policy_limit(steer)));
 	json_object_update_new(counters,

@@ -13,6 +13,12 @@
 /* An actuator may be slow to take a flow off a dead path, or refuse. */
 #define FLEE_TICKS 16
 #define REFUSED_TICKS 64
+/* What a Soft-RoCE QP may have on its way, and so in its host's queue. */
+#define WINDOW_PACKETS 128
+/* A busy host may sit on a packet for the first of these. No sane queue holds one for the second.
+ */
+#define HOST_WAIT_MIN_NS 10000000
+#define HOST_WAIT_MAX_NS 1000000000
 
 const struct policy policy_static = { .name = "static" };
 
@@ -109,8 +115,15 @@ bool policy_flow_is_busy(const struct policy_host *host, const struct policy_flo
 	return policy_within(host, flow->sent_ns, BUSY_TICKS);
 }
 
-/* Whatever put a flow on a planned path, that is its home, unless it has fled there. */
-static void flow_track_home(struct policy_peer *peer, struct policy_flow *flow)
+/* An actuator may list a QP for minutes after it has closed. */
+static bool flow_is_sender(const struct policy_host *host, const struct policy_flow *flow)
+{
+	return policy_within(host, flow->sent_ns, QUEUE_MEMORY_TICKS);
+}
+
+/* Whatever put a flow on a path of its set, that is its home, unless it is about to leave. */
+static void flow_track_home(const struct policy_host *host, struct policy_peer *peer,
+			    struct policy_flow *flow)
 {
 	int path = flow->seen.path;
 
@@ -120,11 +133,12 @@ static void flow_track_home(struct policy_peer *peer, struct policy_flow *flow)
 		flow->exiled_until_ns = flow->exiles = 0;
 		flow->displaced = false;
 	}
-	if (path != POLICY_NO_PATH && peer->paths.at[path].nr_planned && flow->seen.bytes &&
-	    !flow->exiled_until_ns)
+	if (path != POLICY_NO_PATH && peer->paths.at[path].nr_planned && path != flow->home) {
 		flow->home = path;
+		flow->exiled_until_ns = 0;
+	}
 	if (flow->home != POLICY_NO_PATH)
-		peer->paths.at[flow->home].nr_homed++;
+		peer->paths.at[flow->home].nr_homed += flow_is_sender(host, flow);
 }
 
 void policy_flow_observe(struct policy_host *host, struct policy_peer *peer,
@@ -154,7 +168,7 @@ void policy_flow_observe(struct policy_host *host, struct policy_peer *peer,
 		flow->refused = false;
 	}
 	flow->seen = *sample;
-	flow_track_home(peer, flow);
+	flow_track_home(host, peer, flow);
 	if (!policy_flow_is_busy(host, flow))
 		return;
 	host->promised += 1 / MAX(peer->planned_load, 1);
@@ -170,12 +184,14 @@ void policy_offer(const struct policy *policy, const struct policy_host *host,
 		policy->offer(host, peer, offer);
 }
 
-/* A flow with data that is on no planned path belongs on the one with most room. */
-static void flow_find_home(struct policy_peer *peer, struct policy_flow *flow)
+/* A flow that is outside its set belongs on the path with most room, once it sends anything. */
+static void flow_find_home(const struct policy_host *host, struct policy_peer *peer,
+			   struct policy_flow *flow)
 {
 	struct policy_path *best = NULL;
 
-	if (flow->home != POLICY_NO_PATH || !flow->seen.bytes || !peer->plan_id)
+	if (flow->home != POLICY_NO_PATH || !peer->plan_id ||
+	    !policy_within(host, MAX(flow->sent_ns, flow->acked_ns), QUEUE_MEMORY_TICKS))
 		return;
 	vec_for_each(path, &peer->paths)
 		if (path->nr_planned && (!best || path->nr_homed * best->nr_planned <
@@ -183,7 +199,7 @@ static void flow_find_home(struct policy_peer *peer, struct policy_flow *flow)
 			best = path;
 	if (!best)
 		return;
-	best->nr_homed++;
+	best->nr_homed += flow_is_sender(host, flow);
 	flow->home = (int)(best - peer->paths.at);
 }
 
@@ -205,7 +221,7 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 
 	if (!policy->judge || peer->paths.n < 2 || policy_within(host, flow->fled_ns, FLEE_TICKS))
 		return (struct verdict){};
-	flow_find_home(peer, flow);
+	flow_find_home(host, peer, flow);
 	verdict = peer->pinned ? policy_go_home(host, peer, flow) : policy->judge(host, peer, flow);
 	if (!verdict.reason)
 		return verdict;
@@ -218,6 +234,27 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 	if (verdict.path == flow->home)
 		flow->exiled_until_ns = 0;
 	return verdict;
+}
+
+uint64_t policy_host_wait_ns(const struct policy_host *host, uint32_t nr_flows)
+{
+	uint64_t ns = (uint64_t)MAX(nr_flows, 1) * WINDOW_PACKETS * host->packet_ns;
+
+	return MIN(MAX(ns, HOST_WAIT_MIN_NS), HOST_WAIT_MAX_NS);
+}
+
+uint64_t policy_fabric_wait_ns(const struct policy_peer *peer)
+{
+	uint64_t ns = 0;
+
+	vec_for_each(path, &peer->paths) {
+		uint64_t worst_ns = MAX(path->health.delay_ns, path->health.mean_delay_ns);
+
+		if (path->health.state != HEALTH_DEAD)
+			ns = MAX(ns, worst_ns);
+	}
+	/* The samples are several ticks old, so a queue may have grown since. */
+	return 2 * ns;
 }
 
 void policy_flow_refused(const struct policy_host *host, struct policy_flow *flow)

@@ -42,10 +42,11 @@ struct policy_path {
 	/* The caller sets these before each pass. */
 	uint16_t port;
 	struct path_health health;
-	uint32_t nr_planned; /* QPs that the plan or pin in force puts here */
+	uint32_t
+		nr_planned; /* its shares in the plan or pin in force; with any, it is in the set */
 
 	bool shunned; /* another path is in a better state */
-	uint32_t nr_flows, nr_homed; /* busy flows on it; flows that belong on it */
+	uint32_t nr_flows, nr_homed; /* busy flows on it; live senders that belong on it */
 	uint64_t sampled_ns, delay_ns; /* the sample that the last pass had */
 	int trend; /* the sign of the queue's growth between the last two samples */
 	uint64_t queued_ns; /* when it last had a queue that another path had not; 0 if never */
@@ -157,6 +158,10 @@ void policy_offer(const struct policy *policy, const struct policy_host *host,
 /* The caller is taken to ask for any move that this gives. */
 struct verdict policy_judge(const struct policy *policy, struct policy_host *host,
 			    struct policy_peer *peer, struct policy_flow *flow);
+/* The longest that a packet may wait in the host's own queue, while @nr_flows are sending. */
+uint64_t policy_host_wait_ns(const struct policy_host *host, uint32_t nr_flows);
+/* The longest that a packet to @peer may wait in the fabric. */
+uint64_t policy_fabric_wait_ns(const struct policy_peer *peer);
 /* The move could not be made. */
 void policy_flow_refused(const struct policy_host *host, struct policy_flow *flow);
 

@@ -43,13 +43,17 @@ static bool peer_is_dealt(const struct policy_host *host, const struct policy_pe
 	return peer->reorders && outage_wants_spray(host, peer);
 }
 
+/*
+ * New QPs take all sound paths alike. A score tells of the queues of the last transfer, and hosts
+ * that went by it would all crowd onto the paths that were empty then.
+ */
 static void adaptive_offer(const struct policy_host *host, struct policy_peer *peer,
 			   struct offer *offer)
 {
 	if (peer_is_dealt(host, peer))
 		policy_deal(host, peer, offer);
 	else if (!peer->plan_id)
-		policy_share(host, peer, policy_weigh_score, offer);
+		policy_share(host, peer, policy_weigh_sound, offer);
 }
 
 /* Whether a probe that left after @since_ns, and not long ago, has met a queue. */
@@ -131,6 +135,14 @@ static void flow_soothe(const struct policy_host *host, struct policy_flow *flow
 		flow->exiles = 0;
 }
 
+static void flow_note_leaving(const struct policy_host *host, struct policy_flow *flow)
+{
+	if (flow->seen.path != flow->home)
+		return;
+	flow->exiled_until_ns = host->now_ns + (EXILE_TICKS * host->tick_ns << flow->exiles);
+	flow->exiles += flow->exiles < MAX_DOUBLINGS;
+}
+
 static struct verdict judge_busy(struct policy_host *host, const struct policy_peer *peer,
 				 struct policy_flow *flow)
 {
@@ -150,26 +162,26 @@ static struct verdict judge_busy(struct policy_host *host, const struct policy_p
 	if (!verdict.reason)
 		return verdict;
 	flow->tries++;
-	if (flow->seen.path == flow->home) {
-		flow->exiled_until_ns =
-			host->now_ns + (EXILE_TICKS * host->tick_ns << flow->exiles);
-		flow->exiles += flow->exiles < MAX_DOUBLINGS;
-	}
+	flow_note_leaving(host, flow);
 	return verdict;
 }
 
 /* ACKs, and a flow in a long pause, move at no cost. The queue is not of their making. */
 static struct verdict judge_quiet(struct policy_host *host, const struct policy_peer *peer,
-				  const struct policy_flow *flow)
+				  struct policy_flow *flow)
 {
 	const struct policy_path *path = &peer->paths.at[flow->seen.path];
 	uint64_t since_ns = MAX(flow->arrived_ns, flow->sent_ns + PAUSE_TICKS * host->tick_ns);
+	struct verdict verdict;
 
 	if (!path_is_queued(host, path, since_ns) || flow->seen.waiting_ns ||
-	    flow->home != POLICY_NO_PATH ||
+	    (flow->home != POLICY_NO_PATH && flow->seen.bytes) ||
 	    !policy_within(host, MAX(flow->sent_ns, flow->acked_ns), LATELY_TICKS))
 		return (struct verdict){};
-	return leave_queue(host, peer, path, flow);
+	verdict = leave_queue(host, peer, path, flow);
+	if (verdict.reason)
+		flow_note_leaving(host, flow);
+	return verdict;
 }
 
 static struct verdict adaptive_judge(struct policy_host *host, const struct policy_peer *peer,

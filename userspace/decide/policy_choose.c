@@ -11,6 +11,11 @@ double policy_weigh_score(const struct policy_host *host, const struct policy_pa
 	return path->shunned ? 0 : path->health.weight;
 }
 
+double policy_weigh_sound(const struct policy_host *host, const struct policy_path *path)
+{
+	return !path->shunned;
+}
+
 static double fraction_of(uint64_t bits)
 {
 	return ldexp((double)(bits >> 11), -53);

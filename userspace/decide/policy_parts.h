@@ -23,6 +23,8 @@ bool policy_flow_is_busy(const struct policy_host *host, const struct policy_flo
 /* policy_choose.c */
 /* A path's score, or 0 if it is shunned. */
 policy_weigh_t policy_weigh_score;
+/* 1, or 0 if it is shunned. */
+policy_weigh_t policy_weigh_sound;
 /* Gives each path shares in proportion to its weight. */
 void policy_share(const struct policy_host *host, const struct policy_peer *peer,
 		  policy_weigh_t *weigh, struct offer *offer);

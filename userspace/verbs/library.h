@@ -75,6 +75,7 @@ struct held {
 	bool paused, draining; /* we have put it in SQD; and its queue was not yet empty */
 	bool readable; /* the peer may make it send READ responses, which no drain covers */
 	uint32_t sq_psn, sq_psn_seen, rq_psn; /* the furthest, and the last seen */
+	uint64_t ack_timeout;
 	uint64_t sent_at, received_at; /* when they were last seen to change; 0 if never */
 };
 

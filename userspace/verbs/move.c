@@ -11,6 +11,8 @@
  */
 #define PSN_WINDOW 0x10000
 #define SAMPLE_MASK (IBV_QP_SQ_PSN | IBV_QP_RQ_PSN | IBV_QP_ACCESS_FLAGS)
+/* As an exponent, about 17 s. It also stands in for longer timeouts, and for none. */
+#define MAX_ACK_TIMEOUT 22
 /* For a driver that leaves SQD only once it has drained. */
 #define CALL_OFF_WAIT SEC
 
@@ -56,6 +58,10 @@ void move_note(struct held *held, const struct ibv_qp_attr *attr, int mask)
 	}
 	if (mask & IBV_QP_PATH_MTU)
 		state->mtu = 128 << attr->path_mtu;
+	if (mask & IBV_QP_TIMEOUT)
+		held->ack_timeout =
+			(UINT64_C(4096) << MIN(attr->timeout ?: MAX_ACK_TIMEOUT, MAX_ACK_TIMEOUT)) /
+			1000;
 	if (mask & IBV_QP_SQ_PSN)
 		held->sq_psn = held->sq_psn_seen = attr->sq_psn & PSN_MASK;
 	if (mask & IBV_QP_RQ_PSN)
@@ -103,9 +109,21 @@ static int move_sample(struct held *held)
 	return 0;
 }
 
-static bool is_quiet(uint64_t changed_at, uint64_t now, const struct verbs_order *order)
+static bool is_quiet(uint64_t changed_at, uint64_t now, uint64_t span)
 {
-	return !changed_at || now >= changed_at + order->idle_us;
+	return !changed_at || now >= changed_at + span;
+}
+
+/*
+ * A send PSN also stands still while a whole window waits in a queue. Where a drain can tell, only
+ * a pause in which the QP would have sent that window again is taken to show an empty path.
+ */
+static bool requests_have_arrived(const struct held *held, const struct verbs_order *order,
+				  uint64_t now)
+{
+	uint64_t timeout = held->mobility == VERBS_MOVES_DRAINED ? held->ack_timeout : 0;
+
+	return is_quiet(held->sent_at, now, MAX(order->idle_us, timeout));
 }
 
 static void move_finish(struct held *held, const struct verbs_order *order, int error)
@@ -131,10 +149,10 @@ static void move_by_pause(struct held *held, const struct verbs_order *order, bo
 		if (!safe && !drain_will_do)
 			return;
 		error = driver_pause(held);
-		if (error) {
+		if (error)
 			move_finish(held, order, error);
-			return;
-		}
+		/* It may have begun to send since the last sample, so the next one decides. */
+		return;
 	}
 	/* Only rxe takes a new address while it drains. Its drain never ends on an empty queue. */
 	if (held->draining && !(safe && held->driver == DRIVER_RXE)) {
@@ -148,9 +166,9 @@ static void move_by_pause(struct held *held, const struct verbs_order *order, bo
 
 static void move_try(struct held *held, const struct verbs_order *order, uint64_t now)
 {
-	bool no_responses = !held->readable || is_quiet(held->received_at, now, order);
+	bool no_responses = !held->readable || is_quiet(held->received_at, now, order->idle_us);
 	bool safe = order->verb == VERBS_RESCUE ||
-		    (no_responses && is_quiet(held->sent_at, now, order));
+		    (no_responses && requests_have_arrived(held, order, now));
 
 	if (held->driver != DRIVER_MLX5)
 		move_by_pause(held, order, safe,
