@@ -15,10 +15,21 @@ agent_run()
 	rocemp --run-dir "$AGENTS/$1" "${@:2}"
 }
 
+# With --etcd an agent loads libcurl, and would wait for each new page of it while the guest's clock races.
+agents_read_libcurl()
+{
+	local libraries
+
+	[[ ! -e /run/libcurl-read ]] || return 0
+	mapfile -t libraries < <(ldd /usr/bin/curl | grep -o '/[^ ]*')
+	cat "${libraries[@]}" >/dev/null && : >/run/libcurl-read
+}
+
 # agent_spawn HOST [AGENT-OPTION...]: loads the module too, if the options name the label actuator.
 agent_spawn()
 {
 	[[ " ${*:2} " != *[\ =]label\ * || -d /sys/module/rocemp ]] || insmod "$ROCEMP_KO" || return
+	[[ " ${*:2} " != *' --etcd '* ]] || agents_read_libcurl || return
 	[[ -d $AGENTS/$1 ]] || mkdir -p "$AGENTS/$1"
 	rocemp --run-dir "$AGENTS/$1" agent --dev "$(fabric_dev "$1")" "${@:2}" &>>"$AGENTS/$1.log" &
 	AGENT_PIDS[$1]=$!

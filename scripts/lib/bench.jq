@@ -61,12 +61,12 @@ def target:
 	| ($targets | join(", ")) + if .ok then "" else "  MISSED" end;
 
 def table:
-	([.rows[].row | length] | max + 2) as $width
+	(if .icmp_limit == "off" then .rows[].row += " (no ICMP limit)" else . end)
+	| ([.rows[].row | length] | max + 2) as $width
 	| def line: [(.[0] | pad(12)), (.[1] | pad($width)), (.[2:7][] | pad(8)), .[7]] | add;
 	(["CASE", "", "RUNS", "MEAN", "STDERR", "LEAST", "MOST", "TARGET"] | line),
 	(.rows[] | [.case, .row, (.values | length), (.mean, .standard_error, .least, .most | fixed), target]
 	 | line),
 	"Soft-RoCE in QEMU, with no PFC or DCQCN.",
-	(select(.icmp_limit == "off") | "The switches did not limit ICMP."),
 	(.broken[] | "Case \(.) broke off, for the reason above."),
 	"\(.benchmark): \(if .ok then "met" else "MISSED (\(.missed | join("; ")))" end); \(.what): \(.figure | fixed)";

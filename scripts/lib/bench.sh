@@ -30,6 +30,8 @@ BENCH_SLACK=0
 declare -A BENCH_OPTION=()
 # Beside those that every guest holds in memory, the programs that cases run.
 BENCH_TOOLS=(bash cut env head join mkdir paste rdma seq sort tail)
+# Other files that they need.
+BENCH_FILES=()
 
 # A script redefines this to get what its guests need. It runs once, on the machine.
 bench_prepare()
@@ -169,7 +171,7 @@ bench_case_run()
 	if [[ -d /run/testbed ]]; then
 		BENCH_RECORDS=/run/records
 		mapfile -t tools < <(type -P "${BENCH_TOOLS[@]}")
-		cat "${tools[@]}" >/dev/null
+		cat "${tools[@]}" "${BENCH_FILES[@]}" >/dev/null
 	fi
 	: >"$BENCH_RECORDS"
 	# A subshell whose status is tested would lose "set -e".
@@ -185,11 +187,12 @@ bench_case_run()
 
 bench_main()
 {
-	local json='' cases=() testbed=() name summary
+	local what=$1 json='' cases=() testbed=() name summary
 
 	BENCH_CASE='' BENCH_VERBOSE=''
 	bench_parse "${@:2}"
 	[[ ! $BENCH_CASE ]] || bench_case_run
+	[[ $BENCH_ICMP_LIMIT == on ]] || what+=', with no ICMP limit'
 	bench_prepare
 	work=$(mktemp -d -t rocemp-bench.XXXXXX)
 	trap 'rm -rf "$work"' EXIT
@@ -199,7 +202,7 @@ bench_main()
 		jobs_start bench_case_boot "$name"
 	done
 	wait
-	summary=$(cd "$work" && jq -s -L "$ROCEMP_ROOT/scripts/lib" --arg name "${0##*/}" --arg what "$1" \
+	summary=$(cd "$work" && jq -s -L "$ROCEMP_ROOT/scripts/lib" --arg name "${0##*/}" --arg what "$what" \
 		--rawfile broken broken --arg icmp_limit "$BENCH_ICMP_LIMIT" \
 		'include "bench"; summary($name; $what; $broken) + {$icmp_limit}' \
 		"${cases[@]/%//records}")

@@ -179,16 +179,16 @@ harm_load()
 		<<<"${FLOWS//$'\n'/ $bytes$'\n'} $bytes"
 }
 
-# harm_share LOAD-OPTION...: prints the slowest flow's share in the last round. A packet that is lost or
+# harm_share LOAD-OPTION...: prints the slowest flow's share in one round. A packet that is lost or
 # out of order fails the case. It does without jq, which takes longer to start than most starts take.
 harm_share()
 {
-	local result counters
+	local head
 
-	result=$(harm_load "$@")
-	counters=${result#*\"counters\":} result=${result##*\"slowest\":}
-	[[ ${counters%%\}*} != *[1-9]* ]] || die "$BENCH_CASE: not loss-free: ${counters%%\}*}}"
-	echo "${result%%,*}"
+	harm_load "$@" >$HARM/report
+	read -rn 400 head <$HARM/report
+	[[ $head =~ \"counters\":\{[^1-9}]*\}.*\"slowest\":([^,]+), ]] || die "$BENCH_CASE: not loss-free: $head"
+	echo "${BASH_REMATCH[1]}"
 }
 
 # A start that only has to match ECMP's is short, so that there can be many.

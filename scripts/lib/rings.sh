@@ -33,9 +33,10 @@ ring_shuffle()
 ring_steered()
 {
 	# shellcheck disable=SC2086 # the options are words
-	agents_run job add ring --hosts $RING_HOSTS --pattern ring $1 >/dev/null &&
-		"${@:2}" &&
-		agents_run job del ring >/dev/null
+	agents_run job add ring --hosts $RING_HOSTS --pattern ring $1 >/dev/null || return
+	# In a list with && or ||, the command would run without the caller's "set -e".
+	"${@:2}"
+	agents_run job del ring >/dev/null
 }
 
 # ring_model TOPOLOGY FIELD [PLAN-OPTION...]: what the offline planner says of the ring.

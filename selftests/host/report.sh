@@ -17,6 +17,23 @@ result()
 		| summary($name; "the worst share"; "")'
 }
 
+# verdict RECORD...: the last line of a benchmark with those records, all of one case.
+verdict()
+{
+	printf '{"case": "c", %s}\n' "$@" | jq -rs -L "$ROCEMP_ROOT/scripts/lib" \
+		'include "bench"; [summary("b"; "share"; "") | table][-1]'
+}
+
+OURS='"row": "ours", "value": 0.75, "min": 0.5'
+check_eq 'a row that meets its target but loses to its baseline is named' \
+	"b: MISSED (c, ours: 0.750 loses to 0.800 of 'ECMP'); share: 0.750" \
+	"$(verdict "$OURS" '"row": "ECMP", "value": 0.8' '"row": "ours", "baseline": "ECMP", "slack": 0.03')"
+check_eq 'it may lose by its slack' 'b: met; share: 0.750' \
+	"$(verdict "$OURS" '"row": "ECMP", "value": 0.78' '"row": "ours", "baseline": "ECMP", "slack": 0.03')"
+check_eq 'each miss is named, and a baseline must have run' \
+	"b: MISSED (c, ours: 'ECMP' was not measured; c, lost: 2.000 is over 0); share: 0.750" \
+	"$(verdict "$OURS" '"row": "lost", "value": 2, "max": 0' '"row": "ours", "baseline": "ECMP", "slack": 0')"
+
 cd "$TEST_TMP" || exit
 printf '%s\n' 'ECMP, 1 QP|0.3|null' 'ECMP, 1 QP|0.5|null' 'rocemp, label|0.97|0.95' | result ring full >ring.json
 printf '\xef\xbb\xbf%s' "$(echo "$HOSTILE|0.5|0.9" | result "$HOSTILE" "$HOSTILE" | sed 's/$/\r/')" >odd.json
