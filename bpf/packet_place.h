@@ -149,10 +149,13 @@ static __always_inline void flow_claim(struct packet_flow *flow, struct packet_r
 __noinline int flow_find_claim(struct packet_flow *flow, const struct packet_rule_key *key)
 {
 	const struct packet_rule *rule;
+	struct packet_rule_key copy;
 
 	if (!flow || !key)
 		return 0;
-	rule = bpf_map_lookup_elem(&rocemp_rules, key);
+	/* Linux 6.1 takes no key from a global function's argument. */
+	copy = *key;
+	rule = bpf_map_lookup_elem(&rocemp_rules, &copy);
 	for (__u32 i = 0; rule && flow->planned && i < PACKET_MAX_PORTS; i++) {
 		if (rule->ports[i] == flow->planned) {
 			flow->claim_slot = i;
