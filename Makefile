@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # User space and eBPF. The module builds through Kbuild: make -C KDIR M=$PWD
 
-PKGS := inih jansson libbpf libmnl libibverbs libsystemd nettle
+PKGS := inih jansson libbpf libmnl libibverbs libsystemd nettle yaml-0.1
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototypes \

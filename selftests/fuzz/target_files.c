@@ -63,12 +63,20 @@ static void fuzz_hostlist(const char *list, struct text body)
 	names_free(&names);
 }
 
-static void fuzz_slurm(const char *spines, struct text body)
+/* The argument is "SPINES[ JOB'S HOSTLIST]", and the file is a topology.conf or a topology.yaml. */
+static void fuzz_slurm(const char *argument, struct text body)
 {
+	char *list = xstrdup(argument), *spines = strsep(&list, " ");
 	struct tree tree = { .slurm_path = as_file(body), .spines = *spines ? spines : NULL };
+	struct names job = {};
 
-	tree_load(&tree, &err);
+	if (!list)
+		tree_load(&tree, &err);
+	else if (!hostlist_expand(&job, list, READ_MAX_HOSTS, &err))
+		tree_load_for(&tree, &job, &err);
 	tree_free(&tree);
+	names_free(&job);
+	free(spines);
 }
 
 /* The argument is a hosts file, with '|' between its lines. */
@@ -134,8 +142,6 @@ static void fuzz_pins(const char *argument, struct text body)
 	struct plan_input input = { xstrdup("all-to-all"), .pins_path = as_file(body),
 				    .tree.spec = PINS_TREE };
 
-	if (tree_load(&input.tree, &err))
-		abort();
 	plan_input_load(&input, &err);
 	plan_input_free(&input);
 }

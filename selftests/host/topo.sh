@@ -50,6 +50,36 @@ check_eq "Slurm's tree has its own hosts and no more" '[3,4]' \
 check_eq 'the picture names them' $'gpu1\ngpu2\ngpu3' \
 	"$(rocemp topo --slurm slurm --spines 4 --dot | gvpr 'N[name == "h*"] { print(label) }')"
 
+mkdir conf
+for pod in 0 1; do
+	printf "SwitchName=pod$pod-rail%d Nodes=gpu${pod}[1-4]\n" {0..7}
+done >conf/leaves
+{
+	echo 'Include leaves'
+	printf 'SwitchName=spine%d Switches=pod[0-1]-rail[0-7]\n' {1..32}
+	echo 'SwitchName=unplaced Nodes=login'
+} >conf/rails
+RAILS=(--slurm conf/rails)
+for spines in '' --spines=32; do
+	check_eq "rail leaves share their spines${spines:+ with $spines}" '["xgft(2;4,16;1,32)",8,8,32]' \
+		"$(query '[.shape, .hosts, .rails, .top_switches]' "${RAILS[@]}" ${spines:+"$spines"} 2>warning)"
+done
+check 'a loose host is left out of the picture, with a word' grep -q 'left out: 1' warning
+check_eq "edges have the file's names" '["pod1-rail7","spine32"]' \
+	"$(query 'last | [.lower_name, .upper_name]' "${RAILS[@]}" --edges 2>/dev/null)"
+printf 'gpu%s\n' 01 11 >job
+check_eq 'a job runs on every rail, and keeps to it' '[16,["pod0-rail7","pod1-rail7"],true]' \
+	"$(rocemp -j plan "${RAILS[@]}" --hosts job --pattern ring | jq -c '.flows |
+		[length, (.[7].switches | [first, last]), all(.switches[1] | startswith("spine"))]')"
+check_eq 'so does a flows file, unless it names ports' $'8\n1' \
+	"$(for port in '' .rail3; do
+		rocemp -j plan "${RAILS[@]}" --flows - <<<"gpu01$port gpu11$port" | jq '.flows | length'
+	done)"
+check_fails 'a job with the loose host is refused' 'conf/rails:34: login shares no switch' \
+	rocemp plan "${RAILS[@]}" --pattern ring
+echo 'Include loop' >loop
+check_fails 'refuses a file that includes itself' 'included twice' rocemp topo --slurm loop
+
 refuses '' 'expected xgft'
 refuses 'xgft(0;;)' 'height, from 1 to 6'
 refuses 'xgft(7;2,2,2,2,2,2,2;1,1,1,1,1,1,1)' 'height, from 1 to 6'

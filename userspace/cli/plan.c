@@ -19,9 +19,39 @@ struct plan_options {
 	const char *plot_path;
 };
 
+struct switch_text {
+	char text[READ_MAX_NAME + 1];
+};
+
+/* The switch that @link leads to, by the name that a file gives it if there is one. */
+static struct switch_text switch_format(const struct tree *tree, uint32_t link)
+{
+	struct cable cable = topo_cable(&tree->topo, link / 2);
+	unsigned int level = link % 2 ? cable.level : cable.level + 1;
+	uint32_t node = link % 2 ? cable.lower : cable.upper;
+	struct switch_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s",
+		 tree_node_name(tree, level, node) ?: topo_node_str(level, node));
+	return out;
+}
+
+static json_t *switches_json(const struct tree *tree, const struct flow *flow,
+			     const struct route *route)
+{
+	uint32_t links[ROUTE_MAX_LINKS];
+	unsigned int n = topo_route_links(&tree->topo, flow->src, flow->dst, route, links);
+	json_t *names = json_array();
+
+	for (unsigned int i = 0; i + 1 < n; i++)
+		json_array_append_new(names, json_string(switch_format(tree, links[i]).text));
+	return names;
+}
+
 json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const struct route *route)
 {
 	json_t *up = json_array(), *lanes = topo_has_lanes(&tree->topo) ? json_array() : NULL;
+	json_t *value;
 
 	for (unsigned int l = 0; l < route->height; l++) {
 		json_array_append_new(up, json_integer(route->up[l]));
@@ -29,10 +59,13 @@ json_t *plan_flow_json(const struct tree *tree, const struct flow *flow, const s
 			json_array_append_new(
 				lanes, json_pack("[ii]", route->up_lane[l], route->down_lane[l]));
 	}
-	return json_pack("{si si so so* si sI ss* ss*}", "src", flow->src, "dst", flow->dst, "up",
-			 up, "lanes", lanes, "phase", flow->phase, "bytes", (json_int_t)flow->bytes,
-			 "src_name", tree_name(tree, flow->src), "dst_name",
-			 tree_name(tree, flow->dst));
+	value = json_pack("{si si so so* si sI ss* ss*}", "src", flow->src, "dst", flow->dst, "up",
+			  up, "lanes", lanes, "phase", flow->phase, "bytes",
+			  (json_int_t)flow->bytes, "src_name", tree_name(tree, flow->src),
+			  "dst_name", tree_name(tree, flow->dst));
+	if (tree->slurm_path)
+		json_object_set_new(value, "switches", switches_json(tree, flow, route));
+	return value;
 }
 
 /* One flow at a time: as one value, millions of flows would take gigabytes. */
@@ -60,18 +93,14 @@ static void host_print(const struct tree *tree, uint32_t endpoint, int width)
 		printf("%-*u  ", width, endpoint);
 }
 
-static void switches_print(const struct topo *topo, const struct flow *flow,
+static void switches_print(const struct tree *tree, const struct flow *flow,
 			   const struct route *route)
 {
 	uint32_t links[ROUTE_MAX_LINKS];
-	unsigned int n = topo_route_links(topo, flow->src, flow->dst, route, links);
+	unsigned int n = topo_route_links(&tree->topo, flow->src, flow->dst, route, links);
 
-	for (unsigned int i = 0; i + 1 < n; i++) {
-		struct cable cable = topo_cable(topo, links[i] / 2);
-
-		printf(" %s", links[i] % 2 ? topo_node_str(cable.level, cable.lower) :
-					     topo_node_str(cable.level + 1, cable.upper));
-	}
+	for (unsigned int i = 0; i + 1 < n; i++)
+		printf(" %s", switch_format(tree, links[i]).text);
 	puts(n ? "" : " -");
 }
 
@@ -93,7 +122,7 @@ static void plan_print_routes(const struct plan_input *input, const struct plan 
 		host_print(tree, flow->src, (int)host_width);
 		host_print(tree, flow->dst, (int)host_width);
 		printf("%-*s ", (int)up_width, up_format(&tree->topo, route).text);
-		switches_print(&tree->topo, flow, route);
+		switches_print(tree, flow, route);
 	}
 	putchar('\n');
 }
@@ -179,7 +208,7 @@ static int plan_run(struct cli *cli, int argc, char **argv)
 	int ret = plan_parse(cli, &options, argc, argv);
 	double rate = 1e6 * (double)options.mbits;
 
-	if (ret || tree_load(&input->tree, &cli->err) || plan_input_load(input, &cli->err))
+	if (ret || plan_input_load(input, &cli->err))
 		ret = -1;
 	else if (options.compare)
 		ret = plan_compare(cli, &input->request, rate, options.trials ?: 1,

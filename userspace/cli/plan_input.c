@@ -68,13 +68,17 @@ static int input_check_memory(const struct plan_input *input, const struct patte
 			 size->nr_flows, need >> 20, limit >> 20);
 }
 
-static int input_check_flows(const struct plan_input *input, struct error *err)
+static int input_check_flows(const struct plan_input *input, uint32_t nr_rails, struct error *err)
 {
-	struct pattern_size size = { .nr_flows = input->flows.n };
-	uint32_t *counts = xcalloc(input->flows.n, sizeof(*counts));
+	struct pattern_size size = { .nr_flows = input->flows.n * nr_rails };
+	uint32_t *counts;
 
+	if (size.nr_flows > READ_MAX_FLOWS)
+		return error_set(err, "on %u rails, %s has over %u flows; split the job", nr_rails,
+				 input->flows_path, READ_MAX_FLOWS);
+	counts = xcalloc(input->flows.n, sizeof(*counts));
 	vec_for_each(flow, &input->flows) {
-		counts[flow->phase]++;
+		counts[flow->phase] += nr_rails;
 		size.largest_phase = MAX(size.largest_phase, counts[flow->phase]);
 	}
 	free(counts);
@@ -112,26 +116,76 @@ static int input_expand(struct plan_input *input, uint32_t nr_ranks, const struc
 	return plan_input_expand(&input->flows, input, input->pattern, nr_ranks, rails, err);
 }
 
-static int input_expand_hosts(struct plan_input *input, const struct names *hosts,
-			      struct error *err)
+/* A hosts file that names no NICs leaves it to the tree to say which ports a host has. */
+static int input_place_hosts(struct plan_input *input, const struct names *hosts,
+			     const struct host_nics *nics, struct error *err)
 {
-	struct host_nics nics;
-	int ret = hosts_index_nics(&nics, hosts, READ_MAX_HOSTS, err);
+	struct rails rails;
+	bool names_nics = false;
+	int ret;
 
-	ret = ret ?: input_expand(input, hosts->n, &nics.rails, err);
-	ret = ret   ?:
-		      tree_place(&input->tree, &input->flows, &nics.set.names, input->hosts_path,
-				 err);
-	host_nics_free(&nics);
+	vec_for_each(list, &hosts->rails)
+		names_nics |= !!*list;
+	if (names_nics || !tree_find_rails(&input->tree, hosts, &rails))
+		return input_expand(input, hosts->n, &nics->rails, err) ?:
+			       tree_place(&input->tree, &input->flows, &nics->set.names,
+					  input->hosts_path, err);
+	ret = input_expand(input, hosts->n, &rails, err);
+	free(rails.nics);
 	return ret;
 }
 
-static int input_expand_everywhere(struct plan_input *input, struct error *err)
+static int input_load_hosts(struct plan_input *input, struct error *err)
+{
+	struct host_nics nics = {};
+	struct names hosts;
+	int ret = read_hosts(&hosts, input->hosts_path, err);
+
+	ret = ret ?: hosts_index_nics(&nics, &hosts, READ_MAX_HOSTS, err);
+	ret = ret ?: tree_load_for(&input->tree, &nics.set.names, err);
+	ret = ret ?: input_place_hosts(input, &hosts, &nics, err);
+	host_nics_free(&nics);
+	names_free(&hosts);
+	return ret;
+}
+
+static int input_place_flows(struct plan_input *input, const struct names *hosts, struct error *err)
+{
+	struct rails rails;
+	int ret;
+
+	if (!tree_find_rails(&input->tree, hosts, &rails))
+		return input_check_flows(input, 1, err) ?:
+			       tree_place(&input->tree, &input->flows, hosts, input->flows_path,
+					  err);
+	ret = input_check_flows(input, rails.nr_rails, err);
+	if (!ret)
+		strays_warn(rails_stripe(&rails, &input->flows), "host", "they share no rail");
+	free(rails.nics);
+	return ret;
+}
+
+static int input_load_flows(struct plan_input *input, struct error *err)
+{
+	struct names hosts;
+	int ret = read_flows(&input->flows, &hosts, input->flows_path, err);
+
+	ret = ret ?: tree_load_for(&input->tree, &hosts, err);
+	ret = ret ?: input_place_flows(input, &hosts, err);
+	names_free(&hosts);
+	return ret;
+}
+
+static int input_load_everywhere(struct plan_input *input, struct error *err)
 {
 	const struct tree *tree = &input->tree;
 	struct rails rails;
 	int ret;
 
+	if (tree_load_for(&input->tree, NULL, err))
+		return -1;
+	if (tree->details.rails.nr_rails)
+		return input_expand(input, tree->details.hosts.names.n, &tree->details.rails, err);
 	if (tree->topo.rails) {
 		rails_of_tree(&rails, &tree->topo);
 		ret = input_expand(input, topo_nr_hosts(&tree->topo), &rails, err);
@@ -151,20 +205,9 @@ static int input_expand_everywhere(struct plan_input *input, struct error *err)
 
 static int input_read_traffic(struct plan_input *input, struct error *err)
 {
-	struct names hosts;
-	int ret;
-
 	if (input->flows_path)
-		ret = read_flows(&input->flows, &hosts, input->flows_path, err) ||
-		      input_check_flows(input, err) ||
-		      tree_place(&input->tree, &input->flows, &hosts, input->flows_path, err);
-	else if (input->hosts_path)
-		ret = read_hosts(&hosts, input->hosts_path, err) ||
-		      input_expand_hosts(input, &hosts, err);
-	else
-		return input_expand_everywhere(input, err);
-	names_free(&hosts);
-	return ret;
+		return input_load_flows(input, err);
+	return input->hosts_path ? input_load_hosts(input, err) : input_load_everywhere(input, err);
 }
 
 static int input_find_host(const void *tree, const char *host, uint32_t *endpoint,

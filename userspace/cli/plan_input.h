@@ -62,7 +62,7 @@ enum {
 
 /* Takes optarg if @option is one of PLAN_INPUT_OPTIONS. */
 int plan_input_option(struct plan_input *input, int option, struct error *err);
-/* Reads the traffic, once the tree is loaded, and completes @input->request. */
+/* Reads the traffic and the tree, and completes @input->request. */
 int plan_input_load(struct plan_input *input, struct error *err);
 /* Also after a failure. */
 void plan_input_free(struct plan_input *input);

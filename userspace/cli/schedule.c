@@ -157,8 +157,7 @@ static int schedule_run(struct cli *cli, int argc, char **argv)
 	enum view view = VIEW_ROUNDS;
 	int ret = 0;
 
-	if (schedule_parse(cli, &input, &view, argc, argv) || tree_load(&input.tree, &cli->err) ||
-	    plan_input_load(&input, &cli->err) ||
+	if (schedule_parse(cli, &input, &view, argc, argv) || plan_input_load(&input, &cli->err) ||
 	    schedule_make(&schedule, &input.tree.topo, &input.flows, &cli->err))
 		ret = -1;
 	else if (view == VIEW_FLOWS)

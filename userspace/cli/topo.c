@@ -35,6 +35,11 @@ static void edge_print_json(const struct dot *fabric, struct cable cable, uint32
 			  loads ? json_real(loads[link]) : NULL, "load_down",
 			  loads ? json_real(loads[link + 1]) : NULL);
 
+	json_object_update_new(
+		edge,
+		json_pack("{ss* ss*}", "lower_name",
+			  fabric->label(fabric->context, cable.level, cable.lower), "upper_name",
+			  fabric->label(fabric->context, cable.level + 1, cable.upper)));
 	json_dumpf(edge, stdout, JSON_REAL_PRECISION(9));
 	json_decref(edge);
 }
@@ -126,7 +131,8 @@ static json_t *shape_json(const struct topo *topo)
 	return json_sprintf("%s)", text);
 }
 
-static void levels_print(const struct cli *cli, const struct topo *topo)
+static void levels_print(const struct cli *cli, const struct topo *topo,
+			 const struct tree_details *details)
 {
 	static const struct column fields[] = {
 		{ "shape", "shape" },
@@ -163,6 +169,10 @@ static void levels_print(const struct cli *cli, const struct topo *topo)
 		json_object_update_new(tree, json_pack("{si si ss}", "hosts", topo_nr_hosts(topo),
 						       "rails", topo->rails, "rail_place",
 						       topo_rail_place(topo)));
+	if (details->rails.nr_rails)
+		json_object_update_new(tree,
+				       json_pack("{si si}", "hosts", (int)details->hosts.names.n,
+						 "rails", details->rails.nr_rails));
 	output(cli, tree, fields);
 	if (!cli->json) {
 		putchar('\n');
@@ -171,31 +181,37 @@ static void levels_print(const struct cli *cli, const struct topo *topo)
 	json_decref(tree);
 }
 
-static json_t *port_json(const struct dot *fabric, uint32_t port)
+static json_t *port_json(const struct tree *tree, uint32_t port)
 {
 	if (port == RAIL_NONE)
 		return json_null();
-	return json_string(fabric->label(fabric->context, 0, port) ?: topo_node_str(0, port));
+	return json_string(tree_name(tree, port) ?: topo_node_str(0, port));
 }
 
 /* As a hosts file, or as an array of each host's ports. */
-static void rails_print(const struct cli *cli, const struct dot *fabric)
+static void rails_print(const struct cli *cli, const struct tree *tree)
 {
+	const struct names *names = &tree->details.hosts.names;
+	size_t nr_hosts = names->n ?: topo_nr_hosts(&tree->topo), host, rail;
 	json_t *hosts = json_array(), *ports, *port;
 	struct rails rails;
-	size_t host, rail;
 
-	rails_of_tree(&rails, fabric->topo);
-	for (uint32_t i = 0; i < fabric->topo->nr_endpoints; i++) {
-		if (!(i % rails.nr_rails))
-			json_array_append_new(hosts, json_array());
-		json_array_append_new(json_array_get(hosts, i / rails.nr_rails),
-				      port_json(fabric, rails.nics[i]));
+	if (!tree_find_rails(tree, names, &rails))
+		rails_of_tree(&rails, &tree->topo);
+	for (host = 0; host < nr_hosts; host++) {
+		ports = json_array();
+		for (rail = 0; rail < rails.nr_rails; rail++)
+			json_array_append_new(ports,
+					      port_json(tree, rails_nic(&rails, host, rail)));
+		json_array_append_new(hosts, ports);
 	}
 	if (cli->json)
 		output(cli, hosts, NULL);
 	json_array_foreach(cli->json ? NULL : hosts, host, ports) {
-		printf("host%zu rails", host);
+		if (names->n)
+			printf("%s rails", names->at[host]);
+		else
+			printf("host%zu rails", host);
 		json_array_foreach(ports, rail, port)
 			printf("%c%s", rail ? ',' : '=', json_string_value(port) ?: "-");
 		putchar('\n');
@@ -204,22 +220,25 @@ static void rails_print(const struct cli *cli, const struct dot *fabric)
 	free(rails.nics);
 }
 
-/* Every source of a fabric ends here. */
-static void fabric_print(const struct cli *cli, const struct dot *fabric, enum view view)
+static const char *tree_label(const void *context, unsigned int level, uint32_t node)
 {
+	return tree_node_name(context, level, node);
+}
+
+/* Every source of a fabric ends here. */
+static void fabric_print(const struct cli *cli, const struct tree *tree, const double *loads,
+			 enum view view)
+{
+	const struct dot *fabric = &(struct dot){ &tree->topo, tree_label, tree, loads };
+
 	if (view == VIEW_DOT)
 		dot_write(stdout, fabric);
 	else if (view == VIEW_EDGES)
 		edges_print(cli, fabric);
 	else if (view == VIEW_RAILS)
-		rails_print(cli, fabric);
+		rails_print(cli, tree);
 	else
-		levels_print(cli, fabric->topo);
-}
-
-static const char *tree_label(const void *context, unsigned int level, uint32_t node)
-{
-	return level ? NULL : tree_name(context, node);
+		levels_print(cli, &tree->topo, &tree->details);
 }
 
 /* Plans the traffic. The caller frees the loads. */
@@ -229,7 +248,7 @@ static double *input_loads(struct plan_input *input, struct error *err)
 	struct plan plan;
 	double *loads;
 
-	if (plan_input_load(input, err) || plan_make(&plan, &input->request, err))
+	if (plan_make(&plan, &input->request, err))
 		return NULL;
 	traffic_init(&traffic, &input->tree.topo, &input->flows);
 	loads = load_links(&traffic, plan.routes);
@@ -240,23 +259,22 @@ static double *input_loads(struct plan_input *input, struct error *err)
 
 static int topo_show_described(struct cli *cli, struct plan_input *input, enum view view)
 {
-	struct dot fabric = { &input->tree.topo, tree_label, &input->tree, NULL };
 	double *loads = NULL;
 
 	if (input->wanted && view != VIEW_DOT && view != VIEW_EDGES)
 		return error_set(&cli->err, "only --dot and --edges show traffic; add one");
-	if (tree_load(&input->tree, &cli->err))
+	if (input->wanted ? plan_input_load(input, &cli->err) : tree_load(&input->tree, &cli->err))
 		return -1;
-	if (view == VIEW_RAILS && !input->tree.topo.rails)
+	if (view == VIEW_RAILS && !input->tree.topo.rails && !input->tree.details.rails.nr_rails)
 		return error_set(&cli->err,
 				 "the tree has no rails; add +rails(R,PLACE) to its SPEC");
 	if (input->wanted) {
-		fabric.loads = loads = input_loads(input, &cli->err);
+		loads = input_loads(input, &cli->err);
 		if (!loads)
 			return -1;
 	}
 	tree_drop_padding(&input->tree);
-	fabric_print(cli, &fabric, view);
+	fabric_print(cli, &input->tree, loads, view);
 	free(loads);
 	return 0;
 }
@@ -273,7 +291,7 @@ static int topo_show_learned(struct cli *cli, struct plan_input *input, enum vie
 	loads = topo_learned_load(cli, tree);
 	if (!loads)
 		return -1;
-	fabric_print(cli, &(struct dot){ &tree->topo, tree_label, tree, loads }, view);
+	fabric_print(cli, tree, loads, view);
 	free(loads);
 	return 0;
 }

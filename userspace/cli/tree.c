@@ -2,6 +2,8 @@
 #include "cli/tree.h"
 
 #include <ctype.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "formats/hosts.h"
 #include "formats/slurm.h"
@@ -48,24 +50,43 @@ static int tree_load_spec(struct tree *tree, struct error *err)
 	return 0;
 }
 
-static int tree_load_slurm(struct tree *tree, struct error *err)
+static int tree_load_slurm(struct tree *tree, const struct fit_request *request, struct error *err)
 {
 	if (tree->names_path)
 		return error_set(err, "--names goes with --topology; Slurm's file gives its own");
-	return read_slurm_topology(&tree->topo, &tree->names, tree->slurm_path, tree->spines, err);
+	if (read_slurm_topology(&tree->topo, &tree->names, &tree->details, tree->slurm_path,
+				request, err))
+		return -1;
+	if (tree->details.nr_loose)
+		fprintf(stderr,
+			"rocemp: %s: hosts that are not under its top switches are left out: %u\n",
+			tree->slurm_path, tree->details.nr_loose);
+	return 0;
 }
 
-int tree_load(struct tree *tree, struct error *err)
+static int tree_load_as(struct tree *tree, const struct fit_request *request, struct error *err)
 {
 	if (!tree->spec == !tree->slurm_path)
 		return error_set(err, "give either --topology SPEC or --slurm FILE");
-	if (tree->spec ? tree_load_spec(tree, err) : tree_load_slurm(tree, err))
+	if (tree->spec ? tree_load_spec(tree, err) : tree_load_slurm(tree, request, err))
 		return -1;
 	return tree_index_names(tree, err);
 }
 
+int tree_load(struct tree *tree, struct error *err)
+{
+	return tree_load_as(
+		tree, &(struct fit_request){ .spines = tree->spines, .skip_loose = true }, err);
+}
+
+int tree_load_for(struct tree *tree, const struct names *job, struct error *err)
+{
+	return tree_load_as(tree, &(struct fit_request){ .spines = tree->spines, .job = job }, err);
+}
+
 void tree_free(struct tree *tree)
 {
+	tree_details_free(&tree->details);
 	vec_free(&tree->endpoints);
 	name_set_free(&tree->known);
 	names_free(&tree->names);
@@ -116,11 +137,34 @@ int tree_find(const struct tree *tree, const char *host, uint32_t *endpoint, str
 	if (name_check(host, err))
 		return -1;
 	id = name_set_find(&tree->known, host);
+	if (id == INTERN_NONE && name_set_find(&tree->details.hosts, host) != INTERN_NONE)
+		return error_set(err, "host '%.64s' has several ports; name one, as in %.64s.rail0",
+				 host, host);
 	if (id == INTERN_NONE)
 		return error_set(err, "host '%.64s' is not in %s; spell it as it stands there",
 				 host, tree->names_path ?: tree->slurm_path);
 	*endpoint = tree->endpoints.at[id];
 	return 0;
+}
+
+bool tree_find_rails(const struct tree *tree, const struct names *names, struct rails *rails)
+{
+	const struct rails *all = &tree->details.rails;
+	size_t n = all->nr_rails;
+
+	if (!n)
+		return false;
+	*rails = (struct rails){ n, xcalloc(names->n * n, sizeof(*rails->nics)) };
+	for (size_t i = 0; i < names->n; i++) {
+		uint32_t host = name_set_find(&tree->details.hosts, names->at[i]);
+
+		if (host == INTERN_NONE) {
+			free(rails->nics);
+			return false;
+		}
+		memcpy(&rails->nics[i * n], &all->nics[host * n], n * sizeof(*rails->nics));
+	}
+	return true;
 }
 
 int tree_place(const struct tree *tree, struct flows *flows, const struct names *hosts,

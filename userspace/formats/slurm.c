@@ -1,76 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Fits the switches of a topology.conf to a fat-tree, level by level. Subtrees that share a parent
- * switch join to form one subtree of the next level.
+/* The two spellings of Slurm's topology/tree. The first line that says something tells them apart.
  */
 #include "formats/slurm.h"
 
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <yaml.h>
 
-#include "formats/hostlist.h"
 #include "formats/lines.h"
-#include "lib/number.h"
 
-#define LEVEL_UNKNOWN UINT_MAX
-#define LEVEL_VISITING (UINT_MAX - 1)
-#define SWITCHES_MAX_DEPTH 1024 /* of the search: far enough to tell a cycle from a tall tree */
+#define MAX_INCLUDES 256
+#define MAX_YAML (64U << 20)
 
-/* A host or a switch. */
-struct vertex {
-	const char *name;
-	unsigned int line; /* that defines the switch, or that first names the host */
-	unsigned int level; /* 0 for a host; a switch is one above all its children */
-	VEC(uint32_t) children;
-	uint32_t nr_parents;
+enum spelling {
+	SPELLING_UNKNOWN,
+	SPELLING_CONF,
+	SPELLING_YAML,
 };
 
-/* What a topology.conf says, once it is known to have no cycle. */
-struct switches {
-	const char *path;
-	struct name_set names[2]; /* of the hosts, and of the switches */
-	VEC(struct vertex) vertices[2]; /* numbered like the names */
-	unsigned int height;
-};
-
-__attribute__((format(printf, 4, 5))) static int vertex_error(const struct switches *graph,
-							      const struct vertex *vertex,
-							      struct error *err, const char *fmt,
-							      ...)
-{
-	struct error cause;
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(cause.text, sizeof(cause.text), fmt, args);
-	va_end(args);
-	return error_set(err, "%s:%u: %s %s", graph->path, vertex->line, vertex->name, cause.text);
-}
-
-struct switches_reader {
-	struct switches *graph;
-	size_t nr_cables;
-	VEC(char) pending; /* a line that goes on after a backslash */
+struct slurm_reader {
+	struct switch_graph graph;
+	const char *path; /* of the file at hand */
+	struct names includes;
+	enum spelling spelling;
+	VEC(char) text; /* all of a YAML file, or a line that goes on after a backslash */
 };
 
 struct switch_line {
 	char *name, *nodes, *switches, *level, *speed;
 };
-
-static uint32_t vertex_add(struct switches *graph, bool is_switch, const char *name,
-			   unsigned int line)
-{
-	uint32_t id = name_set_add(&graph->names[is_switch], name);
-
-	if (id == graph->vertices[is_switch].n)
-		*vec_push(&graph->vertices[is_switch]) = (struct vertex){
-			.name = graph->names[is_switch].names.at[id],
-			.line = line,
-		};
-	return id;
-}
 
 static char **switch_line_field(struct switch_line *fields, const char *key)
 {
@@ -101,8 +60,6 @@ static int switch_line_parse(struct switch_line *fields, char *text, struct erro
 					 key);
 		*field = value;
 	}
-	if (!strncasecmp(text, "include", strlen("include")))
-		return error_set(err, "Include is not followed; join the files with cat");
 	if (*text || !fields->name)
 		return error_set(err,
 				 "expected SwitchName=NAME, then Nodes= or Switches=, at '%.64s'",
@@ -110,375 +67,256 @@ static int switch_line_parse(struct switch_line *fields, char *text, struct erro
 	/* "scontrol show topology" adds the level, and all the nodes below a switch. */
 	if (fields->level && fields->switches)
 		fields->nodes = NULL;
-	if (!fields->nodes == !fields->switches)
+	if (fields->nodes && fields->switches)
 		return error_set(err, "switch %.64s needs Nodes= or Switches=, and not both",
 				 fields->name);
-	return name_check(fields->name, err);
-}
-
-static int switch_adopt(struct switches_reader *reader, uint32_t id, const struct names *children,
-			bool are_switches, unsigned int line, struct error *err)
-{
-	struct switches *graph = reader->graph;
-
-	reader->nr_cables += children->n;
-	if (!children->n)
-		return error_set(err, "the list is empty; leave out a switch with no children");
-	if (reader->nr_cables > TOPO_MAX_CABLES || graph->vertices[are_switches].n > READ_MAX_HOSTS)
-		return error_set(err, "the file passes the limit of %u names or %u cables",
-				 READ_MAX_HOSTS, TOPO_MAX_CABLES);
-	vec_for_each(name, children) {
-		uint32_t child = vertex_add(graph, are_switches, *name, line);
-
-		graph->vertices[are_switches].at[child].nr_parents++;
-		*vec_push(&graph->vertices[true].at[id].children) = child;
-	}
 	return 0;
 }
 
-static int id_compare(const void *a, const void *b)
+static void reader_append(struct slurm_reader *reader, const char *text, char end)
 {
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+	for (; *text; text++)
+		*vec_push(&reader->text) = *text;
+	*vec_push(&reader->text) = end;
 }
 
-/* A repeat would count as one more parent. */
-static int switch_check_repeats(struct vertex *vertex, const struct name_set *names,
-				struct error *err)
+static int conf_take_line(void *context, const struct line *line, struct error *err);
+
+/* As in Slurm, a relative name starts from the directory of the file that has the line. */
+static int conf_include(struct slurm_reader *reader, const char *name, struct error *err)
 {
-	qsort(vertex->children.at, vertex->children.n, sizeof(*vertex->children.at), id_compare);
-	for (size_t i = 1; i < vertex->children.n; i++)
-		if (vertex->children.at[i] == vertex->children.at[i - 1])
-			return error_set(err, "switch %s lists %s twice; keep one", vertex->name,
-					 names->names.at[vertex->children.at[i]]);
-	return 0;
-}
+	const char *outer = reader->path, *slash = strrchr(outer, '/');
+	int len = slash && *name != '/' ? (int)(slash + 1 - outer) : 0, ret;
+	char *path = xasprintf("%.*s%s", len, outer, name);
+	struct stat st;
 
-static int switch_define(struct switches_reader *reader, char *text, unsigned int line,
-			 struct error *err)
-{
-	struct switches *graph = reader->graph;
-	struct switch_line fields = {};
-	struct names children = {};
-	struct vertex *vertex;
-	uint32_t id;
-	int ret;
-
-	if (switch_line_parse(&fields, text, err))
-		return -1;
-	id = vertex_add(graph, true, fields.name, line);
-	vertex = &graph->vertices[true].at[id];
-	if (vertex->level)
-		return error_set(err, "switch %s is defined on line %u too; join the two",
-				 fields.name, vertex->line);
-	vertex->line = line;
-	vertex->level = fields.nodes ? 1 : LEVEL_UNKNOWN;
-	ret = hostlist_expand(&children, fields.nodes ?: fields.switches, READ_MAX_HOSTS, err);
-	ret = ret ?: switch_adopt(reader, id, &children, !fields.nodes, line, err);
-	names_free(&children);
-	return ret   ?:
-		       switch_check_repeats(&graph->vertices[true].at[id],
-					    &graph->names[!fields.nodes], err);
-}
-
-static int switches_take_line(void *context, const struct line *line, struct error *err)
-{
-	struct switches_reader *reader = context;
-
-	for (const char *c = line->text; *c; c++)
-		*vec_push(&reader->pending) = *c;
-	if (reader->pending.at[reader->pending.n - 1] == '\\') {
-		reader->pending.at[reader->pending.n - 1] = ' ';
-		return 0;
-	}
-	*vec_push(&reader->pending) = '\0';
-	reader->pending.n = 0;
-	return switch_define(reader, text_trim(reader->pending.at), line->number, err);
-}
-
-/* Until it is defined, a switch has level 0 and the line that first names it. */
-static int switch_set_level(struct switches *graph, struct vertex *vertex, unsigned int depth,
-			    struct error *err)
-{
-	unsigned int level = 0;
-
-	if (!vertex->level)
-		return vertex_error(graph, vertex, err, "has no SwitchName line; add one");
-	if (vertex->level == LEVEL_VISITING)
-		return vertex_error(graph, vertex, err,
-				    "is below itself, in a cycle; list only children in Switches=");
-	if (vertex->level != LEVEL_UNKNOWN)
-		return 0;
-	vertex->level = LEVEL_VISITING;
-	vec_for_each(id, &vertex->children) {
-		struct vertex *child = &graph->vertices[true].at[*id];
-
-		if (depth < SWITCHES_MAX_DEPTH && switch_set_level(graph, child, depth + 1, err))
-			return -1;
-		if (child->level >= TOPO_MAX_HEIGHT)
-			return vertex_error(graph, vertex, err,
-					    "takes the tree past the limit of %u levels",
-					    TOPO_MAX_HEIGHT);
-		if (level && level != child->level + 1)
-			return vertex_error(graph, vertex, err,
-					    "has children of levels %u and %u (%s); a fat-tree's "
-					    "leaves are all equally deep",
-					    level - 1, child->level, child->name);
-		level = child->level + 1;
-	}
-	vertex->level = level;
-	return 0;
-}
-
-static int switches_read(struct switches *graph, const char *path, struct error *err)
-{
-	struct switches_reader reader = { .graph = graph };
-	int ret;
-
-	*graph = (struct switches){ .path = path };
-	ret = lines_read(path, switches_take_line, &reader, err);
-	if (!ret && reader.pending.n)
-		ret = error_set(err, "%s ends with a backslash; finish its last line", path);
-	vec_free(&reader.pending);
-	if (ret)
-		return -1;
-	vec_for_each(vertex, &graph->vertices[true]) {
-		if (switch_set_level(graph, vertex, 0, err))
-			return -1;
-		graph->height = MAX(graph->height, vertex->level);
-	}
-	if (!graph->height)
-		return error_set(err, "%s names no switch; write SwitchName=NAME Nodes=LIST", path);
-	return 0;
-}
-
-static void switches_free(struct switches *graph)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(graph->vertices); i++) {
-		vec_for_each(vertex, &graph->vertices[i])
-			vec_free(&vertex->children);
-		vec_free(&graph->vertices[i]);
-		name_set_free(&graph->names[i]);
-	}
-}
-
-struct subtree {
-	uint32_t joined; /* an earlier sibling, or itself */
-	uint32_t parent, position; /* its subtree in the next level, and its place there */
-	uint32_t nr_children, nr_switches;
-};
-
-struct fitting {
-	struct switches graph;
-	struct topo *topo;
-	VEC(struct subtree) levels[TOPO_MAX_HEIGHT + 1];
-	uint32_t *subtree_of; /* by switch */
-};
-
-static uint32_t subtree_eldest(struct subtree *level, uint32_t id)
-{
-	while (level[id].joined != id)
-		id = level[id].joined = level[level[id].joined].joined;
-	return id;
-}
-
-static void subtrees_join(struct subtree *level, uint32_t a, uint32_t b)
-{
-	a = subtree_eldest(level, a);
-	b = subtree_eldest(level, b);
-	level[MAX(a, b)].joined = MIN(a, b);
-}
-
-static uint32_t subtree_add(struct fitting *fit, unsigned int l)
-{
-	uint32_t id = fit->levels[l].n;
-
-	vec_push(&fit->levels[l])->joined = id;
-	return id;
-}
-
-static uint32_t child_subtree(const struct fitting *fit, const struct vertex *vertex, size_t i)
-{
-	uint32_t child = vertex->children.at[i];
-
-	return vertex->level == 1 ? child : fit->subtree_of[child];
-}
-
-/* Makes level @l + 1. Above the file's highest switches, all subtrees join. */
-static void level_raise(struct fitting *fit, unsigned int l)
-{
-	struct subtree *level = fit->levels[l].at;
-
-	vec_for_each(vertex, &fit->graph.vertices[true])
-		for (size_t i = 1; vertex->level == l + 1 && i < vertex->children.n; i++)
-			subtrees_join(level, child_subtree(fit, vertex, 0),
-				      child_subtree(fit, vertex, i));
-	for (uint32_t id = 0; id < fit->levels[l].n; id++) {
-		uint32_t eldest = l < fit->graph.height ? subtree_eldest(level, id) : 0;
-
-		level[id].parent = eldest == id ? subtree_add(fit, l + 1) : level[eldest].parent;
-		level[id].position = fit->levels[l + 1].at[level[id].parent].nr_children++;
-		fit->topo->children[l] = MAX(fit->topo->children[l], level[id].position + 1);
-	}
-	for (size_t id = 0; id < fit->graph.vertices[true].n; id++) {
-		const struct vertex *vertex = &fit->graph.vertices[true].at[id];
-
-		if (vertex->level != l + 1)
-			continue;
-		fit->subtree_of[id] = level[child_subtree(fit, vertex, 0)].parent;
-		fit->levels[l + 1].at[fit->subtree_of[id]].nr_switches++;
-	}
-}
-
-static int tree_grow(struct fitting *fit, struct error *err)
-{
-	const struct switches *graph = &fit->graph;
-	unsigned int l;
-
-	vec_for_each(vertex, &graph->vertices[true])
-		if (vertex->level < graph->height && !vertex->nr_parents)
-			return vertex_error(graph, vertex, err,
-					    "is below no switch, though others of its level are; "
-					    "add it to a Switches= list, or leave it out");
-	fit->subtree_of = xcalloc(graph->vertices[true].n, sizeof(*fit->subtree_of));
-	while (fit->levels[0].n < graph->vertices[false].n)
-		subtree_add(fit, 0);
-	for (l = 0; l < graph->height || fit->levels[l].n > 1; l++) {
-		if (l == TOPO_MAX_HEIGHT)
-			return error_set(
-				err, "%s: joining its top switches passes the limit of %u levels",
-				graph->path, TOPO_MAX_HEIGHT);
-		level_raise(fit, l);
-	}
-	fit->topo->height = l;
-	return 0;
-}
-
-/* A host may have several leaves, if it shares all of them with its neighbours. */
-static int leaves_count(struct fitting *fit, struct error *err)
-{
-	const struct vertex *hosts = fit->graph.vertices[false].at;
-
-	fit->topo->parents[0] = hosts->nr_parents;
-	for (size_t id = 0; id < fit->levels[0].n; id++)
-		if (hosts[id].nr_parents != hosts->nr_parents)
-			return vertex_error(
-				&fit->graph, &hosts[id], err,
-				"is in %u Nodes= lists, and %s in %u; put all in as many",
-				hosts[id].nr_parents, hosts->name, hosts->nr_parents);
-	for (size_t id = 0; id < fit->levels[0].n; id++)
-		if (fit->levels[1].at[fit->levels[0].at[id].parent].nr_switches !=
-		    hosts->nr_parents)
-			return vertex_error(&fit->graph, &hosts[id], err,
-					    "is under leaves whose hosts differ; give them the "
-					    "same Nodes=, or keep one leaf for each host");
-	return 0;
-}
-
-/*
- * Gives how many parents each switch of level @l has, or 0 if the file does not show it. Slurm
- * needs only one parent, and so one commonly stands for them all.
- */
-static uint32_t level_listed_parents(const struct fitting *fit, unsigned int l)
-{
-	uint32_t parents = 0;
-
-	vec_for_each(vertex, &fit->graph.vertices[true]) {
-		if (vertex->level != l)
-			continue;
-		if (vertex->nr_parents < 2 || (parents && parents != vertex->nr_parents))
-			return 0;
-		parents = vertex->nr_parents;
-	}
-	vec_for_each(subtree, &fit->levels[l])
-		if (fit->levels[l + 1].at[subtree->parent].nr_switches !=
-		    (uint64_t)subtree->nr_switches * parents)
-			return 0;
-	return parents;
-}
-
-static int spines_ask(const struct fitting *fit, const char *cause, struct error *err)
-{
-	unsigned int n = fit->topo->height - 1;
-
-	if (!n)
-		return error_set(err, "%s has one leaf, and so no spines; drop --spines",
-				 fit->graph.path);
-	return error_set(err, "%s %s; give --spines %.*s, the number of switches above each %s",
-			 fit->graph.path, cause, (int)(2 * n - 1), "N,N,N,N,N",
-			 n == 1 ? "leaf" : "switch of each level, leaves first");
-}
-
-static int spines_parse(struct fitting *fit, const char *spines, struct error *err)
-{
-	char *copy = xstrdup(spines), *rest = copy;
-	unsigned int l;
-	uint64_t value;
-	int ret = 0;
-
-	for (l = 1; !ret && rest && l < fit->topo->height; l++) {
-		ret = number_parse(&value, text_trim(strsep(&rest, ",")), 1, TOPO_MAX_PARENTS,
-				   "the number of spines", err);
-		fit->topo->parents[l] = value;
-	}
-	if (!ret && (rest || l < fit->topo->height))
-		ret = spines_ask(fit, "has another number of levels", err);
-	free(copy);
+	*vec_push(&reader->includes) = path;
+	if (reader->includes.n > MAX_INCLUDES)
+		return error_set(err, "over %d files are included", MAX_INCLUDES);
+	if (stat(path, &st))
+		return error_set(err, "cannot include %s: %s", path, strerror(errno));
+	if (!S_ISREG(st.st_mode))
+		return error_set(err, "cannot include %s: it is not a regular file", path);
+	for (size_t i = 0; i + 1 < reader->includes.n; i++)
+		if (!strcmp(path, reader->includes.at[i]))
+			return error_set(err, "%s is included twice; keep one Include", path);
+	reader->path = path;
+	ret = lines_read(path, conf_take_line, reader, err);
+	reader->path = outer;
 	return ret;
 }
 
-static int spines_count(struct fitting *fit, struct error *err)
+static int conf_take_line(void *context, const struct line *line, struct error *err)
 {
-	for (unsigned int l = 1; l < fit->topo->height; l++) {
-		fit->topo->parents[l] = level_listed_parents(fit, l);
-		if (!fit->topo->parents[l])
-			return spines_ask(fit, "does not list every spine with all its cables",
-					  err);
+	struct slurm_reader *reader = context;
+	size_t len = strlen(line->text);
+	struct switch_line fields = {};
+	char *text;
+
+	if (line->text[len - 1] == '\\') {
+		line->text[len - 1] = '\0';
+		reader_append(reader, line->text, ' ');
+		return 0;
 	}
-	return 0;
-}
-
-static void hosts_place(const struct fitting *fit, struct names *hosts)
-{
-	hosts->n = hosts->cap = fit->topo->nr_endpoints;
-	hosts->at = xcalloc(hosts->n, sizeof(*hosts->at));
-	for (uint32_t host = 0; host < fit->levels[0].n; host++) {
-		uint32_t endpoint = 0;
-
-		for (uint32_t l = 0, id = host; l < fit->topo->height; l++) {
-			endpoint += fit->levels[l].at[id].position * fit->topo->span[l];
-			id = fit->levels[l].at[id].parent;
-		}
-		hosts->at[endpoint] = xstrdup(fit->graph.vertices[false].at[host].name);
-	}
-}
-
-static int tree_fit(struct fitting *fit, const char *spines, struct error *err)
-{
-	if (tree_grow(fit, err) || leaves_count(fit, err) ||
-	    (spines ? spines_parse(fit, spines, err) : spines_count(fit, err)))
+	reader_append(reader, line->text, '\0');
+	reader->text.n = 0;
+	text = text_trim(reader->text.at);
+	len = strcspn(text, LINES_BLANKS);
+	if (text[len] && len == strlen("include") && !strncasecmp(text, "include", len))
+		return conf_include(reader, text_unquote(text + len), err);
+	if (switch_line_parse(&fields, text, err))
 		return -1;
-	if (topo_init(fit->topo, err))
-		return error_prefix(
-			err, "%s, with every subtree as large as the largest: ", fit->graph.path);
+	return graph_define(&reader->graph,
+			    &(struct switch_entry){
+				    .name = fields.name,
+				    .children = fields.switches ?: fields.nodes,
+				    .is_leaf = !fields.switches,
+				    .path = reader->path,
+				    .line = line->number,
+			    },
+			    err);
+}
+
+static int slurm_take_line(void *context, const struct line *line, struct error *err)
+{
+	char first = line->text[strspn(line->text, LINES_BLANKS)];
+	struct slurm_reader *reader = context;
+
+	if (reader->spelling == SPELLING_UNKNOWN && first && first != '#') {
+		reader->spelling = strchr("-[%", first) ? SPELLING_YAML : SPELLING_CONF;
+		for (unsigned int n = 1; reader->spelling == SPELLING_YAML && n < line->number; n++)
+			reader_append(reader, "", '\n');
+	}
+	if (reader->spelling != SPELLING_YAML)
+		return line_take_clean(reader, line, conf_take_line, err);
+	reader_append(reader, line->text, '\n');
+	if (reader->text.n > MAX_YAML)
+		return error_set(err, "the YAML is larger than %u MiB", MAX_YAML >> 20);
 	return 0;
 }
 
-int read_slurm_topology(struct topo *topo, struct names *hosts, const char *path,
-			const char *spines, struct error *err)
+static unsigned int node_line(const yaml_node_t *node)
 {
-	struct fitting fit = { .topo = topo };
+	return node->start_mark.line + 1;
+}
+
+static bool node_is_null(const yaml_node_t *node)
+{
+	static const char *const nulls[] = { "", "~", "null", NULL };
+
+	return node->type == YAML_SCALAR_NODE &&
+	       node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	       text_is_among((const char *)node->data.scalar.value, nulls);
+}
+
+/* NULL unless it is a scalar. */
+static const char *node_text(const yaml_node_t *node)
+{
+	return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value :
+							NULL;
+}
+
+/* NULL unless @map is a mapping with a value for @key. */
+static yaml_node_t *node_get(yaml_document_t *doc, const yaml_node_t *map, const char *key)
+{
+	if (!map || map->type != YAML_MAPPING_NODE)
+		return NULL;
+	for (yaml_node_pair_t *pair = map->data.mapping.pairs.start;
+	     pair < map->data.mapping.pairs.top; pair++) {
+		yaml_node_t *value = yaml_document_get_node(doc, pair->value);
+
+		if (!strcasecmp(node_text(yaml_document_get_node(doc, pair->key)) ?: "", key))
+			return node_is_null(value) ? NULL : value;
+	}
+	return NULL;
+}
+
+/* NULL past the end, or if @list is no sequence. */
+static yaml_node_t *node_item(yaml_document_t *doc, const yaml_node_t *list, ptrdiff_t i)
+{
+	if (!list || list->type != YAML_SEQUENCE_NODE ||
+	    i >= list->data.sequence.items.top - list->data.sequence.items.start)
+		return NULL;
+	return yaml_document_get_node(doc, list->data.sequence.items.start[i]);
+}
+
+/* Slurm too ignores the children of a switch that has nodes. */
+static int yaml_take_switch(struct switch_graph *graph, yaml_document_t *doc,
+			    const yaml_node_t *item, struct error *err)
+{
+	const yaml_node_t *nodes = node_get(doc, item, "nodes");
+	const yaml_node_t *children = nodes ?: node_get(doc, item, "children");
+	struct switch_entry entry = {
+		.name = node_text(node_get(doc, item, "switch")),
+		.children = node_text(children),
+		.is_leaf = nodes || !children,
+		.path = graph->path,
+		.line = node_line(item),
+	};
+
+	if (!entry.name)
+		return error_set(err, "expected 'switch: NAME', then 'nodes:' or 'children:'");
+	if (children && !entry.children)
+		return error_set(err, "switch %.64s needs one hostlist, such as n[1-4],n7",
+				 entry.name);
+	return graph_define(graph, &entry, err);
+}
+
+static int yaml_take_tree(struct switch_graph *graph, yaml_document_t *doc, const yaml_node_t *tree,
+			  struct error *err)
+{
+	const yaml_node_t *switches = node_get(doc, tree, "switches"), *item;
+
+	graph_free(graph);
+	graph_init(graph, graph->path);
+	if (!node_item(doc, switches, 0))
+		return error_set(err, "%s:%u: the tree needs a list of 'switches:'", graph->path,
+				 node_line(tree));
+	for (ptrdiff_t i = 0; (item = node_item(doc, switches, i)); i++)
+		if (yaml_take_switch(graph, doc, item, err))
+			return error_prefix(err, "%s:%u: ", graph->path, node_line(item));
+	return 0;
+}
+
+static bool graph_holds(const struct switch_graph *graph, const struct names *job)
+{
+	for (size_t i = 0; job && i < job->n; i++)
+		if (graph_find_host(graph, job->at[i]) == INTERN_NONE)
+			return false;
+	return true;
+}
+
+/* Takes the first tree that has all the job's hosts, and tries the cluster's default first. */
+static int yaml_choose_tree(struct switch_graph *graph, yaml_document_t *doc,
+			    const struct names *job, struct error *err)
+{
+	static const char *const yes[] = { "true", "yes", "on", "y", "t", "1", NULL };
+	const yaml_node_t *root = yaml_document_get_root_node(doc), *first = NULL, *item;
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (ptrdiff_t i = 0; (item = node_item(doc, root, i)); i++) {
+			const char *flag = node_text(node_get(doc, item, "cluster_default"));
+			const yaml_node_t *tree = node_get(doc, item, "tree");
+
+			if (!tree || text_is_among(flag ?: "", yes) == pass)
+				continue;
+			if (yaml_take_tree(graph, doc, tree, err))
+				return -1;
+			if (graph_holds(graph, job))
+				return 0;
+			first = first ?: tree;
+		}
+	}
+	if (first)
+		return yaml_take_tree(graph, doc, first, err);
+	return error_set(err,
+			 "%s has no topology with a 'tree:', and only that describes switches; "
+			 "give --topology SPEC",
+			 graph->path);
+}
+
+static int yaml_take(struct slurm_reader *reader, const struct names *job, struct error *err)
+{
+	yaml_parser_t parser;
+	yaml_document_t doc;
+	int ret;
+
+	if (!yaml_parser_initialize(&parser))
+		return error_set(err, "no memory to read %s", reader->path);
+	yaml_parser_set_input_string(&parser, (const unsigned char *)reader->text.at,
+				     reader->text.n);
+	if (yaml_parser_load(&parser, &doc)) {
+		ret = yaml_choose_tree(&reader->graph, &doc, job, err);
+		yaml_document_delete(&doc);
+	} else if (parser.error == YAML_READER_ERROR) {
+		ret = error_set(err, "%s: byte %zu: %s; save the file as UTF-8 text", reader->path,
+				parser.problem_offset, parser.problem);
+	} else {
+		ret = error_set(err, "%s:%zu: bad YAML: %s", reader->path,
+				parser.problem_mark.line + 1, parser.problem ?: "out of memory");
+	}
+	yaml_parser_delete(&parser);
+	return ret;
+}
+
+int read_slurm_topology(struct topo *topo, struct names *endpoints, struct tree_details *details,
+			const char *path, const struct fit_request *request, struct error *err)
+{
+	struct slurm_reader reader = { .path = path };
 	int ret;
 
 	*topo = (struct topo){};
-	*hosts = (struct names){};
-	ret = switches_read(&fit.graph, path, err) ?: tree_fit(&fit, spines, err);
-	if (ret)
-		*topo = (struct topo){};
-	else
-		hosts_place(&fit, hosts);
-	for (size_t l = 0; l < ARRAY_SIZE(fit.levels); l++)
-		vec_free(&fit.levels[l]);
-	free(fit.subtree_of);
-	switches_free(&fit.graph);
+	*endpoints = (struct names){};
+	*details = (struct tree_details){};
+	graph_init(&reader.graph, path);
+	ret = lines_read_raw(path, slurm_take_line, &reader, err);
+	if (!ret && reader.spelling == SPELLING_YAML)
+		ret = yaml_take(&reader, request->job, err);
+	else if (!ret && reader.text.n)
+		ret = error_set(err, "%s ends with a backslash; finish its last line", path);
+	ret = ret ?: graph_fit(topo, endpoints, details, &reader.graph, request, err);
+	graph_free(&reader.graph);
+	names_free(&reader.includes);
+	vec_free(&reader.text);
 	return ret;
 }
