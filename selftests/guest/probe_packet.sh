@@ -40,17 +40,19 @@ within_budget()
 	done
 }
 
-# uplink_rate MBIT
-uplink_rate()
-{
-	tc -n s1.0 qdisc change dev s2.0-0 root tbf rate "$1mbit" burst 8436 limit 256m
-}
-
 # flap: kills the uplink until that is seen, and then mends it until that is.
 flap()
 {
 	fabric_blackhole s1.0 s2.1 && comes_to_name 4 's2.1 dead' &&
 		fabric_heal && comes_to_name 4 's2.1 held'
+}
+
+# comes_to_log SECONDS REGEX
+comes_to_log()
+{
+	local start=$SECONDS
+
+	wait_for "$1" grep -q "$2" "$AGENTS/0.log" && note "after $((SECONDS - start)) s" >&3
 }
 
 links_are()
@@ -78,10 +80,12 @@ check 'a healthy, full fabric raises no alarm' lacks 'the link to' cat "$AGENTS/
 check_silent 'and no link is named' named
 check 'its links are ok' links_are 'map(select(.state == "ok")) | length == 6'
 
-uplink_rate 2
+fabric_throttle s1.0 s2.0 25
 check 'a slow link is named' comes_to_name 10 's2.0 slow'
-uplink_rate 10
-comes_to_name 20 '' >/dev/null
+check 'and its speed is measured, and logged' comes_to_log 60 'runs at 25% of'
+check 'for that link alone' wait_for 60 links_are 'map(.speed | select(. < 1)) == [0.25]'
+fabric_throttle s1.0 s2.0 100
+check 'until it is mended' comes_to_name 90 ''
 
 fabric_loss s1.0 s2.0 100 2000
 check 'a link that loses 1% of large packets is named, from NAKs' comes_to_name 60 's2.0 lossy'

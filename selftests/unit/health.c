@@ -379,8 +379,10 @@ static void test_a_slow_link_is_named_and_its_speed_is_steady(void **state)
 	peer_add();
 	run(200);
 	assert_int_equal(health_generation(world.health), generation);
-	for (int i = 0; i < 8; i++)
-		gauge(i % 2, 2, 1, 1, 1, 1);
+	for (int i = 0; i < 4; i++) {
+		assert_string_equal(named(), "12 slow");
+		gauge(0, 2, 1, 1, 1, 1);
+	}
 	assert_string_equal(named(), "");
 	assert_true(path(0, 2).speed == 1 && health_generation(world.health) > generation);
 }

@@ -136,6 +136,16 @@ static void a_dead_downlink_and_a_second_spine_are_found(void **state)
 	assert_string_equal(states(), "ddoo");
 }
 
+static void replies_that_a_dead_spine_loses_condemn_no_other_path(void **state)
+{
+	world_start(1);
+	run(10000);
+	/* This is how it looks when the far leaf's replies to path 3 return by spine 0. */
+	world.dead[0] = world.downlink_dead[3] = true;
+	run(60000);
+	assert_string_equal(states(), "dooo");
+}
+
 static void checks_leave_replies_for_others(void **state)
 {
 	world_start(1);
@@ -161,6 +171,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_dead_spine_is_found_and_found_healed),
 		cmocka_unit_test(a_dead_downlink_and_a_second_spine_are_found),
+		cmocka_unit_test(replies_that_a_dead_spine_loses_condemn_no_other_path),
 		cmocka_unit_test(checks_leave_replies_for_others),
 		cmocka_unit_test(no_limit_and_no_mute_switch_passes_for_a_death),
 	};

@@ -30,7 +30,7 @@ const struct command link_command = {
 		"'rocemp topo --learned'; HOP and NEXT-HOP are addresses from which they answer.\n"
 		"LOAD is the number of flows that this agent's jobs plan for the link.\n\n"
 		"STATE is what this host's probes show: ok, slow, lossy, dead, held (working again,\n"
-		"but not yet trusted) or unknown (no agent answers beyond it). A host's own link is\n"
+		"but not yet trusted) or unknown (nothing answers beyond it). A host's own link is\n"
 		"listed only while it is bad; a peer that stops answering on every path is silent.\n",
 	.run = link_run,
 };

@@ -89,6 +89,15 @@ static uint8_t gauge_judge(const struct path_gauge *gauge)
 	return (uint8_t)round((double)sum / votes / READING_SCALE);
 }
 
+/* The link has healed for its other paths too, whose verdicts would else fall on another link. */
+static void link_release_paths(struct health *health, const struct health_link *healed)
+{
+	health_for_each_path(path, health)
+		path_for_each_link(link, path)
+			if (link == healed)
+				path->gauge.slowdown = 0;
+}
+
 void health_speed_add(struct health *health, struct health_path *path,
 		      const double stretch[GAUGE_GAPS], uint64_t now_ns)
 {
@@ -112,6 +121,9 @@ void health_speed_add(struct health *health, struct health_path *path,
 	if (!gauge->slowdown)
 		gauge->slow_since_ns = now_ns;
 	gauge->slowdown = slowdown;
+	path_for_each_link(link, path)
+		if (!slowdown && link->gauge.slowdown && !link->gauge.ambiguous)
+			link_release_paths(health, link);
 	health->generation++;
 	health_speed_update(health);
 }

@@ -7,7 +7,9 @@
  * A path that misses a reply goes on trial. A rate limit cannot tell ports apart, so the suspect is
  * probed at every tick, and another path, the control, only once a round. The suspect is dead if
  * the control gets three replies from the last switch and the suspect none. All of that switch's
- * replies may return by one path, and so be lost; then the top switches are compared instead.
+ * replies may return by one path, and so be lost; then the top switches are compared instead. Some
+ * of them may return by a top switch that is dead, so no link beyond the top is blamed while one
+ * is.
  */
 #include "model/liveness.h"
 
@@ -40,13 +42,16 @@ void liveness_begin(struct liveness *liveness, const struct addr *peer, const st
 		.peer = *peer,
 		.paths = paths,
 		.path = path,
+		.nth_port = nr_visits,
 		.sweep = nr_visits * LIVENESS_SWEEP % paths->n,
 	};
 }
 
 static struct search_probe path_probe(const struct liveness *liveness, uint32_t path, uint8_t ttl)
 {
-	return (struct search_probe){ liveness->paths->ports[path][PORT_ROCE], PORT_ROCE, ttl };
+	uint16_t port = paths_port(liveness->paths, path, liveness->nth_port);
+
+	return (struct search_probe){ port, PORT_ROCE, ttl };
 }
 
 static bool path_is_dead(const struct liveness *liveness, uint32_t path)
@@ -109,6 +114,8 @@ static int survey_tick(struct liveness *liveness, struct search_probe *probes, u
 	liveness->top_heard = liveness->last_heard = false;
 	liveness->control_heard = true;
 	liveness->suspected_ns = now_ns;
+	liveness->tops_answer =
+		paths->dead <= 0 && liveness->swept == (1U << sweep_length(liveness)) - 1;
 	return 0;
 }
 
@@ -116,12 +123,11 @@ static int survey_tick(struct liveness *liveness, struct search_probe *probes, u
 static bool trial_judge(const struct liveness *liveness)
 {
 	const struct paths *paths = liveness->paths;
-	bool last_is_silent = !liveness->controls_last;
 
-	if (liveness->last_heard)
+	if (liveness->last_heard || (liveness->top_heard && !liveness->tops_answer))
 		return true;
 	if (liveness->controls_last >= CONTROLS_NEEDED ||
-	    (liveness->controls_top >= CONTROLS_NEEDED && last_is_silent && !liveness->top_heard)) {
+	    (liveness->controls_top >= CONTROLS_NEEDED && !liveness->top_heard)) {
 		health_trace_dead(liveness->health, &liveness->peer, liveness->path,
 				  liveness->top_heard ? paths->nr_hops : paths_top(paths),
 				  liveness->suspected_ns);
@@ -130,7 +136,7 @@ static bool trial_judge(const struct liveness *liveness)
 	if (liveness->tick < REPLY_TICKS)
 		return false;
 	return liveness->round > MAX_ROUNDS ||
-	       (liveness->round > 2 && liveness->top_heard && last_is_silent);
+	       (liveness->round > 2 && liveness->top_heard && !liveness->controls_last);
 }
 
 static int trial_tick(struct liveness *liveness, struct search_probe *probes)
@@ -140,6 +146,7 @@ static int trial_tick(struct liveness *liveness, struct search_probe *probes)
 
 	if (trial_judge(liveness))
 		return -1;
+	liveness->nth_port++;
 	if (++liveness->tick == ROUND_TICKS + liveness->round) {
 		if (!liveness->control_heard && !control_advance(liveness))
 			return -1;

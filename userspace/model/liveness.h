@@ -16,12 +16,14 @@ struct liveness {
 	const struct paths *paths;
 	uint32_t path; /* under test */
 	uint32_t tick, round; /* round 0 is the survey, and the others are the trial */
+	uint32_t nth_port; /* it varies, as the port may decide the way that a reply returns */
 	bool top_heard, last_heard;
 
 	uint32_t sweep; /* the first path whose top switch the survey asks */
 	uint32_t swept; /* a bit for each of those that has answered */
 
 	uint64_t suspected_ns;
+	bool tops_answer; /* all of them, so none is losing the last switch's replies */
 	uint32_t control, controls_top, controls_last; /* a path, and the replies from it */
 	bool control_heard;
 };

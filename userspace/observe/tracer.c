@@ -22,6 +22,7 @@
 #define DISTANCE_TTL 32
 #define DISTANCE_PORT 33434
 #define DISTANCE_TRIES 6
+#define DISTANCE_TRIES_ALONE 2 /* before it knocks too */
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
 
@@ -74,6 +75,22 @@ void peer_free_search(struct peer *peer)
 	audit_free(peer->audit);
 	peer->search = NULL;
 	peer->audit = NULL;
+}
+
+static struct knock *peer_find_knock(struct tracer *tracer, const struct peer *peer)
+{
+	for (struct knock *knock = tracer->knocks; knock < tracer->knocks + MAX_KNOCKS; knock++)
+		if (knock_is_running(knock) && addr_equal(&knock->peer, &peer->trace.peer))
+			return knock;
+	return NULL;
+}
+
+static void peer_stop_knock(struct tracer *tracer, const struct peer *peer)
+{
+	struct knock *knock = peer_find_knock(tracer, peer);
+
+	if (knock)
+		knock_stop(knock);
 }
 
 static enum queue peer_choose_queue(const struct peer *peer)
@@ -141,6 +158,7 @@ void peer_start(struct tracer *tracer, struct peer *peer)
 void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
 {
 	peer_dequeue(tracer, peer);
+	peer_stop_knock(tracer, peer);
 	peer_free_search(peer);
 	peer->ended_at = loop_now();
 	peer->trace.running = peer->leisurely = peer->urgent = false;
@@ -184,6 +202,7 @@ void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths
 
 static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
 {
+	peer_stop_knock(tracer, peer);
 	peer->search = search_new(nr_hops, tracer->config.echo);
 	search_skip(peer->search, tracer->config.exit_number * PORTS_AN_EXIT);
 	peer_prepare_ends(tracer, peer);
@@ -196,18 +215,8 @@ static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_ho
 	peer_requeue(tracer, peer);
 }
 
-static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
-			       const struct trace_reply *reply)
+static void peer_set_distance(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
 {
-	uint32_t nr_hops = DISTANCE_TTL - reply->probe.ttl;
-
-	if (reply->verdict != TRACE_ARRIVED) {
-		peer_end(tracer, peer, "a router reports that it is unreachable", false);
-		return;
-	}
-	tracer->arrived_at = loop_now();
-	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
-	tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
 	if (nr_hops > PATH_MAX_HOPS)
 		peer_end(tracer, peer, "it is more than 11 switches away", false);
 	else if (peer->known && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
@@ -216,13 +225,50 @@ static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
 		peer_search(tracer, peer, nr_hops);
 }
 
+static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
+			       const struct trace_reply *reply)
+{
+	if (reply->verdict != TRACE_ARRIVED) {
+		peer_end(tracer, peer, "a router reports that it is unreachable", false);
+		return;
+	}
+	tracer->arrived_at = loop_now();
+	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
+	tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
+	peer_set_distance(tracer, peer, DISTANCE_TTL - reply->probe.ttl);
+}
+
+static void tracer_hear_knock(void *context, const struct addr *addr, uint32_t nr_hops)
+{
+	peer_set_distance(context, tracer_peer(context, addr), nr_hops);
+}
+
+/* Only for this host's own peers, and only through its own NIC. */
+static void peer_knock(struct tracer *tracer, struct peer *peer)
+{
+	if (peer->for_other || tracer->config.exit_ifindex || peer_find_knock(tracer, peer))
+		return;
+	for (struct knock *knock = tracer->knocks; knock < tracer->knocks + MAX_KNOCKS; knock++) {
+		if (knock_is_running(knock))
+			continue;
+		*knock = (struct knock){ tracer->config.nic, peer->trace.peer, DISTANCE_PORT,
+					 tracer_hear_knock, .context = tracer };
+		knock_start(knock, tracer->config.loop);
+		return;
+	}
+}
+
 /* Hosts limit their replies too, so a peer is given up only once no peer answers. */
 static void peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t now)
 {
 	struct search_probe probe = { .port = tracer_any_port(tracer) };
+	const struct knock *knock = peer_find_knock(tracer, peer);
 	int ret;
 
-	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET) {
+	if (peer->distance_tries == DISTANCE_TRIES_ALONE)
+		peer_knock(tracer, peer);
+	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET &&
+	    !(knock && knock_is_answered(knock))) {
 		peer_end(tracer, peer, "it does not answer", false);
 		return;
 	}
@@ -517,6 +563,8 @@ void tracer_close(struct tracer *tracer)
 		trace_answer_close(&tracer->answers[i]);
 		trace_socket_close(&tracer->sockets[i]);
 	}
+	for (size_t i = 0; i < MAX_KNOCKS; i++)
+		knock_stop(&tracer->knocks[i]);
 	sd_event_source_disable_unref(tracer->pace);
 	sd_event_source_disable_unref(tracer->upkeep);
 	sd_event_source_disable_unref(tracer->visit.timer);

@@ -7,9 +7,11 @@
 #include "model/audit.h"
 #include "model/liveness.h"
 #include "observe/trace_answer.h"
+#include "observe/trace_knock.h"
 #include "observe/tracer.h"
 
 #define MAX_PENDING 16
+#define MAX_KNOCKS 16
 #define IN_USE (30 * USEC_PER_SEC)
 #define CHECK_GAP (2 * USEC_PER_SEC)
 #define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
@@ -97,6 +99,7 @@ struct tracer {
 	VEC(struct peer *) queues[NR_QUEUES];
 	size_t turn, ends_turn;
 	struct pending pending[MAX_PENDING];
+	struct knock knocks[MAX_KNOCKS];
 	struct check check;
 	struct visit visit;
 	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */
