@@ -76,7 +76,7 @@ printf '%s\n' "$(fabric_addr 0) $(fabric_addr 2)" "$(fabric_addr 0) $(fabric_add
 refuses 'a malformed file' 'bad:2: ' job add j --flows "$TEST_TMP/bad"
 refuses 'a missing file' 'No such file' job add j --hosts "$TEST_TMP/none" --pattern ring
 refuses 'an unknown pattern' 'pattern' job add j --hosts "$HOSTS" --pattern spiral
-refuses 'no pattern for optimal' 'give --pattern' job add j --hosts "$HOSTS"
+refuses 'no QPs' '--qps' job add j --hosts "$HOSTS" --pattern ring --qps 0
 refuses 'a name that is a path' 'bad job name' job add ../j --hosts "$HOSTS" --pattern ring
 refuses 'a job of other hosts' 'no host of the job' job add j --hosts <(agents_hosts_file 1 2) --pattern ring
 refuses 'host numbers' 'RoCE address' job add j --hosts <(seq 0 3) --pattern ring

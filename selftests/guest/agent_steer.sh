@@ -66,7 +66,7 @@ upgrade_label()
 	agent_run 1 off --dev h1 >/dev/null
 	rmmod rocemp && insmod "$ROCEMP_KO"
 	check 'label: a module that is loaded again gets the rules back' \
-		wait_for 10 grep -qx 1 /sys/class/net/h0/rocemp/counters/rules
+		wait_for 10 grep -qx 2 /sys/class/net/h0/rocemp/counters/rules
 	check 'label: and the off switch' wait_for 10 grep -qx 0 /sys/class/net/h1/rocemp/enabled
 	agent_run 1 on --dev h1 >/dev/null
 }
@@ -188,7 +188,9 @@ test_off()
 	peer=$(fabric_addr 3)
 	echo 0 3 65536 >"$TEST_TMP/flows"
 	agent_stop 3
+	agent_run 0 set enabled 0 >/dev/null
 	own=$(spine_of rocemp-load "${flow[@]}" --label "$label" 2>/dev/null)
+	agent_run 0 set enabled 1 >/dev/null
 	while read -r port hop && [[ $(fabric_owner "$hop") == "$own" ]]; do :; done \
 		< <(agent_run 0 -j path show "$peer" | jq -r '.[] | "\(.port) \(.hops[1])"')
 	agent_run 0 path pin "$peer" "$port" >/dev/null

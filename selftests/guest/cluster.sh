@@ -21,7 +21,7 @@ shows()
 	text=$(agent_run "$1" "${@:3}") && echo "$text" && [[ $text =~ $2 ]]
 }
 
-# add JOB REGEX
+# add JOB REGEX [JOB-OPTION...]
 add()
 {
 	local host pid pids=()
@@ -29,7 +29,7 @@ add()
 	# shellcheck disable=SC2086 # one host a word
 	agents_hosts_file ${RANKS[$1]} >"$HOSTS"
 	for host in ${RANKS[$1]}; do
-		shows "$host" "$2" job add "$1" --hosts "$HOSTS" --pattern ring &
+		shows "$host" "$2" job add "$1" --hosts "$HOSTS" --pattern ring "${@:3}" &
 		pids+=($!)
 	done
 	for pid in "${pids[@]}"; do
@@ -97,14 +97,16 @@ test_label()
 
 test_packet()
 {
-	local options=(--actuator packet --policy static --etcd "$ETCD_URL") host before
+	local options=(--actuator packet --policy static --etcd "$ETCD_URL") host before seed
 
 	etcd_stop
 	rm -r "$ETCD_DIR"
 	agents_start "${options[@]}" || exit
 	check 'with etcd down, a job gets its own plan and says so' \
 		add a 'yes.*with other jobs yet: http'
-	add b yes >/dev/null
+	for seed in {1..20}; do
+		add b yes --seed "$seed" >/dev/null && ! apart && break
+	done
 	check 'such plans collide' together
 	connect a --bytes 16384 --rounds 1000 --gap 1
 	connect b --bytes 16384 --rounds 1000 --gap 1

@@ -119,13 +119,14 @@ static void agent_stop(struct agent *agent)
 	metrics_close(agent);
 	census_free(agent->census);
 	json_decref(agent->file);
+	json_decref(agent->unserved_pins);
 	follow_close(agent->follow);
 	cluster_close(agent);
 	vec_for_each(job, &agent->jobs)
 		job_free(*job);
 	vec_free(&agent->jobs);
 	while (agent->devices.n)
-		device_free(agent->devices.at[--agent->devices.n]);
+		device_free(agent->devices.at[--agent->devices.n], true);
 	vec_free(&agent->devices);
 	sd_event_unref(agent->loop);
 	if (agent->run_dir >= 0)

@@ -36,6 +36,7 @@ struct agent {
 	sd_event *loop;
 	int run_dir; /* open, and locked */
 	json_t *file; /* the configuration file, as last applied */
+	json_t *unserved_pins; /* stored ones, of devices that are absent */
 	sd_event_source *metrics;
 	struct server *control;
 	struct follow *follow;

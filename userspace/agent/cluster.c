@@ -54,13 +54,15 @@ void cluster_keep_ports(struct job *job, struct slots *slots)
 		uint32_t i = intern_find(&olds, &key);
 		const struct slot *old = i == INTERN_NONE ? NULL : &job->slots.at[i];
 
-		if (old && old->joint && trace && paths_find_port(&trace->paths, old->port) >= 0) {
+		if (old && old->joint && trace &&
+		    paths_find_port(&trace->paths, old->place.port) >= 0) {
 			slot->joint = true;
-			slot->port = old->port;
-			slot->load = old->load;
+			slot->place.port = old->place.port;
+			slot->place.extras.n = 0;
+			slot->place.load = old->place.load;
 			slot->job_load = old->job_load;
 		} else if (job->learned) {
-			slot->port = 0;
+			slot->place.port = 0;
 		}
 	}
 	intern_free(&olds);
@@ -112,7 +114,7 @@ static uint16_t qp_port(const struct claim_qp *qp, const struct slot *slot,
 	const struct paths *paths = &tracer_find(slot->device->tracer, &slot->peer)->paths;
 
 	if (place->path == CLAIM_NO_PATH || qp->state == CLAIM_FIXED || !paths_offer_choice(paths))
-		return slot->port;
+		return slot->place.port;
 	return paths->ports[place->path][PORT_ROCE];
 }
 
@@ -124,7 +126,7 @@ static bool post_must_wait(struct post *post, const struct claim *claim,
 	for (size_t q = 0; q < claim->qps.n; q++)
 		moves |= claim->qps.at[q].state == CLAIM_LIVE &&
 			 qp_port(&claim->qps.at[q], origins->at[q].slot, &places[q]) !=
-				 origins->at[q].slot->port;
+				 origins->at[q].slot->place.port;
 	post->waiting_since = moves && post->busy ? post->waiting_since ?: loop_now() : 0;
 	if (post->waiting_since &&
 	    loop_now() - post->waiting_since > MAX(post->rhythm.period_us, TURN_GAP))
@@ -142,12 +144,38 @@ static void origin_follow(const struct origin *origin, const struct claim_qp *qp
 	slot->unplaced = place->path == CLAIM_NO_PATH;
 	if (slot->unplaced)
 		return;
-	joint->unapplied |= port != slot->port || !slot->joint;
-	joint->nr_moves += port != slot->port && qp->state == CLAIM_LIVE && qp->path != place->path;
+	joint->unapplied |= port != slot->place.port || !slot->joint;
+	joint->nr_moves +=
+		port != slot->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
 	slot->joint = true;
-	slot->port = port;
-	slot->load = place->load;
+	slot->place.port = port;
+	/* What its own job leaves idle, another may use. */
+	slot->place.extras.n = 0;
+	slot->place.load = place->load;
 	slot->job_load = place->job_load;
+}
+
+static void job_follow_mirrors(struct job *job, const struct device *device, json_t *plan)
+{
+	uint32_t n = 0;
+
+	vec_for_each(slot, &job->slots) {
+		const struct trace *trace = tracer_find(slot->device->tracer, &slot->peer);
+		uint32_t path;
+		uint16_t port;
+
+		n = slot > job->slots.at && !slot_compare(slot, slot - 1) ? n + 1 : 0;
+		if (slot->device != device || !slot->place.acks || !trace)
+			continue;
+		path = record_unpack_mirror(plan, &slot->peer, n, &trace->paths);
+		if (path == CLAIM_NO_PATH)
+			continue;
+		port = trace->paths.ports[path][PORT_ROCE];
+		job->joint.unapplied |= port != slot->place.port || !slot->joint;
+		slot->joint = true;
+		slot->place.port = port;
+		slot->place.extras.n = 0;
+	}
 }
 
 /* Gives true if the NIC's slots are as its last plan has them. */
@@ -165,6 +193,8 @@ static bool post_turn(struct post *post, struct seat *seat, struct device *devic
 	follows = places && !post_must_wait(post, &seat->claim, &origins, places);
 	for (size_t q = 0; follows && q < seat->claim.qps.n; q++)
 		origin_follow(&origins.at[q], &seat->claim.qps.at[q], &places[q]);
+	for (size_t i = 0; follows && device && i < device->agent->jobs.n; i++)
+		job_follow_mirrors(device->agent->jobs.at[i], device, seat->plan);
 	vec_free(&origins);
 	free(places);
 	return follows;
@@ -185,7 +215,7 @@ static bool job_follow(struct job *job)
 			  joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;
-	store_save_job(job);
+	store_update_job(job);
 	return true;
 }
 
@@ -268,6 +298,11 @@ static int cluster_due(sd_event_source *source, uint64_t usec, void *context)
 	cluster->turn_time = loop_now() - start;
 	loop_arm(source, TURN_GAP + TURN_FACTOR * cluster->turn_time);
 	return 0;
+}
+
+const char *cluster_trouble(const struct agent *agent)
+{
+	return agent->cluster ? session_trouble(agent->cluster->session) : NULL;
 }
 
 const char *cluster_why_apart(const struct job *job)

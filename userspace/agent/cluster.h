@@ -18,6 +18,8 @@ void cluster_keep_ports(struct job *job, struct slots *slots);
 bool cluster_is_awaited(const struct job *job);
 /* Why the job is not part of the cluster's plan, or NULL if it is or need not be. */
 const char *cluster_why_apart(const struct job *job);
+/* Why no plan can be expected of etcd just now, or NULL. */
+const char *cluster_trouble(const struct agent *agent);
 json_t *cluster_report(const struct agent *agent, struct error *err);
 
 #endif

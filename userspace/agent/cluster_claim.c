@@ -20,6 +20,7 @@ struct draft {
 static void draft_add_peers(struct draft *d)
 {
 	const struct trace *trace;
+	struct paths paths;
 
 	for (size_t i = 0; (trace = tracer_nth(d->device->tracer, i)); i++) {
 		/* A first search has taken no time until it ends, and has only some of the paths.
@@ -27,7 +28,9 @@ static void draft_add_peers(struct draft *d)
 		if (!trace->usec || addr_family(&trace->peer) != addr_family(&d->claim->nic))
 			continue;
 		intern_add(&d->peers, &trace->peer);
-		claim_add_peer(d->claim, &trace->peer, &trace->paths);
+		device_copy_paths(d->device, trace, &paths);
+		claim_add_peer(d->claim, &trace->peer, &paths);
+		paths_free(&paths);
 	}
 }
 
@@ -45,13 +48,13 @@ static uint32_t draft_add_qp(struct draft *d, struct job *job, struct slot *slot
 	uint32_t peer = intern_find(&d->peers, &slot->peer);
 	const struct pin *pin = device_find_pin(d->device, &slot->peer);
 
-	if (slot->device != d->device || peer == INTERN_NONE)
+	if (slot->device != d->device || peer == INTERN_NONE || slot->place.acks)
 		return INTERN_NONE;
 	*vec_push(d->origins) = (struct origin){ job, slot };
 	*vec_push(&d->claim->qps) = (struct claim_qp){
 		.job = d->claim->jobs.n,
 		.peer = peer,
-		.path = draft_path(d, peer, pin ? pin->port : slot->port),
+		.path = draft_path(d, peer, pin ? pin->port : slot->place.port),
 		.state = pin || job->kind != SCHEME_GLOBAL ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
 	return d->claim->qps.n - 1;
@@ -74,11 +77,11 @@ static void draft_add_job(struct draft *d, struct job *job)
 
 	for (size_t i = 0; i < job->slots.n; i++)
 		numbers[i] = draft_add_qp(d, job, &job->slots.at[i]);
-	vec_for_each(use, &job->uses)
-		if (numbers[use->slot] != INTERN_NONE)
+	vec_for_each(flow, &job->planned_flows)
+		if (flow->slot != JOB_NO_SLOT && numbers[flow->slot] != INTERN_NONE)
 			*vec_push(&d->claim->sends) =
-				(struct claim_send){ numbers[use->slot],
-						     job->flows.at[use->flow].phase, use->bytes };
+				(struct claim_send){ numbers[flow->slot], flow->phase,
+						     flow->bytes };
 	if (d->claim->qps.n > first)
 		draft_name_job(d, job);
 	free(numbers);
@@ -115,7 +118,7 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 	}
 	for (int any_port = 0; any_port < 2; any_port++) {
 		vec_for_each(qp, &d->claim->qps) {
-			uint16_t port = d->origins->at[qp - d->claim->qps.at].slot->port;
+			uint16_t port = d->origins->at[qp - d->claim->qps.at].slot->place.port;
 			uint32_t *link = &heads[qp->peer];
 
 			while (*link && !any_port && live->at[*link - 1].port != port)

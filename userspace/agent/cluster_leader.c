@@ -146,8 +146,10 @@ static void entry_set_plan(struct entry *entry, const struct joint_nic *nic)
 	json_t *plan = record_pack_plan(&entry->claim, entry->revision, nic);
 
 	/* etcd would refuse it, and with it the plans of others. */
-	if (etcd_value_size(plan) > ETCD_MAX_VALUE)
+	if (etcd_value_size(plan) > ETCD_MAX_VALUE) {
 		json_object_clear(json_object_get(plan, "jobs"));
+		json_object_clear(json_object_get(plan, "acks"));
+	}
 	entry->unsent |= !json_equal(plan, entry->plan);
 	json_decref(entry->plan);
 	entry->plan = plan;

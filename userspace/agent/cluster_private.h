@@ -38,7 +38,7 @@ struct origins {
 /* Whether the job's flows are the cluster's business. */
 static inline bool job_is_claimed(const struct job *job)
 {
-	return job->planned && !*job->failure.text && !job->open_ended &&
+	return job->planned && !*job->failure.text && !job->open_ended && !job->members_only &&
 	       job->kind != SCHEME_HANDS_OFF;
 }
 

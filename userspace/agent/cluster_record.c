@@ -218,8 +218,14 @@ static json_t *pack_place(const struct paths *paths, const struct joint_place *p
 
 json_t *record_pack_plan(const struct claim *claim, int64_t revision, const struct joint_nic *nic)
 {
-	json_t *jobs = json_object();
+	json_t *jobs = json_object(), *acks = json_object();
 
+	vec_for_each(mirror, &nic->mirrors)
+		json_array_append_new(object_member(acks,
+						    addr_str(&claim->peers.at[mirror->peer].addr),
+						    json_array()),
+				      pack_place(claim_paths(claim, mirror->peer),
+						 &(struct joint_place){ .path = mirror->path }));
 	vec_for_each(qp, &claim->qps) {
 		json_t *job = object_member(jobs, claim->jobs.at[qp->job].name, json_object());
 		json_t *places =
@@ -228,8 +234,9 @@ json_t *record_pack_plan(const struct claim *claim, int64_t revision, const stru
 		json_array_append_new(places, pack_place(claim_paths(claim, qp->peer),
 							 &nic->places[qp - claim->qps.at]));
 	}
-	return json_pack("{si sI sb so}", "version", RECORD_VERSION, "claim", (json_int_t)revision,
-			 "timekeeper", nic->timekeeper, "jobs", jobs);
+	return json_pack("{si sI sb so so}", "version", RECORD_VERSION, "claim",
+			 (json_int_t)revision, "timekeeper", nic->timekeeper, "jobs", jobs, "acks",
+			 acks);
 }
 
 static bool path_is(const struct paths *paths, uint32_t path, const struct paths *one)
@@ -256,6 +263,15 @@ static bool unpack_place(json_t *item, const struct paths *paths, struct joint_p
 			place->path = path;
 	paths_free(&one);
 	return true;
+}
+
+uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
+			      const struct paths *paths)
+{
+	json_t *list = json_object_get(json_object_get(record, "acks"), addr_str(peer));
+	struct joint_place place;
+
+	return unpack_place(json_array_get(list, n), paths, &place) ? place.path : CLAIM_NO_PATH;
 }
 
 struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim)

@@ -29,5 +29,8 @@ json_t *record_pack_plan(const struct claim *claim, int64_t revision, const stru
  * Gives NULL if there is no @record, or it is malformed.
  */
 struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim);
+/* Which of @paths the plan gives to the ACKs of the @n-th QP from @peer; or CLAIM_NO_PATH. */
+uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
+			      const struct paths *paths);
 
 #endif

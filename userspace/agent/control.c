@@ -65,6 +65,7 @@ static const struct handler handlers[] = {
 	{ "cluster-show", .once = control_cluster_show },
 	{ "rail-show", .once = rail_show },
 	{ "rail-advise", .once = rail_advise },
+	{ "health", .once = health_show },
 	{ "status", .each = status_show },
 	{ "job-add", .once = control_job_add },
 	{ "job-del", .once = control_job_del },

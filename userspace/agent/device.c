@@ -9,18 +9,15 @@
 #include "agent/phases.h"
 #include "agent/propose.h"
 #include "agent/steer.h"
+#include "agent/store.h"
+#include "agent/usage.h"
 #include "agent/watch.h"
-#include "lib/intern.h"
+#include "lib/loop.h"
 #include "observe/host.h"
 #include "observe/nic.h"
 
 static const struct actuator_ops *const actuators[] = { &label_actuator, &packet_actuator,
 							&verbs_actuator };
-
-struct rules {
-	VEC(struct rule) list;
-	struct intern peers;
-};
 
 static const struct actuator_ops *device_actuator(const struct device *device, struct error *err)
 {
@@ -61,6 +58,8 @@ static void device_traced(void *context, const struct trace *trace, bool moved)
 		agent_log("%s: the paths to %s have changed", device->nic.name,
 			  addr_str(&trace->peer));
 	borrow_traced(device->borrow, &trace->peer);
+	if (!trace->running || trace->stale)
+		rules_outdate(device);
 	if (!trace->running)
 		vec_for_each(job, &device->agent->jobs)
 			job_wake(*job);
@@ -97,9 +96,12 @@ struct device *device_new(struct agent *agent, const char *name, struct error *e
 	device->agent = agent;
 	ration_init(&device->ration, agent->config.nr_devs);
 	device->borrow = borrow_new(device);
+	device->usage.peers = device->rules.peers = INTERN_INIT(struct addr);
+	device->rules_timer = loop_timer(agent->loop, rules_due, device);
+	arc4random_buf(&device->seed, sizeof(device->seed));
 	if (!device_open(device, name, err))
 		return device;
-	device_free(device);
+	device_free(device, true);
 	return NULL;
 }
 
@@ -145,6 +147,19 @@ static void device_ticked(struct device *device, bool changed)
 	steer_run(device->steer, changed);
 }
 
+/* A trace must know the ports that an earlier agent gave to QPs. */
+static int device_keep_ports(struct device *device, struct error *err)
+{
+	struct qp_list qps = {};
+	int ret = device->act->ops->list(device->act, &qps, err);
+
+	vec_for_each(qp, &qps)
+		if (qp->steered)
+			tracer_keep(device->tracer, &qp->peer, qp->port);
+	vec_free(&qps);
+	return ret;
+}
+
 int device_start(struct device *device, struct error *err)
 {
 	struct actuator_config config = {
@@ -171,14 +186,15 @@ int device_start(struct device *device, struct error *err)
 		agent_log("%s", err->text);
 	if (nic_check_subnet(&device->nic, err))
 		agent_log("%s", err->text);
-	return device_apply(device, err);
+	return device_keep_ports(device, err) ?: rules_apply(device, err);
 }
 
-void device_free(struct device *device)
+void device_free(struct device *device, bool keep)
 {
-	if (device->nr_rules)
-		agent_log("%s: %zu rules stay in force; delete jobs and pins first to remove them",
-			  device->nic.name, device->nr_rules);
+	keep = keep && device->nr_rules;
+	if (keep)
+		agent_log("%s: %zu rules stay in force until their lease ends", device->nic.name,
+			  device->nr_rules);
 	vec_for_each(other, &device->agent->devices)
 		borrow_forget((*other)->borrow, device);
 	phases_close(device->phases);
@@ -186,72 +202,61 @@ void device_free(struct device *device)
 	watch_close(device->watch);
 	device->watch = NULL;
 	if (device->act)
-		device->act->ops->close(device->act, device->nr_rules);
+		device->act->ops->close(device->act, keep);
 	steer_free(device->steer);
 	borrow_free(device->borrow);
 	exchange_close(device);
 	tracer_close(device->tracer);
 	json_decref(device->unconfigured);
 	ration_free(&device->ration);
+	usage_free(&device->usage);
+	rules_free(&device->rules);
+	sd_event_source_disable_unref(device->rules_timer);
 	vec_free(&device->pins);
 	free(device);
 }
 
-/* Gives the number of the peer's rule. */
-static uint32_t rules_for(struct rules *rules, const struct addr *peer)
+int device_check_steering(const struct device *device, struct error *why)
 {
-	uint32_t i = intern_add(&rules->peers, peer);
+	json_t *tunables = json_object();
+	int ret = device->act->ops->tunables(device->act, tunables, why);
 
-	if (i == rules->list.n)
-		vec_push(&rules->list)->peer = *peer;
-	return i;
-}
-
-static void rules_add(struct rules *rules, uint32_t i, uint16_t port)
-{
-	struct rule *rule = &rules->list.at[i];
-
-	if (rule->nr_ports < RULE_MAX_PORTS)
-		rule->ports[rule->nr_ports++] = port;
-}
-
-static void rules_add_detours(struct rules *rules, const struct device *device)
-{
-	struct rule rule;
-	size_t cursor = 0;
-
-	while (rules->list.n < RULES_MAX && steer_next_detour(device->steer, &cursor, &rule))
-		if (intern_add(&rules->peers, &rule.peer) == rules->list.n)
-			*vec_push(&rules->list) = rule;
-}
-
-int device_apply(struct device *device, struct error *err)
-{
-	struct rules rules = { .peers = INTERN_INIT(struct addr) };
-	size_t nr_rules;
-	int ret;
-
-	vec_for_each(pin, &device->pins)
-		rules_add(&rules, rules_for(&rules, &pin->peer), pin->port);
-	vec_for_each(job, &device->agent->jobs) {
-		vec_for_each(slot, &(*job)->slots) {
-			uint32_t i;
-
-			if (slot->device != device || !slot->port)
-				continue;
-			i = rules_for(&rules, &slot->peer);
-			if (i >= device->pins.n)
-				rules_add(&rules, i, steer_slot_port(device->steer, slot));
-		}
-	}
-	nr_rules = rules.list.n;
-	rules_add_detours(&rules, device);
-	ret = device->act->ops->apply(device->act, rules.list.at, rules.list.n, err);
-	if (!ret)
-		device->nr_rules = nr_rules;
-	vec_free(&rules.list);
-	intern_free(&rules.peers);
+	if (!ret && !json_integer_value(json_object_get(tunables, "enabled")))
+		ret = error_set(why, "%s is switched off; see 'rocemp on'", device->nic.name);
+	if (!ret && *device->refusal.text)
+		ret = error_set(why, "%s", device->refusal.text);
+	json_decref(tunables);
 	return ret;
+}
+
+int trace_check(const struct trace *trace, struct error *why)
+{
+	if (trace->stale)
+		return error_set(why, "the paths to %s have changed, and are being traced again",
+				 addr_str(&trace->peer));
+	if (paths_are_partial(&trace->paths))
+		return error_set(
+			why,
+			"a switch on the way to %s sends no ICMP time exceeded, so its QPs "
+			"are left to ECMP; see 'rocemp doctor %s'",
+			addr_str(&trace->peer), addr_str(&trace->peer));
+	return 0;
+}
+
+void device_copy_paths(const struct device *device, const struct trace *trace, struct paths *paths)
+{
+	paths_copy(paths, &trace->paths);
+	for (uint32_t i = 0; device->watch && i < paths->n; i++)
+		paths_set_speed(paths, i,
+				health_path(watch_health(device->watch), &trace->peer, i).speed ?:
+												  1);
+}
+
+void device_speeds_changed(struct device *device)
+{
+	rules_outdate(device);
+	vec_for_each(job, &device->agent->jobs)
+		job_wake(*job);
 }
 
 struct pin *device_find_pin(const struct device *device, const struct addr *peer)
@@ -276,6 +281,7 @@ int device_pin(struct device *device, const struct addr *peer, uint16_t port, st
 {
 	const struct pin *pin = device_find_pin(device, peer);
 	uint16_t old = pin ? pin->port : 0;
+	struct error unstored;
 
 	if (agent_may_steer(device->agent, err))
 		return -1;
@@ -286,8 +292,17 @@ int device_pin(struct device *device, const struct addr *peer, uint16_t port, st
 		return error_set(err, "%s has reached the limit of %d pins; use a job instead",
 				 device->nic.name, DEVICE_MAX_PINS);
 	device_set_pin(device, peer, port);
-	if (!device->act || !device_apply(device, err))
+	/* Until it has started, pins come from the store. */
+	if (!device->act)
+		return 0;
+	if (store_save_pins(device->agent, err)) {
+		device_set_pin(device, peer, old);
+		return -1;
+	}
+	if (!rules_apply(device, err))
 		return 0;
 	device_set_pin(device, peer, old);
+	if (store_save_pins(device->agent, &unstored))
+		agent_log("%s", unstored.text);
 	return -1;
 }

@@ -39,21 +39,29 @@ struct call {
 json_t *exchange_pack_paths(const struct paths *paths)
 {
 	json_t *list = json_array(), *members = paths->ends ? json_array() : NULL;
+	json_t *speeds = paths->percents ? json_array() : NULL;
 
 	for (uint32_t i = 0; i < paths->n; i++) {
 		json_array_append_new(list, addrs_json(path_hops(paths, i), paths->nr_hops));
 		if (members)
 			json_array_append_new(members, json_pack("[ii]", paths->ends[i].near,
 								 paths->ends[i].far));
+		if (speeds)
+			json_array_append_new(speeds, json_real(path_speed(paths, i)));
 	}
-	return json_pack("{so so* so*}", "paths", list, "members", members, "loose",
-			 paths->loose ? json_integer(paths->loose) : NULL);
+	return json_pack("{so so* so* so* so*}", "paths", list, "members", members, "speeds",
+			 speeds, "loose", paths->loose ? json_integer(paths->loose) : NULL,
+			 "unseen", paths_are_partial(paths) ? json_real(paths->unseen) : NULL);
 }
 
-static json_t *exchange_pack_trace(const struct trace *trace)
+static json_t *exchange_pack_trace(const struct device *device, const struct trace *trace)
 {
-	json_t *record = exchange_pack_paths(&trace->paths);
+	struct paths paths;
+	json_t *record;
 
+	device_copy_paths(device, trace, &paths);
+	record = exchange_pack_paths(&paths);
+	paths_free(&paths);
 	json_object_set_new(record, "peer", addr_json(&trace->peer));
 	json_object_set_new(record, "failed", json_boolean(trace->failure));
 	return record;
@@ -93,6 +101,7 @@ static bool exchange_unpack_ends(json_t *list, struct paths *paths)
 bool exchange_unpack_paths(const json_t *record, struct paths *paths)
 {
 	const json_t *list = json_object_get(record, "paths");
+	const json_t *speeds = json_object_get(record, "speeds");
 	size_t n = json_array_size(list), nr_hops = json_array_size(json_array_get(list, 0));
 
 	if (!json_is_array(list) || n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
@@ -100,6 +109,9 @@ bool exchange_unpack_paths(const json_t *record, struct paths *paths)
 	*paths = (struct paths){ n, nr_hops, .hops = xcalloc(n * nr_hops, sizeof(*paths->hops)) };
 	paths->loose = MIN((uint64_t)json_integer_value(json_object_get(record, "loose")),
 			   PATHS_BY_CHANCE);
+	paths->unseen = json_number_value(json_object_get(record, "unseen"));
+	for (size_t i = 0; i < MIN(n, json_array_size(speeds)); i++)
+		paths_set_speed(paths, i, json_number_value(json_array_get(speeds, i)));
 	if (exchange_unpack_hops(list, paths) &&
 	    exchange_unpack_ends(json_object_get(record, "members"), paths))
 		return true;
@@ -230,7 +242,7 @@ static json_t *exchange_pack_traces(struct device *device, const json_t *peers, 
 		size = RECORD_TEXT_MAX +
 		       (size_t)trace->paths.n * (trace->paths.nr_hops + 1) * HOP_TEXT_MAX;
 		if ((!trace->running || trace->failure) && size <= room) {
-			json_array_append_new(records, exchange_pack_trace(trace));
+			json_array_append_new(records, exchange_pack_trace(device, trace));
 			room -= size;
 		}
 	}

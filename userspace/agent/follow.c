@@ -40,10 +40,8 @@ const char *follow_absence(const struct follow *follow, size_t n)
 
 static void follow_drop_jobs(struct agent *agent)
 {
-	vec_for_each(job, &agent->jobs) {
-		store_save_job(*job);
+	vec_for_each(job, &agent->jobs)
 		job_free(*job);
-	}
 	agent->jobs.n = 0;
 }
 
@@ -66,8 +64,9 @@ static void follow_replace(struct follow *follow, struct followed *dev, struct d
 	follow_drop_jobs(follow->agent);
 	dev->device = device;
 	follow_list_devices(follow);
+	/* Under another name it is no longer ours, and nobody would take its rules away. */
 	if (old)
-		device_free(old);
+		device_free(old, if_nametoindex(old->nic.name) == old->nic.ifindex);
 	if (store_load(follow->agent, &err))
 		agent_log("%s", err.text);
 }

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "agent/agent.h"
+#include "decide/resolve.h"
 #include "model/claim.h"
 #include "model/flow.h"
 #include "model/path.h"
@@ -16,11 +17,11 @@
 #define JOB_MAX_FLOWS (1U << 20)
 #define JOB_PATTERN_BYTES (1U << 30)
 #define JOB_MAX_PATHS (1U << 23)
-#define JOB_NO_PATH UINT32_MAX
+#define JOB_MAX_QPS 65536
+#define JOB_NO_SLOT UINT32_MAX
 /* A learned job is named for its device. No declared job's name has a colon. */
 #define JOB_LEARNED_PREFIX "learned:"
 #define JOB_LEARNED_PHASES 64
-#define SLOT_SPARES 4
 
 /* Two hosts of a job, of which the first traces the second. */
 struct pair {
@@ -38,6 +39,7 @@ struct member {
 	uint32_t rank, rail; /* the first rank of its host, and its place there */
 	struct pair *pairs; /* from it, in order of destination */
 	uint32_t nr_pairs;
+	char *doubt; /* of ours: how its latest traffic differed from the plan, or NULL */
 	/* Of a remote one: */
 	uint32_t nr_unsettled;
 	struct stream *fetch;
@@ -49,13 +51,11 @@ struct member {
 	uint64_t due, first_asked, heard_at, progress_at;
 };
 
-/* The plan for one QP of ours. */
+/* The plan for one strand of ours. Those of one pair follow each other. */
 struct slot {
 	struct device *device;
 	struct addr peer;
-	uint16_t port; /* 0 if it stays under its leaf, where there is nothing to steer */
-	uint16_t spares[SLOT_SPARES]; /* ports of the other paths that the plan loads least; or 0 */
-	double load; /* on its busiest link */
+	struct placement place;
 	bool meets_again; /* the peer's own link has no less to carry than ours */
 	bool joint; /* the cluster's plan chose the port, and gave the loads */
 	bool unplaced; /* the cluster's plan leaves it out */
@@ -67,9 +67,11 @@ struct slots {
 	size_t n, cap;
 };
 
-/* The part of one of the job's flows that a slot carries. */
-struct slot_use {
-	uint32_t slot, flow;
+/* What a strand between two members carries in one phase. */
+struct planned_flow {
+	uint32_t src, dst, phase;
+	uint32_t path; /* among the pair's */
+	uint32_t slot; /* JOB_NO_SLOT if it is another host's */
 	uint64_t bytes;
 };
 
@@ -79,6 +81,7 @@ struct outcome {
 	uint32_t nr_unplanned, nr_crossing; /* flows; those that leave their leaf */
 	uint64_t nr_paths, nr_unreached; /* over all pairs; paths of the tree that no port takes */
 	bool ambiguous, narrow;
+	bool routed; /* a trace has shown a router */
 };
 
 /* Where a job stands with the cluster. */
@@ -94,8 +97,12 @@ struct job {
 	json_t *spec;
 	const char *name, *scheme, *pattern; /* within the spec */
 	uint64_t seed;
+	uint32_t qps; /* busy ones a peer, if the operator has said */
+	uint64_t added_us, planned_us;
+	int64_t added_at; /* in microseconds since 1970, which orders the stored jobs */
 	int kind; /* enum scheme_kind */
 	bool open_ended; /* it names no traffic, so ours may go to any host */
+	bool members_only; /* it names no traffic, and its scheme guesses none */
 	bool learned; /* from one device's traffic, so no other host knows of it */
 	VEC(struct member) members; /* in order of address, so alike on every host */
 	VEC(struct member *) locals; /* those that are ours */
@@ -113,8 +120,7 @@ struct job {
 	bool planned;
 	struct error failure; /* empty unless the last attempt to plan failed */
 	struct slots slots;
-	uint32_t *chosen; /* each flow's path among its pair's, or JOB_NO_PATH */
-	VEC(struct slot_use) uses;
+	VEC(struct planned_flow) planned_flows;
 	struct outcome outcome;
 	struct job_joint joint;
 };
@@ -136,6 +142,8 @@ static inline struct pattern_request job_pattern_request(const char *spec, uint3
 /* job_spec.c: keeps a reference to @spec. */
 int job_parse(struct job *job, json_t *spec, struct error *err);
 struct member *job_member(const struct job *job, const struct addr *addr);
+/* The device's address in the job, or NULL. */
+struct member *job_local(const struct job *job, const struct device *device);
 struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst);
 
 /* job_rails.c */
@@ -152,6 +160,8 @@ const struct member *job_lacks_rail(const struct job *job, uint32_t rail, size_t
 /* job.c */
 /* Replaces any job of that name, whose plan stays in force until this one's is made. */
 struct job *job_add(struct agent *agent, json_t *spec, struct error *err);
+/* Likewise for a job that is stored already. Takes @slots. */
+struct job *job_restore(struct agent *agent, json_t *spec, struct slots *slots, struct error *err);
 int job_delete(struct agent *agent, const char *name, struct error *err);
 struct job *job_find(const struct agent *agent, const char *name, struct error *err);
 void job_free(struct job *job);
@@ -168,13 +178,20 @@ bool job_fetch(struct job *job, bool traced);
 void job_refetch(struct job *job);
 /* The agent at @host has called. */
 void job_hear_from(struct job *job, const struct addr *host, bool changed);
+/* Whether other hosts would see no difference. */
+bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed);
 /* Takes @paths. */
 void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
 
-/* job_plan.c: sets chosen, uses and outcome, and gives the slots. */
+/* job_plan.c: sets planned_flows and outcome, and gives the slots. */
 int job_plan(struct job *job, struct slots *slots, struct error *err);
 
+/* Gives 0 if the two are of one pair. */
+int slot_compare(const struct slot *a, const struct slot *b);
+
 /* job_report.c */
+/* Whether it has a plan of the kind that can have a guarantee. */
+bool job_seeks_guarantee(const struct job *job);
 json_t *job_report(const struct job *job);
 
 #endif

@@ -19,9 +19,16 @@
 #define STALL_LIMIT (300 * USEC_PER_SEC)
 #define ABSENT_GAP_MAX (600 * USEC_PER_SEC)
 
+bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	return pair->failed == failed && paths_equal(&pair->paths, paths) &&
+	       paths_equally_fast(&pair->paths, paths) &&
+	       paths_are_partial(&pair->paths) == paths_are_partial(paths);
+}
+
 static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
 {
-	if (pair->failed != failed || !paths_equal(&pair->paths, paths))
+	if (!pair_is_as_told(pair, paths, failed))
 		return true;
 	return paths->ports && paths->n &&
 	       memcmp(pair->paths.ports, paths->ports, paths->n * sizeof(*paths->ports)) != 0;

@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Plans a job on the tree that its traces imply. Hosts with the same traces get the same plan. */
-#include <math.h>
-
 #include "agent/job.h"
-#include "decide/plan.h"
+#include "decide/path_set.h"
 #include "model/learned.h"
-#include "model/load.h"
 #include "model/route.h"
 
 struct planning {
@@ -15,6 +12,9 @@ struct planning {
 	struct learned learned;
 	struct flows flows; /* those that have paths, between endpoints */
 	VEC(uint32_t) origins; /* their numbers in the job */
+	struct intern phases; /* those of the job that have such flows */
+	struct intern senders; /* the pairs, by number, that have a flow */
+	struct set_plan plan;
 	struct outcome outcome;
 };
 
@@ -35,81 +35,53 @@ static void planning_list_sightings(struct planning *p)
 	}
 }
 
-/* Agents that cannot hear each other must not all settle on the first spine. */
+/* Jobs must not all settle on the first spine, and nor must agents that cannot hear each other. */
 static uint32_t job_salt(const struct job *job)
 {
-	const struct member *ours = NULL;
+	const struct addr *ours = &job->locals.at[0]->addr;
+	uint64_t salt = job->seed;
+	bool alone = true;
 
 	vec_for_each(member, &job->members) {
-		if (member->device)
-			ours = member;
-		else if (member->nr_unsettled < member->nr_pairs)
-			return 0;
+		salt = hash_bytes(&member->addr, sizeof(member->addr), salt);
+		alone &= member->device || member->nr_unsettled == member->nr_pairs;
 	}
-	return ours ? hash_bytes(&ours->addr, sizeof(ours->addr), 0) : 0;
+	return alone ? hash_bytes(ours, sizeof(*ours), salt) : salt;
 }
 
-/* An oblivious scheme gives a pair one route, so each QP is first confined to members of its own.
- */
-static void flow_confine(struct flow *flow, const struct paths *paths, uint32_t qp)
+static const struct sighting *planning_sighting(const struct planning *p, uint32_t src,
+						uint32_t dst)
 {
-	uint32_t first = 0, end;
+	const struct pair *pair = job_pair(p->job, src, dst);
 
-	while (first < paths->n &&
-	       (MAX(paths->ends[first].near, 1) != (paths->ends[0].near ? qp + 1 : 1) ||
-		MAX(paths->ends[first].far, 1) != (paths->ends[0].far ? qp + 1 : 1)))
-		first++;
-	for (end = first; end < paths->n &&
-			  !memcmp(&paths->ends[end], &paths->ends[first], sizeof(*paths->ends));)
-		end++;
-	if (first == end)
-		return;
-	flow->choices += first;
-	flow->nr_choices = end - first;
-}
-
-/* A flows file lists QPs. Otherwise a flow between bonds is taken to have a QP for each member. */
-static void planning_add_flow(struct planning *p, const struct flow *own, const struct sighting *s,
-			      uint32_t phase)
-{
-	const struct job *job = p->job;
-	uint32_t nr_qps =
-		s->paths->ends && (job->pattern || job->open_ended) ? p->learned.topo.lanes[0] : 1;
-
-	for (uint32_t qp = 0; qp < nr_qps; qp++) {
-		struct flow *flow = vec_push(&p->flows);
-
-		*vec_push(&p->origins) = own - job->flows.at;
-		*flow = (struct flow){
-			.src = p->learned.endpoints[own->src],
-			.dst = p->learned.endpoints[own->dst],
-			.phase = phase,
-			.bytes = DIV_ROUND_UP(own->bytes, nr_qps),
-			.choices = s->routes,
-			.nr_choices = s->paths->n,
-		};
-		if (nr_qps > 1 && job->kind == SCHEME_OBLIVIOUS)
-			flow_confine(flow, s->paths, qp);
-	}
+	return pair ? &p->sightings.at[p->sighting_of[pair - p->job->pairs.at]] : NULL;
 }
 
 static void planning_list_flows(struct planning *p)
 {
 	const struct job *job = p->job;
-	struct intern phases = INTERN_INIT(uint32_t);
 
 	vec_for_each(flow, &job->flows) {
-		const struct pair *pair = job_pair(job, flow->src, flow->dst);
-		const struct sighting *s = &p->sightings.at[p->sighting_of[pair - job->pairs.at]];
+		const struct sighting *s = planning_sighting(p, flow->src, flow->dst);
+		uint32_t number = s - p->sightings.at;
 
+		intern_add(&p->senders, &number);
 		if (!s->routes) {
 			p->outcome.nr_unplanned++;
 			continue;
 		}
-		planning_add_flow(p, flow, s, intern_add(&phases, &flow->phase));
+		*vec_push(&p->origins) = flow - job->flows.at;
+		*vec_push(&p->flows) = (struct flow){
+			.src = p->learned.endpoints[flow->src],
+			.dst = p->learned.endpoints[flow->dst],
+			.phase = intern_add(&p->phases, &flow->phase),
+			.bytes = flow->bytes,
+			.choices = s->routes,
+			.nr_choices = s->paths->n,
+		};
 		p->outcome.nr_crossing += paths_offer_choice(s->paths);
+		p->outcome.routed |= s->paths->nr_hops > 0;
 	}
-	intern_free(&phases);
 }
 
 static void planning_count_paths(struct planning *p)
@@ -130,109 +102,153 @@ static void planning_count_paths(struct planning *p)
 		p->outcome.narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
 }
 
-struct route_load {
-	double most, sum; /* over the links that the source port picks */
-};
-
-static struct route_load planning_route_load(const struct planning *p, const struct flow *flow,
-					     const struct route *route, const double *loads)
+/* The port by which we take the strand's path, or with @back the way back over its cables. */
+static uint16_t strand_port(const struct sighting *s, const struct sighting *back, uint32_t path)
 {
-	uint32_t links[ROUTE_MAX_LINKS];
-	unsigned int n = topo_route_links(&p->learned.topo, flow->src, flow->dst, route, links);
-	unsigned int skip = topo_first_choice(&p->learned.topo);
-	struct route_load load = {};
-
-	for (unsigned int i = skip; i + skip < n; i++) {
-		load.most = fmax(load.most, loads[links[i]]);
-		load.sum += loads[links[i]];
+	if (back) {
+		path = route_find_mirror(&s->routes[path], back->routes, back->paths->n);
+		s = back;
 	}
-	return load;
+	if (path == PATH_SET_NONE || !paths_offer_choice(s->paths))
+		return 0;
+	return s->paths->ports[path][PORT_ROCE];
 }
 
-static struct slot planning_slot(const struct planning *p, const struct flow *flow,
-				 const struct paths *paths, uint32_t path, const double *loads)
+static void ports_fill(struct port_list *list, const struct sighting *s,
+		       const struct sighting *back, const uint32_t *paths, uint32_t n)
 {
-	struct slot slot = {
-		.port = paths_offer_choice(paths) ? paths->ports[path][PORT_ROCE] : 0,
-		.load = planning_route_load(p, flow, &flow->choices[path], loads).most,
-	};
-	const struct topo *topo = &p->learned.topo;
-	double sums[SLOT_SPARES] = {};
-
-	slot.meets_again = loads[2 * topo_uplink(topo, 0, flow->dst, 0) + 1] >=
-			   loads[2 * topo_uplink(topo, 0, flow->src, 0)];
-	for (uint32_t i = 1; i < paths->n; i++) {
-		uint32_t other = (path + i) % paths->n, at = MIN(i - 1, SLOT_SPARES);
-		double sum = planning_route_load(p, flow, &flow->choices[other], loads).sum;
-		uint16_t port = paths->ports[other][PORT_ROCE];
-
-		for (; at && sums[at - 1] > sum; at--) {
-			if (at < SLOT_SPARES) {
-				sums[at] = sums[at - 1];
-				slot.spares[at] = slot.spares[at - 1];
-			}
-		}
-		if (at < SLOT_SPARES) {
-			sums[at] = sum;
-			slot.spares[at] = port;
-		}
+	for (uint32_t i = 0; i < n; i++) {
+		list->at[list->n] = strand_port(s, back, paths[i]);
+		list->n += list->at[list->n] != 0;
 	}
+}
+
+/* With @back, the slot is for the ACKs that we send to the strand's source. */
+static struct slot planning_slot(const struct planning *p, const struct strand *strand,
+				 const struct sighting *s, const struct sighting *back)
+{
+	const struct member *members = p->job->members.at;
+	const struct sighting *ours = back ?: s;
+	const struct topo *topo = &p->learned.topo;
+	struct slot slot = {
+		.device = members[ours->src].device,
+		.peer = members[ours->dst].addr,
+		.meets_again = !back && strand_meets_again(&p->plan, strand),
+		.place = {
+			.port = strand_port(s, back, strand->path),
+			.nr_uplinks = topo->height > 1 ? topo_nr_uplinks(topo, 1) : 1,
+			.nr_qps = strand->nr_qps,
+			.load = strand_load(&p->plan, strand),
+			.is_qp = strand->is_qp,
+			.acks = back,
+		},
+	};
+	uint32_t paths[PATH_SET_MAX], n = strand_spares(&p->plan, strand, paths);
+
+	for (uint32_t i = 0; i < n; i++)
+		slot.place.spares[i] = strand_port(s, back, paths[i]);
+	ports_fill(&slot.place.extras, s, back, strand->extras.at, strand->extras.n);
+	ports_fill(&slot.place.rotation, s, back, paths, strand_rotation(&p->plan, strand, paths));
 	return slot;
 }
 
-/* A QP keeps its route through all phases, so its first flow stands for it. */
-static void planning_take(struct planning *p, const struct plan *plan, struct slots *slots)
+/* The way back, if we receive the strand and have no data of our own for that way. */
+static const struct sighting *planning_way_back(const struct planning *p, const struct sighting *s)
 {
-	struct intern qps = INTERN_INIT(struct flow_qp);
-	uint32_t *ordinals = flows_number_qps(&p->flows);
+	const struct sighting *back = planning_sighting(p, s->dst, s->src);
+	uint32_t number = back ? back - p->sightings.at : 0;
+
+	if (!back || !p->job->members.at[s->dst].device || !paths_offer_choice(back->paths) ||
+	    intern_find(&p->senders, &number) != INTERN_NONE)
+		return NULL;
+	return back;
+}
+
+struct strand_order {
+	const struct sighting *s;
+	uint32_t strand;
+};
+
+static int strand_order_compare(const void *a, const void *b)
+{
+	const struct strand_order *x = a, *y = b;
+
+	return COMPARE(x->s, y->s) ?: COMPARE(x->strand, y->strand);
+}
+
+int slot_compare(const struct slot *a, const struct slot *b)
+{
+	return COMPARE(a->device, b->device) ?: addr_compare(&a->peer, &b->peer);
+}
+
+static const struct flow *planning_origin(const struct planning *p, uint32_t strand)
+{
+	return &p->job->flows.at[p->origins.at[p->plan.strands.at[strand].flow]];
+}
+
+static void planning_take(struct planning *p, struct slots *slots)
+{
+	const struct set_plan *plan = &p->plan;
+	struct strand_order *order = xcalloc(plan->strands.n, sizeof(*order));
+	uint32_t *slot_of = xcalloc(plan->strands.n, sizeof(*slot_of));
 	struct job *job = p->job;
-	struct traffic traffic;
-	double *loads;
 
-	traffic_init(&traffic, &p->learned.topo, &p->flows);
-	loads = load_links(&traffic, plan->routes);
-	for (size_t f = 0; f < p->flows.n; f++) {
-		const struct flow *own = &job->flows.at[p->origins.at[f]];
-		const struct pair *pair = job_pair(job, own->src, own->dst);
-		const struct paths *paths = &pair->paths;
-		struct flow *flow = &p->flows.at[f];
-		struct flow_qp qp = { own->src, own->dst, ordinals[f] };
-		struct device *device = job->members.at[own->src].device;
-		struct slot *slot;
-		uint32_t path = 0;
+	for (uint32_t i = 0; i < plan->strands.n; i++) {
+		const struct flow *own = planning_origin(p, i);
 
-		flow->choices = p->sightings.at[p->sighting_of[pair - job->pairs.at]].routes;
-		while (path + 1 < paths->n && !route_equal(&flow->choices[path], &plan->routes[f]))
-			path++;
-		job->chosen[p->origins.at[f]] = path;
-		if (!device)
-			continue;
-		*vec_push(&job->uses) =
-			(struct slot_use){ intern_add(&qps, &qp), p->origins.at[f], flow->bytes };
-		if (qps.n == slots->n)
-			continue;
-		slot = vec_push(slots);
-		*slot = planning_slot(p, flow, paths, path, loads);
-		slot->device = device;
-		slot->peer = job->members.at[own->dst].addr;
+		order[i] = (struct strand_order){ planning_sighting(p, own->src, own->dst), i };
 	}
-	traffic_free(&traffic);
-	intern_free(&qps);
-	free(ordinals);
-	free(loads);
+	qsort(order, plan->strands.n, sizeof(*order), strand_order_compare);
+	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
+		bool ours = job->members.at[o->s->src].device;
+
+		slot_of[o->strand] = ours ? slots->n : JOB_NO_SLOT;
+		if (ours)
+			*vec_push(slots) =
+				planning_slot(p, &plan->strands.at[o->strand], o->s, NULL);
+	}
+	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
+		const struct sighting *back = planning_way_back(p, o->s);
+
+		if (back)
+			*vec_push(slots) =
+				planning_slot(p, &plan->strands.at[o->strand], o->s, back);
+	}
+	job->planned_flows.n = 0;
+	vec_for_each(part, &plan->flows) {
+		const struct flow *own = planning_origin(p, part->strand);
+
+		*vec_push(&job->planned_flows) = (struct planned_flow){
+			.src = own->src,
+			.dst = own->dst,
+			.phase = *(const uint32_t *)intern_key(&p->phases, part->phase),
+			.path = plan->strands.at[part->strand].path,
+			.slot = slot_of[part->strand],
+			.bytes = part->bytes,
+		};
+	}
+	free(slot_of);
+	free(order);
+}
+
+static enum flow_meaning job_flow_meaning(const struct job *job)
+{
+	if (job->learned)
+		return FLOW_IS_MEASURED_QP;
+	return job->pattern || job->open_ended ? FLOW_IS_PAIR : FLOW_IS_EXPECTED_QP;
 }
 
 static int planning_run(struct planning *p, struct slots *slots, struct error *err)
 {
 	struct job *job = p->job;
-	struct plan_request request = {
+	struct set_request request = {
 		.topo = &p->learned.topo,
 		.flows = &p->flows,
+		.meaning = job_flow_meaning(job),
+		.partial = job->open_ended,
 		.scheme = job->scheme,
 		.seed = job->seed,
-		.fixed_qps = true,
 	};
-	struct plan plan;
 
 	planning_list_sightings(p);
 	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n,
@@ -240,33 +256,34 @@ static int planning_run(struct planning *p, struct slots *slots, struct error *e
 		return -1;
 	planning_list_flows(p);
 	planning_count_paths(p);
-	if (plan_make(&plan, &request, err))
+	if (set_plan_make(&p->plan, &request, err))
 		return -1;
-	free(job->chosen);
-	job->chosen = xcalloc(job->flows.n, sizeof(*job->chosen));
-	for (size_t f = 0; f < job->flows.n; f++)
-		job->chosen[f] = JOB_NO_PATH;
-	job->uses.n = 0;
-	planning_take(p, &plan, slots);
+	planning_take(p, slots);
 	job->outcome = p->outcome;
-	job->outcome.max_link_load = plan.max_link_load;
-	job->outcome.lower_bound = plan.lower_bound;
-	plan_free(&plan);
+	job->outcome.max_link_load = p->plan.max_link_load;
+	job->outcome.lower_bound = p->plan.lower_bound;
 	return 0;
 }
 
 int job_plan(struct job *job, struct slots *slots, struct error *err)
 {
-	struct planning planning = { .job = job };
+	struct planning planning = {
+		.job = job,
+		.phases = INTERN_INIT(uint32_t),
+		.senders = INTERN_INIT(uint32_t),
+	};
 	int ret;
 
-	if (job->kind == SCHEME_HANDS_OFF)
+	if (job->kind == SCHEME_HANDS_OFF || job->members_only)
 		return 0;
 	if (job->nr_paths > JOB_MAX_PATHS)
 		return error_set(err, "the job's hosts have over %u paths between them; split it",
 				 JOB_MAX_PATHS);
 	ret = planning_run(&planning, slots, err);
+	set_plan_free(&planning.plan);
 	learned_free(&planning.learned);
+	intern_free(&planning.phases);
+	intern_free(&planning.senders);
 	vec_free(&planning.sightings);
 	vec_free(&planning.flows);
 	vec_free(&planning.origins);

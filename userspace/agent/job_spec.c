@@ -30,6 +30,14 @@ struct member *job_member(const struct job *job, const struct addr *addr)
 		       sizeof(struct member), member_compare);
 }
 
+struct member *job_local(const struct job *job, const struct device *device)
+{
+	vec_for_each(member, &job->locals)
+		if ((*member)->device == device)
+			return *member;
+	return NULL;
+}
+
 struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst)
 {
 	const struct member *member = &job->members.at[src];
@@ -279,24 +287,24 @@ static int job_check_learned(const struct job *job, struct error *err)
 int job_parse(struct job *job, json_t *spec, struct error *err)
 {
 	json_t *hosts, *flows = NULL;
-	json_int_t seed = 0;
+	json_int_t seed = 0, qps = 0;
 	int learned = false;
 
 	job->spec = json_incref(spec);
-	if (json_unpack(spec, "{ss ss so s?s s?o s?I s?b}", "name", &job->name, "scheme",
+	if (json_unpack(spec, "{ss ss so s?s s?o s?I s?b s?I}", "name", &job->name, "scheme",
 			&job->scheme, "hosts", &hosts, "pattern", &job->pattern, "flows", &flows,
-			"seed", &seed, "learned", &learned))
+			"seed", &seed, "learned", &learned, "qps", &qps) ||
+	    (uint64_t)qps > JOB_MAX_QPS)
 		return error_set(err, "the job's description is malformed");
 	job->seed = seed;
 	job->learned = learned;
-	job->open_ended = !job->pattern && !flows;
+	job->qps = qps;
 	job->kind = plan_scheme_kind(job->scheme, err);
 	if (job->kind < 0 ||
 	    (learned ? job_check_learned(job, err) : job_check_name(job->name, err)))
 		return -1;
-	if (job->open_ended && job->kind == SCHEME_GLOBAL)
-		return error_set(err, "scheme %s must know the traffic; give --pattern or --flows",
-				 job->scheme);
+	job->members_only = !job->pattern && !flows && job->kind == SCHEME_GLOBAL;
+	job->open_ended = !job->pattern && !flows && !job->members_only;
 	if (job_parse_members(job, hosts, err))
 		return -1;
 	if (job_make_flows(job, flows, json_array_size(hosts), err))

@@ -16,6 +16,7 @@
 #define MAX_LABELS 4
 
 enum table {
+	AGENT,
 	DEVICES,
 	EVENTS,
 	LINKS,
@@ -31,6 +32,8 @@ static const struct metric {
 	const char *field, *labels[MAX_LABELS + 1];
 	const char *help;
 } metrics[] = {
+	{ "build_info", "gauge", AGENT, "running", { "version" }, "1, with the agent's release." },
+	{ "health", "gauge", AGENT, "code", {}, "0 if well, 1 if degraded, 2 if not working." },
 	{ "enabled",
 	  "gauge",
 	  DEVICES,
@@ -165,16 +168,19 @@ static void metric_print(FILE *out, const struct metric *metric, const json_t *r
 			label_print(out, *label,
 				    json_string_value(json_object_get(row, *label)) ?: "");
 		}
-		fprintf(out, "} %.17g\n", json_is_true(value) ? 1 : json_number_value(value));
+		fprintf(out, "%s %.17g\n", *metric->labels ? "}" : "",
+			json_is_true(value) ? 1 : json_number_value(value));
 	}
 }
 
 static void metrics_print(FILE *out, struct agent *agent)
 {
-	json_t *tables[NR_TABLES];
+	json_t *tables[NR_TABLES], *whole = health_report(agent);
 
 	for (int i = 0; i < NR_TABLES; i++)
 		tables[i] = json_array();
+	json_object_set_new(whole, "running", json_true());
+	json_array_append_new(tables[AGENT], whole);
 	vec_for_each(device, &agent->devices)
 		tables_add_device(tables, *device);
 	vec_for_each(job, &agent->jobs)

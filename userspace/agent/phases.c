@@ -2,6 +2,7 @@
 #include "agent/phases.h"
 
 #include "agent/cluster_learned.h"
+#include "agent/usage.h"
 #include "lib/loop.h"
 #include "lib/number.h"
 #include "observe/psn.h"
@@ -116,6 +117,7 @@ static void phases_review(struct phases *phases, uint64_t now_us)
 	struct claim_rhythm beat = {};
 
 	phases->review_due_us = now_us + REVIEW_GAP_US;
+	usage_check_jobs(phases->device, &phases->meter);
 	rhythm_find(rhythm, &phases->meter.activity);
 	if (rhythm->state < RHYTHM_STEADY) {
 		if (!phases->withdrawn && now_us - phases->learned_us > GRACE_US)
@@ -185,6 +187,7 @@ static int phases_due(sd_event_source *source, uint64_t usec, void *context)
 	else
 		phases_query(phases, now_us);
 	cost_us = loop_now() - now_us;
+	usage_count(phases->device, &phases->meter);
 	if (now_us >= phases->review_due_us)
 		phases_review(phases, now_us);
 	cluster_set_busy(phases->device, phases->rhythm.state == RHYTHM_REPEATING &&

@@ -3,7 +3,6 @@
 #include "agent/propose.h"
 
 #include "agent/job.h"
-#include "agent/watch.h"
 
 enum plan_state {
 	PLAN_NONE,
@@ -17,7 +16,7 @@ static enum plan_state plan_state(const struct agent *agent, const struct addr *
 	enum plan_state state = PLAN_NONE;
 
 	vec_for_each(job, &agent->jobs) {
-		if (!job_member(*job, peer))
+		if (!job_member(*job, peer) || (*job)->members_only)
 			continue;
 		if ((*job)->planned)
 			state = PLAN_MADE;
@@ -27,18 +26,16 @@ static enum plan_state plan_state(const struct agent *agent, const struct addr *
 	return state;
 }
 
-static void rule_fill(struct rule *rule, const struct health *health, const struct paths *paths)
+static void rule_fill(struct rule *rule, const struct device *device)
 {
-	/* All hosts number a fabric's paths alike, and would crowd onto the first. */
-	uint32_t first = arc4random_uniform(paths->n);
+	const struct peer_rule *found;
+	struct rule_table table;
 
-	for (uint32_t i = 0; i < paths->n && rule->nr_ports < RULE_MAX_PORTS; i++) {
-		uint32_t path = (first + i) % paths->n;
-		uint16_t port = paths->ports[path][PORT_ROCE];
-
-		if (port && health_path(health, &rule->peer, path).state < HEALTH_LOSSY)
-			rule->ports[rule->nr_ports++] = port;
-	}
+	rules_resolve(&table, device);
+	found = rules_find(&table, &rule->peer);
+	rule->nr_ports = found->resolution.nr_ports;
+	memcpy(rule->ports, found->resolution.ports, sizeof(rule->ports));
+	rules_free(&table);
 }
 
 bool propose_rule(struct device *device, struct rule *rule)
@@ -57,6 +54,6 @@ bool propose_rule(struct device *device, struct rule *rule)
 	if (trace->running && !trace->usec)
 		return idle;
 	if (trace->paths.nr_hops > 1)
-		rule_fill(rule, watch_health(device->watch), &trace->paths);
+		rule_fill(rule, device);
 	return plan != PLAN_COMING;
 }

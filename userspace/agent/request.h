@@ -27,6 +27,7 @@ int tunable_set(const struct request *request, struct device *device, json_t *ro
 int status_show(const struct request *request, struct device *device, json_t *rows);
 
 /* These give the result, or NULL. */
+json_t *health_show(const struct request *request);
 json_t *rail_show(const struct request *request);
 json_t *rail_advise(const struct request *request);
 json_t *link_show(const struct request *request);
@@ -43,6 +44,7 @@ static inline bool request_wants(const struct request *request, const struct add
 	return addr_is_none(&request->peer) || addr_equal(&request->peer, peer);
 }
 
+json_t *health_report(const struct agent *agent);
 /* Adds the row of "status", as far as it can even if it fails. */
 int status_describe(struct device *device, const struct qp_list *qps, json_t *rows,
 		    struct error *err);

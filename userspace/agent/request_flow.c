@@ -5,85 +5,51 @@
 #include "agent/phases.h"
 #include "agent/request.h"
 #include "agent/steer.h"
-#include "lib/intern.h"
 #include "lib/text.h"
 #include "model/roce.h"
 
-/* A port that a pin or a plan gives to QPs towards a peer. */
-struct order_key {
-	struct addr peer;
-	uint32_t port;
-};
-
-struct order {
-	const struct job *job; /* NULL for a pin */
-	double load;
-	bool detoured; /* the plan names another port, whose path is bad */
-	bool joint; /* the plan is the cluster's */
-	uint32_t nr_waiting; /* the QPs that it is for, less the live ones */
-};
-
-struct orders {
-	struct intern keys;
-	VEC(struct order) list;
-};
-
-static void orders_add(struct orders *orders, struct order_key key, struct order order)
+static json_t *plan_reason(const struct peer_rule *rule)
 {
-	uint32_t i = intern_add(&orders->keys, &key);
+	const struct job *job = rule->job;
+	const char *spread = rule->resolution.reason == PORTS_WIDENED ?
+				     "; its QPs are dealt over all paths" :
+				     "";
 
-	if (i == orders->list.n)
-		*vec_push(&orders->list) = order;
-	orders->list.at[i].nr_waiting++;
-}
-
-static void orders_collect(struct orders *orders, const struct device *device)
-{
-	vec_for_each(pin, &device->pins)
-		orders_add(orders, (struct order_key){ pin->peer, pin->port }, (struct order){});
-	vec_for_each(job, &device->agent->jobs) {
-		vec_for_each(slot, &(*job)->slots) {
-			uint16_t port = steer_slot_port(device->steer, slot);
-
-			if (slot->device == device && !device_find_pin(device, &slot->peer))
-				orders_add(orders, (struct order_key){ slot->peer, port },
-					   (struct order){ *job, slot->load, port != slot->port,
-							   slot->joint, 0 });
-		}
-	}
-}
-
-static struct order *orders_find(const struct orders *orders, const struct addr *peer,
-				 uint16_t port)
-{
-	uint32_t i = intern_find(&orders->keys, &(struct order_key){ *peer, port });
-
-	return i == INTERN_NONE ? NULL : &orders->list.at[i];
-}
-
-static json_t *order_reason(const struct order *order, bool same_leaf)
-{
-	if (!order->job)
-		return json_string("pinned by the operator");
-	if (order->job->learned && !order->joint)
-		return json_string("learned from the traffic, and not placed yet");
-	if (same_leaf)
-		return json_string("it stays under one leaf: nothing to steer");
-	if (order->detoured)
-		return json_string("its planned path is bad; see 'rocemp link show'");
-	if (!order->job->planned)
+	if (!job->planned)
 		return json_string("from an earlier plan, until the job is planned again");
-	if (order->joint)
-		return json_sprintf("the cluster's plan: its busiest link has a load of %.3g",
-				    order->load);
-	if (order->job->open_ended)
-		return json_sprintf("scheme %s picks this path for the pair", order->job->scheme);
-	return json_sprintf("scheme %s: its busiest link has a load of %.3g", order->job->scheme,
-			    order->load);
+	if (rule->slots->joint)
+		return json_sprintf("the cluster's plan: its busiest link has a load of %.3g%s",
+				    rule->load, spread);
+	if (job->open_ended)
+		return json_sprintf("scheme %s picks this path for the pair%s", job->scheme,
+				    spread);
+	return json_sprintf("scheme %s: its busiest link has a load of %.3g%s", job->scheme,
+			    rule->load, spread);
+}
+
+static json_t *rule_reason(const struct peer_rule *rule)
+{
+	static const char *const texts[] = {
+		[PORTS_UNKNOWN] = "no plan covered it: the switches' hash decides",
+		[PORTS_NO_CHOICE] = "it stays under one leaf: nothing to steer",
+		[PORTS_STALE] =
+			"the paths have changed, and are being traced: the switches' hash decides",
+		[PORTS_PARTIAL] = "some paths cannot be traced: the switches' hash decides",
+		[PORTS_DEALT] = "no plan covers it: it is dealt over the sound paths",
+		[PORTS_PIN_AVOIDED] = "its pinned path is bad; see 'rocemp link show'",
+		[PORTS_PINNED] = "pinned by the operator",
+		[PORTS_MIRRORED] = "its ACKs go back over the cables that the data comes by",
+		[PORTS_DETOURED] = "its planned path is bad; see 'rocemp link show'",
+	};
+	enum port_reason reason = rule->resolution.reason;
+
+	if (rule->job && rule->job->learned && !rule->slots->joint)
+		return json_string("learned from the traffic, and not placed yet");
+	return texts[reason] ? json_string(texts[reason]) : plan_reason(rule);
 }
 
 static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
-			bool busy, const struct order *order, const char *state, json_t *reason)
+			bool busy, const struct peer_rule *rule, const char *state, json_t *reason)
 {
 	const struct trace *trace = borrow_trace(device->borrow, peer);
 	int path = trace ? paths_follow_port(&trace->paths, port) : -1;
@@ -100,21 +66,21 @@ static json_t *flow_row(const struct device *device, const struct addr *peer, ui
 		path < 0 ? NULL :
 			   borrow_rail_name(device->borrow, path_ends(&trace->paths, path).near),
 		"peer", addr_json(peer), "state", state, "job",
-		order && order->job ? order->job->name : NULL, "port",
+		rule && rule->job ? rule->job->name : NULL, "port",
 		port ? json_integer(port) : NULL, "label",
 		port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops, "reason",
 		reason);
 }
 
-static json_t *flow_live_reason(const struct device *device, const struct order *order,
+static json_t *flow_live_reason(const struct device *device, const struct peer_rule *rule,
 				const struct qp_info *qp)
 {
 	json_t *reason = steer_flow_reason(device->steer, qp);
 
 	if (reason)
 		return reason;
-	if (order)
-		return order_reason(order, !qp->steered);
+	if (rule && !device->agent->config.observe)
+		return rule_reason(rule);
 	if (!qp->steered && device->agent->config.observe)
 		return json_string("the agent only observes: the switches' hash decides");
 	return json_string(qp->steered ? "an earlier plan or policy put it there" :
@@ -131,44 +97,74 @@ json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp)
 			 "movable", qp->movable, "mobility", qp->mobility);
 }
 
-static json_t *flow_live_row(const struct device *device, const struct orders *orders,
+/* Gives NULL unless the QP is where the rule would put it now. */
+static const struct peer_rule *rule_of_qp(const struct rule_table *table,
+					  const struct device *device, const struct qp_info *qp)
+{
+	const struct trace *trace = borrow_trace(device->borrow, &qp->peer);
+	const struct peer_rule *rule = rules_find(table, &qp->peer);
+
+	if (!rule || !qp->steered)
+		return rule && !rule->resolution.nr_ports ? rule : NULL;
+	return resolution_covers(&rule->resolution, trace ? &trace->paths : NULL, qp->port) ? rule :
+											      NULL;
+}
+
+static json_t *flow_live_row(const struct device *device, const struct peer_rule *rule,
 			     struct qp_info *qp)
 {
-	struct order *order = orders_find(orders, &qp->peer, qp->steered ? qp->port : 0);
 	bool busy = phases_measure(device->phases, qp) && qp->bytes;
-	json_t *row;
+	json_t *row =
+		flow_row(device, &qp->peer, qp->port, busy, rule,
+			 qp->steered ? "steered" : "unsteered", flow_live_reason(device, rule, qp));
 
-	if (order && order->nr_waiting)
-		order->nr_waiting--;
-	row = flow_row(device, &qp->peer, qp->port, busy, order,
-		       qp->steered ? "steered" : "unsteered", flow_live_reason(device, order, qp));
 	json_object_update_new(row, flow_qp_json(device->act, qp));
 	json_object_update_new(row, json_pack("{sI sI}", "packets", (json_int_t)qp->packets,
 					      "bytes", (json_int_t)qp->bytes));
 	return row;
 }
 
+/* How many QPs a pin or a plan expects to send data to the peer. */
+static uint32_t rule_nr_expected(const struct peer_rule *rule)
+{
+	uint32_t n = 0;
+
+	if (!rule->job)
+		return rule->plan_id != 0;
+	for (uint32_t i = 0; i < rule->nr_slots && !rule->slots->place.acks; i++)
+		n += MAX(rule->slots[i].place.nr_qps, 1);
+	return n;
+}
+
 int flow_show(const struct request *request, struct device *device, json_t *rows)
 {
-	struct orders orders = { .keys = INTERN_INIT(struct order_key) };
+	struct rule_table table;
 	struct qp_list qps = {};
 	int ret = device->act->ops->list(device->act, &qps, request->err);
+	uint32_t *nr_live;
 
-	orders_collect(&orders, device);
-	vec_for_each(qp, &qps)
+	rules_resolve(&table, device);
+	nr_live = xcalloc(table.list.n, sizeof(*nr_live));
+	vec_for_each(qp, &qps) {
+		const struct peer_rule *rule = rule_of_qp(&table, device, qp);
+
+		if (rule)
+			nr_live[rule - table.list.at]++;
 		if (request_wants(request, &qp->peer))
-			json_array_append_new(rows, flow_live_row(device, &orders, qp));
-	vec_for_each(order, &orders.list) {
-		const struct order_key *key = intern_key(&orders.keys, order - orders.list.at);
-
-		for (uint32_t i = 0; i < order->nr_waiting && request_wants(request, &key->peer);
-		     i++)
-			json_array_append_new(rows,
-					      flow_row(device, &key->peer, key->port, false, order,
-						       "planned", order_reason(order, !key->port)));
+			json_array_append_new(rows, flow_live_row(device, rule, qp));
 	}
-	intern_free(&orders.keys);
-	vec_free(&orders.list);
+	vec_for_each(rule, &table.list) {
+		const struct resolution *resolution = &rule->resolution;
+
+		for (uint32_t i = nr_live[rule - table.list.at];
+		     i < rule_nr_expected(rule) && request_wants(request, &rule->peer); i++)
+			json_array_append_new(
+				rows, flow_row(device, &rule->peer,
+					       resolution->ports[i % MAX(resolution->nr_ports, 1)],
+					       false, rule, "planned", rule_reason(rule)));
+	}
+	free(nr_live);
+	rules_free(&table);
 	vec_free(&qps);
 	return ret;
 }

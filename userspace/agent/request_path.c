@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "agent/request.h"
-#include "agent/store.h"
 #include "lib/loop.h"
 #include "lib/text.h"
 #include "model/roce.h"
@@ -58,7 +57,6 @@ int path_pin(const struct request *request, struct device *device, json_t *rows)
 				 device->nic.name, addr_str(&request->peer));
 	if (device_pin(device, &request->peer, port, request->err))
 		return -1;
-	store_save_pins(request->agent);
 	if (port)
 		json_array_append_new(rows, json_pack("{ss so sI si}", "dev", device->nic.name,
 						      "peer", addr_json(&request->peer), "port",

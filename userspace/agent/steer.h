@@ -5,8 +5,6 @@
 
 #include "agent/device.h"
 
-struct slot;
-
 /* Fails if there is no such policy, or @ops cannot serve it. A NULL @policy is the default. */
 struct steer *steer_new(struct device *device, const struct actuator_ops *ops, const char *policy,
 			struct error *err);
@@ -15,10 +13,10 @@ void steer_free(struct steer *steer);
 void steer_run(struct steer *steer, bool changed);
 
 /* steer_detour.c */
-/* The port that a plan's QP should take for now: not its own, if that path is bad. */
-uint16_t steer_slot_port(const struct steer *steer, const struct slot *slot);
-/* Gives the rules for peers that have a bad path and no plan. Start with *@cursor at 0. */
-bool steer_next_detour(const struct steer *steer, size_t *cursor, struct rule *rule);
+/* What the policy makes of each of @paths; NULL unless they are those that it last saw. */
+const struct policy_path *steer_path_views(const struct steer *steer, const struct addr *addr,
+					   const struct paths *paths);
+bool steer_moves_qps(const struct steer *steer);
 
 /* steer_report.c */
 void steer_move_ended(struct steer *steer, const struct move_report *report);

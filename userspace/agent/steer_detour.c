@@ -1,78 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Keeps new QPs off bad paths, by way of the rules. Every actuator can do that much. */
-#include "agent/job.h"
+/* Tells the resolver which paths the policy shuns, and the policy which paths the rules name. */
+#include "agent/rules.h"
 #include "agent/steer_private.h"
 
-/* An actuator that sees packets applies a new rule to live QPs too, which "static" forbids. */
-static bool detours_allowed(const struct steer *steer)
+const struct policy_path *steer_path_views(const struct steer *steer, const struct addr *addr,
+					   const struct paths *paths)
 {
-	return steer->policy->judge || !steer->ops->spread;
+	const struct steer_peer *peer = steer_find_peer(steer, addr);
+
+	return peer && paths_identical(&peer->paths, paths) ? peer->view.paths.at : NULL;
 }
 
-static bool port_is_shunned(const struct steer_peer *peer, uint16_t port)
+bool steer_moves_qps(const struct steer *steer)
 {
-	int path = paths_find_port(&peer->paths, port);
-
-	return path >= 0 && peer->view.paths.at[path].shunned;
-}
-
-/* The first path that is not shunned, from @start on. There always is one. */
-static const struct policy_path *next_good_path(const struct steer_peer *peer, size_t start)
-{
-	const struct policy_path *path;
-
-	do
-		path = &peer->view.paths.at[start++ % peer->view.paths.n];
-	while (path->shunned);
-	return path;
-}
-
-uint16_t steer_slot_port(const struct steer *steer, const struct slot *slot)
-{
-	const struct steer_peer *peer = steer_find_peer(steer, &slot->peer);
-
-	if (!peer || !peer->shunned_id || !port_is_shunned(peer, slot->port))
-		return slot->port;
-	for (size_t i = 0; i < SLOT_SPARES && slot->spares[i]; i++)
-		if (!port_is_shunned(peer, slot->spares[i]))
-			return slot->spares[i];
-	return next_good_path(peer, mix64(slot->port))->port;
-}
-
-bool steer_next_detour(const struct steer *steer, size_t *cursor, struct rule *rule)
-{
-	const struct steer_peer *peer;
-	size_t start;
-
-	/* Where there are spreads, they serve. */
-	if (steer->ops->spread)
-		return false;
-	while (*cursor < steer->peers.n && !steer->peers.at[*cursor].shunned_id)
-		++*cursor;
-	if (*cursor == steer->peers.n)
-		return false;
-	peer = &steer->peers.at[(*cursor)++];
-	*rule = (struct rule){ .peer = peer->addr };
-	/* A peer's first QP takes the first port, which must not be the same spine for everyone. */
-	start = peer->shunned_id % peer->paths.n;
-	for (size_t i = 0; i < peer->paths.n && rule->nr_ports < RULE_MAX_PORTS; i++) {
-		const struct policy_path *path = &peer->view.paths.at[(start + i) % peer->paths.n];
-
-		if (!path->shunned)
-			rule->ports[rule->nr_ports++] = path->port;
-	}
-	return true;
+	return steer->policy->judge;
 }
 
 static void peer_track_shunned(struct steer *steer, struct steer_peer *peer)
 {
-	uint64_t id = 0;
+	uint64_t id = 0, speeds_id = 0;
 
-	vec_for_each(path, &peer->view.paths)
+	vec_for_each(path, &peer->view.paths) {
+		uint64_t path_id = peer->paths_id + ((uint64_t)path->port << 32);
+
 		if (path->shunned && path->health.state >= HEALTH_LOSSY &&
-		    path->health.state != HEALTH_SILENT && detours_allowed(steer) &&
-		    !peer->view.pinned)
-			id = mix64(id + peer->paths_id + ((uint64_t)path->port << 32)) | 1ULL << 63;
+		    path->health.state != HEALTH_SILENT)
+			id = mix64(id + path_id) | 1ULL << 63;
+		if (path->health.speed && path->health.speed < 1)
+			speeds_id = hash_bytes(&path->health.speed, sizeof(path->health.speed),
+					       speeds_id + path->port);
+	}
+	if (speeds_id != peer->speeds_id)
+		device_speeds_changed(steer->device);
+	peer->speeds_id = speeds_id;
 	if (id == peer->shunned_id)
 		return;
 	peer->shunned_id = id;
@@ -80,56 +40,40 @@ static void peer_track_shunned(struct steer *steer, struct steer_peer *peer)
 	steer_tell_detour(steer, peer);
 }
 
-static void peer_add_planned(struct steer_peer *peer, uint16_t port, double load)
+static void peer_read_rule(struct steer_peer *peer, const struct peer_rule *rule)
 {
-	int path = paths_find_port(&peer->paths, port);
+	const struct resolution *resolution = rule ? &rule->resolution : &(struct resolution){};
+	bool pinned = resolution->reason == PORTS_PINNED || resolution->reason == PORTS_PIN_AVOIDED;
+	uint64_t id = 0;
 
-	if (path >= 0)
-		peer->view.paths.at[path].nr_planned++;
-	peer->view.plan_id = mix64((peer->view.plan_id ?: peer->paths_id << 16) + port) | 1;
-	peer->view.planned_load = MAX(peer->view.planned_load, load);
-}
+	peer->view.pinned = pinned;
+	peer->view.plan_id = 0;
+	peer->view.planned_load = 0;
+	vec_for_each(path, &peer->view.paths)
+		path->nr_planned = 0;
+	if (!rule || (!pinned && !reason_is_plan(resolution->reason)))
+		return;
+	for (uint32_t i = 0; i < resolution->nr_ports; i++) {
+		int path = paths_find_port(&peer->paths, resolution->ports[i]);
 
-static void peers_clear_plans(struct steer *steer)
-{
-	vec_for_each(peer, &steer->peers) {
-		peer->view.plan_id = 0;
-		peer->view.planned_load = 0;
-		peer->view.pinned = false;
-		vec_for_each(path, &peer->view.paths)
-			path->nr_planned = 0;
+		if (path >= 0 && !peer->view.paths.at[path].nr_planned++)
+			id += mix64(path + 1);
 	}
-}
-
-static void peers_add_job(struct steer *steer, const struct job *job)
-{
-	vec_for_each(slot, &job->slots) {
-		struct steer_peer *peer = steer_find_peer(steer, &slot->peer);
-
-		if (peer && !peer->view.pinned && slot->device == steer->device && slot->port)
-			peer_add_planned(peer, steer_slot_port(steer, slot),
-					 job->open_ended ? 1 : slot->load);
-	}
+	peer->view.plan_id = mix64(id + rule->plan_id + peer->paths_id) | 1;
+	peer->view.planned_load = rule->load;
 }
 
 void steer_detours_update(struct steer *steer)
 {
 	struct device *device = steer->device;
-	struct error ignored;
 
-	peers_clear_plans(steer);
-	vec_for_each(pin, &device->pins) {
-		struct steer_peer *peer = steer_find_peer(steer, &pin->peer);
-
-		if (!peer)
-			continue;
-		peer->view.pinned = true;
-		peer_add_planned(peer, pin->port, 1);
-	}
 	vec_for_each(peer, &steer->peers)
 		peer_track_shunned(steer, peer);
-	vec_for_each(job, &device->agent->jobs)
-		peers_add_job(steer, *job);
+	/* The policy is about to move QPs off the bad paths, and must see where the rules send
+	 * them. */
 	if (steer->rules_stale)
-		steer->rules_stale = device_apply(device, &ignored);
+		rules_due(NULL, 0, device);
+	steer->rules_stale = false;
+	vec_for_each(peer, &steer->peers)
+		peer_read_rule(peer, rules_find(&device->rules, &peer->addr));
 }

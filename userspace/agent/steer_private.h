@@ -13,6 +13,7 @@ struct steer_peer {
 	struct paths paths; /* as the tracer had them at the last pass; none under one leaf */
 	uint64_t paths_id; /* changes with them */
 	uint64_t shunned_id; /* changes with the shunned paths; 0 if there is none */
+	uint64_t speeds_id; /* likewise with the slow ones */
 	struct policy_peer view;
 	struct rail_peer rail;
 	struct spread spread; /* in force */

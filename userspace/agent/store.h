@@ -7,9 +7,11 @@
 #include "agent/job.h"
 
 int store_load(struct agent *agent, struct error *err);
-/* A failure is logged: it costs only the takeover. */
-void store_save_job(const struct job *job);
-void store_delete_job(const struct job *job);
-void store_save_pins(const struct agent *agent);
+int store_save_job(const struct job *job, struct error *err);
+/* Stores a new plan for a job that is stored already. A failure is logged: plans can be made again.
+ */
+void store_update_job(const struct job *job);
+int store_delete_job(const struct job *job, struct error *err);
+int store_save_pins(const struct agent *agent, struct error *err);
 
 #endif

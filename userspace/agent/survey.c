@@ -52,22 +52,15 @@ static void survey_collect(struct survey *survey, const struct agent *agent)
 	intern_free(&seen);
 }
 
-/* Of the cluster's plan, an agent knows its own part alone. */
-static uint32_t *job_paths(const struct job *job)
+/* Of the cluster's plan, an agent knows its own part alone. Gives -1 for the rest. */
+static int flow_path(const struct job *job, const struct planned_flow *flow)
 {
-	uint32_t *chosen = xcalloc(job->flows.n, sizeof(*chosen));
-	bool joint = job->joint.placed || job->learned;
-
-	for (size_t f = 0; f < job->flows.n; f++)
-		chosen[f] = joint ? JOB_NO_PATH : job->chosen[f];
-	vec_for_each(use, &job->uses) {
-		const struct flow *flow = &job->flows.at[use->flow];
-		const struct paths *paths = &job_pair(job, flow->src, flow->dst)->paths;
-
-		if (joint && use->slot < job->slots.n)
-			chosen[use->flow] = paths_follow_port(paths, job->slots.at[use->slot].port);
-	}
-	return chosen;
+	if (!job->joint.placed && !job->learned)
+		return (int)flow->path;
+	if (flow->slot >= job->slots.n)
+		return -1;
+	return paths_follow_port(&job_pair(job, flow->src, flow->dst)->paths,
+				 job->slots.at[flow->slot].place.port);
 }
 
 static void survey_add_loads(struct survey *survey, const struct job *job,
@@ -75,16 +68,15 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 {
 	const struct learned *learned = &survey->learned;
 	struct intern phases = INTERN_INIT(uint32_t);
-	uint32_t *chosen = job_paths(job);
 	VEC(struct route) routes = {};
 	struct flows flows = {};
 	struct traffic traffic;
 	double *loads;
 
-	vec_for_each(flow, &job->flows) {
+	vec_for_each(flow, &job->planned_flows) {
 		const struct sighting *s =
 			&sightings[job_pair(job, flow->src, flow->dst) - job->pairs.at];
-		uint32_t path = chosen[flow - job->flows.at];
+		uint32_t path = flow_path(job, flow);
 
 		if (!s->routes || path >= s->paths->n)
 			continue;
@@ -98,7 +90,6 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 	for (uint32_t link = 0; link < learned->topo.nr_links; link++)
 		survey->loads[link] += loads[link];
 	free(loads);
-	free(chosen);
 	traffic_free(&traffic);
 	intern_free(&phases);
 	vec_free(&flows);
@@ -116,7 +107,7 @@ int survey_init(struct survey *survey, const struct agent *agent, struct error *
 		return -1;
 	survey->loads = xcalloc(survey->learned.topo.nr_links, sizeof(*survey->loads));
 	vec_for_each(job, &agent->jobs) {
-		if ((*job)->chosen && (*job)->pairs.n && !(*job)->open_ended)
+		if ((*job)->planned_flows.n && !(*job)->open_ended)
 			survey_add_loads(survey, *job, &survey->sightings.at[first]);
 		first += (*job)->pairs.n;
 	}

@@ -6,6 +6,7 @@
 
 extern const struct command agent_command;
 extern const struct command status_command;
+extern const struct command health_command;
 extern const struct command job_command;
 extern const struct command path_command;
 extern const struct command flow_command;

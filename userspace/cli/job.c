@@ -16,7 +16,7 @@ struct job_options {
 	const char *name, *hosts, *flows, *scheme;
 	char *pattern; /* all that were given, joined */
 	VEC(const char *) logs;
-	uint64_t seed;
+	uint64_t seed, qps;
 	int family;
 };
 
@@ -60,6 +60,7 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 		{ "pattern", required_argument, NULL, 'p' },
 		{ "scheme", required_argument, NULL, 's' },
 		{ "seed", required_argument, NULL, 'n' },
+		{ "qps", required_argument, NULL, 'q' },
 		{ "ipv6", no_argument, NULL, '6' },
 		{},
 	};
@@ -67,6 +68,9 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;) {
 		if (option == '?' || (option == 'n' && number_parse(&o->seed, optarg, 0, UINT32_MAX,
 								    "--seed", &cli->err)))
+			return -1;
+		if (option == 'q' &&
+		    number_parse(&o->qps, optarg, 1, JOB_MAX_QPS, "--qps", &cli->err))
 			return -1;
 		o->hosts = option == 'h' ? optarg : o->hosts;
 		o->flows = option == 'f' ? optarg : o->flows;
@@ -82,8 +86,7 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 	if (!o->name)
 		return error_set(&cli->err, "name the job; see 'rocemp job help'");
 	if (o->logs.n ? o->flows || o->pattern : !o->hosts == !o->flows || (o->flows && o->pattern))
-		return error_set(&cli->err,
-				 "give either --hosts and --pattern, or --flows, or --nccl-log");
+		return error_set(&cli->err, "give either --hosts, or --flows, or --nccl-log");
 	while (o->logs.n && optind < argc)
 		*vec_push(&o->logs) = argv[optind++];
 	return cli_no_more(cli, argc, argv, optind);
@@ -199,6 +202,8 @@ static json_t *job_pack(const struct job_options *o, struct error *err)
 			hosts, "flows", input.flows.n ? job_pack_flows(&input.flows) : NULL,
 			"pattern", o->pattern ? text_json(o->pattern) : NULL, "scheme",
 			o->scheme ? text_json(o->scheme) : NULL, "seed", (json_int_t)o->seed);
+	if (args && o->qps)
+		json_set_count(json_object_get(args, "job"), "qps", o->qps);
 	job_input_free(&input);
 	return args;
 }
@@ -360,7 +365,9 @@ const struct command job_command = {
 		"no agent, and looks up no name.\n\n"
 		"  --hosts FILE      one host a line, in rank order: its RoCE address, or a name for it;\n"
 		"                    with several NICs, NAME rails=ADDRESS,ADDRESS,...\n"
-		"  --pattern P       the collective; the oblivious schemes need none\n"
+		"  --pattern P       the collective; with none, the job only names its members,\n"
+		"                    unless its scheme is oblivious\n"
+		"  --qps N           busy QPs a peer, if that is known\n"
 		"  --flows FILE      SRC DST [BYTES [PHASE]] a line\n"
 		"  --nccl-log FILE   all ranks' output of an earlier run with NCCL_DEBUG=INFO; --hosts\n"
 		"                    then gives each host's RoCE addresses: HOST rails=NIC,NIC,...\n"

@@ -5,13 +5,22 @@
 
 #include "cli/commands.h"
 #include "lib/run_dir.h"
+#include "lib/version.h"
 
 static const struct command *const commands[] = {
-	&agent_command, &status_command,    &job_command,     &path_command,   &flow_command,
-	&link_command,	&rail_command,	    &cluster_command, &phase_command,  &monitor_command,
-	&top_command,	&collision_command, &get_command,     &set_command,    &reload_command,
-	&off_command,	&on_command,	    &clear_command,   &doctor_command, &verify_command,
-	&plan_command,	&schedule_command,  &topo_command,    &run_command,    NULL,
+	&agent_command,	    &status_command,
+	&health_command,    &job_command,
+	&path_command,	    &flow_command,
+	&link_command,	    &rail_command,
+	&cluster_command,   &phase_command,
+	&monitor_command,   &top_command,
+	&collision_command, &get_command,
+	&set_command,	    &reload_command,
+	&off_command,	    &on_command,
+	&clear_command,	    &doctor_command,
+	&verify_command,    &plan_command,
+	&schedule_command,  &topo_command,
+	&run_command,	    NULL,
 };
 
 static int usage(void)
@@ -21,7 +30,8 @@ static int usage(void)
 	for (const struct command *const *command = commands; *command; command++)
 		printf("  %-10s%s\n", (*command)->name, (*command)->summary);
 	puts("\n  -j, --json     print JSON\n"
-	     "  --run-dir DIR  the agent's directory (default " DEFAULT_RUN_DIR ")");
+	     "  --run-dir DIR  the agent's directory (default " DEFAULT_RUN_DIR ")\n"
+	     "  --version      print the release");
 	return 0;
 }
 
@@ -54,6 +64,7 @@ static int run(struct cli *cli, int argc, char **argv)
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
 		{ "run-dir", required_argument, NULL, 'r' },
+		{ "version", no_argument, NULL, 'V' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
 	};
@@ -68,6 +79,8 @@ static int run(struct cli *cli, int argc, char **argv)
 		case 'r':
 			cli->run_dir = optarg;
 			break;
+		case 'V':
+			return puts("rocemp " ROCEMP_VERSION) < 0;
 		case 'h':
 			return usage();
 		default:

@@ -37,6 +37,11 @@ static void value_print(FILE *out, json_t *value)
 	}
 }
 
+void output_value(json_t *value)
+{
+	value_print(stdout, value);
+}
+
 /* Row 0 is the headings. */
 static char *cell_text(json_t *rows, size_t row, const struct column *column)
 {

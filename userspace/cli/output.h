@@ -15,6 +15,9 @@ struct column {
 /* Prints @value as JSON under -j. Otherwise an array is a table, and an object a field a line. */
 void output(const struct cli *cli, json_t *value, const struct column *columns);
 
+/* Prints one value as it would stand in a table. */
+void output_value(json_t *value);
+
 /* A field of a result. These give "" and 0 if there is none. */
 static inline const char *field_text(const json_t *object, const char *key)
 {

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/health.h"
+
+#define MAX_CAUSES 4
 
 static void status_print_qps(const struct cli *cli, json_t *device)
 {
@@ -54,7 +57,7 @@ static void status_print(const struct cli *cli, json_t *devices)
 		json_object_foreach_safe(counters, next, name,
 					 value) if (!json_integer_value(value))
 			json_object_del(counters, name);
-		fputs(i ? "\n" : "", stdout);
+		putchar('\n');
 		output(cli, device, fields);
 		status_print_qps(cli, device);
 	}
@@ -63,19 +66,27 @@ static void status_print(const struct cli *cli, json_t *devices)
 static int status_run(struct cli *cli, int argc, char **argv)
 {
 	json_t *devices = client_call(cli, "status", client_parse(cli, argc, argv, 0, 0));
+	json_t *health = devices ? client_call(cli, "health", json_object()) : NULL;
 	json_t *device, *status;
 	bool steering = false;
 	size_t i;
 
-	if (!devices)
+	if (!health) {
+		json_decref(devices);
 		return -1;
+	}
 	json_array_foreach(devices, i, device)
 		steering |= json_is_true(json_object_get(device, "steering"));
-	status = json_pack("{sb sb so}", "ready", true, "steering", steering, "devices", devices);
-	if (cli->json)
+	status = json_pack("{so sO sb sb so}", "health", health, "version",
+			   json_object_get(health, "version"), "ready", true, "steering", steering,
+			   "devices", devices);
+	if (cli->json) {
 		output(cli, status, NULL);
-	else
+	} else {
+		printf("rocemp %s is ", field_text(health, "version"));
+		health_print(health, MAX_CAUSES);
 		status_print(cli, devices);
+	}
 	json_decref(status);
 	return 0;
 }

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Reads one tree, and the jobs on it, out of the claims. */
 #include "decide/joint_private.h"
+#include "decide/path_set.h"
 #include "lib/sets.h"
 
 /* A declared job goes by its name and id, and a learned one by each of its hosts. */
 struct job_key {
 	uint64_t name;
 	uint32_t id, learned;
+};
+
+struct way {
+	uint32_t claim, sighting;
 };
 
 struct reading {
@@ -207,6 +212,41 @@ static void reading_avoid_bad_links(struct reading *r)
 	free(r->shunned);
 }
 
+static void reading_mirror_acks(struct reading *r)
+{
+	struct intern pairs = INTERN_INIT(uint32_t[2]);
+	VEC(struct way) ways = {};
+
+	for (uint32_t c = 0; c < r->nr_claims; c++) {
+		for (uint32_t peer = 0; peer < r->claims[c]->peers.n; peer++) {
+			uint32_t i = r->first_sighting[c] + peer;
+			uint32_t key[] = { r->sightings.at[i].src, r->sightings.at[i].dst };
+
+			if (intern_add(&pairs, key) == ways.n)
+				*vec_push(&ways) = (struct way){ c, i };
+		}
+	}
+	vec_for_each(qp, &r->problem->qps) {
+		uint32_t i =
+			intern_find(&pairs, (uint32_t[]){ qp->sighting->dst, qp->sighting->src });
+		const struct sighting *back;
+		uint32_t path, claim;
+
+		if (i >= ways.n)
+			continue;
+		claim = ways.at[i].claim;
+		back = &r->sightings.at[ways.at[i].sighting];
+		path = route_find_mirror(&qp->sighting->routes[qp->place->path], back->routes,
+					 back->paths->n);
+		if (path != PATH_SET_NONE)
+			*vec_push(&r->joint->nics[claim].mirrors) = (struct joint_mirror){
+				ways.at[i].sighting - r->first_sighting[claim], path
+			};
+	}
+	intern_free(&pairs);
+	vec_free(&ways);
+}
+
 static int reading_solve(struct reading *r, struct error *err)
 {
 	if (reading_learn_tree(r, err))
@@ -214,7 +254,10 @@ static int reading_solve(struct reading *r, struct error *err)
 	reading_find_jobs(r);
 	reading_avoid_bad_links(r);
 	joint_find_turns(r->problem);
-	return joint_lay_flows(r->problem, err) ?: joint_place(r->joint, r->problem, err);
+	if (joint_lay_flows(r->problem, err) || joint_place(r->joint, r->problem, err))
+		return -1;
+	reading_mirror_acks(r);
+	return 0;
 }
 
 static void problem_free(struct joint_problem *problem)
@@ -244,7 +287,7 @@ int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
 	};
 	int ret;
 
-	*joint = (struct joint){ .nics = xcalloc(n, sizeof(*joint->nics)) };
+	*joint = (struct joint){ .nics = xcalloc(n, sizeof(*joint->nics)), .nr_nics = n };
 	ret = reading_solve(&r, err);
 	if (ret)
 		joint_free(joint);
@@ -260,6 +303,8 @@ int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
 
 void joint_free(struct joint *joint)
 {
+	for (size_t i = 0; i < joint->nr_nics; i++)
+		vec_free(&joint->nics[i].mirrors);
 	free(joint->nics);
 	free(joint->places);
 	*joint = (struct joint){};

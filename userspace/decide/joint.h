@@ -16,13 +16,20 @@ struct joint_place {
 	double job_load; /* the most that any QP of its job meets, on any NIC */
 };
 
+/* The way back for the ACKs of a QP that sends to this NIC. */
+struct joint_mirror {
+	uint32_t peer, path;
+};
+
 struct joint_nic {
+	VEC(struct joint_mirror) mirrors; /* those of one peer are in the order of its QPs */
 	struct joint_place *places; /* one for each QP of the claim */
 	bool timekeeper; /* one NIC of each job keeps its rhythm up to date for all */
 };
 
 struct joint {
 	struct joint_nic *nics; /* one a claim */
+	size_t nr_nics;
 	struct joint_place *places;
 	uint32_t nr_jobs, nr_qps, nr_fixed, nr_unplaced, nr_bad_links;
 	uint32_t nr_moves; /* live QPs whose path changes */

@@ -19,6 +19,11 @@ json_t *text_json(const char *text)
 	return value;
 }
 
+void json_set_count(json_t *object, const char *name, uint64_t count)
+{
+	json_object_set_new(object, name, json_integer((json_int_t)count));
+}
+
 json_t *addr_json(const struct addr *addr)
 {
 	return json_string(addr_str(addr));

@@ -5,7 +5,8 @@ void claim_add_peer(struct claim *claim, const struct addr *peer, const struct p
 {
 	uint32_t table = 0;
 
-	while (table < claim->tables.n && !paths_equal(&claim->tables.at[table], paths))
+	while (table < claim->tables.n && !(paths_equal(&claim->tables.at[table], paths) &&
+					    paths_equally_fast(&claim->tables.at[table], paths)))
 		table++;
 	if (table == claim->tables.n)
 		paths_copy(vec_push(&claim->tables), paths);

@@ -317,6 +317,28 @@ static void learner_name_links(struct learner *learner)
 	intern_free(&seen);
 }
 
+/* A link is at least as fast as any path across it, and a cable as fast as its slower direction. */
+static void learner_rate_links(struct learner *learner)
+{
+	struct learned *learned = learner->learned;
+	double *speeds = xcalloc(learned->topo.nr_links, sizeof(*speeds));
+
+	vec_for_each(walk, &learner->aliases.walks) {
+		const struct sighting *s = &learner->sightings[walk->sighting];
+		uint32_t links[ROUTE_MAX_LINKS];
+		uint32_t n =
+			topo_route_links(&learned->topo, learned->endpoints[s->src],
+					 learned->endpoints[s->dst], &s->routes[walk->path], links);
+
+		for (uint32_t i = 1; i + 1 < n; i++)
+			speeds[links[i]] = MAX(speeds[links[i]], path_speed(s->paths, walk->path));
+	}
+	for (uint32_t link = 0; link < learned->topo.nr_links; link++)
+		if (speeds[link] && speeds[link] < topo_link_speed(&learned->topo, link))
+			topo_set_speed(&learned->topo, link / 2, speeds[link]);
+	free(speeds);
+}
+
 int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_sightings,
 		 uint32_t nr_hosts, uint32_t salt, struct error *err)
 {
@@ -340,8 +362,10 @@ int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_
 	for (uint32_t level = 1; level < height; level++)
 		learner_route_level(&learner, level);
 	ret = topo_init(&learned->topo, err);
-	if (!ret)
+	if (!ret) {
 		learner_name_links(&learner);
+		learner_rate_links(&learner);
+	}
 	for (uint32_t level = 1; level <= height; level++) {
 		sets_free(&learner.subtrees[level]);
 		sets_free(&learner.planes[level]);

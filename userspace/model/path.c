@@ -115,6 +115,9 @@ void paths_copy(struct paths *to, const struct paths *from)
 	if (from->ends)
 		to->ends = memcpy(xcalloc(from->n, sizeof(*to->ends)), from->ends,
 				  from->n * sizeof(*to->ends));
+	to->percents = NULL;
+	for (uint32_t i = 0; from->percents && i < from->n; i++)
+		paths_set_speed(to, i, path_speed(from, i));
 }
 
 static bool member_is_up(uint8_t member, uint8_t up)
@@ -162,8 +165,26 @@ void paths_append(struct paths *to, const struct paths *from, uint32_t path, uin
 	to->ends[n] = (struct path_ends){ near, path_ends(from, path).far };
 }
 
+void paths_set_speed(struct paths *paths, uint32_t path, double speed)
+{
+	if (!paths->percents && speed >= 1)
+		return;
+	if (!paths->percents)
+		paths->percents = memset(xcalloc(paths->n, 1), 100, paths->n);
+	paths->percents[path] = (uint8_t)MIN(MAX(100 * speed + 0.5, 1), 100);
+}
+
+bool paths_equally_fast(const struct paths *a, const struct paths *b)
+{
+	for (uint32_t i = 0; a->n == b->n && i < a->n; i++)
+		if (path_speed(a, i) != path_speed(b, i))
+			return false;
+	return a->n == b->n;
+}
+
 void paths_free(struct paths *paths)
 {
+	free(paths->percents);
 	free(paths->hops);
 	free(paths->ports);
 	free(paths->ends);

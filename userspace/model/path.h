@@ -35,6 +35,8 @@ struct paths {
 	struct addr *hops; /* nr_hops for each path in turn; see paths_append() */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
+	uint8_t *percents; /* each path's speed, as hosts tell it to each other; NULL if all are 100
+			    */
 	enum path_looseness loose;
 	uint32_t nr_spares;
 	uint16_t *spares; /* further RoCE ports: nr_spares for each path in turn, padded with 0 */
@@ -61,6 +63,15 @@ static inline uint32_t path_nr_hops(const struct paths *paths, uint32_t path)
 		n--;
 	return n;
 }
+
+/* A share of line rate. Comparisons of paths leave it aside. */
+static inline double path_speed(const struct paths *paths, uint32_t path)
+{
+	return paths->percents ? paths->percents[path] / 100.0 : 1;
+}
+
+void paths_set_speed(struct paths *paths, uint32_t path, double speed);
+bool paths_equally_fast(const struct paths *a, const struct paths *b);
 
 /* Under one leaf the source port decides nothing, unless it picks the member of a bond. */
 static inline bool paths_offer_choice(const struct paths *paths)

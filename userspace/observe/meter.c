@@ -174,6 +174,7 @@ void meter_count(struct meter *meter, uint64_t now_us, const struct tally *total
 		moved.received = count_advance(qp->total.received, total->received);
 		moved.bytes = count_advance(qp->total.bytes, total->bytes);
 		qp->total = *total;
+		qp->added_us = qp->added_us ?: now_us;
 		qp->based = true;
 		qp->gone = false;
 		if (meter->activity.polled_us)
