@@ -11,7 +11,7 @@ ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm -lresolv
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
-LAYERS := lib model decide formats observe act agent cli
+LAYERS := base model decide formats engine engine/* linux actuators actuators/* cli
 SOURCES := $(filter-out userspace/cli/main.c,$(wildcard $(LAYERS:%=userspace/%/*.c)))
 UNITS := $(patsubst selftests/unit/%.c,build/unit/%,$(wildcard selftests/unit/*.c))
 

@@ -9,10 +9,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/control.h"
-#include "agent/device.h"
+#include "linux/control.h"
+#include "engine/state/device.h"
 #include "model/roce.h"
-#include "observe/tracer_private.h"
+#include "engine/paths/tracer_private.h"
 
 /* Later than any real uptime, so that the kernel's timers never fire. */
 #define CLOCK_START (1000000000 * USEC_PER_SEC)

@@ -9,8 +9,8 @@
 #ifndef ROCEMP_SELFTESTS_FUZZ_STAGE_H
 #define ROCEMP_SELFTESTS_FUZZ_STAGE_H
 
-#include "agent/agent.h"
-#include "lib/loop.h"
+#include "linux/agent.h"
+#include "linux/loop.h"
 #include "selftests/fuzz/text.h"
 
 #define WRAP(name) typeof(name) __wrap_##name, __real_##name

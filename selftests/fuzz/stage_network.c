@@ -5,9 +5,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "lib/datagram.h"
-#include "lib/sock.h"
-#include "observe/nic.h"
+#include "base/datagram.h"
+#include "linux/sock.h"
+#include "linux/nic.h"
 #include "selftests/fuzz/stage.h"
 
 /* No real device has these. */

@@ -2,14 +2,14 @@
 /* The first line is "KIND [ARGUMENT]", and the rest is a file of that kind. */
 #include <resolv.h>
 
-#include "agent/cluster_leader.h"
+#include "engine/coord/leader.h"
 #include "cli/plan_input.h"
 #include "formats/config.h"
 #include "formats/hostlist.h"
 #include "formats/key_file.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
-#include "lib/size.h"
+#include "base/size.h"
 #include "model/pattern.h"
 #include "selftests/fuzz/stage.h"
 

@@ -15,8 +15,8 @@
 
 #include "bpf/reflect.h"
 #include "bpf/roce_rewrite.h"
-#include "lib/datagram.h"
-#include "lib/util.h"
+#include "base/datagram.h"
+#include "base/util.h"
 #include "selftests/fuzz/text.h"
 
 #define MAX_FRAMES 16

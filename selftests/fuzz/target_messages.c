@@ -13,10 +13,10 @@
 #include <assert.h>
 #include <unistd.h>
 
-#include "agent/job.h"
+#include "engine/jobs/job.h"
 #include "model/roce.h"
 #include "selftests/fuzz/stage.h"
-#include "verbs/protocol.h"
+#include "preload/protocol.h"
 
 #define MAX_EVENTS 48
 

@@ -18,9 +18,9 @@
 #include <netinet/ip6.h>
 #include <netinet/ip_icmp.h>
 
-#include "lib/datagram.h"
-#include "observe/prober_log.h"
-#include "observe/trace_packet.h"
+#include "base/datagram.h"
+#include "engine/health/probe_log.h"
+#include "formats/trace_packet.h"
 #include "selftests/fuzz/stage.h"
 
 #define MAX_EVENTS 64

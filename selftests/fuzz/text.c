@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 struct text text_cut(struct text *text, char end)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/number.h"
+#include "base/number.h"
 #include "selftests/load/load.h"
 
 enum kind {

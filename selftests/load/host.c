@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "lib/addr.h"
-#include "lib/number.h"
+#include "base/addr.h"
+#include "base/number.h"
 #include "selftests/load/load.h"
 
 #define HOST_MAX_GIDS 64

@@ -5,8 +5,8 @@
 #include <infiniband/verbs.h>
 #include <jansson.h>
 
-#include "lib/error.h"
-#include "lib/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 #define LOAD_MAX_BYTES (1ULL << 40)
 #define LOAD_MAX_SECONDS 1e6

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/number.h"
+#include "base/number.h"
 #include "selftests/load/load.h"
 
 #define REPORT_FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(8))

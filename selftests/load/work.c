@@ -4,7 +4,7 @@
 
 #include "formats/flows.h"
 #include "formats/hosts.h"
-#include "lib/intern.h"
+#include "base/intern.h"
 #include "model/pattern.h"
 #include "model/roce.h"
 #include "selftests/load/load.h"

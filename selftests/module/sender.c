@@ -6,7 +6,7 @@
 #include <err.h>
 #include <unistd.h>
 
-#include "act/label_module.h"
+#include "actuators/label/module.h"
 #include "selftests/module/sender.h"
 #include "sender.skel.h"
 

@@ -15,9 +15,9 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-#include "act/packet.h"
+#include "actuators/packet/packet.h"
 #include "cost.skel.h"
-#include "lib/number.h"
+#include "base/number.h"
 #include "selftests/packet/cost.h"
 
 #define MAX_ROUNDS 1001

@@ -4,8 +4,8 @@
 #include <systemd/sd-event.h>
 #include <unistd.h>
 
-#include "act/actuator.h"
-#include "lib/number.h"
+#include "engine/actuator.h"
+#include "base/number.h"
 
 static const char usage[] =
 	"Usage: rocemp-actuator [--offloaded[=BOND_MODE]] label|packet|verbs DEV [COMMAND]...\n"

@@ -16,9 +16,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "agent/cluster_record.h"
-#include "agent/cluster_session.h"
-#include "lib/loop.h"
+#include "formats/cluster_record.h"
+#include "engine/coord/session.h"
+#include "linux/loop.h"
 #include "selftests/unit/cluster_case.h"
 
 #define POLL_GAP (50 * USEC_PER_MSEC)

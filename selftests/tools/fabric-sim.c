@@ -20,9 +20,9 @@
 #include <stdio.h>
 
 #include "bpf/reflect_abi.h"
-#include "lib/datagram.h"
-#include "lib/loop.h"
-#include "lib/util.h"
+#include "base/datagram.h"
+#include "linux/loop.h"
+#include "base/util.h"
 #include "model/roce.h"
 
 #define MAX_RAILS 16

@@ -9,9 +9,9 @@
 #include <net/if.h>
 #include <stdio.h>
 
-#include "act/label_genl.h"
+#include "actuators/label/genl.h"
 #include "kmod/uapi/rocemp.h"
-#include "lib/addr.h"
+#include "base/addr.h"
 
 static struct genl genl;
 static uint16_t family;

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/attach.h"
-#include "lib/util.h"
+#include "linux/attach.h"
+#include "base/util.h"
 
 /* A key starts with an address, and no peer has a multicast one. */
 #define FILLER 0xff

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "verbs/protocol.h"
+#include "preload/protocol.h"
 
 int main(int argc, char **argv)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "agent/cluster_record.h"
+#include "formats/cluster_record.h"
 
 #include "cluster_case.h"
 #include "plan_case.h"

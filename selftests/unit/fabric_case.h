@@ -3,7 +3,7 @@
 #ifndef ROCEMP_SELFTESTS_FABRIC_CASE_H
 #define ROCEMP_SELFTESTS_FABRIC_CASE_H
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/path.h"
 
 /* Sets of levels whose switches answer from a loopback address. */

@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/health.h"
 
 #define MS 1000000ULL

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/liveness.h"
 
 #define MS 1000000ULL

@@ -9,7 +9,7 @@
 
 #include "model/collective.h"
 #include "model/pattern.h"
-#include "observe/meter.h"
+#include "model/meter.h"
 
 #define PAYLOAD 4096
 #define MAX_RANKS 64

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "bpf/reflect_abi.h"
-#include "lib/util.h"
-#include "observe/prober_log.h"
+#include "base/util.h"
+#include "engine/health/probe_log.h"
 
 #define MS 1000000ULL
 #define STEP_NS (50 * MS)

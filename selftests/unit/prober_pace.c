@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "observe/prober_pace.h"
+#include "model/probe_pace.h"
 
 #define SMALL 98
 #define LARGE 4194

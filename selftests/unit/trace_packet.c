@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "observe/trace_packet.h"
+#include "formats/trace_packet.h"
 
 #include "plan_case.h"
 

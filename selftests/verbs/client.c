@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/addr.h"
-#include "lib/util.h"
+#include "base/addr.h"
+#include "base/util.h"
 #include "model/roce.h"
 #include "selftests/verbs/standin.h"
 

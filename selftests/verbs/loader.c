@@ -7,7 +7,7 @@
 #include <err.h>
 #include <infiniband/verbs.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 /* All that any release of NCCL up to 2.30.7 asks for, but one that is newer than rdma-core 44. */
 static const struct {

@@ -3,7 +3,7 @@
 # the same and the library under ThreadSanitizer.
 
 STANDINS := client libibverbs.so.1 libmlx5.so.1 libmlx5-old.so
-STANDIN_HEADERS := selftests/verbs/standin.h $(wildcard userspace/verbs/*.h)
+STANDIN_HEADERS := selftests/verbs/standin.h $(wildcard userspace/preload/*.h)
 standin_cc = $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(if $(findstring /tsan/,$@),-fsanitize=thread) -fPIC \
 	-pthread -o $@ $(filter %.c %.so.1,$^)
 
@@ -11,12 +11,12 @@ standin_cc = $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(if $(findstring /tsan/,$@),-fsanit
 all: $(STANDINS:%=build/verbs/%) build/rocemp-load-dl
 verbs-tsan: $(addprefix build/verbs/tsan/,$(filter-out %-old.so,$(STANDINS)) librocemp-verbs.so)
 
-build/verbs/client build/verbs/tsan/client: %/client: selftests/verbs/client.c userspace/lib/addr.c \
+build/verbs/client build/verbs/tsan/client: %/client: selftests/verbs/client.c userspace/base/addr.c \
 		%/libibverbs.so.1 $(STANDIN_HEADERS)
 	$(call say,CC)
 	$(Q)$(standin_cc) -Wl,-rpath,'$$ORIGIN'
 
-build/%/libibverbs.so.1: selftests/verbs/standin_verbs.c userspace/lib/addr.c $(STANDIN_HEADERS)
+build/%/libibverbs.so.1: selftests/verbs/standin_verbs.c userspace/base/addr.c $(STANDIN_HEADERS)
 	$(call say,CC)
 	@mkdir -p $(@D)
 	$(Q)$(standin_cc) -shared -Wl,-soname,$(@F),--version-script,$(<:.c=.map)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/addr.h"
+#include "base/addr.h"
 #include "selftests/verbs/standin.h"
 
 #define DRAIN_QUERIES 3

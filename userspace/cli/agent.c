@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "agent/agent.h"
+#include "linux/agent.h"
 
-#include "agent/control.h"
+#include "linux/control.h"
 #include "cli/commands.h"
 #include "formats/config.h"
 #include "formats/key_file.h"
 #include "decide/plan.h"
-#include "lib/number.h"
+#include "base/number.h"
 #include "decide/policy.h"
 
 static int cluster_option(struct session_config *config, int option, struct error *err)

@@ -5,7 +5,7 @@
 #include <getopt.h>
 #include <stdbool.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 struct cli {
 	bool json;

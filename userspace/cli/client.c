@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/control.h"
+#include "linux/control.h"
 #include "cli/resolve.h"
-#include "lib/text.h"
+#include "base/text.h"
 
 #define REPLY_TIMEOUT_SEC 60
 /* The user hears of an agent that has not answered after so many pauses. */

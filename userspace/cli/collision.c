@@ -2,8 +2,8 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/resolve.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "base/text.h"
+#include "base/util.h"
 
 #define MAX_ABSENT_SHOWN 8
 

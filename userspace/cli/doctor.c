@@ -3,12 +3,12 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/text.h"
-#include "lib/util.h"
-#include "observe/host.h"
-#include "observe/nic.h"
-#include "observe/nic_route.h"
-#include "observe/trace_once.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "linux/host.h"
+#include "linux/nic.h"
+#include "linux/nic_route.h"
+#include "engine/paths/trace_once.h"
 
 #define OK "ok"
 #define WARNING "warning"

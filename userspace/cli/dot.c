@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 #define DOT_MAX_PEN 6
 

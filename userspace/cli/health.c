@@ -3,7 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/text.h"
+#include "base/text.h"
 
 #define NOT_WORKING 2
 

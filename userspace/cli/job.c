@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "agent/job.h"
+#include "engine/jobs/job.h"
 
 #include <inttypes.h>
 
@@ -8,8 +8,8 @@
 #include "cli/resolve.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
-#include "lib/number.h"
-#include "lib/text.h"
+#include "base/number.h"
+#include "base/text.h"
 #include "model/pattern.h"
 
 struct job_options {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "lib/run_dir.h"
-#include "lib/version.h"
+#include "base/run_dir.h"
+#include "base/version.h"
 
 static const struct command *const commands[] = {
 	&agent_command,	    &status_command,

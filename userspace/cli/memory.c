@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "lib/util.h"
-#include "lib/word.h"
+#include "base/util.h"
+#include "linux/word.h"
 
 static uint64_t rlimit_bytes(int resource)
 {

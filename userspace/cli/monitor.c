@@ -4,7 +4,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/loop.h"
+#include "linux/loop.h"
 
 static json_int_t number_of(const json_t *event, const char *key)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 static void value_print(FILE *out, json_t *value)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/number.h"
+#include "base/number.h"
 #include "model/roce.h"
 
 /* Gives 1 while a device is still tracing. It fails only if no device reaches the peer. */

@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "cli/plan_compare.h"
 #include "cli/plan_input.h"
-#include "lib/number.h"
+#include "base/number.h"
 #include "model/pattern.h"
 
 #define DEFAULT_MBITS 100000

@@ -5,8 +5,8 @@
 
 #include "cli/memory.h"
 #include "formats/hosts.h"
-#include "lib/number.h"
-#include "lib/size.h"
+#include "base/number.h"
+#include "base/size.h"
 #include "model/pattern.h"
 
 /*

@@ -2,8 +2,8 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/shell.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "base/text.h"
+#include "base/util.h"
 
 static json_t *rail_parse(struct cli *cli, int argc, char **argv)
 {

@@ -2,8 +2,8 @@
 #ifndef ROCEMP_CLI_RESOLVE_H
 #define ROCEMP_CLI_RESOLVE_H
 
-#include "lib/addr.h"
-#include "lib/error.h"
+#include "base/addr.h"
+#include "base/error.h"
 
 /* Takes an address as it is. Of a name's routable addresses it gives the lowest, IPv4 first. */
 int resolve_host(struct addr *addr, const char *host, int family, struct error *err);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "act/switch.h"
+#include "actuators/switch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,9 +8,9 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/text.h"
-#include "lib/util.h"
-#include "observe/reflector.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "linux/reflector.h"
 
 static void switch_add_row(json_t *rows, const char *dev, const char *what, bool on)
 {

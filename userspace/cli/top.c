@@ -11,10 +11,10 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "formats/lines.h"
-#include "lib/loop.h"
-#include "lib/number.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "linux/loop.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/util.h"
 
 #define MAX_INTERVAL 3600
 /* The summary, two headings, two blank lines and the cursor's. */

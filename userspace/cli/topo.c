@@ -7,7 +7,7 @@
 #include "cli/plan_input.h"
 #include "cli/topo_compare.h"
 #include "cli/topo_learned.h"
-#include "lib/number.h"
+#include "base/number.h"
 #include "model/load.h"
 #include "model/rails.h"
 

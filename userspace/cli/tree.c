@@ -7,7 +7,7 @@
 
 #include "formats/hosts.h"
 #include "formats/slurm.h"
-#include "lib/number.h"
+#include "base/number.h"
 
 void tree_option(struct tree *tree, int option)
 {

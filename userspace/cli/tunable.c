@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "act/switch.h"
+#include "actuators/switch.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "lib/text.h"
+#include "base/text.h"
 
 static int get_run(struct cli *cli, int argc, char **argv)
 {

@@ -10,11 +10,11 @@
 #include "cli/commands.h"
 #include "cli/resolve.h"
 #include "cli/verify_host.h"
-#include "lib/number.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/util.h"
 #include "model/roce.h"
-#include "observe/trace_uplink.h"
+#include "linux/trace_uplink.h"
 
 #define NR_FLOWS 2
 #define MAX_HOSTS (2 * NR_FLOWS)

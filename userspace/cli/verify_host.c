@@ -15,13 +15,13 @@
 #include <unistd.h>
 
 #include "cli/client.h"
-#include "lib/loop.h"
-#include "lib/sock.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "linux/loop.h"
+#include "linux/sock.h"
+#include "base/text.h"
+#include "base/util.h"
 #include "model/roce.h"
-#include "observe/nic_route.h"
-#include "observe/trace_uplink.h"
+#include "linux/nic_route.h"
+#include "linux/trace_uplink.h"
 
 #define VERIFY_PORT 14792
 #define VERIFY_VERSION 1

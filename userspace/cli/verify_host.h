@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "observe/transfer.h"
+#include "linux/transfer.h"
 
 #define VERIFY_MAX_MS 60000
 

@@ -5,7 +5,7 @@
  */
 #include "decide/balance.h"
 
-#include "lib/util.h"
+#include "base/util.h"
 
 #define NONE UINT32_MAX
 #define BALANCE_SHORT_CHAIN 16

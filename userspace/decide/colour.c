@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 #define NONE UINT32_MAX
 

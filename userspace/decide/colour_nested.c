@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "decide/colour.h"
-#include "lib/util.h"
+#include "base/util.h"
 
 struct ends {
 	struct colour_end *at;

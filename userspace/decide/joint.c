@@ -2,7 +2,7 @@
 /* Reads one tree, and the jobs on it, out of the claims. */
 #include "decide/joint_private.h"
 #include "decide/path_set.h"
-#include "lib/sets.h"
+#include "base/sets.h"
 
 /* A declared job goes by its name and id, and a learned one by each of its hosts. */
 struct job_key {

@@ -4,7 +4,7 @@
 
 /* One plan for the jobs of many NICs. Documentation/cluster.md says what it aims for. */
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "model/claim.h"
 
 #define JOINT_MAX_PATHS (1U << 23)

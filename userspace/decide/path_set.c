@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/intern.h"
+#include "base/intern.h"
 #include "model/load.h"
 
 #define LOAD_ROUNDING 1e-6

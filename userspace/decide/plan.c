@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "decide/scheme.h"
-#include "lib/intern.h"
+#include "base/intern.h"
 #include "model/bound.h"
 #include "model/route.h"
 

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_DECIDE_PLAN_H
 #define ROCEMP_DECIDE_PLAN_H
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "model/flow.h"
 #include "model/topo.h"
 

@@ -7,8 +7,8 @@
 #ifndef ROCEMP_DECIDE_POLICY_H
 #define ROCEMP_DECIDE_POLICY_H
 
-#include "lib/error.h"
-#include "lib/util.h"
+#include "base/error.h"
+#include "base/util.h"
 #include "model/health.h"
 
 #define POLICY_NO_PATH (-1)

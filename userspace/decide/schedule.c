@@ -3,7 +3,7 @@
 
 #include "decide/plan.h"
 #include "decide/schedule_backlog.h"
-#include "lib/intern.h"
+#include "base/intern.h"
 #include "model/route.h"
 
 /* Lengths pass through doubles, which hold whole numbers exactly up to here. */

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_DECIDE_SCHEDULE_H
 #define ROCEMP_DECIDE_SCHEDULE_H
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "model/flow.h"
 
 #define SCHEDULE_MAX_MESSAGES (1U << 20)

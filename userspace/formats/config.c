@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "formats/lines.h"
-#include "lib/text.h"
-#include "lib/util.h"
+#include "base/text.h"
+#include "base/util.h"
 
 /* inih's own limit, less the end of the line. */
 #define CONFIG_MAX_LENGTH (INI_MAX_LINE - 3)

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define CONFIG_MAX_LINES 10000
 

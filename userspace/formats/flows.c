@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "formats/lines.h"
-#include "lib/number.h"
-#include "lib/size.h"
+#include "base/number.h"
+#include "base/size.h"
 
 #define FLOWS_FORM "write SRC DST [BYTES [PHASE]]"
 

@@ -6,8 +6,8 @@
 
 #include "formats/hostlist.h"
 #include "formats/lines.h"
-#include "lib/addr.h"
-#include "lib/number.h"
+#include "base/addr.h"
+#include "base/number.h"
 
 #define NO_RAIL "-"
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define LINES_MAX_LENGTH (1U << 24)
 #define LINES_MAX_FILE (1U << 30)

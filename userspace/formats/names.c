@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "lib/addr.h"
+#include "base/addr.h"
 
 #define DIGITS "0123456789"
 

@@ -2,9 +2,9 @@
 #ifndef ROCEMP_FORMATS_NAMES_H
 #define ROCEMP_FORMATS_NAMES_H
 
-#include "lib/error.h"
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/error.h"
+#include "base/intern.h"
+#include "base/util.h"
 #include "model/topo.h"
 
 #define READ_MAX_HOSTS TOPO_MAX_ENDPOINTS

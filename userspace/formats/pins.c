@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "formats/lines.h"
-#include "lib/intern.h"
-#include "lib/number.h"
+#include "base/intern.h"
+#include "base/number.h"
 #include "model/route.h"
 
 struct pins_reader {

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_FORMATS_PINS_H
 #define ROCEMP_FORMATS_PINS_H
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "model/flow.h"
 
 struct pins {

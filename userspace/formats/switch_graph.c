@@ -19,7 +19,7 @@
 
 #include "formats/hostlist.h"
 #include "formats/lines.h"
-#include "lib/number.h"
+#include "base/number.h"
 
 #define NONE UINT32_MAX
 #define LEVEL_UNKNOWN UINT_MAX

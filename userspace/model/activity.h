@@ -4,9 +4,9 @@
 
 /* What a NIC's QPs have moved, and when. Times are in microseconds, from any origin but 0. */
 
-#include "lib/addr.h"
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/addr.h"
+#include "base/intern.h"
+#include "base/util.h"
 
 #define ACTIVITY_MAX_SPANS 128
 #define ACTIVITY_MEMORY_US UINT64_C(900000000)

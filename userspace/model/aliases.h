@@ -2,7 +2,7 @@
 #ifndef ROCEMP_MODEL_ALIASES_H
 #define ROCEMP_MODEL_ALIASES_H
 
-#include "lib/sets.h"
+#include "base/sets.h"
 #include "model/learned.h"
 
 /* One traced path. An element stands for a host's leaf, or for an address at one level. */

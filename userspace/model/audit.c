@@ -6,8 +6,8 @@
  */
 #include "model/audit.h"
 
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/intern.h"
+#include "base/util.h"
 
 /* QPs 0 and 1 are for management, and the last for multicast. */
 #define QPN_FIRST 2

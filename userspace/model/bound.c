@@ -5,7 +5,7 @@
  */
 #include "model/bound.h"
 
-#include "lib/intern.h"
+#include "base/intern.h"
 #include "model/route.h"
 
 /* Both keep the time linear in the flows. */

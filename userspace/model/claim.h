@@ -2,7 +2,7 @@
 #ifndef ROCEMP_MODEL_CLAIM_H
 #define ROCEMP_MODEL_CLAIM_H
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/health.h"
 #include "model/path.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/flow.h"
 
-#include "lib/intern.h"
+#include "base/intern.h"
 
 struct phased_pair {
 	uint32_t src, dst, phase;

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/topo.h"
 
 /* One QP's traffic in one direction in one phase. */

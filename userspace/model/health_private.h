@@ -2,8 +2,8 @@
 #ifndef ROCEMP_MODEL_HEALTH_PRIVATE_H
 #define ROCEMP_MODEL_HEALTH_PRIVATE_H
 
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/intern.h"
+#include "base/util.h"
 #include "model/health.h"
 #include "model/path.h"
 

@@ -2,8 +2,8 @@
 #ifndef ROCEMP_MODEL_LEARNED_H
 #define ROCEMP_MODEL_LEARNED_H
 
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/intern.h"
+#include "base/util.h"
 #include "model/path.h"
 
 /* What host @src traced towards host @dst. */

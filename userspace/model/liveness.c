@@ -13,7 +13,7 @@
  */
 #include "model/liveness.h"
 
-#include "lib/util.h"
+#include "base/util.h"
 
 #define SURVEY_TICKS 16
 /* The time that the survey's replies have to arrive. */

@@ -4,8 +4,8 @@
 
 #include <net/if.h>
 
-#include "lib/addr.h"
-#include "lib/error.h"
+#include "base/addr.h"
+#include "base/error.h"
 
 #define NIC_RDMA_NAME_MAX 64
 #define NIC_DRIVER_MAX 32

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/path.h"
 
-#include "lib/util.h"
+#include "base/util.h"
 
 static size_t paths_hops_size(const struct paths *paths)
 {

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_MODEL_PATH_H
 #define ROCEMP_MODEL_PATH_H
 
-#include "lib/addr.h"
+#include "base/addr.h"
 #include "model/topo.h"
 
 #define PATH_MAX_HOPS (2 * TOPO_MAX_HEIGHT - 1)

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_MODEL_PATTERN_H
 #define ROCEMP_MODEL_PATTERN_H
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "model/rails.h"
 
 #define PATTERN_MAX_FLOWS (1U << 24)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/rails.h"
 
-#include "lib/intern.h"
-#include "lib/util.h"
+#include "base/intern.h"
+#include "base/util.h"
 
 void strays_add(struct strays *strays, const struct flow *flow)
 {

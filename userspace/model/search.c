@@ -16,7 +16,7 @@
 
 #include <math.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/roce.h"
 
 /* The accepted chance of overlooking one way out of a switch. */

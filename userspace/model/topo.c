@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 
 static int topo_level_check(const struct topo *topo, unsigned int l, struct error *err)
 {

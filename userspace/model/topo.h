@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define TOPO_MAX_HEIGHT 6
 #define TOPO_MAX_ENDPOINTS (1U << 20)

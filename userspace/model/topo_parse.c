@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/util.h"
+#include "base/util.h"
 #include "model/topo.h"
 
 #define SPEED_MIN 0.001

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_ACTUATORS_SWITCH_H
+#define ROCEMP_ACTUATORS_SWITCH_H
+
+/* Switches off or removes what is in the kernel, with or without an agent. */
+
+#include "engine/actuator.h"
+
+/* Each gives 1 if it has set the switch, 0 if the device has no such actuator, or -1. */
+int label_switch(const struct nic *nic, bool on, struct error *err);
+int packet_switch(const struct nic *nic, bool on, struct error *err);
+/* Without this privilege, our BPF programs look like anybody's. */
+int packet_check_privilege(struct error *err);
+bool packet_is_attached(const struct nic *nic);
+
+/* Each gives 1 if it has removed something, 0 if there was nothing, or -1. */
+int label_clear(const struct nic *nic, struct error *err);
+int reorder_clear(const struct nic *nic, struct error *err);
+int packet_clear(const struct nic *nic, struct error *err);
+
+/* Records the switch in the run directory, for @dev or, if that is NULL, for every device. */
+int switch_store(const char *run_dir, const char *dev, bool on, struct error *err);
+bool switch_is_off(const char *run_dir, const char *dev);
+
+/*
+ * Opens an actuator as the only one on its NIC. It removes what the others left in force, and
+ * starts switched off if that is what was last recorded.
+ */
+struct actuator *actuator_take_over(const struct actuator_ops *ops,
+				    const struct actuator_config *config, struct error *err);
+
+#endif

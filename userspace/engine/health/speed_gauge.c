@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "engine/health/speed_gauge.h"
+
+#include "base/util.h"
+
+/* Software timestamps cannot tell a shorter gap from one twice as long. */
+#define GAP_MIN_NS 100000
+/* A gap that left so much too long says more about this host than about the path. */
+#define LEFT_STRETCH_MAX 1.3
+/* Large probes' worth that may be sent on credit, so that a new job's paths are gauged at once. */
+#define CREDIT_PACKETS 18
+
+static double gauge_gap_ns(const struct probe_pace *pace)
+{
+	return (double)pace_packet_ns(pace) / GAUGE_GAPS;
+}
+
+bool gauge_is_possible(const struct probe_pace *pace)
+{
+	return pace->nr_samples && !pace->rising && gauge_gap_ns(pace) >= GAP_MIN_NS &&
+	       pace->large_size / GAUGE_GAPS > 2 * pace->small_size;
+}
+
+uint32_t gauge_spacer_size(const struct probe_pace *pace)
+{
+	return pace->large_size / GAUGE_GAPS - pace->small_size;
+}
+
+bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace)
+{
+	return gauge->debt <= (uint64_t)CREDIT_PACKETS * pace->large_size;
+}
+
+void gauge_earn(struct gauge *gauge, uint64_t bytes)
+{
+	gauge->debt -= MIN(gauge->debt, bytes);
+}
+
+void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_large,
+		 uint32_t first_seq)
+{
+	/* The gaps add up to one large probe. The last small probe and all replies come on top. */
+	gauge->debt += (nr_large + 1) * pace->large_size + (GAUGE_GAPS + 2) * pace->small_size;
+	gauge->first_seq = first_seq;
+	gauge->heard = 0;
+}
+
+bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns)
+{
+	uint32_t nth = seq - gauge->first_seq;
+
+	if (nth % 2 || nth / 2 > GAUGE_GAPS)
+		return false;
+	gauge->left_ns[nth / 2] = left_ns;
+	gauge->arrived_ns[nth / 2] = arrived_ns;
+	gauge->heard |= 1 << nth / 2;
+	return gauge->heard == (2 << GAUGE_GAPS) - 1;
+}
+
+void gauge_stretch(const struct gauge *gauge, const struct probe_pace *pace,
+		   double stretch[GAUGE_GAPS])
+{
+	double gap_ns = gauge_gap_ns(pace);
+
+	for (int i = 0; i < GAUGE_GAPS; i++) {
+		int64_t left_ns = (int64_t)(gauge->left_ns[i + 1] - gauge->left_ns[i]);
+		int64_t arrived_ns = (int64_t)(gauge->arrived_ns[i + 1] - gauge->arrived_ns[i]);
+
+		stretch[i] = 0;
+		if ((gauge->heard >> i & 3) == 3 && (double)left_ns <= LEFT_STRETCH_MAX * gap_ns)
+			stretch[i] = (double)MAX(arrived_ns, 1) / gap_ns;
+	}
+}

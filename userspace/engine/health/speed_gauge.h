@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A train that measures a path's capacity, and its share of the budget. No I/O and no clock. */
+#ifndef ROCEMP_ENGINE_HEALTH_SPEED_GAUGE_H
+#define ROCEMP_ENGINE_HEALTH_SPEED_GAUGE_H
+
+#include "model/health.h"
+#include "model/probe_pace.h"
+
+/* GAUGE_GAPS + 1 small probes, with a spacer between each two. */
+struct gauge {
+	uint32_t first_seq;
+	unsigned int heard; /* a bit for each small probe */
+	uint64_t left_ns[GAUGE_GAPS + 1], arrived_ns[GAUGE_GAPS + 1];
+	uint64_t debt; /* bytes that gauges have sent and the budget has not yet paid for */
+};
+
+/* Whether the line rate is known, and low enough for software to time a gap. */
+bool gauge_is_possible(const struct probe_pace *pace);
+/* The bytes of a spacer on the wire. */
+uint32_t gauge_spacer_size(const struct probe_pace *pace);
+bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace);
+/* The budget has @bytes that nothing else has spent. */
+void gauge_earn(struct gauge *gauge, uint64_t bytes);
+/* @nr_large probes went first, to use up the bursts that shapers allow. */
+void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_large,
+		 uint32_t first_seq);
+/* Takes any answered probe to the peer. Gives true once the gauge is complete. */
+bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns);
+/* Gives what health_gauge() takes. */
+void gauge_stretch(const struct gauge *gauge, const struct probe_pace *pace,
+		   double stretch[GAUGE_GAPS]);
+
+#endif

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Plans a job on the tree that its traces imply. Hosts with the same traces get the same plan. */
+#include "engine/jobs/job.h"
+#include "decide/path_set.h"
+#include "model/learned.h"
+#include "model/route.h"
+
+struct planning {
+	struct job *job;
+	VEC(struct sighting) sightings;
+	uint32_t *sighting_of; /* for each pair */
+	struct learned learned;
+	struct flows flows; /* those that have paths, between endpoints */
+	VEC(uint32_t) origins; /* their numbers in the job */
+	struct intern phases; /* those of the job that have such flows */
+	struct intern senders; /* the pairs, by number, that have a flow */
+	struct set_plan plan;
+	struct outcome outcome;
+};
+
+/* Shared pairs come first, so that our private ones cannot change how the tree is numbered. */
+static void planning_list_sightings(struct planning *p)
+{
+	const struct job *job = p->job;
+
+	p->sighting_of = xcalloc(job->pairs.n, sizeof(*p->sighting_of));
+	for (int private = 0; private < 2; private ++) {
+		vec_for_each(pair, &job->pairs) {
+			if (pair->private != private)
+				continue;
+			p->sighting_of[pair - job->pairs.at] = p->sightings.n;
+			*vec_push(&p->sightings) =
+				(struct sighting){ pair->src, pair->dst, .paths = &pair->paths };
+		}
+	}
+}
+
+/* Jobs must not all settle on the first spine, and nor must agents that cannot hear each other. */
+static uint32_t job_salt(const struct job *job)
+{
+	const struct addr *ours = &job->locals.at[0]->addr;
+	uint64_t salt = job->seed;
+	bool alone = true;
+
+	vec_for_each(member, &job->members) {
+		salt = hash_bytes(&member->addr, sizeof(member->addr), salt);
+		alone &= member->device || member->nr_unsettled == member->nr_pairs;
+	}
+	return alone ? hash_bytes(ours, sizeof(*ours), salt) : salt;
+}
+
+static const struct sighting *planning_sighting(const struct planning *p, uint32_t src,
+						uint32_t dst)
+{
+	const struct pair *pair = job_pair(p->job, src, dst);
+
+	return pair ? &p->sightings.at[p->sighting_of[pair - p->job->pairs.at]] : NULL;
+}
+
+static void planning_list_flows(struct planning *p)
+{
+	const struct job *job = p->job;
+
+	vec_for_each(flow, &job->flows) {
+		const struct sighting *s = planning_sighting(p, flow->src, flow->dst);
+		uint32_t number = s - p->sightings.at;
+
+		intern_add(&p->senders, &number);
+		if (!s->routes) {
+			p->outcome.nr_unplanned++;
+			continue;
+		}
+		*vec_push(&p->origins) = flow - job->flows.at;
+		*vec_push(&p->flows) = (struct flow){
+			.src = p->learned.endpoints[flow->src],
+			.dst = p->learned.endpoints[flow->dst],
+			.phase = intern_add(&p->phases, &flow->phase),
+			.bytes = flow->bytes,
+			.choices = s->routes,
+			.nr_choices = s->paths->n,
+		};
+		p->outcome.nr_crossing += paths_offer_choice(s->paths);
+		p->outcome.routed |= s->paths->nr_hops > 0;
+	}
+}
+
+static void planning_count_paths(struct planning *p)
+{
+	const struct topo *topo = &p->learned.topo;
+
+	vec_for_each(s, &p->sightings) {
+		/* Not every mix of members and cables exists, as a member has one leaf. */
+		uint64_t all =
+			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
+
+		p->outcome.nr_paths += s->paths->n;
+		p->outcome.nr_unreached += all - MIN(all, s->paths->n);
+	}
+	p->outcome.ambiguous = p->learned.ambiguous;
+	/* A tier that hashes as the one below does passes on few of the ports that reach it. */
+	for (unsigned int l = 2; l < topo->height; l++)
+		p->outcome.narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
+}
+
+/* The port by which we take the strand's path, or with @back the way back over its cables. */
+static uint16_t strand_port(const struct sighting *s, const struct sighting *back, uint32_t path)
+{
+	if (back) {
+		path = route_find_mirror(&s->routes[path], back->routes, back->paths->n);
+		s = back;
+	}
+	if (path == PATH_SET_NONE || !paths_offer_choice(s->paths))
+		return 0;
+	return s->paths->ports[path][PORT_ROCE];
+}
+
+static void ports_fill(struct port_list *list, const struct sighting *s,
+		       const struct sighting *back, const uint32_t *paths, uint32_t n)
+{
+	for (uint32_t i = 0; i < n; i++) {
+		list->at[list->n] = strand_port(s, back, paths[i]);
+		list->n += list->at[list->n] != 0;
+	}
+}
+
+/* With @back, the slot is for the ACKs that we send to the strand's source. */
+static struct slot planning_slot(const struct planning *p, const struct strand *strand,
+				 const struct sighting *s, const struct sighting *back)
+{
+	const struct member *members = p->job->members.at;
+	const struct sighting *ours = back ?: s;
+	const struct topo *topo = &p->learned.topo;
+	struct slot slot = {
+		.device = members[ours->src].device,
+		.peer = members[ours->dst].addr,
+		.meets_again = !back && strand_meets_again(&p->plan, strand),
+		.place = {
+			.port = strand_port(s, back, strand->path),
+			.nr_uplinks = topo->height > 1 ? topo_nr_uplinks(topo, 1) : 1,
+			.nr_qps = strand->nr_qps,
+			.load = strand_load(&p->plan, strand),
+			.is_qp = strand->is_qp,
+			.acks = back,
+		},
+	};
+	uint32_t paths[PATH_SET_MAX], n = strand_spares(&p->plan, strand, paths);
+
+	for (uint32_t i = 0; i < n; i++)
+		slot.place.spares[i] = strand_port(s, back, paths[i]);
+	ports_fill(&slot.place.extras, s, back, strand->extras.at, strand->extras.n);
+	ports_fill(&slot.place.rotation, s, back, paths, strand_rotation(&p->plan, strand, paths));
+	return slot;
+}
+
+/* The way back, if we receive the strand and have no data of our own for that way. */
+static const struct sighting *planning_way_back(const struct planning *p, const struct sighting *s)
+{
+	const struct sighting *back = planning_sighting(p, s->dst, s->src);
+	uint32_t number = back ? back - p->sightings.at : 0;
+
+	if (!back || !p->job->members.at[s->dst].device || !paths_offer_choice(back->paths) ||
+	    intern_find(&p->senders, &number) != INTERN_NONE)
+		return NULL;
+	return back;
+}
+
+struct strand_order {
+	const struct sighting *s;
+	uint32_t strand;
+};
+
+static int strand_order_compare(const void *a, const void *b)
+{
+	const struct strand_order *x = a, *y = b;
+
+	return COMPARE(x->s, y->s) ?: COMPARE(x->strand, y->strand);
+}
+
+int slot_compare(const struct slot *a, const struct slot *b)
+{
+	return COMPARE(a->device, b->device) ?: addr_compare(&a->peer, &b->peer);
+}
+
+static const struct flow *planning_origin(const struct planning *p, uint32_t strand)
+{
+	return &p->job->flows.at[p->origins.at[p->plan.strands.at[strand].flow]];
+}
+
+static void planning_take(struct planning *p, struct slots *slots)
+{
+	const struct set_plan *plan = &p->plan;
+	struct strand_order *order = xcalloc(plan->strands.n, sizeof(*order));
+	uint32_t *slot_of = xcalloc(plan->strands.n, sizeof(*slot_of));
+	struct job *job = p->job;
+
+	for (uint32_t i = 0; i < plan->strands.n; i++) {
+		const struct flow *own = planning_origin(p, i);
+
+		order[i] = (struct strand_order){ planning_sighting(p, own->src, own->dst), i };
+	}
+	qsort(order, plan->strands.n, sizeof(*order), strand_order_compare);
+	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
+		bool ours = job->members.at[o->s->src].device;
+
+		slot_of[o->strand] = ours ? slots->n : JOB_NO_SLOT;
+		if (ours)
+			*vec_push(slots) =
+				planning_slot(p, &plan->strands.at[o->strand], o->s, NULL);
+	}
+	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
+		const struct sighting *back = planning_way_back(p, o->s);
+
+		if (back)
+			*vec_push(slots) =
+				planning_slot(p, &plan->strands.at[o->strand], o->s, back);
+	}
+	job->planned_flows.n = 0;
+	vec_for_each(part, &plan->flows) {
+		const struct flow *own = planning_origin(p, part->strand);
+
+		*vec_push(&job->planned_flows) = (struct planned_flow){
+			.src = own->src,
+			.dst = own->dst,
+			.phase = *(const uint32_t *)intern_key(&p->phases, part->phase),
+			.path = plan->strands.at[part->strand].path,
+			.slot = slot_of[part->strand],
+			.bytes = part->bytes,
+		};
+	}
+	free(slot_of);
+	free(order);
+}
+
+static enum flow_meaning job_flow_meaning(const struct job *job)
+{
+	if (job->learned)
+		return FLOW_IS_MEASURED_QP;
+	return job->pattern || job->open_ended ? FLOW_IS_PAIR : FLOW_IS_EXPECTED_QP;
+}
+
+static int planning_run(struct planning *p, struct slots *slots, struct error *err)
+{
+	struct job *job = p->job;
+	struct set_request request = {
+		.topo = &p->learned.topo,
+		.flows = &p->flows,
+		.meaning = job_flow_meaning(job),
+		.partial = job->open_ended,
+		.scheme = job->scheme,
+		.seed = job->seed,
+	};
+
+	planning_list_sightings(p);
+	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n,
+			 job_salt(job), err))
+		return -1;
+	planning_list_flows(p);
+	planning_count_paths(p);
+	if (set_plan_make(&p->plan, &request, err))
+		return -1;
+	planning_take(p, slots);
+	job->outcome = p->outcome;
+	job->outcome.max_link_load = p->plan.max_link_load;
+	job->outcome.lower_bound = p->plan.lower_bound;
+	return 0;
+}
+
+int job_plan(struct job *job, struct slots *slots, struct error *err)
+{
+	struct planning planning = {
+		.job = job,
+		.phases = INTERN_INIT(uint32_t),
+		.senders = INTERN_INIT(uint32_t),
+	};
+	int ret;
+
+	if (job->kind == SCHEME_HANDS_OFF || job->members_only)
+		return 0;
+	if (job->nr_paths > JOB_MAX_PATHS)
+		return error_set(err, "the job's hosts have over %u paths between them; split it",
+				 JOB_MAX_PATHS);
+	ret = planning_run(&planning, slots, err);
+	set_plan_free(&planning.plan);
+	learned_free(&planning.learned);
+	intern_free(&planning.phases);
+	intern_free(&planning.senders);
+	vec_free(&planning.sightings);
+	vec_free(&planning.flows);
+	vec_free(&planning.origins);
+	free(planning.sighting_of);
+	return ret;
+}

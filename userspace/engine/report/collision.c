@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sets the paths that the flows have beside those that a plan would give them, in one model. */
+#include "engine/coord/collision_scan.h"
+#include "decide/plan.h"
+#include "base/text.h"
+#include "model/fair.h"
+#include "model/learned.h"
+
+#define MAX_LINKS_SHOWN 1024
+#define MAX_FLOWS_SHOWN 8
+
+struct comparison {
+	const struct census *census;
+	struct sighting *sightings; /* one a pair */
+	struct learned learned;
+	struct flows flows;
+	VEC(struct route) routes; /* as they are now */
+	VEC(uint32_t) pairs; /* of each flow */
+	struct traffic traffic;
+};
+
+struct crowded {
+	const struct learned_link *link;
+	double load;
+};
+
+static void comparison_list_flows(struct comparison *c)
+{
+	vec_for_each(flow, &c->census->flows) {
+		const struct sighting *s = &c->sightings[flow->pair];
+
+		if (!s->routes)
+			continue;
+		*vec_push(&c->routes) = s->routes[flow->path];
+		*vec_push(&c->pairs) = flow->pair;
+		*vec_push(&c->flows) = (struct flow){
+			.src = c->learned.endpoints[s->src],
+			.dst = c->learned.endpoints[s->dst],
+			.bytes = 1,
+			.choices = s->routes,
+			.nr_choices = s->paths->n,
+		};
+	}
+}
+
+static int crowded_compare(const void *a, const void *b)
+{
+	const struct crowded *x = a, *y = b;
+
+	return COMPARE(y->load, x->load) ?: COMPARE(x->link->link, y->link->link);
+}
+
+static json_t *crowded_row(const struct topo *topo, const struct crowded *crowded)
+{
+	const struct learned_link *link = crowded->link;
+	struct cable cable = topo_cable(topo, link->link / 2);
+
+	return json_pack("{so so si ss sI s[]}", "from", addr_json(&link->from), "to",
+			 addr_json(&link->to), "level", cable.level, "direction",
+			 link->link % 2 ? "down" : "up", "load", (json_int_t)crowded->load,
+			 "first_flows");
+}
+
+/* @rows has an entry for each link of the tree, which is NULL unless the link is listed. */
+static void comparison_name_flows(const struct comparison *c, json_t **rows)
+{
+	struct census_host *const *hosts = c->census->hosts.at;
+
+	for (size_t f = 0; f < c->flows.n; f++) {
+		const struct census_pair *pair = &c->census->pairs.at[c->pairs.at[f]];
+		const struct flow *flow = &c->flows.at[f];
+		uint32_t links[ROUTE_MAX_LINKS];
+		unsigned int n = topo_route_links(&c->learned.topo, flow->src, flow->dst,
+						  &c->routes.at[f], links);
+
+		while (n--) {
+			json_t *list = json_object_get(rows[links[n]], "first_flows");
+
+			if (list && json_array_size(list) < MAX_FLOWS_SHOWN)
+				json_array_append_new(
+					list, json_pack("{so so}", "src",
+							addr_json(&hosts[pair->src]->addr), "dst",
+							addr_json(&hosts[pair->dst]->addr)));
+		}
+	}
+}
+
+/* A link has a collision if it carries more flows than the plan would put on any. */
+static json_t *comparison_collisions(const struct comparison *c, const double *loads, double limit)
+{
+	const struct topo *topo = &c->learned.topo;
+	json_t **rows = xcalloc(topo->nr_links, sizeof(json_t *)), *list = json_array();
+	VEC(struct crowded) links = {};
+	json_int_t n;
+
+	vec_for_each(link, &c->learned.links)
+		if (loads[link->link] > limit)
+			*vec_push(&links) = (struct crowded){ link, loads[link->link] };
+	if (links.n)
+		qsort(links.at, links.n, sizeof(*links.at), crowded_compare);
+	for (size_t i = 0; i < MIN(links.n, MAX_LINKS_SHOWN); i++) {
+		rows[links.at[i].link->link] = crowded_row(topo, &links.at[i]);
+		json_array_append_new(list, rows[links.at[i].link->link]);
+	}
+	comparison_name_flows(c, rows);
+	n = (json_int_t)links.n;
+	vec_free(&links);
+	free(rows);
+	return json_pack("{sI so}", "collisions", n, "links", list);
+}
+
+static json_t *comparison_judge(struct comparison *c, struct error *err)
+{
+	const struct topo *topo = &c->learned.topo;
+	double *loads, now, planned, ideal;
+	struct plan plan;
+	json_t *result;
+
+	if (plan_make(&plan, &(struct plan_request){ .topo = topo, .flows = &c->flows }, err))
+		return NULL;
+	traffic_init(&c->traffic, topo, &c->flows);
+	loads = load_links(&c->traffic, c->routes.at);
+	ideal = fair_ideal_time(&c->traffic);
+	now = fair_time(&c->traffic, c->routes.at);
+	planned = fair_time(&c->traffic, plan.routes);
+	result = json_pack("{sf sf sf sf sf}", "max_link_load", load_max(topo, loads),
+			   "planned_link_load", plan.max_link_load, "share", ideal / now,
+			   "planned_share", ideal / planned, "expected_gain", now / planned);
+	json_object_update_new(result, comparison_collisions(c, loads, plan.max_link_load));
+	traffic_free(&c->traffic);
+	plan_free(&plan);
+	free(loads);
+	return result;
+}
+
+static json_t *census_absent(const struct census *census)
+{
+	json_t *list = json_array();
+
+	vec_for_each(host, &census->hosts)
+		if ((*host)->absence)
+			json_array_append_new(list, json_pack("{so ss}", "host",
+							      addr_json(&(*host)->addr), "reason",
+							      (*host)->absence));
+	return list;
+}
+
+static json_t *comparison_run(struct comparison *c, struct error *err)
+{
+	const struct census *census = c->census;
+	json_t *result;
+
+	for (size_t i = 0; i < census->pairs.n; i++)
+		c->sightings[i] =
+			(struct sighting){ census->pairs.at[i].src, census->pairs.at[i].dst,
+					   .paths = &census->pairs.at[i].paths };
+	if (learned_init(&c->learned, c->sightings, census->pairs.n, MAX(census->hosts.n, 1), 0,
+			 err))
+		return NULL;
+	comparison_list_flows(c);
+	result = c->flows.n ? comparison_judge(c, err) :
+			      json_pack("{si s[]}", "collisions", 0, "links");
+	json_object_update_new(
+		result,
+		json_pack("{sI so sI sI sb}", "hosts", (json_int_t)census->hosts.n, "left_out",
+			  census_absent(census), "flows", (json_int_t)c->flows.n, "unplaced_flows",
+			  (json_int_t)(census->nr_unplaced + census->flows.n - c->flows.n),
+			  "ambiguous", c->learned.ambiguous));
+	return result;
+}
+
+json_t *census_report(const struct census *census, struct error *err)
+{
+	struct comparison c = { .census = census };
+	json_t *result;
+
+	if (census->too_large) {
+		error_set(err, "the traffic has over %d hosts, %u paths or %u flows",
+			  CENSUS_MAX_HOSTS, CENSUS_MAX_PATHS, CENSUS_MAX_FLOWS);
+		return NULL;
+	}
+	c.sightings = xcalloc(census->pairs.n + 1, sizeof(*c.sightings));
+	result = comparison_run(&c, err);
+	learned_free(&c.learned);
+	free(c.sightings);
+	vec_free(&c.flows);
+	vec_free(&c.routes);
+	vec_free(&c.pairs);
+	return result;
+}

@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Says where a job stands, and what its plan can and cannot promise. */
+#include <inttypes.h>
+
+#include "engine/coord/cluster.h"
+#include "engine/state/device.h"
+#include "engine/jobs/job.h"
+#include "engine/health/path_monitor.h"
+#include "decide/plan.h"
+#include "base/text.h"
+#include "linux/host.h"
+
+#define LOAD_ROUNDING 0.001
+
+struct tally {
+	json_t *unreachable, *absent, *notes;
+	json_t *doubts; /* all that speaks against a guarantee */
+	const struct pair *first_failed, *first_loose, *first_partial;
+	const struct member *first_absent;
+	size_t nr_settled, nr_unplaced;
+	double joint_load;
+};
+
+static void tally_count(struct tally *tally, const struct job *job)
+{
+	bool *failed = xcalloc(job->members.n, sizeof(*failed));
+
+	vec_for_each(pair, &job->pairs) {
+		tally->nr_settled += pair->settled || job->members.at[pair->src].absence;
+		failed[pair->dst] |= pair->failed;
+		if (pair->paths.loose && !tally->first_loose)
+			tally->first_loose = pair;
+		if (paths_are_partial(&pair->paths) && !tally->first_partial)
+			tally->first_partial = pair;
+		if (pair->failed && (!tally->first_failed || job->members.at[pair->src].device))
+			tally->first_failed = pair;
+	}
+	vec_for_each(member, &job->members) {
+		if (failed[member - job->members.at]) {
+			json_array_append_new(tally->unreachable, addr_json(&member->addr));
+		} else if (member->absence) {
+			json_array_append_new(tally->absent, addr_json(&member->addr));
+			tally->first_absent = tally->first_absent ?: member;
+		}
+	}
+	vec_for_each(slot, &job->slots) {
+		tally->nr_unplaced += slot->unplaced;
+		tally->joint_load = MAX(tally->joint_load, slot->job_load);
+	}
+	free(failed);
+}
+
+static json_t *job_error(const struct job *job, const struct tally *tally)
+{
+	const struct member *src, *dst;
+	const struct trace *trace;
+
+	if (*job->failure.text)
+		return text_json(job->failure.text);
+	if (!job->planned || !tally->first_failed)
+		return NULL;
+	src = &job->members.at[tally->first_failed->src];
+	dst = &job->members.at[tally->first_failed->dst];
+	trace = src->device ? tracer_find(src->device->tracer, &dst->addr) : NULL;
+	return json_sprintf("%s is unreachable from %s: %s (%zu of %zu hosts; the rest are "
+			    "planned); check its link and route, or leave it out",
+			    addr_str(&dst->addr), addr_str(&src->addr),
+			    trace && trace->failure ? trace->failure : "it cannot be traced",
+			    json_array_size(tally->unreachable), job->members.n);
+}
+
+#define tally_note(tally, ...) json_array_append_new((tally)->notes, json_sprintf(__VA_ARGS__))
+
+#define tally_doubt(tally, ...) json_array_append_new((tally)->doubts, json_sprintf(__VA_ARGS__))
+
+static int path_check(const struct path_health *health, bool kept_free, const struct addr *peer,
+		      struct error *why)
+{
+	static const char way_out[] = "; see 'rocemp link show'";
+
+	if (health->state >= HEALTH_LOSSY)
+		return error_set(why, "a path to %s is %s%s", addr_str(peer),
+				 health_state_name(health->state), way_out);
+	if (health->speed && health->speed < 1)
+		return error_set(why, "a path to %s runs at %.0f%% of line rate%s", addr_str(peer),
+				 100 * health->speed, way_out);
+	if (health->state == HEALTH_SLOW && kept_free)
+		return error_set(why, "other traffic queues on the planned path to %s%s",
+				 addr_str(peer), way_out);
+	return 0;
+}
+
+/* A path that we do not use may well be planned for another host, so every path counts. */
+static int pair_check(const struct job *job, const struct pair *pair,
+		      const struct rule_table *rules, struct error *why)
+{
+	const struct device *device = job->members.at[pair->src].device;
+	const struct addr *peer = &job->members.at[pair->dst].addr;
+	const struct trace *trace = tracer_find(device->tracer, peer);
+	const struct peer_rule *rule = rules_find(rules, peer);
+	bool sends = rule && rule->job == job && !rule->slots->place.acks;
+
+	if (!trace)
+		return 0;
+	if (trace_check(trace, why))
+		return -1;
+	for (uint32_t i = 0; i < trace->paths.n; i++) {
+		struct path_health health = health_path(watch_health(device->watch), peer, i);
+		bool kept_free = sends && rule->load <= 1 + LOAD_ROUNDING &&
+				 resolution_covers(&rule->resolution, &trace->paths,
+						   trace->paths.ports[i][PORT_ROCE]);
+
+		if (path_check(&health, kept_free, peer, why))
+			return -1;
+	}
+	return 0;
+}
+
+static int slot_check(const struct job *job, const struct slot *slot,
+		      const struct rule_table *rules, struct error *why)
+{
+	const struct peer_rule *rule = rules_find(rules, &slot->peer);
+
+	if (!slot->place.port || slot->place.acks || rule->job == job)
+		return 0;
+	if (!rule->job)
+		return error_set(why, "a pin overrides the plan for %s", addr_str(&slot->peer));
+	return error_set(why, "the plan for %s yields to that of job %s", addr_str(&slot->peer),
+			 rule->job->name);
+}
+
+/* Fails with the first thing that is known to be other than the plan has it. */
+static int member_check(const struct member *local, struct error *why)
+{
+	const struct job *job = local->job;
+	struct rule_table rules;
+	int ret = 0;
+
+	if (device_check_steering(local->device, why) || nic_check_bond(&local->device->nic, why) ||
+	    nic_check_driver(&local->device->nic, why))
+		return -1;
+	rules_resolve(&rules, local->device);
+	vec_for_each(slot, &job->slots)
+		if (!ret && slot->device == local->device)
+			ret = slot_check(job, slot, &rules, why);
+	for (uint32_t i = 0; !ret && i < local->nr_pairs; i++)
+		ret = pair_check(job, &local->pairs[i], &rules, why);
+	rules_free(&rules);
+	if (!ret && local->doubt)
+		ret = error_set(why, "%s", local->doubt);
+	return ret;
+}
+
+static void tally_explain_rails(struct tally *tally, const struct job *job)
+{
+	for (uint32_t rail = 0; rail < job->rails.nr_rails; rail++) {
+		size_t n;
+		const struct member *lacking = job_lacks_rail(job, rail, &n);
+
+		if (lacking)
+			tally_note(
+				tally,
+				"%zu hosts lack rail %u, such as that of %s; their traffic is planned on the others",
+				n, rail, addr_str(&lacking->addr));
+	}
+	if (job->strays.n)
+		tally_doubt(
+			tally,
+			"%zu flows are left to ECMP, such as from rank %u to %u: they share no rail",
+			job->strays.n, job->strays.src, job->strays.dst);
+}
+
+static void tally_list_doubts(struct tally *tally, const struct job *job)
+{
+	const struct outcome *outcome = &job->outcome;
+	const struct member *members = job->members.at;
+	struct error why;
+
+	vec_for_each(local, &job->locals)
+		if (member_check(*local, &why))
+			json_array_append_new(tally->doubts, text_json(why.text));
+	if (tally->first_absent)
+		tally_doubt(tally, "%zu of %zu hosts share no traces, such as %s: %s",
+			    json_array_size(tally->absent), job->members.n,
+			    addr_str(&tally->first_absent->addr), tally->first_absent->absence);
+	if (tally->first_loose)
+		tally_doubt(tally, "from %s to %s, %s",
+			    addr_str(&members[tally->first_loose->src].addr),
+			    addr_str(&members[tally->first_loose->dst].addr),
+			    paths_why_loose(&tally->first_loose->paths));
+	if (tally->first_partial && !members[tally->first_partial->src].device)
+		tally_doubt(tally, "%s cannot trace all paths to %s, and leaves them to ECMP",
+			    addr_str(&members[tally->first_partial->src].addr),
+			    addr_str(&members[tally->first_partial->dst].addr));
+	if (outcome->nr_unplanned)
+		tally_doubt(tally, "%u of %zu flows have no traced path and are left to ECMP",
+			    outcome->nr_unplanned, job->flows.n);
+	if (outcome->ambiguous)
+		tally_doubt(tally, "switches answer from a mix of loopback and inbound "
+				   "addresses that hides which are the same; set all tiers alike");
+	if (job->flows.n > outcome->nr_unplanned && !outcome->routed)
+		tally_doubt(tally, "no router was seen between its hosts: if their subnet is "
+				   "bridged over several leaves, its paths cannot be traced");
+}
+
+static void tally_explain(struct tally *tally, const struct job *job)
+{
+	const struct outcome *outcome = &job->outcome;
+
+	if (job->kind == SCHEME_HANDS_OFF) {
+		tally_note(tally, "scheme %s leaves the traffic alone", job->scheme);
+		return;
+	}
+	if (job->members_only) {
+		tally_note(tally,
+			   "it names no traffic, so QPs are dealt over the paths that are known");
+		return;
+	}
+	if (!outcome->nr_crossing && !outcome->nr_unplanned && (outcome->routed || !job->flows.n))
+		tally_note(tally, "all traffic stays under one leaf: there is nothing to steer");
+	tally_list_doubts(tally, job);
+	tally_explain_rails(tally, job);
+	if (outcome->nr_unreached)
+		tally_note(tally,
+			   "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
+			   "missing, or tiers share a hash seed",
+			   outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
+	if (outcome->narrow)
+		tally_note(tally, "a tier shows fewer uplinks than the one below: if it has more, "
+				  "they share a hash seed and no source port reaches the rest");
+}
+
+static void tally_explain_cluster(struct tally *tally, const struct job *job)
+{
+	const char *why = cluster_why_apart(job);
+
+	if (why)
+		tally_note(tally, "not planned together with other jobs yet: %s", why);
+	if (job->joint.placed && tally->nr_unplaced)
+		tally_doubt(tally,
+			    "%zu QPs here cannot move, and the path of their port is not known",
+			    tally->nr_unplaced);
+	if (job->joint.placed && tally->joint_load > job->outcome.max_link_load + LOAD_ROUNDING)
+		tally_doubt(tally, "other jobs raise the load on its links to %.3g",
+			    tally->joint_load);
+	if (job->joint.nr_moves)
+		tally_note(tally, "the cluster's plans have made %u moves here",
+			   job->joint.nr_moves);
+}
+
+static const char *job_state(const struct job *job)
+{
+	if (*job->failure.text)
+		return "failed";
+	return job->planned && !cluster_is_awaited(job) ? "in-force" : "learning";
+}
+
+bool job_seeks_guarantee(const struct job *job)
+{
+	return job->planned && job->kind == SCHEME_GLOBAL && !job->members_only && !job->learned;
+}
+
+static void report_add_loads(json_t *report, const struct job *job, const struct tally *tally)
+{
+	/* An open-ended or learned job knows this host's flows alone. */
+	bool known = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended &&
+		     !job->members_only && !job->learned;
+	bool joint = job->joint.placed && tally->joint_load;
+	double load = joint ? tally->joint_load : job->outcome.max_link_load;
+
+	json_object_set_new(report, "max_link_load",
+			    known || joint ? json_real(load) : json_null());
+	json_object_set_new(report, "lower_bound",
+			    known ? json_real(job->outcome.lower_bound) : json_null());
+	json_object_set_new(report, "guarantee",
+			    json_boolean(job_seeks_guarantee(job) && !*job->failure.text &&
+					 !tally->first_failed && !json_array_size(tally->doubts)));
+}
+
+json_t *job_report(const struct job *job)
+{
+	struct tally tally = {
+		.unreachable = json_array(),
+		.absent = json_array(),
+		.notes = json_array(),
+		.doubts = json_array(),
+	};
+	json_t *report, *doubt;
+	size_t i;
+
+	tally_count(&tally, job);
+	if (job->planned && !job->learned)
+		tally_explain(&tally, job);
+	tally_explain_cluster(&tally, job);
+	json_array_foreach(tally.doubts, i, doubt)
+		json_array_insert_new(tally.notes, i,
+				      json_sprintf("no guarantee: %s", json_string_value(doubt)));
+	report = json_pack("{ss ss ss ss?}", "name", job->name, "state", job_state(job), "scheme",
+			   job->scheme, "pattern", job->pattern);
+	json_set_count(report, "hosts", job->members.n);
+	json_set_count(report, "flows", job->flows.n);
+	json_set_count(report, "pairs", job->pairs.n);
+	json_set_count(report, "pairs_traced", tally.nr_settled);
+	report_add_loads(report, job, &tally);
+	json_set_count(report, "unreached_paths", job->outcome.nr_unreached);
+	json_object_set_new(report, "unreachable", tally.unreachable);
+	json_object_set_new(report, "without_agent", tally.absent);
+	json_object_set_new(report, "doubts", tally.doubts);
+	json_object_set_new(report, "notes", tally.notes);
+	json_object_set_new(report, "error", job_error(job, &tally) ?: json_null());
+	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
+	json_set_count(report, "moves", job->joint.nr_moves);
+	return report;
+}

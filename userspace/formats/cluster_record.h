@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_FORMATS_CLUSTER_RECORD_H
+#define ROCEMP_FORMATS_CLUSTER_RECORD_H
+
+/* What agents keep in etcd. Documentation/cluster.md gives the formats. */
+
+#include <jansson.h>
+
+#include "decide/joint.h"
+
+#define RECORD_VERSION 1
+/* Keys, after the prefix. A NIC's two follow RECORD_NICS and its address. */
+#define RECORD_LEADER "/leader"
+#define RECORD_NICS "/nics/"
+#define RECORD_CLAIM "claim"
+#define RECORD_PLAN "plan"
+
+bool record_is_current(const json_t *record);
+
+/* Without @whole, it leaves out what may change unannounced: the rhythm, and movable QPs' paths. */
+json_t *record_pack_claim(const struct claim *claim, bool whole);
+/* Leaves the NIC's address to the caller. False, with nothing to free, if it is malformed. */
+bool record_unpack_claim(json_t *record, struct claim *claim);
+
+/* @revision is that of the claim. */
+json_t *record_pack_plan(const struct claim *claim, int64_t revision, const struct joint_nic *nic);
+/*
+ * Gives a place for each QP of @claim, which may be newer than the plan, in an array to be freed.
+ * Gives NULL if there is no @record, or it is malformed.
+ */
+struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim);
+/* Which of @paths the plan gives to the ACKs of the @n-th QP from @peer; or CLAIM_NO_PATH. */
+uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
+			      const struct paths *paths);
+
+#endif

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "linux/host.h"
+
+#include <unistd.h>
+
+#include "base/util.h"
+#include "linux/word.h"
+
+#define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
+
+/* By the name of the driver that is bound to the card. See Documentation/hardware.md. */
+static const struct {
+	const char *name, *doubt;
+} drivers[] = {
+	{ "mlx5_core", NULL },
+	{ "mlx5_core.sf", NULL },
+	{ "ice", NULL },
+	{ "hns3", NULL },
+	{ "mana", NULL },
+	{ "erdma", NULL },
+	{ "ionic", NULL },
+	{ "bnxt_en", TO_FIRMWARE },
+	{ "qede", TO_FIRMWARE },
+	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
+};
+
+bool host_has_module(void)
+{
+	return !access("/sys/module/rocemp", F_OK);
+}
+
+/* Secure Boot does this by locking the kernel down. */
+bool host_needs_signatures(void)
+{
+	/* The mode in force is in brackets, and the first is "none". */
+	return !strcmp(file_word(xstrdup("/sys/kernel/security/lockdown")).text, "none") ||
+	       *file_word(xstrdup("/sys/module/module/parameters/sig_enforce")).text == 'Y';
+}
+
+bool host_has_vendor_stack(void)
+{
+	return !access("/sys/module/mlx_compat", F_OK);
+}
+
+int host_explain_no_module(struct error *why)
+{
+	static const char *const causes[] = {
+		"",
+		", and this kernel takes only signed ones, as under Secure Boot",
+		", and a vendor's RDMA stack takes only one that is built for it",
+		", and must be both signed, as under Secure Boot, and built for a vendor's RDMA stack",
+	};
+	bool sign = host_needs_signatures(), vendor = host_has_vendor_stack();
+
+	return error_set(why, "the rocemp module is not loaded%s; %s%srun 'modprobe rocemp'",
+			 causes[sign + 2 * vendor],
+			 vendor ? "install the stack's kernel headers, reinstall rocemp-dkms, " :
+				  "",
+			 sign ? "enrol DKMS's key with 'mokutil --import /var/lib/dkms/mok.pub', "
+				"reboot, " :
+				"");
+}
+
+int nic_check_driver(const struct nic *nic, struct error *why)
+{
+	const char *doubt = "is not known to derive the source port from the flow label";
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(nic->driver, drivers[i].name))
+			doubt = drivers[i].doubt;
+	if (!nic->offloaded || !doubt)
+		return 0;
+	return error_set(why, "the driver of %s (%s) %s; test it with 'rocemp verify'",
+			 nic->rdma_name, *nic->driver ? nic->driver : "unnamed", doubt);
+}

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "linux/nldev.h"
+
+#include <infiniband/verbs.h>
+#include <stdio.h>
+
+#include "base/util.h"
+
+struct word nldev_name(struct ibv_device *device)
+{
+	struct word name = file_line(xasprintf("%s/ibdev", device->dev_path));
+
+	if (!*name.text)
+		snprintf(name.text, sizeof(name.text), "%s", ibv_get_device_name(device));
+	return name;
+}
+
+struct ibv_device *nldev_find(struct ibv_device **devices, const char *name)
+{
+	for (; devices && *devices; devices++)
+		if (!strcmp(nldev_name(*devices).text, name))
+			return *devices;
+	return NULL;
+}
+
+int nldev_index(const char *name)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_device *device = nldev_find(devices, name);
+	int index = device ? ibv_get_device_index(device) : -1;
+
+	if (devices)
+		ibv_free_device_list(devices);
+	return index;
+}
+
+/* The kernel answers before a request's send returns, so there is never a need to wait. */
+struct mnl_socket *nldev_open(void)
+{
+	return mnl_socket_open2(NETLINK_RDMA, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+bool nldev_ask_qp(struct mnl_socket *socket, uint32_t device, uint32_t port, uint32_t qpn,
+		  mnl_attr_cb_t take, void *context)
+{
+	_Alignas(struct nlmsghdr) char buffer[8192];
+	struct nlmsghdr *msg = mnl_nlmsg_put_header(buffer);
+
+	msg->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET);
+	msg->nlmsg_flags = NLM_F_REQUEST;
+	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_DEV_INDEX, device);
+	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_PORT_INDEX, port);
+	mnl_attr_put_u32(msg, RDMA_NLDEV_ATTR_RES_LQPN, qpn);
+	return mnl_socket_sendto(socket, msg, msg->nlmsg_len) > 0 &&
+	       mnl_socket_recvfrom(socket, buffer, sizeof(buffer)) > 0 &&
+	       msg->nlmsg_type != NLMSG_ERROR && mnl_attr_parse(msg, 0, take, context) == MNL_CB_OK;
+}

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "linux/psn.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+
+#include "linux/nldev.h"
+
+struct psn_reader {
+	struct mnl_socket *socket;
+	uint32_t device, port;
+};
+
+/* The state is the kernel's enum ib_qp_state, which verbs numbers alike. */
+struct answer {
+	uint32_t state, peer_qpn;
+	struct psns psns;
+};
+
+struct psn_reader *psn_open(const struct nic *nic, struct error *err)
+{
+	int index = nldev_index(nic->rdma_name);
+	struct psn_reader *reader;
+
+	if (index < 0) {
+		error_set(err, "RDMA netlink has no device for %s", nic->name);
+		return NULL;
+	}
+	reader = xcalloc(1, sizeof(*reader));
+	reader->device = index;
+	reader->port = nic->rdma_port;
+	reader->socket = nldev_open();
+	if (reader->socket)
+		return reader;
+	error_set(err, "cannot open an RDMA netlink socket: %s", strerror(errno));
+	free(reader);
+	return NULL;
+}
+
+void psn_close(struct psn_reader *reader)
+{
+	if (reader)
+		mnl_socket_close(reader->socket);
+	free(reader);
+}
+
+static int answer_take(const struct nlattr *attr, void *data)
+{
+	uint16_t type = mnl_attr_get_type(attr);
+	struct answer *answer = data;
+
+	if (type == RDMA_NLDEV_ATTR_RES_STATE)
+		answer->state = mnl_attr_get_u8(attr);
+	else if (type == RDMA_NLDEV_ATTR_RES_RQPN)
+		answer->peer_qpn = mnl_attr_get_u32(attr);
+	else if (type == RDMA_NLDEV_ATTR_RES_SQ_PSN)
+		answer->psns.send = mnl_attr_get_u32(attr);
+	else if (type == RDMA_NLDEV_ATTR_RES_RQ_PSN)
+		answer->psns.receive = mnl_attr_get_u32(attr);
+	return MNL_CB_OK;
+}
+
+enum meter_answer psn_read(void *context, uint32_t qpn, const struct qp_name *name,
+			   struct psns *psns)
+{
+	struct psn_reader *reader = context;
+	struct answer answer = {};
+
+	if (!nldev_ask_qp(reader->socket, reader->device, reader->port, qpn, answer_take, &answer))
+		return METER_GONE;
+	/* Its number may have passed to another QP. */
+	if (answer.state == IBV_QPS_ERR || answer.peer_qpn != name->peer_qpn)
+		return METER_GONE;
+	*psns = answer.psns;
+	return answer.state >= IBV_QPS_RTS ? METER_READ : METER_NOT_READY;
+}

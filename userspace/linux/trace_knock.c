@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A host's ICMP errors have no ports, so they all take one path, and that may be dead. The resets
+ * with which it refuses TCP connections take any path. Once one has shown that the peer is there,
+ * the TTL goes up from 1 until a connection is refused again.
+ */
+#include "linux/trace_knock.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "linux/loop.h"
+#include "linux/sock.h"
+#include "model/path.h"
+
+#define TRY_GAP (250 * USEC_PER_MSEC)
+#define MAX_TRIES 24
+
+void knock_stop(struct knock *knock)
+{
+	knock->socket = sd_event_source_disable_unref(knock->socket);
+	knock->timer = sd_event_source_disable_unref(knock->timer);
+}
+
+/* @error is the outcome of a connection. Any that says nothing is left to the timer. */
+static void knock_hear(struct knock *knock, int error)
+{
+	bool arrived = !error || error == ECONNREFUSED;
+
+	if (arrived && knock->ttl) {
+		knock_stop(knock);
+		knock->found(knock->context, &knock->peer, knock->ttl - 1);
+	} else if (arrived || (error == EHOSTUNREACH && knock->ttl)) {
+		knock->ttl++;
+		knock->nr_tries = 0;
+		loop_arm(knock->timer, 0);
+	}
+}
+
+static int knock_ready(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+	struct knock *knock = context;
+	socklen_t len = sizeof(int);
+	int error;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len))
+		error = errno;
+	knock->socket = sd_event_source_disable_unref(knock->socket);
+	knock_hear(knock, error);
+	return 0;
+}
+
+static int socket_set_ttl(int fd, int family, int ttl)
+{
+	if (family == AF_INET)
+		return setsockopt(fd, SOL_IP, IP_TTL, &ttl, sizeof(ttl));
+	return setsockopt(fd, SOL_IPV6, IPV6_UNICAST_HOPS, &ttl, sizeof(ttl));
+}
+
+/* Each try has a new source port. Gives -1 on failure. */
+static int knock_connect(const struct knock *knock)
+{
+	const struct nic *nic = knock->nic;
+	int fd = sock_open(SOCK_STREAM, 0, nic->ifindex, nic_addr(nic, &knock->peer), 0);
+	union sockaddr_any sa;
+	socklen_t len = addr_to_sockaddr(&knock->peer, knock->port, &sa);
+
+	if (fd < 0)
+		return -1;
+	if ((!knock->ttl || !socket_set_ttl(fd, sa.sa.sa_family, knock->ttl)) &&
+	    (!connect(fd, &sa.sa, len) || errno == EINPROGRESS))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static int knock_try(sd_event_source *timer, uint64_t usec, void *context)
+{
+	struct knock *knock = context;
+	int fd = -1;
+
+	knock->socket = sd_event_source_disable_unref(knock->socket);
+	if (knock->nr_tries++ < MAX_TRIES && knock->ttl <= PATH_MAX_HOPS + 1)
+		fd = knock_connect(knock);
+	if (fd < 0) {
+		knock_stop(knock);
+		return 0;
+	}
+	/* A refusal is an error on the socket, which wakes any watcher. */
+	knock->socket = loop_watch(sd_event_source_get_event(timer), fd, knock_ready, knock);
+	loop_arm(timer, TRY_GAP);
+	return 0;
+}
+
+void knock_start(struct knock *knock, sd_event *loop)
+{
+	knock->ttl = knock->nr_tries = 0;
+	knock->timer = loop_timer(loop, knock_try, knock);
+	loop_arm(knock->timer, 0);
+}
