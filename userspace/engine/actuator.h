@@ -148,6 +148,7 @@ struct actuator {
 
 struct actuator_ops {
 	const char *name;
+	bool counts; /* list() gives each QP's packets and bytes, so no PSN need be read */
 	/* Takes over whatever is in force on the NIC, without disturbing its traffic. */
 	struct actuator *(*open)(const struct actuator_config *config, struct error *err);
 	/* Leaves the rules in force with @keep; otherwise removes all that open() added. */
@@ -183,7 +184,5 @@ struct actuator_ops {
 	/* Adds or removes an exit. Exits end with the process that set them. */
 	int (*divert)(struct actuator *act, const struct exit *exit, struct error *err);
 };
-
-extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;
 
 #endif
