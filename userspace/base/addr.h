@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#define GID_BITS 128
+
 /* An IP address in the form of a RoCEv2 GID: IPv4 is mapped to ::ffff:a.b.c.d. Zero is none. */
 struct addr {
 	uint8_t bytes[16];

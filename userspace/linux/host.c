@@ -1,28 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/host.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "linux/word.h"
-
-#define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
-
-/* By the name of the driver that is bound to the card. See Documentation/hardware.md. */
-static const struct {
-	const char *name, *doubt;
-} drivers[] = {
-	{ "mlx5_core", NULL },
-	{ "mlx5_core.sf", NULL },
-	{ "ice", NULL },
-	{ "hns3", NULL },
-	{ "mana", NULL },
-	{ "erdma", NULL },
-	{ "ionic", NULL },
-	{ "bnxt_en", TO_FIRMWARE },
-	{ "qede", TO_FIRMWARE },
-	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
-};
 
 bool host_has_module(void)
 {
@@ -59,17 +42,4 @@ int host_explain_no_module(struct error *why)
 			 sign ? "enrol DKMS's key with 'mokutil --import /var/lib/dkms/mok.pub', "
 				"reboot, " :
 				"");
-}
-
-int nic_check_driver(const struct nic *nic, struct error *why)
-{
-	const char *doubt = "is not known to derive the source port from the flow label";
-
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if (!strcmp(nic->driver, drivers[i].name))
-			doubt = drivers[i].doubt;
-	if (!nic->offloaded || !doubt)
-		return 0;
-	return error_set(why, "the driver of %s (%s) %s; test it with 'rocemp verify'",
-			 nic->rdma_name, *nic->driver ? nic->driver : "unnamed", doubt);
 }

@@ -4,8 +4,9 @@
 
 /* What this machine's kernel and drivers allow, as far as reading can tell. */
 
+#include <stdbool.h>
+
 #include "base/error.h"
-#include "model/nic.h"
 
 bool host_has_module(void);
 /* As under Secure Boot. */
@@ -14,7 +15,5 @@ bool host_needs_signatures(void);
 bool host_has_vendor_stack(void);
 /* Why the module may not be loaded, and how to load it. Gives -1. */
 int host_explain_no_module(struct error *why);
-/* Fails unless the NIC's driver is known to derive the source port from the flow label. */
-int nic_check_driver(const struct nic *nic, struct error *why);
 
 #endif

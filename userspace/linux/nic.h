@@ -20,8 +20,6 @@ struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err);
 
 /* Fails if its RDMA device is of no use from here, as in many a container. */
 int nic_check_usable(const struct nic *nic, struct error *why);
-/* Fails if it has no RDMA device. */
-int nic_check_rdma(const struct nic *nic, struct error *why);
 
 /* These fail if another device of its subnet may take what it receives, what it sends, or either.
  */

@@ -14,11 +14,6 @@
 
 #define RDMA_CLASS "/sys/class/infiniband/"
 
-static bool nic_is_virtual(const struct nic *nic)
-{
-	return !strcmp(nic->kind, "macvlan") || !strcmp(nic->kind, "ipvlan");
-}
-
 static bool gid_file_is_ours(const struct nic *nic, const char *path)
 {
 	struct addr gid;
@@ -102,21 +97,4 @@ int nic_check_usable(const struct nic *nic, struct error *why)
 	if (!nic->rdma_port)
 		return nic_check_openable(nic, why);
 	return nic->offloaded ? 0 : nic_check_soft(nic, why);
-}
-
-int nic_check_rdma(const struct nic *nic, struct error *why)
-{
-	if (nic->rdma_port)
-		return 0;
-	if (nic_is_virtual(nic))
-		return error_set(
-			why,
-			"no RDMA device that is seen here has a GID on the %s %s; run 'rdma "
-			"system set netns shared' on the host, or use a VF",
-			nic->kind, nic->name);
-	return error_set(
-		why,
-		"no RDMA device has a RoCEv2 GID on %s; see 'rdma link', name the VLAN or "
-		"bond that has the address, or move a VF's with 'rdma dev set DEV netns NS'",
-		nic->name);
 }

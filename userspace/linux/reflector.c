@@ -11,7 +11,6 @@
 #include "reflect.skel.h"
 
 #define CONFIG_MAP "reflect_config"
-#define GID_BITS 128
 #define IPV4_BITS 32
 #define LOAD_SLOTS 128
 /* Senders are asked to thin out above the first load, and go unanswered above the second. */

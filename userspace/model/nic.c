@@ -3,6 +3,26 @@
 
 #include <string.h>
 
+#include "base/util.h"
+
+#define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
+
+/* By the name of the driver that is bound to the card. See Documentation/hardware.md. */
+static const struct {
+	const char *name, *doubt;
+} drivers[] = {
+	{ "mlx5_core", NULL },
+	{ "mlx5_core.sf", NULL },
+	{ "ice", NULL },
+	{ "hns3", NULL },
+	{ "mana", NULL },
+	{ "erdma", NULL },
+	{ "ionic", NULL },
+	{ "bnxt_en", TO_FIRMWARE },
+	{ "qede", TO_FIRMWARE },
+	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
+};
+
 uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex)
 {
 	for (unsigned int i = 0; i < bond->nr_members; i++)
@@ -65,4 +85,39 @@ bool nic_is_same(const struct nic *a, const struct nic *b)
 	return a->ifindex == b->ifindex && a->mtu == b->mtu && a->offloaded == b->offloaded &&
 	       a->bond.choice == b->bond.choice && addr_equal(&a->addr4, &b->addr4) &&
 	       addr_equal(&a->addr6, &b->addr6);
+}
+
+int nic_check_driver(const struct nic *nic, struct error *why)
+{
+	const char *doubt = "is not known to derive the source port from the flow label";
+
+	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(nic->driver, drivers[i].name))
+			doubt = drivers[i].doubt;
+	if (!nic->offloaded || !doubt)
+		return 0;
+	return error_set(why, "the driver of %s (%s) %s; test it with 'rocemp verify'",
+			 nic->rdma_name, *nic->driver ? nic->driver : "unnamed", doubt);
+}
+
+bool nic_is_virtual(const struct nic *nic)
+{
+	return !strcmp(nic->kind, "macvlan") || !strcmp(nic->kind, "ipvlan");
+}
+
+int nic_check_rdma(const struct nic *nic, struct error *why)
+{
+	if (nic->rdma_port)
+		return 0;
+	if (nic_is_virtual(nic))
+		return error_set(
+			why,
+			"no RDMA device that is seen here has a GID on the %s %s; run 'rdma "
+			"system set netns shared' on the host, or use a VF",
+			nic->kind, nic->name);
+	return error_set(
+		why,
+		"no RDMA device has a RoCEv2 GID on %s; see 'rdma link', name the VLAN or "
+		"bond that has the address, or move a VF's with 'rdma dev set DEV netns NS'",
+		nic->name);
 }

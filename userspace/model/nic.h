@@ -65,6 +65,12 @@ uint8_t bond_members_up(const struct bond *bond);
 int nic_check_bond(const struct nic *nic, struct error *why);
 /* Fails, with the reason, if a flow label would undo the spreading that the NIC does by itself. */
 int nic_check_label(const struct nic *nic, struct error *why);
+/* Fails unless the NIC's driver is known to derive the source port from the flow label. */
+int nic_check_driver(const struct nic *nic, struct error *why);
+/* Fails if it has no RDMA device. */
+int nic_check_rdma(const struct nic *nic, struct error *why);
+/* A macvlan or an ipvlan. */
+bool nic_is_virtual(const struct nic *nic);
 /* Whether sockets, programs and traces that were made for @a serve @b. */
 bool nic_is_same(const struct nic *a, const struct nic *b);
 
