@@ -8,10 +8,10 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototy
 	-Wformat=2 -Wno-unused-parameter
 INCLUDES := -D_GNU_SOURCE -I. -Iuserspace -isystem build/bpf $(shell pkg-config --cflags $(PKGS))
 ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm -lresolv
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm -lresolv -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
-LAYERS := base model decide formats engine engine/* linux actuators actuators/* cli
+LAYERS := base model decide formats engine engine/* linux linux/sys actuators actuators/* cli
 SOURCES := $(filter-out userspace/cli/main.c,$(wildcard $(LAYERS:%=userspace/%/*.c)))
 UNITS := $(patsubst selftests/unit/%.c,build/unit/%,$(wildcard selftests/unit/*.c))
 

@@ -10,7 +10,7 @@
 #define ROCEMP_SELFTESTS_FUZZ_STAGE_H
 
 #include "linux/agent.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "selftests/fuzz/text.h"
 
 #define WRAP(name) typeof(name) __wrap_##name, __real_##name

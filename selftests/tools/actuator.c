@@ -4,7 +4,7 @@
 #include <systemd/sd-event.h>
 #include <unistd.h>
 
-#include "engine/actuator.h"
+#include "actuators/actuators.h"
 #include "base/number.h"
 
 static const char usage[] =

@@ -18,7 +18,7 @@
 
 #include "formats/cluster_record.h"
 #include "engine/coord/session.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "selftests/unit/cluster_case.h"
 
 #define POLL_GAP (50 * USEC_PER_MSEC)

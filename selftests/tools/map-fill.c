@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "linux/attach.h"
+#include "linux/sys/attach.h"
 #include "base/util.h"
 
 /* A key starts with an address, and no peer has a multicast one. */

@@ -4,8 +4,6 @@
  * empty files in the directory "switch" of the run directory. "off.DEV" or "on.DEV" decides for a
  * device. A device that has neither is off if there is a file "off".
  */
-#include "actuators/switch.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "actuators/label/module.h"
-#include "linux/loop.h"
+#include "actuators/actuators.h"
 
 #define SWITCH_DIR "%s/switch"
 
@@ -93,66 +90,4 @@ int switch_store(const char *run_dir, const char *dev, bool on, struct error *er
 		closedir(dir);
 	free(path);
 	return ret;
-}
-
-/* Closing the actuator sends live QPs back to their own ports in order, and then detaches. */
-int packet_clear(const struct nic *nic, struct error *err)
-{
-	struct nic soft = *nic;
-	struct actuator_config config = { .nic = &soft };
-	struct actuator *act;
-	int ret;
-
-	if (!packet_is_attached(nic))
-		return 0;
-	ret = sd_event_new(&config.loop);
-	if (ret < 0)
-		return error_set(err, "cannot start an event loop: %s", strerror(-ret));
-	/* The programs may be left from a time when the NIC had Soft-RoCE. */
-	soft.offloaded = false;
-	act = packet_actuator.open(&config, err);
-	if (act)
-		packet_actuator.close(act, false);
-	sd_event_unref(config.loop);
-	return act ? 1 : -1;
-}
-
-static void log_leftover(const struct actuator_config *config, struct error *err)
-{
-	error_prefix(err, "cannot remove what an earlier agent left in force: ");
-	if (config->log)
-		config->log(config->context, err->text);
-}
-
-/* A failure is only logged, because an agent that refused to start would leave them there too. */
-static void clear_others(const struct actuator_ops *ops, const struct actuator_config *config)
-{
-	const struct nic *nic = config->nic;
-	struct error err;
-
-	if (ops != &label_actuator && label_clear(nic, &err) < 0)
-		log_leftover(config, &err);
-	if (ops != &packet_actuator && packet_clear(nic, &err) < 0)
-		log_leftover(config, &err);
-	/* A lease carries sprays over a restart of the packet actuator. The sysfs switch has none.
-	 */
-	if ((ops != &packet_actuator || module_count(nic, "reorder")) &&
-	    reorder_clear(nic, &err) < 0)
-		log_leftover(config, &err);
-}
-
-struct actuator *actuator_take_over(const struct actuator_ops *ops,
-				    const struct actuator_config *config, struct error *err)
-{
-	struct actuator *act = ops->open(config, err);
-
-	if (!act)
-		return NULL;
-	if (switch_is_off(config->run_dir, config->nic->name) &&
-	    ops->tune(act, "enabled", 0, err)) {
-		ops->close(act, false);
-		return NULL;
-	}
-	clear_others(ops, config);
-	return act;
 }

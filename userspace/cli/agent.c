@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/agent.h"
 
-#include "linux/control.h"
 #include "cli/commands.h"
 #include "formats/config.h"
 #include "formats/key_file.h"
 #include "decide/plan.h"
 #include "base/number.h"
 #include "decide/policy.h"
+#include "linux/reflector.h"
 
-static int cluster_option(struct session_config *config, int option, struct error *err)
+static int cluster_option(struct cluster_config *config, int option, struct error *err)
 {
 	switch (option) {
 	case 'e':
@@ -28,31 +28,33 @@ static int cluster_option(struct session_config *config, int option, struct erro
 		config->prefix = optarg;
 		return 0;
 	case 'T':
-		return number_parse(&config->ttl, optarg, SESSION_MIN_TTL, SESSION_MAX_TTL,
+		return number_parse(&config->ttl, optarg, CLUSTER_MIN_TTL, CLUSTER_MAX_TTL,
 				    "--etcd-ttl", err);
 	default:
 		return -1;
 	}
 }
 
-static int agent_option(struct agent_config *config, int option, struct error *err)
+static int agent_option(struct agent_config *agent, int option, struct error *err)
 {
+	struct engine_config *config = &agent->engine;
+
 	switch (option) {
 	case 'd':
-		if (config->nr_devs == AGENT_MAX_DEVICES)
+		if (config->nr_devs == ENGINE_MAX_DEVICES)
 			return error_set(err, "one agent serves at most %d devices; start another",
-					 AGENT_MAX_DEVICES);
+					 ENGINE_MAX_DEVICES);
 		config->devs[config->nr_devs++] = optarg;
 		return 0;
 	case 'A':
-		if (config->nr_allowed == AGENT_MAX_ALLOWED)
+		if (config->nr_allowed == ENGINE_MAX_ALLOWED)
 			return error_set(err, "give at most %d prefixes; use shorter ones",
-					 AGENT_MAX_ALLOWED);
+					 ENGINE_MAX_ALLOWED);
 		return allowance_parse(&config->allowed[config->nr_allowed++], optarg, err);
 	case 'K':
 		return read_key(&config->key, optarg, err);
 	case 'm':
-		config->metrics_file = optarg;
+		agent->metrics_file = optarg;
 		return 0;
 	case 'M':
 		config->observe = !strcmp(optarg, "observe");
@@ -81,10 +83,10 @@ static int agent_read_file(struct agent_config *config, const struct option *opt
 	json_t *entry;
 	size_t i;
 
-	if (config->file)
+	if (config->engine.file)
 		return error_set(err, "--config is given twice; join the files");
-	config->file = read_config(optarg, err);
-	json_array_foreach(json_object_get(config->file, "options"), i, entry) {
+	config->engine.file = read_config(optarg, err);
+	json_array_foreach(json_object_get(config->engine.file, "options"), i, entry) {
 		const struct option *option = options;
 		const char *name, *place;
 
@@ -97,7 +99,7 @@ static int agent_read_file(struct agent_config *config, const struct option *opt
 		if (agent_option(config, option->val, err))
 			return error_prefix(err, "%s: ", place);
 	}
-	return config->file ? 0 : -1;
+	return config->engine.file ? 0 : -1;
 }
 
 static int agent_command_run(struct cli *cli, int argc, char **argv)
@@ -122,9 +124,9 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	};
 	struct agent_config config = {
 		.run_dir = cli->run_dir,
-		.actuator = "auto",
-		.scheme = PLAN_DEFAULT_SCHEME,
-		.cluster = { .prefix = SESSION_DEFAULT_PREFIX, .ttl = SESSION_DEFAULT_TTL },
+		.engine.actuator = "auto",
+		.engine.scheme = PLAN_DEFAULT_SCHEME,
+		.engine.cluster = { .prefix = CLUSTER_DEFAULT_PREFIX, .ttl = CLUSTER_DEFAULT_TTL },
 	};
 	struct sockaddr_un sa;
 	int ret = 0;
@@ -135,11 +137,11 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	if (ret || cli_no_more(cli, argc, argv, optind) ||
 	    control_address(&sa, cli->run_dir, &cli->err))
 		ret = -1;
-	else if (!config.nr_devs)
+	else if (!config.engine.nr_devs)
 		ret = error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
 	else
 		ret = agent_run(&config, &cli->err);
-	json_decref(config.file);
+	json_decref(config.engine.file);
 	return ret;
 }
 
@@ -166,7 +168,7 @@ const struct command agent_command = {
 		"  --etcd URL[,URL]  etcd's members, such as https://HOST:2379\n"
 		"  --etcd-cacert F   the PEM file of the authority that signed their certificates\n"
 		"  --etcd-cert F     this host's client certificate, with --etcd-key F\n"
-		"  --etcd-prefix P   agents plan together if they share it (default " SESSION_DEFAULT_PREFIX
+		"  --etcd-prefix P   agents plan together if they share it (default " CLUSTER_DEFAULT_PREFIX
 		")\n"
 		"  --etcd-ttl S      seconds for which a dead agent's claims last (default 15)\n",
 	.run = agent_command_run,

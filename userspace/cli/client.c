@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "linux/control.h"
+#include "linux/agent.h"
 #include "cli/resolve.h"
 #include "base/text.h"
 

@@ -5,10 +5,13 @@
 #include "cli/commands.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "linux/nic.h"
 #include "linux/nic_route.h"
-#include "engine/paths/trace_once.h"
+#include "engine/engine.h"
+#include "linux/io.h"
+#include "model/health.h"
+#include "model/trace.h"
 
 #define OK "ok"
 #define WARNING "warning"
@@ -175,7 +178,8 @@ static void examine_paths(json_t *rows, const char *dev, const struct trace *tra
 
 static void examine_peer(json_t *rows, const struct nic *nic, const struct addr *peer)
 {
-	struct trace trace;
+	struct linux_io host = {};
+	struct trace trace = {};
 	struct error why;
 
 	if (nic_check_route(nic, peer, &why)) {
@@ -183,7 +187,8 @@ static void examine_peer(json_t *rows, const struct nic *nic, const struct addr 
 		return;
 	}
 	notef(rows, nic->name, "peer-route", OK, "packets to %s leave by it", addr_str(peer));
-	if (trace_once(&trace, nic, peer, &why)) {
+	if (linux_io_open(&host, &why) ||
+	    engine_trace_once(&trace, &host.io, nic, peer, linux_io_wait, &why)) {
 		note(rows, nic->name, "icmp", PROBLEM, why.text);
 	} else if (trace.failure) {
 		notef(rows, nic->name, "icmp", PROBLEM,
@@ -195,6 +200,7 @@ static void examine_peer(json_t *rows, const struct nic *nic, const struct addr 
 		examine_hash(rows, nic->name, &trace);
 	}
 	paths_free(&trace.paths);
+	linux_io_close(&host);
 }
 
 static void examine_one(json_t *rows, const char *dev, const struct addr *peer)

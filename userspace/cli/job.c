@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "engine/jobs/job.h"
+#include "formats/job_spec.h"
 
 #include <inttypes.h>
 

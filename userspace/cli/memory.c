@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "linux/word.h"
+#include "linux/sys/word.h"
 
 static uint64_t rlimit_bytes(int resource)
 {

@@ -4,7 +4,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 
 static json_int_t number_of(const json_t *event, const char *key)
 {

@@ -11,7 +11,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "formats/lines.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "actuators/switch.h"
+#include "actuators/actuators.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "base/text.h"

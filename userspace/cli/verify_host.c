@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "cli/client.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "linux/sock.h"
 #include "base/text.h"
 #include "base/util.h"

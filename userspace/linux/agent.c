@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The process round an engine: its run directory, signals, control socket and metrics file. */
 #include "linux/agent.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -12,44 +12,107 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "engine/coord/collision_scan.h"
-#include "engine/coord/cluster.h"
-#include "linux/control.h"
-#include "engine/state/device.h"
 #include "linux/nic_monitor.h"
-#include "engine/jobs/job.h"
-#include "linux/metrics.h"
-#include "engine/state/request.h"
-#include "engine/jobs/store.h"
+#include "linux/server.h"
 
-void agent_log(const char *fmt, ...)
+#define CONTROL_SOCKET "control"
+#define MAX_CLIENTS 64
+#define METRICS_GAP (15 * USEC_PER_SEC)
+
+struct agent {
+	const struct agent_config *config;
+	struct linux_io host;
+	int run_dir; /* open, and locked */
+	struct engine *engine;
+	struct nic_monitor monitor;
+	struct timer metrics; /* initialised once there is a file */
+};
+
+static json_t *control_answer(void *context, struct stream *client, const struct addr *caller,
+			      json_t *args, struct error *err)
 {
-	va_list args;
+	const char *command = json_string_value(json_object_get(args, "command")) ?: "";
+	struct agent *agent = context;
+	json_t *result = engine_command(agent->engine, args, err);
 
-	va_start(args, fmt);
-	vfprintf(stderr, fmt, args);
-	va_end(args);
-	fputc('\n', stderr);
+	if (result && !strcmp(command, "monitor"))
+		server_subscribe(agent->host.control, client);
+	return result;
 }
 
-int agent_may_steer(const struct agent *agent, struct error *err)
+int control_address(struct sockaddr_un *sa, const char *run_dir, struct error *err)
 {
-	if (agent->config.observe)
-		return error_set(err, "the agent only observes; restart it with mode steer");
+	size_t limit = sizeof(sa->sun_path) - sizeof("/" CONTROL_SOCKET);
+
+	*sa = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	if (strlen(run_dir) > limit)
+		return error_set(err, "the run directory's name has %zu bytes; give at most %zu",
+				 strlen(run_dir), limit);
+	snprintf(sa->sun_path, sizeof(sa->sun_path), "%s/" CONTROL_SOCKET, run_dir);
 	return 0;
 }
 
-struct device *agent_device(const struct agent *agent, const struct addr *local)
+static int control_open(struct agent *agent, struct error *err)
 {
-	vec_for_each(device, &agent->devices)
-		if (addr_equal(device_addr(*device, local), local))
-			return *device;
-	return NULL;
+	static const struct server_config config = {
+		.version = CONTROL_VERSION,
+		.max_clients = MAX_CLIENTS,
+		.max_request = CONTROL_MAX_REQUEST,
+		.answer = control_answer,
+	};
+	struct sockaddr_un sa;
+	int fd;
+
+	if (control_address(&sa, agent->config->run_dir, err))
+		return -1;
+	/* We hold the lock, so any socket here is a dead agent's. */
+	unlink(sa.sun_path);
+	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd >= 0 && (fchmod(fd, 0600) || bind(fd, (struct sockaddr *)&sa, sizeof(sa))))
+		close(fd);
+	else if (fd >= 0)
+		agent->host.control = server_open(agent->host.loop, fd, &config, agent);
+	if (!agent->host.control)
+		return error_set(err, "cannot listen on %s: %s; give a writable --run-dir",
+				 sa.sun_path, strerror(errno));
+	return 0;
+}
+
+/* The collector reads only *.prom, and so never the draft. */
+static int metrics_write(const char *path, const char *text, struct error *err)
+{
+	char *draft = xasprintf("%s.new", path);
+	FILE *out;
+	int ret;
+
+	unlink(draft);
+	out = fopen(draft, "wxe");
+	ret = !out || fputs(text, out) < 0;
+	ret = (out && fclose(out)) || ret || rename(draft, path);
+	if (ret)
+		error_set(err, "cannot write %s: %s; give a --metrics-file in a writable directory",
+			  path, strerror(errno));
+	free(draft);
+	return -ret;
+}
+
+static void metrics_tick(void *context)
+{
+	json_t *args = json_pack("{ss}", "command", "metrics");
+	struct agent *agent = context;
+	struct error err;
+	json_t *text = engine_command(agent->engine, args, &err);
+
+	if (!text || metrics_write(agent->config->metrics_file, json_string_value(text), &err))
+		io_log(&agent->host.io, "%s", err.text);
+	json_decref(text);
+	json_decref(args);
+	timer_arm(&agent->metrics, METRICS_GAP);
 }
 
 static int agent_lock(struct agent *agent, struct error *err)
 {
-	const char *dir = agent->config.run_dir;
+	const char *dir = agent->config->run_dir;
 
 	if (!mkdir(dir, 0755) || errno == EEXIST)
 		agent->run_dir = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -64,10 +127,12 @@ static int agent_lock(struct agent *agent, struct error *err)
 static int agent_open_loop(struct agent *agent, struct error *err)
 {
 	struct rlimit files;
-	int ret = sd_event_new(&agent->loop);
+	int ret = 0;
 
+	if (linux_io_open(&agent->host, err))
+		return -1;
 	for (int i = 0; ret >= 0 && i < 2; i++)
-		ret = sd_event_add_signal(agent->loop, NULL,
+		ret = sd_event_add_signal(agent->host.loop, NULL,
 					  (i ? SIGINT : SIGTERM) | SD_EVENT_SIGNAL_PROCMASK, NULL,
 					  NULL);
 	if (ret < 0)
@@ -81,69 +146,59 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 	return 0;
 }
 
-static int agent_configure(struct agent *agent, struct error *err)
-{
-	json_t *changes = configure_tunables(agent, agent->config.file, err);
-
-	json_decref(changes);
-	return changes ? metrics_open(agent, err) : -1;
-}
-
+/* The engine starts last, because it changes what is in force and logs that it is ready. */
 static int agent_start(struct agent *agent, struct error *err)
 {
-	if (agent_lock(agent, err) || agent_open_loop(agent, err))
-		return -1;
-	for (size_t i = 0; i < agent->config.nr_devs; i++) {
-		struct device *device = device_new(agent, agent->config.devs[i], err);
+	const struct agent_config *config = agent->config;
 
-		if (!device)
+	if (agent_lock(agent, err) || agent_open_loop(agent, err) ||
+	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, err) ||
+	    control_open(agent, err))
+		return -1;
+	if (config->metrics_file) {
+		if (metrics_write(config->metrics_file, "", err))
 			return -1;
-		*vec_push(&agent->devices) = device;
+		timer_init(&agent->metrics, &agent->host.io, metrics_tick, agent);
 	}
-	/* A cluster would count on an observer to follow its plan. */
-	if ((!agent->config.observe && cluster_open(agent, err)) || store_load(agent, err))
+	agent->engine = engine_start(&config->engine, &agent->host.io, agent->monitor.nics, err);
+	if (!agent->engine)
 		return -1;
-	/* Only now is anything in force touched. */
-	vec_for_each(device, &agent->devices)
-		if (device_start(*device, err))
-			return -1;
-	agent->follow = follow_open(agent, err);
-	if (!agent->follow || agent_configure(agent, err))
-		return -1;
-	return control_open(agent, err);
+	agent->monitor.engine = agent->engine;
+	if (config->metrics_file)
+		metrics_tick(agent);
+	return 0;
 }
 
 static void agent_stop(struct agent *agent)
 {
-	control_close(agent);
-	metrics_close(agent);
-	census_free(agent->census);
-	json_decref(agent->file);
-	json_decref(agent->unserved_pins);
-	follow_close(agent->follow);
-	cluster_close(agent);
-	vec_for_each(job, &agent->jobs)
-		job_free(*job);
-	vec_free(&agent->jobs);
-	while (agent->devices.n)
-		device_free(agent->devices.at[--agent->devices.n], true);
-	vec_free(&agent->devices);
-	sd_event_unref(agent->loop);
+	if (agent->host.control)
+		unlinkat(agent->run_dir, CONTROL_SOCKET, 0);
+	server_close(agent->host.control);
+	agent->host.control = NULL;
+	/* No collector may take the file for a live agent's. */
+	if (agent->metrics.io)
+		unlink(agent->config->metrics_file);
+	timer_free(&agent->metrics);
+	nic_monitor_close(&agent->monitor);
+	if (agent->engine)
+		engine_stop(agent->engine);
+	linux_io_close(&agent->host);
 	if (agent->run_dir >= 0)
 		close(agent->run_dir);
 }
 
 int agent_run(const struct agent_config *config, struct error *err)
 {
-	struct agent agent = { .config = *config, .run_dir = -1 };
+	struct agent agent = {
+		.config = config,
+		.host = { .run_dir = config->run_dir, .key = config->engine.key },
+		.run_dir = -1,
+	};
 	int ret = agent_start(&agent, err);
 
 	if (!ret) {
-		vec_for_each(device, &agent.devices)
-			agent_log("%s: ready%s, with the %s actuator", (*device)->nic.name,
-				  config->observe ? " to observe" : "", (*device)->act->ops->name);
 		sd_notify(0, "READY=1");
-		ret = sd_event_loop(agent.loop);
+		ret = sd_event_loop(agent.host.loop);
 		if (ret < 0)
 			ret = error_set(err, "the event loop failed: %s", strerror(-ret));
 	}

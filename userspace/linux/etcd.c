@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/etcd.h"
-
+/* A client of etcd's v3 JSON gateway that never blocks. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "linux/etcd_curl.h"
-#include "linux/loop.h"
-#include "base/util.h"
+#include "linux/io.h"
 
+#define ETCD_MAX_ENDPOINTS 16
 #define MAX_REPLY (256 << 20)
 #define HTTP_OK 200
 #define MAX_DOUBLINGS 3
 
-struct call {
+struct http_call {
 	struct etcd *etcd;
 	CURL *easy;
 	etcd_heard_t *heard;
@@ -37,11 +36,11 @@ struct etcd {
 	CURLM *multi;
 	struct curl_slist *headers;
 	sd_event_source *timer;
-	VEC(struct call *) calls;
-	struct etcd_counters counters;
+	VEC(struct http_call *) calls;
+	struct etcd_state counters;
 };
 
-static void call_free(struct call *call)
+static void call_free(struct http_call *call)
 {
 	curl.multi_remove_handle(call->etcd->multi, call->easy);
 	curl.easy_cleanup(call->easy);
@@ -49,15 +48,15 @@ static void call_free(struct call *call)
 	free(call);
 }
 
-static void etcd_drop(struct etcd *etcd, struct call **place)
+static void etcd_drop(struct etcd *etcd, struct http_call **place)
 {
-	struct call *call = *place;
+	struct http_call *call = *place;
 
 	*place = etcd->calls.at[--etcd->calls.n];
 	call_free(call);
 }
 
-void etcd_cancel(struct etcd *etcd, const void *context)
+void linux_etcd_cancel(struct etcd *etcd, const void *context)
 {
 	for (size_t i = etcd->calls.n; i--;)
 		if (etcd->calls.at[i]->context == context)
@@ -70,11 +69,11 @@ static void etcd_drop_all(struct etcd *etcd)
 		etcd_drop(etcd, etcd->calls.at);
 }
 
-void etcd_fail(struct etcd *etcd, const char *why)
+void linux_etcd_fail(struct etcd *etcd, const char *why)
 {
 	struct error err;
 
-	error_set(&err, "%s: %s", etcd_endpoint(etcd), why);
+	error_set(&err, "%s: %s", etcd->endpoints.at[etcd->turn], why);
 	etcd_drop_all(etcd);
 	etcd->turn = (etcd->turn + 1) % etcd->endpoints.n;
 	etcd->counters.failures++;
@@ -82,7 +81,7 @@ void etcd_fail(struct etcd *etcd, const char *why)
 }
 
 /* A call's error is a string, and a stream's an object. */
-static const char *call_problem(const struct call *call, const json_t *reply)
+static const char *call_problem(const struct http_call *call, const json_t *reply)
 {
 	json_t *error = json_object_get(reply, "error");
 	long status = 0;
@@ -100,7 +99,7 @@ static const char *call_problem(const struct call *call, const json_t *reply)
 }
 
 /* Gives the length of the first message, or 0 if it is not all there. */
-static size_t call_message(struct call *call)
+static size_t call_message(struct http_call *call)
 {
 	char *end;
 
@@ -112,9 +111,9 @@ static size_t call_message(struct call *call)
 }
 
 /* Gives false if the call has nothing to tell. Otherwise any call may be gone on return. */
-static bool etcd_deliver(struct etcd *etcd, struct call **place)
+static bool etcd_deliver(struct etcd *etcd, struct http_call **place)
 {
-	struct call *call = *place;
+	struct http_call *call = *place;
 	size_t len = call_message(call);
 	etcd_heard_t *heard = call->heard;
 	void *context = call->context;
@@ -126,7 +125,7 @@ static bool etcd_deliver(struct etcd *etcd, struct call **place)
 	reply = json_loadb(call->text.at, len, 0, NULL);
 	problem = call_problem(call, reply);
 	if (problem)
-		etcd_fail(etcd, problem);
+		linux_etcd_fail(etcd, problem);
 	else if (call->streams)
 		memmove(call->text.at, call->text.at + len, call->text.n -= len);
 	else
@@ -138,7 +137,7 @@ static bool etcd_deliver(struct etcd *etcd, struct call **place)
 }
 
 /* Calls that are given up and sent again would only add to the load of an etcd that is slow. */
-static void etcd_adapt(struct etcd *etcd, const struct call *call)
+static void etcd_adapt(struct etcd *etcd, const struct http_call *call)
 {
 	curl_off_t usec = 0;
 
@@ -157,7 +156,7 @@ static int etcd_act(struct etcd *etcd, curl_socket_t fd, int events)
 
 	curl.multi_socket_action(etcd->multi, fd, events, &count);
 	while ((message = curl.multi_info_read(etcd->multi, &count))) {
-		struct call *call;
+		struct http_call *call;
 
 		curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call);
 		call->result = message->data.result;
@@ -210,7 +209,7 @@ static int etcd_set_timer(CURLM *multi, long msec, void *context)
 
 static size_t call_receive(char *data, size_t size, size_t len, void *context)
 {
-	struct call *call = context;
+	struct http_call *call = context;
 
 	if (call->text.n + len > MAX_REPLY)
 		return 0;
@@ -226,7 +225,7 @@ static size_t call_receive(char *data, size_t size, size_t len, void *context)
 
 static int etcd_count(CURL *easy, curl_infotype type, char *data, size_t len, void *context)
 {
-	struct etcd_counters *counters = context;
+	struct etcd_state *counters = context;
 
 	if (type == CURLINFO_HEADER_OUT || type == CURLINFO_DATA_OUT)
 		counters->bytes_sent += len;
@@ -235,7 +234,7 @@ static int etcd_count(CURL *easy, curl_infotype type, char *data, size_t len, vo
 	return 0;
 }
 
-static void call_configure(struct call *call)
+static void call_configure(struct http_call *call)
 {
 	struct etcd *etcd = call->etcd;
 	long msec = (etcd->timeout << etcd->doublings) / USEC_PER_MSEC,
@@ -269,11 +268,11 @@ static void call_configure(struct call *call)
 	}
 }
 
-static void etcd_start(struct call template, const char *path, json_t *request)
+static void etcd_start(struct http_call template, const char *path, json_t *request)
 {
 	struct etcd *etcd = template.etcd;
-	struct call *call = *vec_push(&etcd->calls) = xcalloc(1, sizeof(*call));
-	char *url = xasprintf("%s/v3/%s", etcd_endpoint(etcd), path);
+	struct http_call *call = *vec_push(&etcd->calls) = xcalloc(1, sizeof(*call));
+	char *url = xasprintf("%s/v3/%s", etcd->endpoints.at[etcd->turn], path);
 	char *body = json_dumps(request, JSON_COMPACT);
 
 	*call = template;
@@ -287,17 +286,17 @@ static void etcd_start(struct call template, const char *path, json_t *request)
 	free(url);
 }
 
-void etcd_call(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
-	       void *context)
+void linux_etcd_call(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
+		     void *context)
 {
-	etcd_start((struct call){ etcd, .heard = heard, .context = context }, path, request);
+	etcd_start((struct http_call){ etcd, .heard = heard, .context = context }, path, request);
 }
 
-void etcd_stream(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
-		 void *context)
+void linux_etcd_stream(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
+		       void *context)
 {
-	etcd_start((struct call){ etcd, .heard = heard, .context = context, .streams = true }, path,
-		   request);
+	etcd_start((struct http_call){ etcd, .heard = heard, .context = context, .streams = true },
+		   path, request);
 }
 
 static int etcd_add_endpoint(struct etcd *etcd, char *url, struct error *err)
@@ -340,18 +339,18 @@ static int etcd_read_config(struct etcd *etcd, struct error *err)
 	return ret;
 }
 
-struct etcd *etcd_open(const struct etcd_config *config, sd_event *loop, uint64_t timeout,
-		       etcd_failed_t *failed, void *context, struct error *err)
+struct etcd *linux_etcd_open(struct io *io, const struct etcd_config *config, uint64_t timeout,
+			     etcd_failed_t *failed, void *context, struct error *err)
 {
 	struct etcd *etcd = xcalloc(1, sizeof(*etcd));
 
-	*etcd = (struct etcd){ *config, loop, timeout, failed, .context = context };
+	*etcd = (struct etcd){ *config, linux_of(io)->loop, timeout, failed, .context = context };
 	if (etcd_read_config(etcd, err) || curl_load(err)) {
-		etcd_close(etcd);
+		linux_etcd_close(etcd);
 		return NULL;
 	}
 	etcd->turn = arc4random_uniform(etcd->endpoints.n);
-	etcd->timer = loop_timer(loop, etcd_due, etcd);
+	etcd->timer = loop_timer(etcd->loop, etcd_due, etcd);
 	/* A member that is cut off from the others then ends our watches, and does not go silent.
 	 */
 	etcd->headers = curl.slist_append(NULL, "Grpc-Metadata-hasleader: true");
@@ -365,7 +364,7 @@ struct etcd *etcd_open(const struct etcd_config *config, sd_event *loop, uint64_
 	return etcd;
 }
 
-void etcd_close(struct etcd *etcd)
+void linux_etcd_close(struct etcd *etcd)
 {
 	if (!etcd)
 		return;
@@ -382,12 +381,8 @@ void etcd_close(struct etcd *etcd)
 	free(etcd);
 }
 
-const char *etcd_endpoint(const struct etcd *etcd)
+void linux_etcd_state(const struct etcd *etcd, struct etcd_state *state)
 {
-	return etcd->endpoints.at[etcd->turn];
-}
-
-const struct etcd_counters *etcd_counters(const struct etcd *etcd)
-{
-	return &etcd->counters;
+	*state = etcd->counters;
+	state->endpoint = etcd->endpoints.at[etcd->turn];
 }

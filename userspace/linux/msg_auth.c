@@ -4,29 +4,29 @@
 #include <nettle/base16.h>
 #include <nettle/memops.h>
 
-#define SEAL_OPEN ",\"mac\":\""
-#define SEAL_CLOSE "\"}"
+#define MSG_AUTH_OPEN ",\"mac\":\""
+#define MSG_AUTH_CLOSE "\"}"
 
-void seal_make(struct seal *seal, const char *text, size_t len, char tail[SEAL_LENGTH])
+void msg_auth_make(struct msg_auth *auth, const char *text, size_t len, char tail[MSG_AUTH_LENGTH])
 {
-	struct mac mac = key_mac(&seal->key, seal->replying ? "reply" : "request", &seal->bound,
-				 sizeof(seal->bound), text, len);
-	char *digits = mempcpy(tail, SEAL_OPEN, sizeof(SEAL_OPEN) - 1);
+	struct mac mac = key_mac(&auth->key, auth->replying ? "reply" : "request", &auth->bound,
+				 sizeof(auth->bound), text, len);
+	char *digits = mempcpy(tail, MSG_AUTH_OPEN, sizeof(MSG_AUTH_OPEN) - 1);
 
 	base16_encode_update(digits, sizeof(mac.bytes), mac.bytes);
-	memcpy(digits + 2 * sizeof(mac.bytes), SEAL_CLOSE, sizeof(SEAL_CLOSE) - 1);
-	if (!seal->replying)
-		seal->bound.request = mac;
-	seal->replying = true;
+	memcpy(digits + 2 * sizeof(mac.bytes), MSG_AUTH_CLOSE, sizeof(MSG_AUTH_CLOSE) - 1);
+	if (!auth->replying)
+		auth->bound.request = mac;
+	auth->replying = true;
 }
 
-bool seal_check(struct seal *seal, const char *text, size_t len)
+bool msg_auth_check(struct msg_auth *auth, const char *text, size_t len)
 {
-	char tail[SEAL_LENGTH];
+	char tail[MSG_AUTH_LENGTH];
 
-	if (len < SEAL_LENGTH)
+	if (len < MSG_AUTH_LENGTH)
 		return false;
-	len -= SEAL_LENGTH;
-	seal_make(seal, text, len, tail);
+	len -= MSG_AUTH_LENGTH;
+	msg_auth_make(auth, text, len, tail);
 	return memeql_sec(tail, text + len, sizeof(tail));
 }

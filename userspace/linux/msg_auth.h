@@ -10,9 +10,9 @@
 #include "base/key.h"
 
 /* What stands in place of the object's closing brace: ,"mac":"HEX"} */
-#define SEAL_LENGTH (2 * KEY_MAC_SIZE + 10)
+#define MSG_AUTH_LENGTH (2 * KEY_MAC_SIZE + 10)
 
-struct seal {
+struct msg_auth {
 	struct key key;
 	bool replying; /* the request is done */
 	struct {
@@ -22,8 +22,8 @@ struct seal {
 };
 
 /* Takes a line without its closing brace. The first line made or checked is the request. */
-void seal_make(struct seal *seal, const char *text, size_t len, char tail[SEAL_LENGTH]);
+void msg_auth_make(struct msg_auth *auth, const char *text, size_t len, char tail[MSG_AUTH_LENGTH]);
 /* Takes a whole line, without its newline. */
-bool seal_check(struct seal *seal, const char *text, size_t len);
+bool msg_auth_check(struct msg_auth *auth, const char *text, size_t len);
 
 #endif

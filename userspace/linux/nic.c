@@ -7,9 +7,9 @@
 #include <linux/if_packet.h>
 #include <stdio.h>
 
-#include "linux/nldev.h"
+#include "linux/sys/nldev.h"
 #include "base/util.h"
-#include "linux/word.h"
+#include "linux/sys/word.h"
 #include "linux/nic_link.h"
 #include "model/roce.h"
 

@@ -21,11 +21,9 @@ struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err);
 /* Fails if its RDMA device is of no use from here, as in many a container. */
 int nic_check_usable(const struct nic *nic, struct error *why);
 
-/* These fail if another device of its subnet may take what it receives, what it sends, or either.
- */
+/* These fail if another device of its subnet may take what it receives, or what it sends. */
 int nic_check_arp(const struct nic *nic, struct error *why);
 int nic_check_way_out(const struct nic *nic, struct error *why);
-int nic_check_subnet(const struct nic *nic, struct error *why);
 int nic_check_rp_filter(const struct nic *nic, struct error *why);
 
 #endif

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "linux/word.h"
+#include "linux/sys/word.h"
 #include "model/roce.h"
 #include "linux/nic.h"
 

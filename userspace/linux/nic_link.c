@@ -5,7 +5,7 @@
 #include <linux/if_bonding.h>
 #include <stdio.h>
 
-#include "linux/rtnl.h"
+#include "linux/sys/rtnl.h"
 #include "base/util.h"
 
 /* What RTM_NEWLINK says of one device. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/nic_route.h"
 
-#include "linux/rtnl.h"
+#include "linux/sys/rtnl.h"
 #include "linux/nic.h"
 
 struct gateway_search {

@@ -6,7 +6,8 @@
 #include <ifaddrs.h>
 
 #include "base/util.h"
-#include "linux/word.h"
+#include "linux/sys/word.h"
+#include "linux/io.h"
 #include "linux/nic.h"
 #include "linux/nic_route.h"
 
@@ -121,7 +122,7 @@ int nic_check_way_out(const struct nic *nic, struct error *why)
 	return subnet_check_way_out(nic, &nic->addr6, why);
 }
 
-int nic_check_subnet(const struct nic *nic, struct error *why)
+int linux_nic_check_subnet(struct io *io, const struct nic *nic, struct error *why)
 {
 	return nic_check_arp(nic, why) ?: nic_check_way_out(nic, why);
 }

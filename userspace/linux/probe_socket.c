@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/probe_socket.h"
-
+/*
+ * Probes from one address of a NIC. The kernel stamps what leaves and what arrives, so nothing
+ * need wake up for either.
+ */
 #include <endian.h>
 #include <time.h>
 #include <unistd.h>
 #include <linux/errqueue.h>
 #include <linux/net_tstamp.h>
 
+#include "linux/io.h"
 #include "linux/sock.h"
-#include "base/util.h"
 
-#define ROCE_MAX_PAYLOAD 4096
-#define ROCE_MIN_PAYLOAD 256
-/* A BTH, a RETH and the ICRC. */
-#define ROCE_HEADERS 32
-/* What the kernel sets aside when it picks RoCE's MTU. */
-#define ROCE_MAX_HEADERS 80
+/* No probe_length() is greater. */
+#define MAX_LENGTH (4096 + 80)
 /* A stamp holds its whole packet until it is read. */
 #define STAMP_BUFFER (1 << 20)
 #define SNAP_LENGTH 128
+
+struct probe_socket {
+	int family;
+	int raw, udp;
+};
 
 struct batch {
 	struct mmsghdr headers[PROBE_BATCH];
@@ -47,46 +50,40 @@ static int socket_open_stamped(const struct nic *nic, const struct addr *local, 
 	return fd;
 }
 
-int probe_socket_open(struct probe_socket *sock, const struct nic *nic, const struct addr *local,
-		      struct error *err)
+struct probe_socket *linux_probe_open(struct io *io, const struct nic *nic,
+				      const struct addr *local, struct error *err)
 {
+	struct probe_socket *sock = xcalloc(1, sizeof(*sock));
+
+	sock->family = addr_family(local);
 	sock->udp = socket_open_stamped(nic, local, false);
-	if (sock->udp < 0)
-		return error_set(err, "cannot hear probe replies at %s port %d: %m; see 'ss -ulp'",
-				 addr_str(local), PROBE_REPLY_PORT);
-	sock->raw = socket_open_stamped(nic, local, true);
-	if (sock->raw < 0) {
-		error_set(err, "cannot probe from %s: %m; run as root, or grant CAP_NET_RAW",
-			  addr_str(local));
-		close(sock->udp);
-		return -1;
+	if (sock->udp < 0) {
+		error_set(err, "cannot hear probe replies at %s port %d: %m; see 'ss -ulp'",
+			  addr_str(local), PROBE_REPLY_PORT);
+		goto free_sock;
 	}
-	sock->local = *local;
-	return 0;
+	sock->raw = socket_open_stamped(nic, local, true);
+	if (sock->raw >= 0)
+		return sock;
+	error_set(err, "cannot probe from %s: %m; run as root, or grant CAP_NET_RAW",
+		  addr_str(local));
+	close(sock->udp);
+free_sock:
+	free(sock);
+	return NULL;
 }
 
-void probe_socket_close(struct probe_socket *sock)
+void linux_probe_close(struct probe_socket *sock)
 {
-	if (addr_is_none(&sock->local))
+	if (!sock)
 		return;
 	close(sock->raw);
 	close(sock->udp);
-	sock->local = (struct addr){};
+	free(sock);
 }
 
-uint32_t probe_length(int family, unsigned int mtu, bool large)
-{
-	uint32_t payload = ROCE_MAX_PAYLOAD;
-
-	if (!large)
-		return datagram_headers(family) + sizeof(struct probe_message);
-	while (payload > ROCE_MIN_PAYLOAD && payload + ROCE_MAX_HEADERS > mtu)
-		payload /= 2;
-	return datagram_headers(family) + ROCE_HEADERS + payload;
-}
-
-bool probe_socket_send(const struct probe_socket *sock, const struct datagram_header *header,
-		       uint32_t seq, uint32_t ask, uint64_t pass, uint32_t length)
+bool linux_probe_send(struct probe_socket *sock, const struct datagram_header *header, uint32_t seq,
+		      uint32_t ask, uint64_t pass, uint32_t length)
 {
 	size_t headers = datagram_headers(addr_family(&header->dst));
 	struct probe_message msg = {
@@ -97,7 +94,7 @@ bool probe_socket_send(const struct probe_socket *sock, const struct datagram_he
 		.ask = htonl(ask),
 		.pass = htobe64(pass),
 	};
-	uint8_t packet[ROCE_MAX_PAYLOAD + ROCE_MAX_HEADERS];
+	uint8_t packet[MAX_LENGTH];
 	union sockaddr_any sa;
 	socklen_t sa_len = addr_to_sockaddr(&header->dst, 0, &sa);
 
@@ -170,20 +167,19 @@ static void stamp_parse(struct probe_stamp *stamp, int family, const uint8_t *fr
 	stamp->peer = addr_from_raw(family, at - DATAGRAM_UDP_HEADER - addr_len);
 }
 
-int probe_socket_stamps(const struct probe_socket *sock, struct probe_stamp out[PROBE_BATCH])
+int linux_probe_stamps(struct probe_socket *sock, struct probe_stamp out[PROBE_BATCH])
 {
 	struct batch batch;
 	int n = batch_read(&batch, sock->raw, MSG_ERRQUEUE);
 
 	for (int i = 0; i < n; i++) {
 		out[i] = (struct probe_stamp){ .left_ns = batch_time(&batch, i) };
-		stamp_parse(&out[i], addr_family(&sock->local), batch.items[i].data,
-			    batch.headers[i].msg_len);
+		stamp_parse(&out[i], sock->family, batch.items[i].data, batch.headers[i].msg_len);
 	}
 	return n;
 }
 
-int probe_socket_replies(const struct probe_socket *sock, struct probe_heard out[PROBE_BATCH])
+int linux_probe_replies(struct probe_socket *sock, struct probe_heard out[PROBE_BATCH])
 {
 	struct batch batch;
 	int n = batch_read(&batch, sock->udp, 0);

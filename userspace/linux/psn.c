@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/psn.h"
-
+/* Asks RDMA netlink for one QP's PSNs. */
 #include <errno.h>
 #include <infiniband/verbs.h>
 
-#include "linux/nldev.h"
+#include "linux/io.h"
+#include "linux/sys/nldev.h"
 
 struct psn_reader {
 	struct mnl_socket *socket;
@@ -17,7 +17,7 @@ struct answer {
 	struct psns psns;
 };
 
-struct psn_reader *psn_open(const struct nic *nic, struct error *err)
+struct psn_reader *linux_psn_open(struct io *io, const struct nic *nic, struct error *err)
 {
 	int index = nldev_index(nic->rdma_name);
 	struct psn_reader *reader;
@@ -37,7 +37,7 @@ struct psn_reader *psn_open(const struct nic *nic, struct error *err)
 	return NULL;
 }
 
-void psn_close(struct psn_reader *reader)
+void linux_psn_close(struct psn_reader *reader)
 {
 	if (reader)
 		mnl_socket_close(reader->socket);
@@ -60,10 +60,9 @@ static int answer_take(const struct nlattr *attr, void *data)
 	return MNL_CB_OK;
 }
 
-enum meter_answer psn_read(void *context, uint32_t qpn, const struct qp_name *name,
-			   struct psns *psns)
+enum meter_answer linux_psn_read(struct psn_reader *reader, uint32_t qpn,
+				 const struct qp_name *name, struct psns *psns)
 {
-	struct psn_reader *reader = context;
 	struct answer answer = {};
 
 	if (!nldev_ask_qp(reader->socket, reader->device, reader->port, qpn, answer_take, &answer))

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Runs the program that answers other hosts' probes on one NIC. */
 #include "linux/reflector.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <math.h>
 
-#include "linux/attach.h"
 #include "base/number.h"
-#include "base/util.h"
+#include "linux/io.h"
+#include "linux/sys/attach.h"
 #include "reflect.skel.h"
 
 #define CONFIG_MAP "reflect_config"
@@ -27,6 +28,8 @@ struct reflector {
 };
 
 #define reflector_map(reflector, name) bpf_map__fd((reflector)->bpf->maps.reflect_##name)
+#define reflector_counter(reflector, counter) \
+	attach_counter(reflector_map(reflector, counts), counter)
 
 static void config_write(const struct reflector *reflector)
 {
@@ -48,11 +51,12 @@ static int reflector_adopt(struct reflector *reflector, struct error *err)
 	struct reflect_config found = {};
 
 	if (attach_share_maps(&reflector->at, reflector->bpf->obj, err))
-		return error_prefix(err, "the reflector at %s ", reflector_hook(reflector));
+		return error_prefix(err, "the reflector at %s ",
+				    attach_hook_name(reflector->at.hook));
 	bpf_map_lookup_elem(reflector_map(reflector, config), &(uint32_t){ 0 }, &found);
 	if (found.abi && found.abi != REFLECT_ABI)
 		return error_set(err, "the reflector at %s is of version %u, not %u; remove it",
-				 reflector_hook(reflector), found.abi, REFLECT_ABI);
+				 attach_hook_name(reflector->at.hook), found.abi, REFLECT_ABI);
 	reflector->config.owned = found.owned;
 	error_set(&reflector->why_tc, "it was there already");
 	allowed_clear(reflector);
@@ -98,13 +102,14 @@ static void config_set_local(struct reflect_config *config, int n, const struct 
 	config->reply_pass[n] = passes.reply;
 }
 
-struct reflector *reflector_open(const struct nic *nic, const struct key *key, struct error *err)
+/* It adopts one that is on the NIC already, alone or within another program. */
+struct reflector *linux_reflector_open(struct io *io, const struct nic *nic, struct error *err)
 {
 	struct reflector *reflector = xcalloc(1, sizeof(*reflector));
 
 	reflector->config.abi = REFLECT_ABI;
-	config_set_local(&reflector->config, 0, &nic->addr4, key);
-	config_set_local(&reflector->config, 1, &nic->addr6, key);
+	config_set_local(&reflector->config, 0, &nic->addr4, &linux_of(io)->key);
+	config_set_local(&reflector->config, 1, &nic->addr6, &linux_of(io)->key);
 	libbpf_set_print(NULL);
 	reflector->bpf = reflect_bpf__open();
 	if (!reflector->bpf)
@@ -118,8 +123,11 @@ struct reflector *reflector_open(const struct nic *nic, const struct key *key, s
 	return NULL;
 }
 
-void reflector_close(struct reflector *reflector)
+/* It stops answering, and goes unless an operator or the packet actuator attached it. */
+void linux_reflector_close(struct reflector *reflector)
 {
+	if (!reflector)
+		return;
 	if (reflector->config.owned)
 		attach_remove(&reflector->at);
 	reflector->config = (struct reflect_config){};
@@ -131,6 +139,7 @@ void reflector_close(struct reflector *reflector)
 
 int reflector_clear(const struct nic *nic, struct error *err)
 {
+	struct linux_io keyless = {};
 	struct reflector *reflector;
 	struct attachment at;
 	int found = 0;
@@ -139,32 +148,11 @@ int reflector_clear(const struct nic *nic, struct error *err)
 		found = attach_find(&at, nic->ifindex, hook, CONFIG_MAP, err);
 	if (found <= 0)
 		return found;
-	reflector = reflector_open(nic, &(struct key){}, err);
+	reflector = linux_reflector_open(&keyless.io, nic, err);
 	if (!reflector)
 		return -1;
-	reflector_close(reflector);
+	linux_reflector_close(reflector);
 	return 1;
-}
-
-const char *reflector_hook(const struct reflector *reflector)
-{
-	return attach_hook_name(reflector->at.hook);
-}
-
-const char *reflector_fallback(const struct reflector *reflector)
-{
-	return reflector->at.hook == ATTACH_TC_INGRESS ? reflector->why_tc.text : NULL;
-}
-
-struct allowance allowance_make(const struct addr *addr, uint32_t bits, uint32_t flags)
-{
-	struct allowance allowance = { .prefix.bits = bits, .flags = flags };
-	struct addr masked = *addr;
-
-	for (uint32_t bit = bits; bit < GID_BITS; bit++)
-		masked.bytes[bit / 8] &= ~(0x80 >> bit % 8);
-	memcpy(allowance.prefix.addr, &masked, sizeof(masked));
-	return allowance;
 }
 
 int allowance_parse(struct allowance *allowance, const char *text, struct error *err)
@@ -197,7 +185,7 @@ static const struct allowance *allowance_find(const struct allowance *wanted,
 	return n ? bsearch(wanted, list, n, sizeof(*list), allowance_compare) : NULL;
 }
 
-size_t reflector_allow(struct reflector *reflector, struct allowance *list, size_t n)
+size_t linux_reflector_allow(struct reflector *reflector, struct allowance *list, size_t n)
 {
 	typeof(reflector->allowed) old = reflector->allowed;
 	int fd = reflector_map(reflector, allowed);
@@ -225,13 +213,13 @@ size_t reflector_allow(struct reflector *reflector, struct allowance *list, size
 	return refused;
 }
 
-void reflector_offer(struct reflector *reflector, uint8_t flags)
+void linux_reflector_offer(struct reflector *reflector, uint8_t flags)
 {
 	reflector->config.flags = flags;
 	config_write(reflector);
 }
 
-void reflector_pace(struct reflector *reflector, uint64_t slot_ns, uint64_t now_ns)
+void linux_reflector_pace(struct reflector *reflector, uint64_t slot_ns, uint64_t now_ns)
 {
 	struct reflect_config *config = &reflector->config, old = *config;
 	double slots = (double)(now_ns - reflector->offered_ns) / (double)slot_ns;
@@ -253,7 +241,10 @@ void reflector_pace(struct reflector *reflector, uint64_t slot_ns, uint64_t now_
 		config_write(reflector);
 }
 
-uint64_t reflector_counter(const struct reflector *reflector, enum reflect_counter counter)
+void linux_reflector_state(const struct reflector *reflector, struct reflector_state *state)
 {
-	return attach_counter(reflector_map(reflector, counts), counter);
+	state->hook = attach_hook_name(reflector->at.hook);
+	state->fallback = reflector->at.hook == ATTACH_TC_INGRESS ? reflector->why_tc.text : NULL;
+	for (int i = 0; i < REFLECT_NR_COUNTERS; i++)
+		state->counters[i] = reflector_counter(reflector, i);
 }

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -63,7 +63,9 @@ static void server_heard(void *context, struct stream *stream, json_t *request)
 	struct error err;
 
 	if (json_integer_value(json_object_get(request, "version")) == version)
-		result = server->config->answer(server->context, stream, request, &err);
+		result = server->config->answer(server->context, stream,
+						&server_client(server, stream)->caller, request,
+						&err);
 	else
 		error_set(&err, "the agent speaks version %u only; run one release throughout",
 			  version);
@@ -77,7 +79,7 @@ static void server_refused(void *context, struct stream *stream)
 {
 	struct server *server = context;
 
-	server->config->refused(server->context, stream);
+	server->config->refused(server->context, &server_client(server, stream)->caller);
 	stream_send(stream, json_pack("{si ss}", "version", server->config->version, "error",
 				      "the request lacks this agent's key"));
 	stream_finish(stream);
@@ -150,7 +152,7 @@ static int server_accept(sd_event_source *source, int listener, uint32_t events,
 		stream_open(sd_event_source_get_event(source), fd, &server->stream_config, server);
 	*vec_push(&server->clients) = client;
 	if (server->config->accepted)
-		server->config->accepted(server->context, client.stream);
+		server->config->accepted(server->context, client.stream, &client.caller);
 	server_make_room(server);
 	return 0;
 }

@@ -22,11 +22,12 @@ struct server_config {
 	/* Optional, for TCP. An address may have @max_per_caller clients of each admission. */
 	enum admission (*admit)(void *context, const struct addr *caller, uint16_t port);
 	unsigned int max_per_caller;
-	/* Optional: called for each new client, and for each whose request lacks its seal. */
-	void (*accepted)(void *context, struct stream *client);
-	void (*refused)(void *context, struct stream *client);
+	/* Optional: called for each new client, and for each whose request lacks the key. */
+	void (*accepted)(void *context, struct stream *client, const struct addr *caller);
+	void (*refused)(void *context, const struct addr *caller);
 	/* Gives the result, or NULL with @err set. */
-	json_t *(*answer)(void *context, struct stream *client, json_t *request, struct error *err);
+	json_t *(*answer)(void *context, struct stream *client, const struct addr *caller,
+			  json_t *request, struct error *err);
 };
 
 /*

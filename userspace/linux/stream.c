@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "base/util.h"
 
 #define READ_CHUNK 16384
@@ -21,10 +21,10 @@ struct stream {
 	bool has_heard, finishing;
 	bool timed; /* a deadline is running */
 	int error;
-	struct seal seal;
+	struct msg_auth auth;
 };
 
-int stream_fd(const struct stream *stream)
+static int stream_fd(const struct stream *stream)
 {
 	return sd_event_source_get_io_fd(stream->io);
 }
@@ -64,19 +64,19 @@ static int stream_append(const char *text, size_t len, void *context)
 	return 0;
 }
 
-void stream_seal(struct stream *stream, const struct seal *seal)
+void stream_authenticate(struct stream *stream, const struct msg_auth *auth)
 {
-	stream->seal = *seal;
+	stream->auth = *auth;
 }
 
 static void stream_append_line(struct stream *stream, const json_t *message)
 {
 	size_t start = stream->out.n;
-	char tail[SEAL_LENGTH];
+	char tail[MSG_AUTH_LENGTH];
 
 	json_dump_callback(message, stream_append, stream, JSON_COMPACT);
-	if (stream->seal.key.present && stream->out.n > start) {
-		seal_make(&stream->seal, stream->out.at + start, --stream->out.n - start, tail);
+	if (stream->auth.key.present && stream->out.n > start) {
+		msg_auth_make(&stream->auth, stream->out.at + start, --stream->out.n - start, tail);
 		stream_append(tail, sizeof(tail), stream);
 	}
 	stream_append("\n", 1, stream);
@@ -111,12 +111,12 @@ static int stream_write(struct stream *stream)
 	return 0;
 }
 
-/* The answer goes unsealed: nothing is signed for a stranger. */
+/* The answer carries no proof: nothing is signed for a stranger. */
 static int stream_refuse(struct stream *stream)
 {
 	if (!stream->config->refused)
 		return EKEYREJECTED;
-	stream->seal = (struct seal){};
+	stream->auth = (struct msg_auth){};
 	stream->has_heard = true;
 	stream->config->refused(stream->context, stream);
 	return 0;
@@ -140,7 +140,8 @@ static int stream_read(struct stream *stream)
 		*vec_push(&stream->in) = chunk[i];
 	if (!memchr(chunk, '\n', len))
 		return 0;
-	if (stream->seal.key.present && !seal_check(&stream->seal, stream->in.at, stream->in.n - 1))
+	if (stream->auth.key.present &&
+	    !msg_auth_check(&stream->auth, stream->in.at, stream->in.n - 1))
 		return stream_refuse(stream);
 	message = json_loadb(stream->in.at, stream->in.n, 0, NULL);
 	vec_free(&stream->in);

@@ -18,7 +18,7 @@ struct stream_config {
 	uint64_t timeout;
 	/* @message is borrowed. */
 	void (*heard)(void *context, struct stream *stream, json_t *message);
-	/* In place of heard(), for a line that lacks its seal. Without it, that ends the stream. */
+	/* In place of heard(), for a line that lacks the key. Without it, that ends the stream. */
 	void (*refused)(void *context, struct stream *stream);
 	/*
 	 * The stream is gone on return. @error is an errno, or 0 after stream_finish(). A deadline
@@ -31,14 +31,14 @@ struct stream_config {
 /* Owns @fd, which may still be connecting. The callbacks come from the loop alone. */
 struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *config,
 			   void *context);
-/* Seals the one line each way, if @seal has a key. A bad line from the peer is EKEYREJECTED. */
-void stream_seal(struct stream *stream, const struct seal *seal);
+/* Authenticates the one line each way, if @auth has a key. A bad line from the peer is
+ * EKEYREJECTED. */
+void stream_authenticate(struct stream *stream, const struct msg_auth *auth);
 /* Takes the reference. A reader that falls far behind is cut off. */
 void stream_send(struct stream *stream, json_t *message);
 /* Ends it once all has been sent. */
 void stream_finish(struct stream *stream);
 /* Ends it now, with no callback. Not for use within one. */
 void stream_close(struct stream *stream);
-int stream_fd(const struct stream *stream);
 
 #endif

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/trace_uplink.h"
 
-#include "linux/loop.h"
-#include "base/util.h"
+#include "linux/io.h"
 #include "model/roce.h"
-#include "linux/trace_socket.h"
 
 #define UPLINK_TTL 2
 #define TRIES 12
@@ -33,7 +31,7 @@ static void question_ask(struct question *q, struct trace_socket *sock, sd_event
 
 		q->probe.src_port = ROCE_PORT_MIN + arc4random_uniform(ROCE_NR_PORTS);
 		q->probe.id = 1 + arc4random_uniform(UINT16_MAX);
-		trace_socket_send(sock, &q->probe);
+		linux_trace_send(sock, &q->probe);
 		for (; now < deadline && addr_is_none(&q->answer); now = loop_now())
 			sd_event_run(loop, deadline - now);
 	}
@@ -44,22 +42,23 @@ int trace_uplink(struct uplink *uplink, const struct nic *nic, const struct addr
 {
 	struct question q = { .probe = { *nic_addr(nic, peer), *peer, .dst_port = ROCE_UDP_PORT,
 					 .ttl = UPLINK_TTL } };
-	struct trace_socket sock = { q.probe.src, question_hear, .context = &q };
-	sd_event *loop;
-	int ret = sd_event_new(&loop);
+	struct trace_config config = { nic, q.probe.src, .heard = question_hear, .context = &q };
+	struct trace_socket *sock = NULL;
+	struct linux_io host = {};
 
-	if (ret < 0)
-		return error_set(err, "cannot start the event loop: %s", strerror(-ret));
-	ret = trace_socket_open(&sock, nic, loop, err);
-	if (!ret)
-		question_ask(&q, &sock, loop);
-	trace_socket_close(&sock);
-	sd_event_unref(loop);
-	if (!ret && addr_is_none(&q.answer))
+	if (!linux_io_open(&host, err))
+		sock = linux_trace_open(&host.io, &config, err);
+	if (sock)
+		question_ask(&q, sock, host.loop);
+	linux_trace_close(sock);
+	linux_io_close(&host);
+	if (!sock)
+		return -1;
+	if (addr_is_none(&q.answer))
 		return error_set(err,
 				 "no second switch answers on the way to %s; take a peer under "
 				 "another leaf, or see 'rocemp doctor %s'",
 				 addr_str(peer), addr_str(peer));
 	*uplink = (struct uplink){ q.probe.src_port, q.answer };
-	return ret;
+	return 0;
 }

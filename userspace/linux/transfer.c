@@ -5,7 +5,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "linux/qp.h"
 #include "base/util.h"
 #include "linux/nic.h"

@@ -4,8 +4,8 @@
  * agent's loop renews the rules' lease, so they expire if the agent dies or stops.
  */
 #include "actuators/label/module.h"
-#include "actuators/switch.h"
-#include "linux/loop.h"
+#include "actuators/actuators.h"
+#include "linux/sys/loop.h"
 
 #define RENEW_US (MODULE_LEASE_MS * USEC_PER_MSEC / 9)
 

@@ -7,7 +7,7 @@
 #include "actuators/label/genl.h"
 #include "actuators/label/module.h"
 #include "kmod/uapi/rocemp.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORTS,
 	      "the module takes any table that an actuator must");

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "actuators/label/module.h"
-#include "actuators/switch.h"
-#include "linux/word.h"
+#include "actuators/actuators.h"
+#include "linux/sys/word.h"
 
 #define SYSFS_DIR "/sys/class/net/%s/rocemp/%s"
 

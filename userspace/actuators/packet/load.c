@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "actuators/packet/packet.h"
-#include "actuators/switch.h"
+#include "actuators/actuators.h"
 
 /* Every program of the packet actuator uses this map, and no other program does. */
 #define FLOWS_MAP "rocemp_flows"

@@ -4,6 +4,7 @@
 #include <systemd/sd-event.h>
 #include <unistd.h>
 
+#include "actuators/actuators.h"
 #include "actuators/label/module.h"
 #include "actuators/packet/packet.h"
 
@@ -327,6 +328,7 @@ static int packet_divert(struct actuator *act, const struct exit *exit, struct e
 
 const struct actuator_ops packet_actuator = {
 	.name = "packet",
+	.counts = true,
 	.open = packet_open,
 	.close = packet_close,
 	.apply = packet_apply,
@@ -341,3 +343,25 @@ const struct actuator_ops packet_actuator = {
 	.reorder = packet_reorder,
 	.divert = packet_divert,
 };
+
+/* Closing the actuator sends live QPs back to their own ports in order, and then detaches. */
+int packet_clear(const struct nic *nic, struct error *err)
+{
+	struct nic soft = *nic;
+	struct actuator_config config = { .nic = &soft };
+	struct actuator *act;
+	int ret;
+
+	if (!packet_is_attached(nic))
+		return 0;
+	ret = sd_event_new(&config.loop);
+	if (ret < 0)
+		return error_set(err, "cannot start an event loop: %s", strerror(-ret));
+	/* The programs may be left from a time when the NIC had Soft-RoCE. */
+	soft.offloaded = false;
+	act = packet_actuator.open(&config, err);
+	if (act)
+		packet_actuator.close(act, false);
+	sd_event_unref(config.loop);
+	return act ? 1 : -1;
+}

@@ -9,7 +9,7 @@
 
 #include "engine/actuator.h"
 #include "bpf/packet_abi.h"
-#include "linux/attach.h"
+#include "linux/sys/attach.h"
 #include "base/intern.h"
 #include "packet.skel.h"
 

@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "actuators/verbs/verbs.h"
-#include "linux/nldev.h"
+#include "linux/sys/nldev.h"
 
 static int take_thread(const struct nlattr *attr, void *data)
 {

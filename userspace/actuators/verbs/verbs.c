@@ -2,6 +2,7 @@
 /* Each QP's own process sets its port, on the agent's word. Rules end with the agent. */
 #include "actuators/verbs/verbs.h"
 
+#include "actuators/actuators.h"
 #include "model/roce.h"
 
 static const char *const counter_names[NR_VERBS_COUNTERS] = {
@@ -45,6 +46,7 @@ static void verbs_close(struct actuator *act, bool keep)
 static struct actuator *verbs_open(const struct actuator_config *config, struct error *err)
 {
 	struct verbs *verbs = xcalloc(1, sizeof(*verbs));
+	struct error why;
 
 	*verbs = (struct verbs){
 		.act.ops = &verbs_actuator,
@@ -52,6 +54,8 @@ static struct actuator *verbs_open(const struct actuator_config *config, struct 
 		.timer = loop_timer(config->loop, verbs_backlog_run, verbs),
 		.rdma_index = -1,
 	};
+	if (nic_check_label(config->nic, &why))
+		verbs->config.propose = NULL;
 	TAILQ_INIT(&verbs->clients);
 	TAILQ_INIT(&verbs->backlog);
 	for (size_t i = 0; i < NR_VERBS_TUNABLES; i++)
@@ -109,9 +113,12 @@ static int verbs_apply(struct actuator *act, const struct rule *rules, size_t n,
 	struct verbs *verbs = verbs_of(act);
 	struct rule *old = verbs->rules;
 	size_t nr_old = verbs->nr_rules;
+	struct error why;
 
 	if (rules_check(rules, n, err))
 		return -1;
+	if (nic_check_label(verbs->config.nic, &why))
+		n = 0;
 	verbs->rules = xcalloc(n, sizeof(*rules));
 	verbs->nr_rules = n;
 	for (size_t i = 0; i < n; i++)

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "engine/actuator.h"
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 #include "preload/protocol.h"
 
 #define VERBS_MAX_QPS 65536

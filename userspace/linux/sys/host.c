@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 #include <string.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "linux/word.h"
+#include "linux/sys/word.h"
 
 bool host_has_module(void)
 {

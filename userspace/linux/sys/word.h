@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_LINUX_WORD_H
-#define ROCEMP_LINUX_WORD_H
+#ifndef ROCEMP_LINUX_SYS_WORD_H
+#define ROCEMP_LINUX_SYS_WORD_H
 
 struct word {
 	char text[64];

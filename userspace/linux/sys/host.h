@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_LINUX_HOST_H
-#define ROCEMP_LINUX_HOST_H
+#ifndef ROCEMP_LINUX_SYS_HOST_H
+#define ROCEMP_LINUX_SYS_HOST_H
 
 /* What this machine's kernel and drivers allow, as far as reading can tell. */
 

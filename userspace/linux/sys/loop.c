@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/loop.h"
+#include "linux/sys/loop.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,10 +33,15 @@ sd_event_source *loop_timer(sd_event *loop, sd_event_time_handler_t handler, voi
 	return source;
 }
 
+void loop_arm_at(sd_event_source *timer, uint64_t due)
+{
+	loop_must(sd_event_source_set_time(timer, due));
+	loop_must(sd_event_source_set_enabled(timer, due ? SD_EVENT_ONESHOT : SD_EVENT_OFF));
+}
+
 void loop_arm(sd_event_source *timer, uint64_t usec)
 {
-	loop_must(sd_event_source_set_time(timer, loop_now() + usec));
-	loop_must(sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT));
+	loop_arm_at(timer, loop_now() + usec);
 }
 
 void loop_hasten(sd_event_source *timer, uint64_t usec)

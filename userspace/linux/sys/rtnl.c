@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/rtnl.h"
+#include "linux/sys/rtnl.h"
 
 #include <errno.h>
 

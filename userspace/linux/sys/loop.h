@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_LINUX_LOOP_H
-#define ROCEMP_LINUX_LOOP_H
+#ifndef ROCEMP_LINUX_SYS_LOOP_H
+#define ROCEMP_LINUX_SYS_LOOP_H
 
-#include <stdint.h>
 #include <systemd/sd-event.h>
 
-#define NSEC_PER_USEC UINT64_C(1000)
-#define NSEC_PER_MSEC UINT64_C(1000000)
-#define NSEC_PER_SEC UINT64_C(1000000000)
-#define USEC_PER_MSEC UINT64_C(1000)
-#define USEC_PER_SEC UINT64_C(1000000)
+#include "base/clock.h"
 
 /* sd-event fails only for want of memory, so these end the process as xcalloc() does. */
 
@@ -17,6 +12,8 @@
 sd_event_source *loop_watch(sd_event *loop, int fd, sd_event_io_handler_t handler, void *context);
 /* A timer that is not yet armed. */
 sd_event_source *loop_timer(sd_event *loop, sd_event_time_handler_t handler, void *context);
+/* Fires once, when loop_now() reaches @due; or never, if that is 0. */
+void loop_arm_at(sd_event_source *timer, uint64_t due);
 /* Fires once, after @usec. */
 void loop_arm(sd_event_source *timer, uint64_t usec);
 /* Likewise, unless it is due sooner. */

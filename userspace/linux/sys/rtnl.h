@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_LINUX_RTNL_H
-#define ROCEMP_LINUX_RTNL_H
+#ifndef ROCEMP_LINUX_SYS_RTNL_H
+#define ROCEMP_LINUX_SYS_RTNL_H
 
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>

@@ -4,19 +4,25 @@
  * with which it refuses TCP connections take any path. Once one has shown that the peer is there,
  * the TTL goes up from 1 until a connection is refused again.
  */
-#include "linux/trace_knock.h"
-
 #include <errno.h>
 #include <unistd.h>
 
-#include "linux/loop.h"
+#include "linux/io.h"
 #include "linux/sock.h"
 #include "model/path.h"
 
 #define TRY_GAP (250 * USEC_PER_MSEC)
 #define MAX_TRIES 24
 
-void knock_stop(struct knock *knock)
+struct knock {
+	struct knock_config config;
+	sd_event_source *timer; /* NULL once it has ended */
+	sd_event_source *socket;
+	uint8_t ttl; /* 0 until the peer has answered at all */
+	uint32_t nr_tries; /* at that TTL */
+};
+
+static void knock_stop(struct knock *knock)
 {
 	knock->socket = sd_event_source_disable_unref(knock->socket);
 	knock->timer = sd_event_source_disable_unref(knock->timer);
@@ -28,8 +34,10 @@ static void knock_hear(struct knock *knock, int error)
 	bool arrived = !error || error == ECONNREFUSED;
 
 	if (arrived && knock->ttl) {
+		struct addr peer = knock->config.peer; /* found() may close the knock */
+
 		knock_stop(knock);
-		knock->found(knock->context, &knock->peer, knock->ttl - 1);
+		knock->config.found(knock->config.context, &peer, knock->ttl - 1);
 	} else if (arrived || (error == EHOSTUNREACH && knock->ttl)) {
 		knock->ttl++;
 		knock->nr_tries = 0;
@@ -60,10 +68,10 @@ static int socket_set_ttl(int fd, int family, int ttl)
 /* Each try has a new source port. Gives -1 on failure. */
 static int knock_connect(const struct knock *knock)
 {
-	const struct nic *nic = knock->nic;
-	int fd = sock_open(SOCK_STREAM, 0, nic->ifindex, nic_addr(nic, &knock->peer), 0);
+	const struct nic *nic = knock->config.nic;
+	int fd = sock_open(SOCK_STREAM, 0, nic->ifindex, nic_addr(nic, &knock->config.peer), 0);
 	union sockaddr_any sa;
-	socklen_t len = addr_to_sockaddr(&knock->peer, knock->port, &sa);
+	socklen_t len = addr_to_sockaddr(&knock->config.peer, knock->config.port, &sa);
 
 	if (fd < 0)
 		return -1;
@@ -92,9 +100,26 @@ static int knock_try(sd_event_source *timer, uint64_t usec, void *context)
 	return 0;
 }
 
-void knock_start(struct knock *knock, sd_event *loop)
+struct knock *linux_knock_open(struct io *io, const struct knock_config *config)
 {
-	knock->ttl = knock->nr_tries = 0;
-	knock->timer = loop_timer(loop, knock_try, knock);
+	struct knock *knock = xcalloc(1, sizeof(*knock));
+
+	knock->config = *config;
+	knock->timer = loop_timer(linux_of(io)->loop, knock_try, knock);
 	loop_arm(knock->timer, 0);
+	return knock;
+}
+
+enum knock_state linux_knock_state(const struct knock *knock)
+{
+	if (!knock->timer)
+		return KNOCK_ENDED;
+	return knock->ttl ? KNOCK_ANSWERED : KNOCK_ASKING;
+}
+
+void linux_knock_close(struct knock *knock)
+{
+	if (knock)
+		knock_stop(knock);
+	free(knock);
 }

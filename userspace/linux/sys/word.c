@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/word.h"
+#include "linux/sys/word.h"
 
 #include <stdio.h>
 #include <stdlib.h>

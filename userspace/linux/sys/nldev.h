@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Finds RDMA devices by name, and asks RDMA netlink about single QPs. */
-#ifndef ROCEMP_LINUX_NLDEV_H
-#define ROCEMP_LINUX_NLDEV_H
+#ifndef ROCEMP_LINUX_SYS_NLDEV_H
+#define ROCEMP_LINUX_SYS_NLDEV_H
 
 #include <libmnl/libmnl.h>
 #include <rdma/rdma_netlink.h>
 #include <stdbool.h>
 
-#include "linux/word.h"
+#include "linux/sys/word.h"
 
 struct ibv_device;
 

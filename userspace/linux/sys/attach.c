@@ -11,8 +11,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "linux/attach.h"
-#include "linux/rtnl.h"
+#include "linux/sys/attach.h"
+#include "linux/sys/rtnl.h"
 #include "base/util.h"
 
 /*

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/nldev.h"
+#include "linux/sys/nldev.h"
 
 #include <infiniband/verbs.h>
 #include <stdio.h>

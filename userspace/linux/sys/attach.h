@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Puts BPF programs on a device, and finds them there again, without disturbing anyone else's. */
-#ifndef ROCEMP_LINUX_ATTACH_H
-#define ROCEMP_LINUX_ATTACH_H
+#ifndef ROCEMP_LINUX_SYS_ATTACH_H
+#define ROCEMP_LINUX_SYS_ATTACH_H
 
 #include <bpf/libbpf.h>
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_ACTUATORS_SWITCH_H
-#define ROCEMP_ACTUATORS_SWITCH_H
+#ifndef ROCEMP_ACTUATORS_ACTUATORS_H
+#define ROCEMP_ACTUATORS_ACTUATORS_H
 
-/* Switches off or removes what is in the kernel, with or without an agent. */
+/* The actuators, and how to switch off or remove what they leave in the kernel, with no agent. */
 
 #include "engine/actuator.h"
+
+extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;
 
 /* Each gives 1 if it has set the switch, 0 if the device has no such actuator, or -1. */
 int label_switch(const struct nic *nic, bool on, struct error *err);
@@ -21,12 +23,5 @@ int packet_clear(const struct nic *nic, struct error *err);
 /* Records the switch in the run directory, for @dev or, if that is NULL, for every device. */
 int switch_store(const char *run_dir, const char *dev, bool on, struct error *err);
 bool switch_is_off(const char *run_dir, const char *dev);
-
-/*
- * Opens an actuator as the only one on its NIC. It removes what the others left in force, and
- * starts switched off if that is what was last recorded.
- */
-struct actuator *actuator_take_over(const struct actuator_ops *ops,
-				    const struct actuator_config *config, struct error *err);
 
 #endif
