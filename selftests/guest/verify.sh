@@ -10,7 +10,7 @@
 # shellcheck source=selftests/agent_lib.sh
 source "$(dirname "$0")/../agent_lib.sh"
 
-GUISE=$ROCEMP_ROOT/build/doctor/guise.so
+FAKE_VENDOR=$ROCEMP_ROOT/build/doctor/fake_vendor.so
 
 # prints STATUS REGEX COMMAND...
 prints()
@@ -39,14 +39,14 @@ verify()
 
 deaf()
 {
-	LD_PRELOAD=$GUISE GUISE_DEAF=1 "$@"
+	LD_PRELOAD=$FAKE_VENDOR FAKE_VENDOR_DEAF=1 "$@"
 }
 
 # leaf_goes_by port|qp
 leaf_goes_by()
 {
 	fabric_exec s1.0 tc filter replace dev h0-0 ingress prio 1 handle 1 bpf da \
-		obj "$ROCEMP_ROOT/build/bpf/fussy.bpf.o" sec "tc/$1"
+		obj "$ROCEMP_ROOT/build/bpf/hash_by_qp.bpf.o" sec "tc/$1"
 }
 
 # uplink SPINE: how h0's leaf reaches it.
@@ -86,7 +86,7 @@ tap_stop_jobs
 check 'a peer under the same leaf is refused' prints 1 'another leaf' verify 1
 
 insmod "$ROCEMP_KO"
-LD_PRELOAD=$GUISE agent_start 0 || exit
+LD_PRELOAD=$FAKE_VENDOR agent_start 0 || exit
 agent_run 0 path pin "$(fabric_addr 2)" 50000 >/dev/null
 check 'so is a test whose labels the module replaces' prints 1 'rocemp off' verify 2
 agent_run 0 path unpin "$(fabric_addr 2)"
@@ -116,9 +116,9 @@ ip link add box link h0 netns box type macvlan
 in_box ip -batch - <<<$'link set box up\naddress add 10.0.0.9/24 dev box'
 check 'Soft-RoCE in a container is refused, with the reason' \
 	wait_for 10 prints 1 'Soft-RoCE .* network namespace' in_box rocemp doctor --dev box
-LD_PRELOAD=$GUISE spawn ip netns exec box rocemp --run-dir $AGENTS/box agent --dev box
+LD_PRELOAD=$FAKE_VENDOR spawn ip netns exec box rocemp --run-dir $AGENTS/box agent --dev box
 wait_for 20 agent_run box path pin 10.0.0.9 50000 >/dev/null
-[[ $(LD_PRELOAD=$GUISE in_box rocemp doctor --dev box) =~ GID\ ([0-9]+) ]]
+[[ $(LD_PRELOAD=$FAKE_VENDOR in_box rocemp doctor --dev box) =~ GID\ ([0-9]+) ]]
 spawn ip netns exec box rocemp-qp-cycle rxe0 "${BASH_REMATCH[1]}" 1
 check "hardware's macvlan there has its QP labelled" wait_for 20 agent_prints box '"port": 50000' flow show
 check 'which, on an unknown driver, is not called steering' \
@@ -133,6 +133,6 @@ if [[ ! -e /sys/kernel/security/lockdown ]]; then
 fi
 echo integrity >/sys/kernel/security/lockdown
 check_fails 'a kernel that is locked down rejects the module' 'rejected|not permitted' insmod "$ROCEMP_KO"
-LD_PRELOAD=$GUISE agent_start 0
+LD_PRELOAD=$FAKE_VENDOR agent_start 0
 check 'the agent names the cause' agent_prints 0 'not steering: .*Secure Boot' status
 check 'and traces all the same' agent_prints 0 '"hops".*"hops"' path show "$(fabric_addr 2)"

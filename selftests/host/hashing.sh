@@ -9,7 +9,7 @@ source "$(dirname "$0")/../doctor/lib.sh"
 leaf_goes_by()
 {
 	at l0 tc filter replace dev host ingress prio 1 handle 1 bpf da \
-		obj "$ROCEMP_ROOT/build/bpf/fussy.bpf.o" sec "tc/$1" || exit
+		obj "$ROCEMP_ROOT/build/bpf/hash_by_qp.bpf.o" sec "tc/$1" || exit
 }
 
 # As systemd does on most hosts.

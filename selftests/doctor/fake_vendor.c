@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Preloaded, this makes Soft-RoCE pass for the hardware of an unknown vendor. With GUISE_DEAF set,
- * that hardware also pays no heed to flow labels.
+ * Preloaded, this makes Soft-RoCE pass for the hardware of an unknown vendor. With FAKE_VENDOR_DEAF
+ * set, that hardware also pays no heed to flow labels.
  */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
@@ -19,7 +19,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-	if (getenv("GUISE_DEAF"))
+	if (getenv("FAKE_VENDOR_DEAF"))
 		attr->ah_attr.grh.flow_label = 0;
 	return NEXT(ibv_modify_qp)(qp, attr, attr_mask);
 }
