@@ -4,9 +4,9 @@
 # guided by the parsers alone, and shares the rest with the unit tests.
 
 FUZZ_PARSERS := $(wildcard $(addprefix userspace/,formats/*.c model/topo_parse.c model/pattern.c \
-	agent/cluster_record.c agent/exchange.c agent/job_spec.c agent/store.c agent/stream.c \
-	act/verbs_socket.c observe/prober_log.c observe/trace_packet.c))
-FUZZ_STAGE := $(addprefix build/fuzz/selftests/fuzz/,stage.o stage_network.o text.o)
+	linux/call.c linux/store.c linux/stream.c actuators/verbs/socket.c engine/health/probe_log.c \
+	engine/coord/exchange.c engine/jobs/store.c))
+FUZZ_HARNESS := $(addprefix build/fuzz/selftests/fuzz/,fuzz_harness.o fuzz_harness_network.o text.o)
 
 build/fuzz/%.o: %.c | $(GENERATED)
 	$(call say,CC)
@@ -18,13 +18,13 @@ define fuzz_link
 	$(call say,LD)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(LDFLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $$(sed -n \
-		's/^WRAP(\(.*\));/-Wl,--wrap=\1/p' selftests/fuzz/stage*.c selftests/fuzz/target_$*.c)
+		's/^WRAP(\(.*\));/-Wl,--wrap=\1/p' selftests/fuzz/fuzz_harness*.c selftests/fuzz/target_$*.c)
 endef
 
-build/fuzz/deep/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_STAGE) $(SOURCES:%.c=build/fuzz/%.o)
+build/fuzz/deep/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) $(SOURCES:%.c=build/fuzz/%.o)
 	$(fuzz_link)
 
-build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_STAGE) \
+build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) \
 		$(FUZZ_PARSERS:%.c=build/fuzz/%.o) build/san/librocemp.a
 	$(fuzz_link)
 

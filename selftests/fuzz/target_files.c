@@ -2,7 +2,6 @@
 /* The first line is "KIND [ARGUMENT]", and the rest is a file of that kind. */
 #include <resolv.h>
 
-#include "engine/coord/leader.h"
 #include "cli/plan_input.h"
 #include "formats/config.h"
 #include "formats/hostlist.h"
@@ -10,27 +9,30 @@
 #include "formats/hosts.h"
 #include "formats/nccl.h"
 #include "base/size.h"
+#include "linux/reflector.h"
 #include "model/pattern.h"
-#include "selftests/fuzz/stage.h"
+#include "selftests/fuzz/fuzz_harness.h"
 
+#define MAX_ETCD_EVENTS 64
 #define PINS_TREE "xgft(2;2,4;1,2;1,2)"
 
-WRAP(etcd_call);
-WRAP(etcd_stream);
-WRAP(etcd_cancel);
-WRAP(etcd_fail);
-
-struct listener {
+/* A call to etcd that awaits its reply, or a watch of the keys that have @prefix. */
+struct etcd_request {
 	etcd_heard_t *heard;
 	void *context;
+	char prefix[128];
 };
 
-static struct listener call, watch;
+static struct etcd {
+	etcd_failed_t *failed;
+	void *context;
+	VEC(struct etcd_request) requests; /* the oldest first; those that have ended are zeroed */
+} gateway;
 static struct error err;
 
 static const char *as_file(struct text body)
 {
-	return stage_file("input", body);
+	return harness_file("input", body);
 }
 
 static void fuzz_hosts(const char *argument, struct text body)
@@ -155,43 +157,79 @@ static void fuzz_words(const char *word, struct text body)
 	allowance_parse(&allowance, word, &err);
 }
 
-static void play_stored(struct agent *agent, struct text script)
+static void play_stored(struct text script)
 {
-	if (!agent->jobs.n)
+	if (!harness_command("{\"command\": \"job-show\"}"))
 		return;
-	stage_wait(1);
-	stage_trace(agent);
-	stage_wait(USEC_PER_SEC);
-	stage_report();
+	harness_wait(1);
+	harness_trace();
+	harness_wait(USEC_PER_SEC);
+	harness_report();
 }
 
 static void fuzz_stored(const char *argument, struct text body)
 {
-	stage_file("job.input.json", body);
-	stage_run(2, false, play_stored, body);
+	harness_file("job.input.json", body);
+	harness_run((struct engine_config){ .nr_devs = 2 }, play_stored, body);
 }
 
-void __wrap_etcd_call(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
-		      void *context)
+static struct etcd *gateway_open(struct io *io, const struct etcd_config *config, uint64_t timeout,
+				 etcd_failed_t *failed, void *context, struct error *why)
 {
-	call = (struct listener){ heard, context };
+	gateway = (struct etcd){ failed, .context = context };
+	return &gateway;
+}
+
+static void gateway_close(struct etcd *etcd)
+{
+	vec_free(&gateway.requests);
+}
+
+static void gateway_call(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
+			 void *context)
+{
+	json_t *key = json_object_get(json_object_get(request, "create_request"), "key");
+	struct etcd_request *entry = vec_push(&etcd->requests);
+
+	*entry = (struct etcd_request){ heard, .context = context };
+	b64_pton(json_string_value(key) ?: "", (uint8_t *)entry->prefix, sizeof(entry->prefix) - 1);
 	json_decref(request);
 }
 
-void __wrap_etcd_stream(struct etcd *etcd, const char *path, json_t *request, etcd_heard_t *heard,
-			void *context)
+static void gateway_cancel(struct etcd *etcd, const void *context)
 {
-	watch = (struct listener){ heard, context };
-	json_decref(request);
+	vec_for_each(request, &etcd->requests)
+		if (request->context == context)
+			*request = (struct etcd_request){};
 }
 
-void __wrap_etcd_cancel(struct etcd *etcd, const void *context)
+static void gateway_fail(struct etcd *etcd, const char *why)
 {
+	etcd->requests.n = 0;
+	etcd->failed(etcd->context, why);
 }
 
-void __wrap_etcd_fail(struct etcd *etcd, const char *why)
+static void gateway_state(const struct etcd *etcd, struct etcd_state *state)
 {
-	call = watch = (struct listener){};
+	*state = (struct etcd_state){ .endpoint = "gateway" };
+}
+
+/* Answers the newest call, or with @watch the newest watch. */
+static void gateway_say(bool watch, struct text line)
+{
+	json_t *reply = json_loadb(line.at, line.len, 0, NULL);
+
+	for (size_t i = gateway.requests.n; reply && i--;) {
+		struct etcd_request request = gateway.requests.at[i];
+
+		if (!request.heard || watch != !!*request.prefix)
+			continue;
+		if (!watch)
+			gateway.requests.at[i] = (struct etcd_request){};
+		request.heard(request.context, reply);
+		break;
+	}
+	json_decref(reply);
 }
 
 static json_t *base64_json(struct text text)
@@ -205,46 +243,52 @@ static json_t *base64_json(struct text text)
 	return value;
 }
 
-/* Takes @reply. */
-static void etcd_say(struct listener listener, json_t *reply)
+/* Tells each watch of the key. Its lease is 1. */
+static void gateway_put(struct text key, struct text value)
 {
-	if (listener.heard && reply)
-		listener.heard(listener.context, reply);
-	json_decref(reply);
+	json_t *event = json_pack("{s[{s{so so ss ss}}]}", "events", "kv", "key", base64_json(key),
+				  "value", base64_json(value), "lease", "1", "mod_revision", "1");
+
+	for (size_t i = 0; i < gateway.requests.n; i++) {
+		const struct etcd_request *watch = &gateway.requests.at[i];
+		size_t len = strlen(watch->prefix);
+
+		if (len && len <= key.len && !memcmp(watch->prefix, key.at, len))
+			watch->heard(watch->context, event);
+	}
+	json_decref(event);
 }
 
 /* A line is "put KEY VALUE", "reply JSON", "event JSON", or anything else to let time pass. */
-static void play_etcd(struct agent *agent, struct text script)
+static void play_etcd(struct text script)
 {
-	struct leader *leader =
-		leader_open(&(struct leader_config){ NULL, agent->loop, "", "leader", 1 });
-
-	while (script.len) {
+	for (int i = 0; script.len && i < MAX_ETCD_EVENTS; i++) {
 		struct text line = text_cut(&script, '\n'), verb = text_cut(&line, ' ');
-		struct listener last = call;
 
 		if (text_is(verb, "put")) {
-			json_t *key = base64_json(text_cut(&line, ' '));
+			struct text key = text_cut(&line, ' ');
 
-			etcd_say(watch, json_pack("{s[{s{so so ss ss}}]}", "events", "kv", "key",
-						  key, "value", base64_json(line), "lease", "1",
-						  "mod_revision", "1"));
-		} else if (text_is(verb, "reply")) {
-			call = (struct listener){};
-			etcd_say(last, json_loadb(line.at, line.len, 0, NULL));
-		} else if (text_is(verb, "event")) {
-			etcd_say(watch, json_loadb(line.at, line.len, 0, NULL));
+			gateway_put(key, line);
+		} else if (text_is(verb, "reply") || text_is(verb, "event")) {
+			gateway_say(text_is(verb, "event"), line);
 		} else {
-			stage_wait(USEC_PER_SEC);
+			harness_wait(USEC_PER_SEC);
 		}
 	}
-	leader_close(leader);
-	call = watch = (struct listener){};
+	harness_command("{\"command\": \"cluster-show\"}");
 }
 
 static void fuzz_etcd(const char *argument, struct text body)
 {
-	stage_run(1, false, play_etcd, body);
+	struct cluster_config cluster = { { .endpoints = "gateway" }, "/c", CLUSTER_MAX_TTL };
+
+	harness_ops.etcd_open = gateway_open;
+	harness_ops.etcd_close = gateway_close;
+	harness_ops.etcd_call = harness_ops.etcd_stream = gateway_call;
+	harness_ops.etcd_cancel = gateway_cancel;
+	harness_ops.etcd_fail = gateway_fail;
+	harness_ops.etcd_state = gateway_state;
+	harness_run((struct engine_config){ .nr_devs = 1, .cluster = cluster }, play_etcd, body);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

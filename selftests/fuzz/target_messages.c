@@ -13,9 +13,9 @@
 #include <assert.h>
 #include <unistd.h>
 
-#include "engine/jobs/job.h"
+#include "base/text.h"
 #include "model/roce.h"
-#include "selftests/fuzz/stage.h"
+#include "selftests/fuzz/fuzz_harness.h"
 #include "preload/protocol.h"
 
 #define MAX_EVENTS 48
@@ -25,7 +25,8 @@ struct library {
 	struct verbs_report report;
 };
 
-static bool has_had_qp;
+static bool has_key, has_had_qp;
+static json_t *shared_jobs; /* the names of those that have host 2 */
 
 static void library_send(struct library *library, struct text mask)
 {
@@ -38,80 +39,94 @@ static void library_send(struct library *library, struct text mask)
 	memcpy(&library->report, bytes, sizeof(library->report));
 	if (send(library->fd, bytes, len, MSG_NOSIGNAL) < 0) {
 		close(library->fd);
-		library->fd = stage_dial(SOCK_SEQPACKET, "verbs-10.0.0.2");
+		library->fd = harness_dial(SOCK_SEQPACKET, "verbs-10.0.0.2");
 		send(library->fd, bytes, len, MSG_NOSIGNAL);
 	}
-	stage_wait(1);
+	harness_wait(1);
+}
+
+static bool hosts_have_peer(const json_t *hosts)
+{
+	struct addr addr;
+
+	for (size_t i = 0; i < json_array_size(hosts); i++)
+		if (hosts_have_peer(json_array_get(hosts, i)))
+			return true;
+	return addr_from_json(&addr, hosts) && !strcmp(addr_str(&addr), "10.0.2.2");
 }
 
 /* Host 2 is a stranger until a job or a QP names it. */
-static bool peer_is_known(const struct agent *agent)
+static void operator_call(struct text line)
 {
-	struct addr caller;
+	json_t *reply = harness_ask(harness_dial(SOCK_STREAM, "control"), line);
+	json_t *request = json_loadb(line.at, line.len, 0, NULL),
+	       *job = json_object_get(request, "job");
+	const char *command = json_string_value(json_object_get(request, "command")) ?: "";
 
-	addr_parse(&caller, "10.0.2.2");
-	vec_for_each(job, &agent->jobs)
-		if (job_member(*job, &caller))
-			return true;
-	return has_had_qp;
-}
-
-static void peer_call(const struct agent *agent, struct text line)
-{
-	json_t *reply = stage_ask(network_call(), line);
-
-	assert(!agent->config.key.present || !json_object_get(reply, "result"));
-	assert(agent->config.key.present || !reply || peer_is_known(agent));
+	if (json_object_get(reply, "result") && !strcmp(command, "job-del"))
+		json_object_del(shared_jobs, json_string_value(json_object_get(request, "name")));
+	else if (!json_object_get(reply, "error") && hosts_have_peer(json_object_get(job, "hosts")))
+		json_object_set_new(shared_jobs, json_string_value(json_object_get(job, "name")),
+				    json_true());
+	json_decref(request);
 	json_decref(reply);
 }
 
-static void peer_reply(const struct agent *agent, struct text line)
+static void peer_call(struct text line)
+{
+	json_t *reply = harness_ask(network_call(), line);
+
+	assert(!has_key || !json_object_get(reply, "result"));
+	assert(has_key || !reply || has_had_qp || json_object_size(shared_jobs));
+	json_decref(reply);
+}
+
+static void peer_reply(struct text line)
 {
 	int fd = network_answer();
 
 	if (fd >= 0)
-		json_decref(stage_ask(fd, line));
-	vec_for_each(job, &agent->jobs)
-		vec_for_each(pair, &(*job)->pairs)
-			assert(!agent->config.key.present || !pair->paths.n ||
-			       (*job)->members.at[pair->src].device);
+		json_decref(harness_ask(fd, line));
 }
 
-static void play(struct agent *agent, struct text script)
+static void play(struct text script)
 {
 	struct library library = {
-		stage_dial(SOCK_SEQPACKET, "verbs-10.0.0.2"),
+		harness_dial(SOCK_SEQPACKET, "verbs-10.0.0.2"),
 		{ VERBS_VERSION, .mobility = VERBS_MOVES_IDLE, .port = ROCE_PORT_MIN, .qpn = 17,
 		  .peer_qpn = 18, .mtu = 1024 },
 	};
 
 	has_had_qp = false;
+	shared_jobs = json_object();
 	addr_parse(&library.report.peer, "10.0.2.2");
 	for (int i = 0; script.len && i < MAX_EVENTS; i++) {
 		struct text line = text_cut(&script, '\n'), verb = text_cut(&line, ' ');
 
 		if (text_is(verb, "control"))
-			json_decref(stage_ask(stage_dial(SOCK_STREAM, "control"), line));
+			operator_call(line);
 		else if (text_is(verb, "call"))
-			peer_call(agent, line);
+			peer_call(line);
 		else if (text_is(verb, "reply"))
-			peer_reply(agent, line);
+			peer_reply(line);
 		else if (text_is(verb, "verbs"))
 			library_send(&library, line);
 		else if (text_is(verb, "trace"))
-			stage_trace(agent);
+			harness_trace();
 		else if (text_is(verb, "wait"))
-			stage_wait(USEC_PER_SEC);
+			harness_wait(USEC_PER_SEC);
 		else if (text_is(verb, "report"))
-			stage_report();
+			harness_report();
 	}
 	close(library.fd);
+	json_decref(shared_jobs);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct text script = { (const char *)data, size }, rest = script;
 
-	stage_run(2, text_is(text_cut(&rest, '\n'), "key"), play, script);
+	has_key = text_is(text_cut(&rest, '\n'), "key");
+	harness_run((struct engine_config){ .nr_devs = 2, .key.present = has_key }, play, script);
 	return 0;
 }

@@ -13,36 +13,26 @@
  */
 #include <endian.h>
 #include <linux/if_ether.h>
-#include <netinet/icmp6.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
-#include <netinet/ip_icmp.h>
 
 #include "base/datagram.h"
 #include "engine/health/probe_log.h"
 #include "formats/trace_packet.h"
-#include "selftests/fuzz/stage.h"
+#include "selftests/fuzz/fuzz_harness.h"
 
 #define MAX_EVENTS 64
 #define MAX_WAITS 4
 #define HONEST_ANSWERS 8
 #define STEP (20 * USEC_PER_MSEC)
-#define JOB(hosts)                                                               \
-	"{\"version\": 1, \"command\": \"job-add\", \"job\": {\"name\": \"j\", " \
+#define JOB(hosts)                                               \
+	"{\"command\": \"job-add\", \"job\": {\"name\": \"j\", " \
 	"\"pattern\": \"ring\", \"hosts\": [" hosts "]}}"
-
-struct answer {
-	struct addr from;
-	uint8_t bytes[192];
-	size_t len;
-};
 
 static bool await_packet(struct sent *sent, bool probe)
 {
 	for (int i = 0; i < MAX_WAITS; i++) {
 		if (network_take(sent, probe))
 			return true;
-		stage_wait(STEP);
+		harness_wait(STEP);
 	}
 	return false;
 }
@@ -57,42 +47,12 @@ static uint8_t *answer_damage(struct answer *answer, struct text mask)
 	return memcpy(xcalloc(answer->len, 1), answer->bytes, answer->len);
 }
 
-/* As a raw socket gives it: behind an IP header for IPv4 only. */
-static struct answer icmp_answer(struct sent *sent)
-{
-	bool v4 = addr_family(&sent->to) == AF_INET;
-	uint8_t *ttl = sent->bytes +
-		       (v4 ? offsetof(struct iphdr, ttl) : offsetof(struct ip6_hdr, ip6_hlim));
-	const uint8_t *udp =
-		sent->bytes + datagram_headers(addr_family(&sent->to)) - DATAGRAM_UDP_HEADER;
-	struct answer answer = { .bytes = { v4 ? 0x45 : 0 } };
-	uint8_t *icmp = answer.bytes + (v4 ? sizeof(struct iphdr) : 0);
-
-	for (unsigned int hop = 0;; hop++, --*ttl) {
-		answer.from = stage_hop(&sent->to, udp[0] << 8 | udp[1], hop);
-		if (addr_is_none(&answer.from) || *ttl <= 1)
-			break;
-	}
-	icmp[0] = v4 ? ICMP_TIME_EXCEEDED : ICMP6_TIME_EXCEEDED;
-	if (addr_is_none(&answer.from)) {
-		answer.from = sent->to;
-		icmp[0] = v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH;
-		icmp[1] = v4 ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT;
-	}
-	answer.len = (uint8_t *)mempcpy(icmp + sizeof(struct icmphdr), sent->bytes, sent->len) -
-		     answer.bytes;
-	return answer;
-}
-
 static void play_icmp(struct sent *sent, struct text mask)
 {
-	struct answer answer = icmp_answer(sent);
+	struct answer answer = network_icmp(*sent);
 	uint8_t *bytes = answer_damage(&answer, mask);
-	int family = addr_family(&sent->to);
-	struct trace_reply reply;
 
-	trace_packet_parse(&reply, family, bytes, answer.len);
-	network_deliver(network_inlet(family, true), &answer.from, bytes, answer.len);
+	network_deliver_icmp(sent, &answer.from, bytes, answer.len);
 	free(bytes);
 }
 
@@ -127,7 +87,7 @@ static void play_reply(struct sent *sent, struct text mask)
 	memcpy(answer.bytes, &msg, sizeof(msg));
 	bytes = answer_damage(&answer, mask);
 	probe_reply_parse(&reply, bytes, answer.len, 0);
-	network_deliver(network_inlet(family, false), &answer.from, bytes, answer.len);
+	network_deliver(network_inlet(family), &answer.from, bytes, answer.len);
 	free(bytes);
 }
 
@@ -150,11 +110,11 @@ static void play_honest(void)
 			play_icmp(&sent, whole);
 		else if (network_take(&sent, true))
 			play_reply(&sent, whole);
-		stage_wait(STEP);
+		harness_wait(STEP);
 	}
 }
 
-static void play_event(struct agent *agent, struct text verb, struct text mask)
+static void play_event(struct text verb, struct text mask)
 {
 	struct sent sent;
 
@@ -169,28 +129,29 @@ static void play_event(struct agent *agent, struct text verb, struct text mask)
 	else if (text_is(verb, "honest"))
 		play_honest();
 	else if (text_is(verb, "trace"))
-		stage_trace(agent);
+		harness_trace();
 	else if (!text_is(verb, "wait"))
 		return;
-	stage_wait(text_is(verb, "wait") ? USEC_PER_SEC : STEP);
+	harness_wait(text_is(verb, "wait") ? USEC_PER_SEC : STEP);
 }
 
-static void play(struct agent *agent, struct text script)
+static void play(struct text script)
 {
 	struct text rest = script;
 
-	stage_command(text_is(text_cut(&rest, '\n'), "ipv6") ? JOB("\"fd00::2\", \"fd00::202\"") :
-							       JOB("\"10.0.0.2\", \"10.0.2.2\""));
+	harness_command(text_is(text_cut(&rest, '\n'), "ipv6") ? JOB("\"fd00::2\", \"fd00::202\"") :
+								 JOB("\"10.0.0.2\", \"10.0.2.2\""));
 	for (int i = 0; script.len && i < MAX_EVENTS; i++) {
 		struct text line = text_cut(&script, '\n'), verb = text_cut(&line, ' ');
 
-		play_event(agent, verb, line);
+		play_event(verb, line);
 	}
-	stage_report();
+	harness_report();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	stage_run(1, false, play, (struct text){ (const char *)data, size });
+	harness_run((struct engine_config){ .nr_devs = 1 }, play,
+		    (struct text){ (const char *)data, size });
 	return 0;
 }

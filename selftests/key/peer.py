@@ -26,7 +26,7 @@ def mac(purpose: bytes, data: bytes) -> bytes:
     return hmac.digest(KEY, purpose + b'\0' + data, 'sha256')
 
 
-def seal(message: dict[str, object], purpose: bytes, bound: bytes) -> bytes:
+def sign(message: dict[str, object], purpose: bytes, bound: bytes) -> bytes:
     text = json.dumps(message).encode()[:-1]
     if FAULT == 'missing':
         return text + b'}\n'
@@ -40,7 +40,7 @@ OWN = gid('192.0.2.99' if FAULT == 'moved' else SELF)
 def ask() -> None:
     with socket.create_connection((AGENT, PORT), 20, (SELF, 0)) as sock:
         request = {'version': 1, 'peers': [SELF]}
-        sock.sendall(seal(request, b'request', OWN + gid(AGENT) + bytes(32)))
+        sock.sendall(sign(request, b'request', OWN + gid(AGENT) + bytes(32)))
         print(sock.makefile().readline(), end='')
 
 
@@ -53,7 +53,7 @@ def serve() -> None:
             with server.accept()[0] as sock:
                 request = bytes.fromhex(json.loads(sock.makefile().readline())['mac'])
                 if FAULT != 'replayed' or not line:
-                    line = seal(reply, b'reply', gid(AGENT) + OWN + request)
+                    line = sign(reply, b'reply', gid(AGENT) + OWN + request)
                 sock.sendall(line)
 
 

@@ -2,40 +2,48 @@
 /* Stands in for the NICs, and for every socket that would reach a network. */
 #include <assert.h>
 #include <errno.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/datagram.h"
 #include "linux/sock.h"
 #include "linux/nic.h"
-#include "selftests/fuzz/stage.h"
+#include "selftests/fuzz/fuzz_harness.h"
 
 /* No real device has these. */
 #define FIRST_IFINDEX 0x7fff0000
 #define MAX_SENT 64
+#define NR_SPINES 2
 #define EXCHANGE_SOCKET "exchange"
 
 WRAP(nic_discover);
-WRAP(nic_check_subnet);
-WRAP(reflector_open);
 WRAP(sock_open);
 WRAP(sock_connect_as_root);
 WRAP(sock_port_is_open_to_all);
 WRAP(socket);
 WRAP(getpeername);
 WRAP(sendto);
-WRAP(recvfrom);
 WRAP(recvmmsg);
+
+struct trace_socket {
+	struct trace_config config;
+	bool open;
+};
 
 struct wire {
 	int near, far;
-	int family, type, protocol;
+	int family, type;
 	bool taken;
 };
 
 static struct {
 	VEC(struct wire) wires;
 	VEC(struct sent) sent;
+	VEC(void *) owned; /* freed once the agent has stopped */
 	unsigned int nr_listeners;
 	struct addr from; /* of the last packet delivered */
 } network;
@@ -52,13 +60,13 @@ int __wrap_nic_discover(struct nic *nic, const char *name, struct error *err)
 	return 0;
 }
 
-int __wrap_nic_check_subnet(const struct nic *nic, struct error *err)
+static int network_check_subnet(struct io *io, const struct nic *nic, struct error *err)
 {
 	return 0;
 }
 
-struct reflector *__wrap_reflector_open(const struct nic *nic, const struct key *key,
-					struct error *err)
+static struct reflector *network_reflector_open(struct io *io, const struct nic *nic,
+						struct error *err)
 {
 	error_set(err, "there is no device");
 	return NULL;
@@ -77,7 +85,7 @@ static int network_listen(void)
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), ret;
 	struct sockaddr_un sa = { .sun_family = AF_UNIX };
 
-	snprintf(sa.sun_path, sizeof(sa.sun_path), "%s/" EXCHANGE_SOCKET "%u", stage_dir,
+	snprintf(sa.sun_path, sizeof(sa.sun_path), "%s/" EXCHANGE_SOCKET "%u", harness_dir,
 		 network.nr_listeners++);
 	ret = bind(fd, (struct sockaddr *)&sa, sizeof(sa));
 	assert(!ret);
@@ -94,7 +102,7 @@ int __wrap_sock_open(int type, int protocol, unsigned int ifindex, const struct 
 	if (socketpair(AF_UNIX, kind | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
 		return -1;
 	*vec_push(&network.wires) =
-		(struct wire){ ends[0], ends[1], addr_family(local), type, protocol };
+		(struct wire){ ends[0], ends[1], addr_family(local), .type = type };
 	return ends[0];
 }
 
@@ -145,19 +153,68 @@ ssize_t __wrap_sendto(int fd, const void *data, size_t len, int flags, const str
 		return __real_sendto(fd, data, len, flags, sa, sa_len);
 	if (network.sent.n < MAX_SENT) {
 		sent = vec_push(&network.sent);
-		*sent = (struct sent){ network_far(fd), addr_from_sockaddr(sa),
-				       MIN(len, SENT_MAX) };
+		*sent = (struct sent){ network_far(fd), NULL, addr_from_sockaddr(sa),
+				       .len = MIN(len, SENT_MAX) };
 		memcpy(sent->bytes, data, sent->len);
 	}
 	return (ssize_t)len;
 }
 
-ssize_t __wrap_recvfrom(int fd, void *data, size_t len, int flags, struct sockaddr *sa,
-			socklen_t *sa_len)
+static struct trace_socket *network_trace_open(struct io *io, const struct trace_config *config,
+					       struct error *err)
 {
-	if (sa)
-		network_name(&network.from, 0, sa, sa_len);
-	return recv(fd, data, len, flags);
+	struct trace_socket *sock = *vec_push(&network.owned) = xcalloc(1, sizeof(*sock));
+
+	*sock = (struct trace_socket){ *config, true };
+	return sock;
+}
+
+static void network_trace_close(struct trace_socket *sock)
+{
+	if (sock)
+		sock->open = false;
+}
+
+static int network_trace_send(struct trace_socket *sock, const struct trace_packet *packet)
+{
+	struct sent sent = { .sock = sock, .to = packet->dst };
+
+	sent.len = trace_packet_build(sent.bytes, packet);
+	if (network.sent.n < MAX_SENT)
+		*vec_push(&network.sent) = sent;
+	return 0;
+}
+
+/* No input can forge a proof of the key, so with one, no reply may reach the engine. */
+static void network_keyed_call_ended(void *context, json_t *result, int error)
+{
+	const struct call_config *config = context;
+
+	assert(error);
+	config->ended(config->context, result, error);
+}
+
+static struct call *network_call_open(struct io *io, const struct call_config *config,
+				      json_t *request, int *error)
+{
+	struct call_config checked = *config;
+
+	if (linux_of(io)->key.present) {
+		checked.ended = network_keyed_call_ended;
+		checked.context = memcpy(xcalloc(1, sizeof(*config)), config, sizeof(*config));
+		*vec_push(&network.owned) = checked.context;
+	}
+	return linux_call_open(io, &checked, request, error);
+}
+
+void network_override(struct io_ops *ops)
+{
+	ops->trace_open = network_trace_open;
+	ops->trace_close = network_trace_close;
+	ops->trace_send = network_trace_send;
+	ops->call_open = network_call_open;
+	ops->reflector_open = network_reflector_open;
+	ops->nic_check_subnet = network_check_subnet;
 }
 
 int __wrap_recvmmsg(int fd, struct mmsghdr *list, unsigned int n, int flags, struct timespec *wait)
@@ -175,6 +232,9 @@ void network_reset(void)
 	vec_for_each(wire, &network.wires)
 		if (!wire->taken)
 			close(wire->far);
+	vec_for_each(memory, &network.owned)
+		free(*memory);
+	vec_free(&network.owned);
 	vec_free(&network.wires);
 	vec_free(&network.sent);
 	network = (typeof(network)){};
@@ -182,7 +242,7 @@ void network_reset(void)
 
 int network_call(void)
 {
-	return stage_dial(SOCK_STREAM, EXCHANGE_SOCKET "0");
+	return harness_dial(SOCK_STREAM, EXCHANGE_SOCKET "0");
 }
 
 int network_answer(void)
@@ -196,11 +256,10 @@ int network_answer(void)
 	return -1;
 }
 
-int network_inlet(int family, bool icmp)
+int network_inlet(int family)
 {
 	vec_for_each(wire, &network.wires)
-		if (wire->family == family && wire->type == (icmp ? SOCK_RAW : SOCK_DGRAM) &&
-		    wire->protocol != IPPROTO_RAW)
+		if (wire->family == family && wire->type == SOCK_DGRAM)
 			return wire->far;
 	abort();
 }
@@ -208,9 +267,7 @@ int network_inlet(int family, bool icmp)
 bool network_take(struct sent *sent, bool probe)
 {
 	vec_for_each(first, &network.sent) {
-		const uint8_t *payload = first->bytes + datagram_headers(addr_family(&first->to));
-
-		if (probe != !memcmp(payload, &(uint32_t){ htonl(PROBE_MAGIC) }, sizeof(uint32_t)))
+		if (probe != !first->sock)
 			continue;
 		*sent = *first;
 		memmove(first, first + 1,
@@ -224,4 +281,56 @@ void network_deliver(int far, const struct addr *from, const void *data, size_t 
 {
 	network.from = *from;
 	send(far, data, len, MSG_NOSIGNAL);
+}
+
+/*
+ * The switch that a packet meets at @hop, counted from 0; none past the last.
+ * A switch has its host's address, with its level and number in place of the host's.
+ */
+static struct addr network_hop(const struct addr *peer, uint16_t port, unsigned int hop)
+{
+	uint8_t leaf = peer->bytes[14] / 2;
+	struct addr addr = *peer;
+
+	if (hop > (leaf ? 2 : 0))
+		return (struct addr){};
+	addr.bytes[14] = hop == 1 ? port % NR_SPINES : hop ? leaf : 0;
+	addr.bytes[15] = hop == 1 ? 102 : 101;
+	return addr;
+}
+
+/* As a raw socket gives it: behind an IP header for IPv4 only. */
+struct answer network_icmp(struct sent sent)
+{
+	bool v4 = addr_family(&sent.to) == AF_INET;
+	uint8_t *ttl = sent.bytes +
+		       (v4 ? offsetof(struct iphdr, ttl) : offsetof(struct ip6_hdr, ip6_hlim));
+	const uint8_t *udp =
+		sent.bytes + datagram_headers(addr_family(&sent.to)) - DATAGRAM_UDP_HEADER;
+	struct answer answer = { .bytes = { v4 ? 0x45 : 0 } };
+	uint8_t *icmp = answer.bytes + (v4 ? sizeof(struct iphdr) : 0);
+
+	for (unsigned int hop = 0;; hop++, --*ttl) {
+		answer.from = network_hop(&sent.to, udp[0] << 8 | udp[1], hop);
+		if (addr_is_none(&answer.from) || *ttl <= 1)
+			break;
+	}
+	icmp[0] = v4 ? ICMP_TIME_EXCEEDED : ICMP6_TIME_EXCEEDED;
+	if (addr_is_none(&answer.from)) {
+		answer.from = sent.to;
+		icmp[0] = v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH;
+		icmp[1] = v4 ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT;
+	}
+	answer.len = (uint8_t *)mempcpy(icmp + sizeof(struct icmphdr), sent.bytes, sent.len) -
+		     answer.bytes;
+	return answer;
+}
+
+void network_deliver_icmp(const struct sent *sent, const struct addr *from, const void *data,
+			  size_t len)
+{
+	struct trace_reply reply;
+
+	if (trace_packet_parse(&reply, addr_family(&sent->to), data, len) && sent->sock->open)
+		sent->sock->config.heard(sent->sock->config.context, &reply, from);
 }
