@@ -46,8 +46,10 @@ static void list_add_shuffled(struct port_list *list, const struct peer_facts *f
 		order[i] = order[other];
 		order[other] = i;
 	}
+	/* The policy shuns a path for less than a fault, such as for leaving through another NIC. */
 	for (uint32_t i = 0; i < n; i++)
-		list_add_sound(list, facts, facts->paths->ports[order[i]][PORT_ROCE]);
+		if (!facts->views || !facts->views[order[i]].shunned)
+			list_add_sound(list, facts, facts->paths->ports[order[i]][PORT_ROCE]);
 	free(order);
 }
 
@@ -184,7 +186,7 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 	const struct paths *paths = facts->paths;
 
 	*resolution = (struct resolution){ .reason = PORTS_UNKNOWN };
-	if (facts->pin && path_is_bad(facts, facts->pin_path))
+	if (facts->pin && (facts->pin_is_dead || path_is_bad(facts, facts->pin_path)))
 		resolve_dealt(resolution, facts, PORTS_PIN_AVOIDED);
 	else if (facts->pin)
 		*resolution = (struct resolution){ PORTS_PINNED, 1, { facts->pin } };

@@ -58,7 +58,8 @@ struct peer_facts {
 		*views; /* one a path, or NULL if nothing is known of their health */
 	bool stale;
 	uint16_t pin; /* 0 if there is none */
-	int pin_path; /* -1 if it is not known */
+	int pin_path; /* negative if it is not known */
+	bool pin_is_dead; /* its port leads nowhere, and so is on none of the paths */
 	const struct placement *const *placements;
 	uint32_t nr_placements;
 	uint32_t busy_qps; /* as declared or last measured; 0 if that is not known */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "formats/cluster_record.h"
 
-#include "engine/coord/exchange.h"
+#include "formats/paths_record.h"
 #include "base/text.h"
 
 #define MAX_PHASES (1 << 20)
@@ -68,7 +68,7 @@ json_t *record_pack_claim(const struct claim *claim, bool whole)
 	json_t *tables = json_array(), *peers = json_array();
 
 	vec_for_each(table, &claim->tables)
-		json_array_append_new(tables, exchange_pack_paths(table));
+		json_array_append_new(tables, paths_pack(table));
 	vec_for_each(peer, &claim->peers)
 		json_array_append_new(peers,
 				      json_pack("[oi]", addr_json(&peer->addr), peer->table));
@@ -90,7 +90,7 @@ static bool unpack_each(json_t *list, struct claim *claim,
 
 static bool unpack_table(json_t *item, struct claim *claim)
 {
-	return exchange_unpack_paths(item, vec_push(&claim->tables));
+	return paths_unpack(item, vec_push(&claim->tables));
 }
 
 static bool unpack_peer(json_t *item, struct claim *claim)
@@ -210,7 +210,7 @@ static json_t *pack_place(const struct paths *paths, const struct joint_place *p
 		return json_null();
 	one.hops = paths->hops + (size_t)place->path * paths->nr_hops;
 	one.ends = paths->ends ? &paths->ends[place->path] : NULL;
-	item = exchange_pack_paths(&one);
+	item = paths_pack(&one);
 	json_object_update_new(
 		item, json_pack("{sf sf}", "load", place->load, "job_load", place->job_load));
 	return item;
@@ -256,7 +256,7 @@ static bool unpack_place(json_t *item, const struct paths *paths, struct joint_p
 	if (!item || json_is_null(item))
 		return true;
 	if (json_unpack(item, "{sF sF}", "load", &place->load, "job_load", &place->job_load) ||
-	    !exchange_unpack_paths(item, &one))
+	    !paths_unpack(item, &one))
 		return false;
 	for (uint32_t path = 0; path < paths->n; path++)
 		if (path_is(paths, path, &one))

@@ -9,7 +9,7 @@ void claim_add_peer(struct claim *claim, const struct addr *peer, const struct p
 					    paths_equally_fast(&claim->tables.at[table], paths)))
 		table++;
 	if (table == claim->tables.n)
-		paths_copy(vec_push(&claim->tables), paths);
+		paths_share(vec_push(&claim->tables), paths);
 	*vec_push(&claim->peers) = (struct claim_peer){ *peer, table };
 }
 

@@ -65,7 +65,7 @@ struct claim {
 	struct claim_rhythm rhythm; /* on CLOCK_REALTIME */
 };
 
-/* Copies @paths, unless an earlier peer has the same. */
+/* Shares @paths, unless an earlier peer has the same. */
 void claim_add_peer(struct claim *claim, const struct addr *peer, const struct paths *paths);
 void claim_free(struct claim *claim);
 

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The table of peers, paths and links, and the verdicts on them. */
+#include <math.h>
+
+#include "base/clock.h"
 #include "model/health_private.h"
+
+#define LINK_LINGERS_NS (600 * NSEC_PER_SEC)
 
 /* A queue of so many packets halves a path's weight. */
 #define HALF_WEIGHT_PACKETS 4
@@ -292,6 +297,77 @@ static void link_judge(const struct health *health, const struct health_link *li
 	} else if (link->answering || (link->traceable && link->traced)) {
 		out->state = HEALTH_OK;
 	}
+}
+
+static void health_forget_peers(struct health *health)
+{
+	struct intern kept = INTERN_INIT(struct addr);
+
+	for (uint32_t i = 0; i < health->peers.n; i++)
+		if (health->peers.at[i].paths.n)
+			health->peers.at[intern_add(&kept, intern_key(&health->peer_ids, i))] =
+				health->peers.at[i];
+	intern_free(&health->peer_ids);
+	health->peer_ids = kept;
+	health->peers.n = kept.n;
+}
+
+void health_forget(struct health *health, uint64_t now_ns)
+{
+	struct intern kept = INTERN_INIT(struct link_key);
+
+	health_forget_peers(health);
+	health_for_each_path(path, health)
+		path_for_each_link(link, path)
+			link->crossed_ns = now_ns;
+	health_for_each_link(link, health)
+		link->crossed_ns = link->crossed_ns ?: now_ns;
+	health_for_each_link(link, health)
+		if (link->twin && now_ns - link->twin->crossed_ns > LINK_LINGERS_NS)
+			link->twin = NULL;
+	for (uint32_t i = 0; i < health->links.n; i++) {
+		struct health_link *link = health->links.at[i];
+
+		if (now_ns - link->crossed_ns > LINK_LINGERS_NS)
+			free(link);
+		else
+			health->links.at[intern_add(&kept, intern_key(&health->link_ids, i))] = link;
+	}
+	intern_free(&health->link_ids);
+	health->link_ids = kept;
+	health->links.n = kept.n;
+}
+
+double health_link_held_seconds(const struct link_health *link, uint64_t now_ns)
+{
+	if (link->state != HEALTH_HELD || link->held_until_ns < now_ns)
+		return 0;
+	return ceil((double)(link->held_until_ns - now_ns) / NSEC_PER_SEC);
+}
+
+struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
+{
+	const char *doubt = link->ambiguous ? "; or another link on the same paths" : "";
+	struct error detail = {};
+
+	if (link->state == HEALTH_SLOW)
+		error_set(&detail, "queues for %.1f ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
+			  doubt);
+	else if (link->state == HEALTH_LOSSY)
+		error_set(&detail, "loses %.3g%% of %s packets%s",
+			  100 * (link->loss_small ?: link->loss_large),
+			  link->loss_small ? "small" : "large", doubt);
+	else if (link->state == HEALTH_HELD)
+		error_set(&detail, "for %.0f s more, after outage %u%s",
+			  health_link_held_seconds(link, now_ns), link->outages, doubt);
+	else if (link->state == HEALTH_DEAD)
+		error_set(&detail, "outage %u%s", link->outages, doubt);
+	else if (link->state == HEALTH_SILENT)
+		error_set(&detail, "no path works, or its agent no longer answers");
+	if (link->state == HEALTH_SLOW && link->speed < 1)
+		error_set(&detail, "runs at %.0f%% of this host's line rate%s", 100 * link->speed,
+			  doubt);
+	return detail;
 }
 
 bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out)

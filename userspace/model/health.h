@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_HEALTH_H
 #define ROCEMP_MODEL_HEALTH_H
 
+#include "base/error.h"
 #include "model/path.h"
 
 /*
@@ -124,6 +125,8 @@ void health_trace_dead(struct health *health, const struct addr *addr, uint32_t 
 void health_gauge(struct health *health, const struct addr *addr, uint32_t index,
 		  const double stretch[GAUGE_GAPS], uint64_t now_ns);
 
+/* Drops the peers that have no paths, and the links that none has crossed for ten minutes. */
+void health_forget(struct health *health, uint64_t now_ns);
 /* Deaths take effect at once. This does the rest, in time linear in the number of paths. */
 void health_update(struct health *health, uint64_t now_ns);
 /* Grows whenever a path may have become, or ceased to be, lossy or unusable, or changed speed. */
@@ -138,6 +141,9 @@ enum gauge_need health_gauge_need(const struct health *health, const struct addr
 /* Gives the links that some path crosses, one a call. Start with *@cursor at 0. */
 bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out);
 
+double health_link_held_seconds(const struct link_health *link, uint64_t now_ns);
+/* The figures behind its state, for people; empty if there are none. */
+struct error health_link_detail(const struct link_health *link, uint64_t now_ns);
 const char *health_state_name(enum health_state state);
 
 static inline bool health_usable(enum health_state state)

@@ -71,6 +71,7 @@ struct health_link {
 	uint64_t signature; /* equal for links that the same sampled paths cross */
 	struct health_link *twin; /* such a link, if it holds the delay of both */
 	bool has_twin;
+	uint64_t crossed_ns; /* when health_forget() last found it on a path, or first found it */
 };
 
 struct health_path {

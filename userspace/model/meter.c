@@ -9,45 +9,18 @@
 
 void meter_init(struct meter *meter)
 {
-	*meter = (struct meter){
-		.names = INTERN_INIT(struct qp_name),
-		.interval_us = METER_MAX_INTERVAL_US,
-	};
+	*meter = (struct meter){ .interval_us = METER_MAX_INTERVAL_US };
 }
 
 void meter_free(struct meter *meter)
 {
-	intern_free(&meter->names);
-	vec_free(&meter->qps);
 	vec_free(&meter->moved);
 	activity_free(&meter->activity);
 }
 
-/* Adds it if it is new. Gives NULL past the limit. */
-static struct meter_qp *meter_qp(struct meter *meter, const struct qp_name *name)
+void meter_add(struct meter_qp *qp, const struct qp_name *name, uint64_t now_us)
 {
-	uint32_t i = meter->qps.n < METER_MAX_QPS ? intern_add(&meter->names, name) :
-						    intern_find(&meter->names, name);
-
-	if (i == meter->qps.n)
-		vec_push(&meter->qps)->total.qp = *name;
-	return i == INTERN_NONE ? NULL : &meter->qps.at[i];
-}
-
-void meter_add(struct meter *meter, const struct qp_name *name, uint32_t qpn, bool fresh,
-	       uint64_t now_us)
-{
-	struct meter_qp *qp = meter_qp(meter, name);
-
-	if (qp && (fresh || qp->qpn != qpn))
-		*qp = (struct meter_qp){ .total.qp = *name, .qpn = qpn, .added_us = now_us };
-}
-
-const struct meter_qp *meter_find(const struct meter *meter, const struct qp_name *name)
-{
-	uint32_t i = intern_find(&meter->names, name);
-
-	return i == INTERN_NONE ? NULL : &meter->qps.at[i];
+	*qp = (struct meter_qp){ .total.qp = *name, .added_us = now_us };
 }
 
 bool meter_is_busy(const struct meter_qp *qp, uint64_t now_us)
@@ -62,23 +35,14 @@ static bool qp_is_urgent(const struct meter_qp *qp, uint64_t now_us)
 	       (!qp->based && now_us - qp->added_us < METER_IDLE_INTERVAL_US);
 }
 
-static void meter_sweep(struct meter *meter, uint64_t now_us)
+/* Gives false for a QP that has gone, or is past the limit. */
+static bool meter_admit(struct meter *meter, const struct meter_qp *qp, uint64_t now_us)
 {
-	size_t kept = 0;
-
-	meter->nr_busy = 0;
-	vec_for_each(qp, &meter->qps) {
-		if (qp->gone)
-			continue;
-		meter->nr_busy += qp_is_urgent(qp, now_us);
-		meter->qps.at[kept++] = *qp;
-	}
-	if (kept == meter->qps.n)
-		return;
-	meter->qps.n = kept;
-	intern_free(&meter->names);
-	vec_for_each(qp, &meter->qps)
-		intern_add(&meter->names, &qp->total.qp);
+	if (qp->gone || meter->next_nr_qps == METER_MAX_QPS)
+		return false;
+	meter->next_nr_qps++;
+	meter->next_nr_busy += qp_is_urgent(qp, now_us);
+	return true;
 }
 
 /* It quickens at once and slackens slowly, because a burst's first and last polls are part empty.
@@ -95,12 +59,14 @@ static void meter_pace(struct meter *meter, uint64_t elapsed_us)
 	meter->interval_us = MAX(MIN(fitting, METER_MAX_INTERVAL_US), METER_MIN_INTERVAL_US);
 }
 
-static void meter_end_poll(struct meter *meter, uint64_t now_us, bool in_flight)
+void meter_end_poll(struct meter *meter, uint64_t now_us, bool in_flight)
 {
 	meter_pace(meter, now_us - meter->activity.polled_us);
 	activity_record(&meter->activity, now_us, meter->moved.at, meter->moved.n, in_flight);
 	meter->moved.n = 0;
-	meter_sweep(meter, now_us);
+	meter->nr_qps = meter->next_nr_qps;
+	meter->nr_busy = meter->next_nr_busy;
+	meter->next_nr_qps = meter->next_nr_busy = 0;
 }
 
 static void meter_note(struct meter *meter, struct meter_qp *qp, const struct tally *moved,
@@ -108,6 +74,7 @@ static void meter_note(struct meter *meter, struct meter_qp *qp, const struct ta
 {
 	if (!moved->sent && !moved->received)
 		return;
+	meter->next_nr_busy += !qp_is_urgent(qp, now_us);
 	qp->moved_us = now_us;
 	*vec_push(&meter->moved) = *moved;
 }
@@ -123,34 +90,35 @@ static uint32_t psn_advance(uint32_t *highest, uint32_t psn)
 	return ahead;
 }
 
-void meter_poll(struct meter *meter, uint64_t now_us, uint32_t payload, meter_read_fn *read,
-		void *context)
+bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
 {
-	vec_for_each(qp, &meter->qps) {
-		struct tally moved = { .qp = qp->total.qp };
-		enum meter_answer answer;
-		struct psns psns;
+	if (!meter_admit(meter, qp, now_us) ||
+	    (!qp_is_urgent(qp, now_us) &&
+	     now_us + meter->interval_us < qp->asked_us + METER_IDLE_INTERVAL_US))
+		return false;
+	qp->asked_us = now_us;
+	meter->nr_queries++;
+	return true;
+}
 
-		if (!qp_is_urgent(qp, now_us) &&
-		    now_us + meter->interval_us < qp->asked_us + METER_IDLE_INTERVAL_US)
-			continue;
-		qp->asked_us = now_us;
-		meter->nr_queries++;
-		answer = read(context, qp->qpn, &moved.qp, &psns);
-		qp->gone = answer == METER_GONE;
-		if (answer != METER_READ)
-			continue;
-		if (!qp->based)
-			qp->psns = psns;
-		qp->based = true;
-		moved.sent = psn_advance(&qp->psns.send, psns.send);
-		moved.received = psn_advance(&qp->psns.receive, psns.receive);
-		moved.bytes = moved.sent * payload;
-		qp->total.sent += moved.sent;
-		qp->total.bytes += moved.bytes;
-		meter_note(meter, qp, &moved, now_us);
-	}
-	meter_end_poll(meter, now_us, false);
+void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answer,
+		const struct psns *psns, uint32_t payload, uint64_t now_us)
+{
+	struct tally moved = { .qp = qp->total.qp };
+
+	qp->gone = answer == METER_GONE;
+	if (answer != METER_READ)
+		return;
+	if (!qp->based)
+		qp->psns = *psns;
+	moved.sent = psn_advance(&qp->psns.send, psns->send);
+	moved.received = psn_advance(&qp->psns.receive, psns->receive);
+	moved.bytes = moved.sent * payload;
+	qp->total.sent += moved.sent;
+	qp->total.received += moved.received;
+	qp->total.bytes += moved.bytes;
+	meter_note(meter, qp, &moved, now_us);
+	qp->based = true;
 }
 
 /* A count that has fallen has started again. */
@@ -159,28 +127,22 @@ static uint64_t count_advance(uint64_t before, uint64_t now)
 	return now < before ? now : now - before;
 }
 
-void meter_count(struct meter *meter, uint64_t now_us, const struct tally *totals, size_t n,
-		 bool in_flight)
+void meter_count(struct meter *meter, struct meter_qp *qp, const struct tally *total,
+		 uint64_t now_us)
 {
-	vec_for_each(qp, &meter->qps)
-		qp->gone = true;
-	for (const struct tally *total = totals; total < totals + n; total++) {
-		struct meter_qp *qp = meter_qp(meter, &total->qp);
-		struct tally moved = { .qp = total->qp };
+	struct tally moved = {
+		.qp = total->qp,
+		.sent = count_advance(qp->total.sent, total->sent),
+		.received = count_advance(qp->total.received, total->received),
+		.bytes = count_advance(qp->total.bytes, total->bytes),
+	};
 
-		if (!qp)
-			continue;
-		moved.sent = count_advance(qp->total.sent, total->sent);
-		moved.received = count_advance(qp->total.received, total->received);
-		moved.bytes = count_advance(qp->total.bytes, total->bytes);
-		qp->total = *total;
-		qp->added_us = qp->added_us ?: now_us;
-		qp->based = true;
-		qp->gone = false;
-		if (meter->activity.polled_us)
-			meter_note(meter, qp, &moved, now_us);
-	}
-	meter_end_poll(meter, now_us, in_flight);
+	qp->based = true;
+	if (!meter_admit(meter, qp, now_us))
+		return;
+	qp->total = *total;
+	if (meter->activity.polled_us)
+		meter_note(meter, qp, &moved, now_us);
 }
 
 uint64_t meter_delay(const struct meter *meter)

@@ -24,12 +24,8 @@ enum meter_answer {
 	METER_GONE,
 };
 
-typedef enum meter_answer meter_read_fn(void *context, uint32_t qpn, const struct qp_name *name,
-					struct psns *psns);
-
 struct meter_qp {
 	struct tally total; /* as counted, or as polled since it was added */
-	uint32_t qpn;
 	struct psns psns;
 	bool based, gone;
 	uint64_t added_us, asked_us, moved_us;
@@ -37,31 +33,36 @@ struct meter_qp {
 
 /* Start from meter_init(). */
 struct meter {
-	struct intern names;
-	VEC(struct meter_qp) qps;
 	VEC(struct tally) moved; /* in this poll */
 	uint64_t interval_us;
 	uint64_t nr_queries;
-	size_t nr_busy;
+	size_t nr_qps, nr_busy; /* in the last poll */
+	size_t next_nr_qps, next_nr_busy; /* so far in this one */
 	struct activity activity;
 };
 
 void meter_init(struct meter *meter);
 void meter_free(struct meter *meter);
 
-/* A QP to poll. With @fresh, it replaces any of that name. */
-void meter_add(struct meter *meter, const struct qp_name *name, uint32_t qpn, bool fresh,
-	       uint64_t now_us);
-/* Reads the PSNs that are due. Each packet is taken to carry @payload bytes. */
-void meter_poll(struct meter *meter, uint64_t now_us, uint32_t payload, meter_read_fn *read,
-		void *context);
+void meter_add(struct meter_qp *qp, const struct qp_name *name, uint64_t now_us);
 
-/* In place of those two: the totals of every QP. Those of a first call are no activity. */
-void meter_count(struct meter *meter, uint64_t now_us, const struct tally *totals, size_t n,
-		 bool in_flight);
+/* A poll goes through every QP in one of two ways, and then ends. */
 
-/* Gives NULL if there is no such QP. */
-const struct meter_qp *meter_find(const struct meter *meter, const struct qp_name *name);
+/* The first way: whether to ask for the QP's PSNs now, and what came of that. */
+bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us);
+/* Each packet is taken to carry @payload bytes. */
+void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answer,
+		const struct psns *psns, uint32_t payload, uint64_t now_us);
+/* The second way: the QP's totals. Those of a first poll are no activity. */
+void meter_count(struct meter *meter, struct meter_qp *qp, const struct tally *total,
+		 uint64_t now_us);
+/* @in_flight is as for activity_record(). */
+void meter_end_poll(struct meter *meter, uint64_t now_us, bool in_flight);
+
+/* A QP that moves less than this part of what the busiest does carries only credits or notes. */
+#define METER_LIGHT_PART 8
+
+/* Whether it has moved anything within METER_BUSY_US. */
 bool meter_is_busy(const struct meter_qp *qp, uint64_t now_us);
 
 /* The time to the next poll. */

@@ -182,9 +182,30 @@ bool paths_equally_fast(const struct paths *a, const struct paths *b)
 	return a->n == b->n;
 }
 
+void paths_share(struct paths *to, const struct paths *from)
+{
+	/* The count of owners is no part of the value. */
+	struct paths *shared = (struct paths *)from;
+
+	if (!shared->nr_owners) {
+		shared->nr_owners = xcalloc(1, sizeof(*shared->nr_owners));
+		*shared->nr_owners = 1;
+	}
+	++*shared->nr_owners;
+	*to = *from;
+	to->percents = NULL;
+	for (uint32_t i = 0; from->percents && i < from->n; i++)
+		paths_set_speed(to, i, path_speed(from, i));
+}
+
 void paths_free(struct paths *paths)
 {
 	free(paths->percents);
+	if (paths->nr_owners && --*paths->nr_owners) {
+		*paths = (struct paths){};
+		return;
+	}
+	free(paths->nr_owners);
 	free(paths->hops);
 	free(paths->ports);
 	free(paths->ends);

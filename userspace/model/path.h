@@ -38,6 +38,7 @@ struct paths {
 	uint8_t *percents; /* each path's speed, as hosts tell it to each other; NULL if all are 100
 			    */
 	enum path_looseness loose;
+	uint32_t *nr_owners; /* of all the arrays but @percents; NULL until they are shared */
 	uint32_t nr_spares;
 	uint16_t *spares; /* further RoCE ports: nr_spares for each path in turn, padded with 0 */
 	/* Estimated shares of all ports that take none of these paths. */
@@ -103,6 +104,8 @@ int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t
 bool paths_equal(const struct paths *a, const struct paths *b);
 /* Ports too, so both must be this host's own. */
 bool paths_identical(const struct paths *a, const struct paths *b);
+/* Like a copy that costs nothing. From then on, only the speeds of either may change. */
+void paths_share(struct paths *to, const struct paths *from);
 void paths_copy(struct paths *to, const struct paths *from);
 /* Copies those of this host's paths whose members have a bit in @up. */
 void paths_through(struct paths *to, const struct paths *from, struct path_ends up);

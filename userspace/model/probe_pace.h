@@ -8,6 +8,21 @@
 
 #define PACE_SAMPLES 5
 
+enum probe_counter {
+	PROBES_SENT,
+	PROBES_SENT_LARGE,
+	PROBE_BYTES, /* on the wire, with Ethernet's framing */
+	PROBES_FAILED,
+	PROBES_LOST,
+	PROBES_LATE,
+	PROBES_UNSTAMPED,
+	REPLIES_GOOD,
+	REPLIES_STALE,
+	REPLIES_DUPLICATE,
+	REPLIES_MALFORMED,
+	NR_PROBE_COUNTERS
+};
+
 /* Sizes are bytes on the wire. */
 struct probe_pace {
 	/* The caller sets these. */

@@ -40,4 +40,10 @@ struct rhythm {
 /* As of the last poll. The spans' numbers hold until the next. */
 void rhythm_find(struct rhythm *rhythm, const struct activity *activity);
 
+/* Whether a burst is under way, as far as @rhythm can tell. */
+static inline bool rhythm_in_burst(const struct rhythm *rhythm, const struct activity *activity)
+{
+	return activity->spans.n && activity_silence(activity) < rhythm->quiet_us;
+}
+
 #endif

@@ -1,75 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <time.h>
+/*
+ * In each turn, every address of the agent's devices drafts its claim and follows the last plan that
+ * etcd gave it. A plan that would move a live QP waits for the end of the device's burst. Turns pause
+ * while a job that has slots is being traced again, so that it does not drop out of the claim.
+ */
+#include "engine/coord/cluster.h"
 
-#include "engine/coord/cluster_private.h"
+#include "engine/coord/cluster_claim.h"
+#include "engine/coord/session.h"
 #include "formats/cluster_record.h"
-#include "engine/jobs/store.h"
-#include "base/intern.h"
-#include "linux/loop.h"
 
 /* Each gap grows by so many times what a turn takes, which bounds the share of a core. */
 #define TURN_GAP USEC_PER_SEC
 #define TURN_FACTOR 200
 #define WAKE_GAP (20 * USEC_PER_MSEC)
 #define WAKE_FACTOR 4
-/* With a job that is traced again; and with a leader, beyond the life of a dead one's lease. */
+/* With a job that is traced again. */
 #define PATIENCE (10 * USEC_PER_SEC)
 /* A rhythm is told again once it is out by one part of its period in this many. */
 #define DRIFT_PARTS 10
 #define RETELL_GAP (5 * USEC_PER_SEC)
 
-struct slot_key {
-	struct addr local, peer;
-	uint32_t ordinal;
+/* One address of a device, which may be absent. Its number is that of its cluster_nic. */
+struct claimant {
+	struct addr addr;
+	struct claim_rhythm told;
+	uint64_t told_at;
+	uint64_t waiting_since; /* of a plan, for the quiet phase; else 0 */
 };
 
-void cluster_wake(struct agent *agent)
+struct cluster {
+	struct session *session;
+	struct timer timer;
+	uint64_t turn_time; /* what its last turn took */
+	uint64_t paused_at; /* for a job to be traced again; else 0 */
+	VEC(struct claimant) claimants;
+};
+
+void cluster_wake(struct engine *engine)
 {
-	if (agent->cluster)
-		loop_hasten(agent->cluster->timer,
-			    WAKE_GAP + WAKE_FACTOR * agent->cluster->turn_time);
+	if (engine->cluster)
+		timer_hasten(&engine->cluster->timer, WAKE_GAP + WAKE_FACTOR * engine->cluster->turn_time);
 }
 
-/* The n-th slot to a peer gets the same key in any list. Gives the key. */
-static struct slot_key slot_number(struct intern *keys, const struct slot *slot)
+void cluster_metered(struct device *device)
 {
-	struct slot_key key = { *device_addr(slot->device, &slot->peer), .peer = slot->peer };
-
-	for (uint32_t n = keys->n; intern_add(keys, &key) < n;)
-		key.ordinal++;
-	return key;
-}
-
-void cluster_keep_ports(struct job *job, struct slots *slots)
-{
-	struct intern olds = INTERN_INIT(struct slot_key), news = INTERN_INIT(struct slot_key);
-
-	if (!job->agent->cluster)
+	if (!device->engine->cluster || device->in_burst)
 		return;
-	vec_for_each(old, &job->slots)
-		slot_number(&olds, old);
-	vec_for_each(slot, slots) {
-		const struct trace *trace = tracer_find(slot->device->tracer, &slot->peer);
-		struct slot_key key = slot_number(&news, slot);
-		uint32_t i = intern_find(&olds, &key);
-		const struct slot *old = i == INTERN_NONE ? NULL : &job->slots.at[i];
-
-		if (old && old->joint && trace &&
-		    paths_find_port(&trace->paths, old->place.port) >= 0) {
-			slot->joint = true;
-			slot->place.port = old->place.port;
-			slot->place.extras.n = 0;
-			slot->place.load = old->place.load;
-			slot->job_load = old->job_load;
-		} else if (job->learned) {
-			slot->place.port = 0;
-		}
-	}
-	intern_free(&olds);
-	intern_free(&news);
-	job->joint.deadline =
-		job->joint.deadline ?:
-			loop_now() + job->agent->config.cluster.ttl * USEC_PER_SEC + PATIENCE;
+	vec_for_each(claimant, &device->engine->cluster->claimants)
+		if (claimant->waiting_since && engine_device(device->engine, &claimant->addr) == device)
+			cluster_wake(device->engine);
 }
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -90,111 +70,110 @@ static bool rhythm_has_drifted(const struct claim_rhythm *now, const struct clai
 }
 
 /* Gives true if the claim must be written for its rhythm's sake. */
-static bool post_add_rhythm(struct post *post, const struct seat *seat, struct claim *claim)
+static bool claim_add_rhythm(struct claim *claim, struct claimant *claimant,
+			     const struct device *device, json_t *plan)
 {
-	uint64_t now = loop_now();
-	struct timespec wall;
+	uint64_t now = io_now(device->io);
 
-	clock_gettime(CLOCK_REALTIME, &wall);
-	claim->rhythm = post->rhythm;
+	claim->rhythm = device->beat;
 	if (claim->rhythm.period_us)
-		claim->rhythm.start_us += wall.tv_sec * USEC_PER_SEC + wall.tv_nsec / 1000 - now;
-	if (!json_is_true(json_object_get(seat->plan, "timekeeper")) ||
-	    now < post->told_at + RETELL_GAP || !rhythm_has_drifted(&post->rhythm, &post->told))
+		claim->rhythm.start_us += device->io->ops->wall_clock(device->io) - now;
+	if (!json_is_true(json_object_get(plan, "timekeeper")) || now < claimant->told_at + RETELL_GAP ||
+	    !rhythm_has_drifted(&device->beat, &claimant->told))
 		return false;
-	post->told = post->rhythm;
-	post->told_at = now;
+	claimant->told = device->beat;
+	claimant->told_at = now;
 	return true;
 }
 
 /* The port that the plan gives to a QP. */
-static uint16_t qp_port(const struct claim_qp *qp, const struct slot *slot,
-			const struct joint_place *place)
+static uint16_t qp_port(const struct claim *claim, const struct claim_qp *qp,
+			const struct origin *origin, const struct joint_place *place)
 {
-	const struct paths *paths = &tracer_find(slot->device->tracer, &slot->peer)->paths;
+	const struct device *device = engine_device(origin->job->engine, &claim->nic);
+	const struct paths *paths = &device_trace(device, &origin->slot->peer)->paths;
 
 	if (place->path == CLAIM_NO_PATH || qp->state == CLAIM_FIXED || !paths_offer_choice(paths))
-		return slot->place.port;
+		return origin->slot->place.port;
 	return paths->ports[place->path][PORT_ROCE];
 }
 
-static bool post_must_wait(struct post *post, const struct claim *claim,
-			   const struct origins *origins, const struct joint_place *places)
+static bool claimant_must_wait(struct claimant *claimant, const struct device *device,
+			       const struct claim *claim, const struct origins *origins,
+			       const struct joint_place *places)
 {
+	uint64_t now = io_now(device->io);
 	bool moves = false;
 
 	for (size_t q = 0; q < claim->qps.n; q++)
 		moves |= claim->qps.at[q].state == CLAIM_LIVE &&
-			 qp_port(&claim->qps.at[q], origins->at[q].slot, &places[q]) !=
+			 qp_port(claim, &claim->qps.at[q], &origins->at[q], &places[q]) !=
 				 origins->at[q].slot->place.port;
-	post->waiting_since = moves && post->busy ? post->waiting_since ?: loop_now() : 0;
-	if (post->waiting_since &&
-	    loop_now() - post->waiting_since > MAX(post->rhythm.period_us, TURN_GAP))
-		post->waiting_since = 0;
-	return post->waiting_since;
+	claimant->waiting_since = moves && device->in_burst ? claimant->waiting_since ?: now : 0;
+	if (claimant->waiting_since &&
+	    now - claimant->waiting_since > MAX(device->beat.period_us, TURN_GAP))
+		claimant->waiting_since = 0;
+	return claimant->waiting_since;
 }
 
-static void origin_follow(const struct origin *origin, const struct claim_qp *qp,
-			  const struct joint_place *place)
+static void slot_follow(struct job *job, struct slot *slot, uint16_t port)
 {
-	struct job_joint *joint = &origin->job->joint;
+	job->joint.unapplied |= port != slot->place.port || !slot->joint;
+	slot_set_joint(slot, port);
+}
+
+static void origin_follow(const struct origin *origin, const struct claim *claim,
+			  const struct claim_qp *qp, const struct joint_place *place)
+{
+	uint16_t port = qp_port(claim, qp, origin, place);
 	struct slot *slot = origin->slot;
-	uint16_t port = qp_port(qp, slot, place);
 
 	slot->unplaced = place->path == CLAIM_NO_PATH;
 	if (slot->unplaced)
 		return;
-	joint->unapplied |= port != slot->place.port || !slot->joint;
-	joint->nr_moves +=
+	origin->job->joint.nr_moves +=
 		port != slot->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
-	slot->joint = true;
-	slot->place.port = port;
-	/* What its own job leaves idle, another may use. */
-	slot->place.extras.n = 0;
+	origin->job->joint.unapplied |= slot->place.load != place->load;
+	slot_follow(origin->job, slot, port);
 	slot->place.load = place->load;
 	slot->job_load = place->job_load;
 }
 
-static void job_follow_mirrors(struct job *job, const struct device *device, json_t *plan)
+static void job_follow_mirrors(struct job *job, const struct device *device, const struct cluster_nic *nic)
 {
 	uint32_t n = 0;
 
 	vec_for_each(slot, &job->slots) {
-		const struct trace *trace = tracer_find(slot->device->tracer, &slot->peer);
+		const struct trace *trace = device_trace(device, &slot->peer);
 		uint32_t path;
-		uint16_t port;
 
 		n = slot > job->slots.at && !slot_compare(slot, slot - 1) ? n + 1 : 0;
-		if (slot->device != device || !slot->place.acks || !trace)
+		if (!addr_equal(&slot->local, &nic->claim.nic) || !slot->place.acks || !trace)
 			continue;
-		path = record_unpack_mirror(plan, &slot->peer, n, &trace->paths);
-		if (path == CLAIM_NO_PATH)
-			continue;
-		port = trace->paths.ports[path][PORT_ROCE];
-		job->joint.unapplied |= port != slot->place.port || !slot->joint;
-		slot->joint = true;
-		slot->place.port = port;
-		slot->place.extras.n = 0;
+		path = record_unpack_mirror(nic->plan, &slot->peer, n, &trace->paths);
+		if (path != CLAIM_NO_PATH)
+			slot_follow(job, slot, trace->paths.ports[path][PORT_ROCE]);
 	}
 }
 
 /* Gives true if the NIC's slots are as its last plan has them. */
-static bool post_turn(struct post *post, struct seat *seat, struct device *device)
+static bool claimant_turn(struct claimant *claimant, struct cluster_nic *nic, struct device *device)
 {
 	struct joint_place *places;
 	struct origins origins;
 	struct claim claim;
 	bool follows;
 
-	if (cluster_draft(&claim, &origins, device, &post->addr))
+	if (cluster_draft(&claim, &origins, device, &claimant->addr))
 		return false;
-	seat_claim(seat, &claim, post_add_rhythm(post, seat, &claim));
-	places = record_unpack_plan(seat->plan, &seat->claim);
-	follows = places && !post_must_wait(post, &seat->claim, &origins, places);
-	for (size_t q = 0; follows && q < seat->claim.qps.n; q++)
-		origin_follow(&origins.at[q], &seat->claim.qps.at[q], &places[q]);
-	for (size_t i = 0; follows && device && i < device->agent->jobs.n; i++)
-		job_follow_mirrors(device->agent->jobs.at[i], device, seat->plan);
+	nic_claim(nic, &claim, device && claim_add_rhythm(&claim, claimant, device, nic->plan));
+	places = record_unpack_plan(nic->plan, &nic->claim);
+	follows = places &&
+		  (!device || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
+	for (size_t q = 0; follows && q < nic->claim.qps.n; q++)
+		origin_follow(&origins.at[q], &nic->claim, &nic->claim.qps.at[q], &places[q]);
+	for (size_t i = 0; follows && device && i < device->engine->jobs.n; i++)
+		job_follow_mirrors(device->engine->jobs.at[i], device, nic);
 	vec_free(&origins);
 	free(places);
 	return follows;
@@ -204,38 +183,38 @@ static bool post_turn(struct post *post, struct seat *seat, struct device *devic
 static bool job_follow(struct job *job)
 {
 	struct job_joint *joint = &job->joint;
-	struct error ignored;
+	struct error refused;
 
 	if (!joint->unapplied)
 		return true;
-	if (agent_apply(job->agent, &ignored))
+	if (engine_apply(job->engine, &refused))
 		return false;
 	if (joint->nr_moves != joint->nr_logged)
-		agent_log("job %s: the cluster's plan moves %u QPs here", job->name,
-			  joint->nr_moves - joint->nr_logged);
+		io_log(job->engine->io, "job %s: the cluster's plan moves %u QPs here", job->spec.name,
+		       joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;
-	store_update_job(job);
+	engine_tell(job->engine, job_placed, job);
 	return true;
 }
 
-/* A job that was replaced or taken over must not drop out of the claim while it is traced again. */
-static bool agent_is_relearning(const struct agent *agent)
+static bool engine_is_relearning(const struct engine *engine)
 {
-	vec_for_each(job, &agent->jobs)
+	vec_for_each(job, &engine->jobs)
 		if (!(*job)->planned && (*job)->slots.n && !*(*job)->failure.text)
 			return true;
 	return false;
 }
 
-static void cluster_turn(struct cluster *cluster, struct agent *agent)
+static void cluster_turn(struct cluster *cluster, struct engine *engine)
 {
 	bool follows = true;
 
-	vec_for_each(post, &cluster->posts)
-		follows &= post_turn(post, session_seat(cluster->session, post - cluster->posts.at),
-				     agent_device(agent, &post->addr));
-	vec_for_each(job, &agent->jobs)
+	vec_for_each(claimant, &cluster->claimants)
+		follows &= claimant_turn(claimant,
+					 session_nic(cluster->session, claimant - cluster->claimants.at),
+					 engine_device(engine, &claimant->addr));
+	vec_for_each(job, &engine->jobs)
 		if (job_follow(*job) && follows && job_is_claimed(*job))
 			(*job)->joint.placed |= session_settled(cluster->session);
 }
@@ -245,112 +224,98 @@ static void cluster_planned(void *context)
 	cluster_wake(context);
 }
 
-static bool cluster_has_post(const struct cluster *cluster, const struct addr *addr)
+static bool cluster_has_claimant(const struct cluster *cluster, const struct addr *addr)
 {
-	vec_for_each(post, &cluster->posts)
-		if (addr_equal(&post->addr, addr))
+	vec_for_each(claimant, &cluster->claimants)
+		if (addr_equal(&claimant->addr, addr))
 			return true;
 	return false;
 }
 
 /* A session is for a fixed set of addresses, so a new address takes a new one. */
-static int cluster_follow_addrs(struct cluster *cluster, struct agent *agent, struct error *err)
+static int cluster_follow_addrs(struct cluster *cluster, struct engine *engine, struct error *err)
 {
-	struct addr addrs[2 * AGENT_MAX_DEVICES];
+	struct addr addrs[2 * ENGINE_MAX_DEVICES];
 	struct session *session;
 	bool known = true;
 	size_t n = 0;
 
-	vec_for_each(device, &agent->devices) {
+	vec_for_each(device, &engine->devices) {
 		addrs[n] = (*device)->nic.addr4;
 		n += !addr_is_none(&addrs[n]);
 		addrs[n] = (*device)->nic.addr6;
 		n += !addr_is_none(&addrs[n]);
 	}
 	for (size_t i = 0; i < n; i++)
-		known &= cluster_has_post(cluster, &addrs[i]);
+		known &= cluster_has_claimant(cluster, &addrs[i]);
 	if (known)
 		return 0;
-	session = session_open(&agent->config.cluster, agent->loop, addrs, n, cluster_planned,
-			       agent, err);
+	session = session_open(&engine->config.cluster, engine->io, addrs, n, cluster_planned,
+			       engine, err);
 	if (!session)
 		return -1;
 	session_close(cluster->session);
 	cluster->session = session;
-	cluster->posts.n = 0;
+	cluster->claimants.n = 0;
 	for (size_t i = 0; i < n; i++)
-		*vec_push(&cluster->posts) = (struct post){ .addr = addrs[i] };
+		*vec_push(&cluster->claimants) = (struct claimant){ .addr = addrs[i] };
 	return 0;
 }
 
-static int cluster_due(sd_event_source *source, uint64_t usec, void *context)
+static void cluster_due(void *context)
 {
-	struct agent *agent = context;
-	struct cluster *cluster = agent->cluster;
-	uint64_t start = loop_now();
+	struct engine *engine = context;
+	struct cluster *cluster = engine->cluster;
+	uint64_t start = io_now(engine->io);
 	struct error err;
 
-	if (cluster_follow_addrs(cluster, agent, &err))
-		agent_log("cluster: %s", err.text);
-	cluster->paused_at = agent_is_relearning(agent) ? cluster->paused_at ?: start : 0;
+	if (cluster_follow_addrs(cluster, engine, &err))
+		io_log(engine->io, "cluster: %s", err.text);
+	cluster->paused_at = engine_is_relearning(engine) ? cluster->paused_at ?: start : 0;
 	if (start - cluster->paused_at > PATIENCE || !cluster->paused_at)
-		cluster_turn(cluster, agent);
-	cluster->turn_time = loop_now() - start;
-	loop_arm(source, TURN_GAP + TURN_FACTOR * cluster->turn_time);
+		cluster_turn(cluster, engine);
+	cluster->turn_time = io_now(engine->io) - start;
+	timer_arm(&cluster->timer, TURN_GAP + TURN_FACTOR * cluster->turn_time);
+}
+
+void cluster_refresh(struct engine *engine)
+{
+	if (engine->cluster)
+		error_set(&engine->cluster_trouble, "%s", session_trouble(engine->cluster->session) ?: "");
+}
+
+int handle_cluster_show(struct request *request)
+{
+	const struct cluster *cluster = request->engine->cluster;
+	bool waiting = false;
+
+	if (!cluster)
+		return error_set(request->err, "the agent is in no cluster; start it with --etcd");
+	vec_for_each(claimant, &cluster->claimants)
+		waiting |= claimant->waiting_since != 0;
+	request->result = session_report(cluster->session);
+	json_object_set_new(request->result, "awaits_quiet", json_boolean(waiting));
 	return 0;
 }
 
-const char *cluster_trouble(const struct agent *agent)
+/* A cluster would count on an observer to follow its plan. */
+int cluster_open(struct engine *engine, struct error *err)
 {
-	return agent->cluster ? session_trouble(agent->cluster->session) : NULL;
-}
-
-const char *cluster_why_apart(const struct job *job)
-{
-	if (!job->agent->cluster || !job_is_claimed(job) || job->joint.placed)
-		return NULL;
-	return session_trouble(job->agent->cluster->session) ?: "the leader has not answered yet";
-}
-
-bool cluster_is_awaited(const struct job *job)
-{
-	return cluster_why_apart(job) && !session_trouble(job->agent->cluster->session) &&
-	       loop_now() < job->joint.deadline;
-}
-
-json_t *cluster_report(const struct agent *agent, struct error *err)
-{
-	bool waiting = false;
-	json_t *report;
-
-	if (!agent->cluster) {
-		error_set(err, "the agent is in no cluster; start it with --etcd");
-		return NULL;
-	}
-	vec_for_each(post, &agent->cluster->posts)
-		waiting |= post->waiting_since != 0;
-	report = session_report(agent->cluster->session);
-	json_object_set_new(report, "awaits_quiet", json_boolean(waiting));
-	return report;
-}
-
-int cluster_open(struct agent *agent, struct error *err)
-{
-	if (!agent->config.cluster.etcd.endpoints)
+	if (!engine->config.cluster.etcd.endpoints || engine->config.observe)
 		return 0;
-	agent->cluster = xcalloc(1, sizeof(*agent->cluster));
-	agent->cluster->timer = loop_timer(agent->loop, cluster_due, agent);
-	loop_arm(agent->cluster->timer, 0);
-	return cluster_follow_addrs(agent->cluster, agent, err);
+	engine->cluster = xcalloc(1, sizeof(*engine->cluster));
+	timer_init(&engine->cluster->timer, engine->io, cluster_due, engine);
+	timer_arm(&engine->cluster->timer, 0);
+	return cluster_follow_addrs(engine->cluster, engine, err);
 }
 
-void cluster_close(struct agent *agent)
+void cluster_close(struct engine *engine)
 {
-	if (!agent->cluster)
+	if (!engine->cluster)
 		return;
-	session_close(agent->cluster->session);
-	sd_event_source_disable_unref(agent->cluster->timer);
-	vec_free(&agent->cluster->posts);
-	free(agent->cluster);
-	agent->cluster = NULL;
+	session_close(engine->cluster->session);
+	timer_free(&engine->cluster->timer);
+	vec_free(&engine->cluster->claimants);
+	free(engine->cluster);
+	engine->cluster = NULL;
 }

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Gathers a NIC's traces, flows, QPs and bad links into a claim. */
-#include <stdio.h>
-
-#include "engine/coord/cluster_private.h"
-#include "engine/health/path_monitor.h"
-#include "base/intern.h"
-#include "linux/loop.h"
+#include "engine/coord/cluster_claim.h"
 
 /* An actuator that sees only packets lists a QP long after it is gone. */
-#define LIVE_NS (60 * USEC_PER_SEC * 1000)
+#define LIVE_NS (60 * NSEC_PER_SEC)
+#define UNUSED_FOR (600 * USEC_PER_SEC)
 
 struct draft {
 	struct device *device;
@@ -19,42 +15,39 @@ struct draft {
 
 static void draft_add_peers(struct draft *d)
 {
-	const struct trace *trace;
 	struct paths paths;
 
-	for (size_t i = 0; (trace = tracer_nth(d->device->tracer, i)); i++) {
-		/* A first search has taken no time until it ends, and has only some of the paths.
-		 */
-		if (!trace->usec || addr_family(&trace->peer) != addr_family(&d->claim->nic))
+	device_for_each_peer(peer, d->device) {
+		if (!peer->trace || !peer->trace->complete ||
+		    addr_family(&peer->addr) != addr_family(&d->claim->nic))
 			continue;
-		intern_add(&d->peers, &trace->peer);
-		device_copy_paths(d->device, trace, &paths);
-		claim_add_peer(d->claim, &trace->peer, &paths);
+		intern_add(&d->peers, &peer->addr);
+		peer_share_paths(peer, &paths);
+		claim_add_peer(d->claim, &peer->addr, &paths);
 		paths_free(&paths);
 	}
 }
 
 static uint32_t draft_path(const struct draft *d, uint32_t peer, uint16_t port)
 {
-	const struct paths *paths =
-		&tracer_find(d->device->tracer, intern_key(&d->peers, peer))->paths;
-
-	return (uint32_t)paths_follow_port(paths, port);
+	return (uint32_t)paths_follow_port(&device_trace(d->device, intern_key(&d->peers, peer))->paths,
+					   port);
 }
 
 /* Gives the QP's number in the claim. */
 static uint32_t draft_add_qp(struct draft *d, struct job *job, struct slot *slot)
 {
 	uint32_t peer = intern_find(&d->peers, &slot->peer);
-	const struct pin *pin = device_find_pin(d->device, &slot->peer);
+	uint16_t pin;
 
-	if (slot->device != d->device || peer == INTERN_NONE || slot->place.acks)
+	if (!addr_equal(&slot->local, &d->claim->nic) || peer == INTERN_NONE || slot->place.acks)
 		return INTERN_NONE;
+	pin = peer_find(d->device, &slot->peer)->pin;
 	*vec_push(d->origins) = (struct origin){ job, slot };
 	*vec_push(&d->claim->qps) = (struct claim_qp){
 		.job = d->claim->jobs.n,
 		.peer = peer,
-		.path = draft_path(d, peer, pin ? pin->port : slot->place.port),
+		.path = draft_path(d, peer, pin ?: slot->place.port),
 		.state = pin || job->kind != SCHEME_GLOBAL ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
 	return d->claim->qps.n - 1;
@@ -64,8 +57,8 @@ static void draft_name_job(struct draft *d, const struct job *job)
 {
 	struct claim_job *claimed = vec_push(&d->claim->jobs);
 
-	snprintf(claimed->name, sizeof(claimed->name), "%s", job->name);
-	claimed->learned = job->learned;
+	snprintf(claimed->name, sizeof(claimed->name), "%s", job->spec.name);
+	claimed->learned = job->spec.learned;
 	vec_for_each(member, &job->members)
 		claimed->id = hash_bytes(&member->addr, sizeof(member->addr), claimed->id);
 }
@@ -77,7 +70,7 @@ static void draft_add_job(struct draft *d, struct job *job)
 
 	for (size_t i = 0; i < job->slots.n; i++)
 		numbers[i] = draft_add_qp(d, job, &job->slots.at[i]);
-	vec_for_each(flow, &job->planned_flows)
+	vec_for_each(flow, &job->outcome.flows)
 		if (flow->slot != JOB_NO_SLOT && numbers[flow->slot] != INTERN_NONE)
 			*vec_push(&d->claim->sends) =
 				(struct claim_send){ numbers[flow->slot], flow->phase,
@@ -135,7 +128,7 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 
 static void draft_add_bad_links(struct draft *d)
 {
-	const struct health *health = watch_health(d->device->watch);
+	const struct health *health = d->device->health;
 	struct link_health link;
 
 	for (uint32_t cursor = 0; health_link_next(health, &cursor, &link);) {
@@ -148,24 +141,38 @@ static void draft_add_bad_links(struct draft *d)
 	}
 }
 
+/* A job that has ended and was never deleted must not keep links from those that came after it. */
+static bool job_has_yielded(const struct job *job, const struct device *device)
+{
+	uint64_t now = io_now(device->io), used_us = job->added_us;
+	bool succeeded = false;
+
+	vec_for_each(other, &job->engine->jobs)
+		succeeded |= (*other)->added_at > job->added_at && !(*other)->spec.learned &&
+			     job_local(*other, device);
+	device_for_each_peer(peer, device)
+		if (succeeded && peer->rule.job == job && !peer->rule.acks)
+			used_us = MAX(used_us, peer->qp_ns / NSEC_PER_USEC);
+	return succeeded && now - used_us > UNUSED_FOR;
+}
+
 int cluster_draft(struct claim *claim, struct origins *origins, struct device *device,
 		  const struct addr *nic)
 {
 	struct draft d = { device, claim, origins, .peers = INTERN_INIT(struct addr) };
 	struct qp_list live = {};
-	struct error ignored;
 
 	*claim = (struct claim){ .nic = *nic };
 	*origins = (struct origins){};
 	if (!device)
 		return 0;
-	if (device->act->ops->list(device->act, &live, &ignored)) {
-		vec_free(&live);
+	if (device_list_qps(device, true, NULL))
 		return -1;
-	}
+	device_for_each_qp(qp, device)
+		*vec_push(&live) = qp->info;
 	draft_add_peers(&d);
-	vec_for_each(job, &device->agent->jobs)
-		if (job_is_claimed(*job))
+	vec_for_each(job, &device->engine->jobs)
+		if (job_is_claimed(*job) && !job_has_yielded(*job, device))
 			draft_add_job(&d, *job);
 	if (claim->sends.n)
 		qsort(claim->sends.at, claim->sends.n, sizeof(*claim->sends.at), send_compare);

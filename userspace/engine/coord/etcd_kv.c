@@ -4,7 +4,7 @@
 #include <resolv.h>
 #include <string.h>
 
-#include "linux/etcd.h"
+#include "engine/coord/etcd_kv.h"
 #include "base/util.h"
 
 #define PAGE_KEYS 128
@@ -122,7 +122,7 @@ static void watch_heard_events(void *context, json_t *reply)
 	size_t i;
 
 	if (json_is_true(json_object_get(reply, "canceled"))) {
-		etcd_fail(watch->etcd, etcd_number(reply, "compact_revision") ?
+		watch->ops->etcd_fail(watch->etcd, etcd_number(reply, "compact_revision") ?
 					       "changes were compacted before they were read" :
 					       "it cancelled a watch");
 		return;
@@ -137,7 +137,7 @@ static void watch_follow(struct etcd_watch *watch)
 	json_t *range = watch_range(watch, key_json(watch->prefix));
 
 	json_object_set_new(range, "start_revision", etcd_number_json(watch->revision + 1));
-	etcd_stream(watch->etcd, "watch", json_pack("{so}", "create_request", range),
+	watch->ops->etcd_stream(watch->etcd, "watch", json_pack("{so}", "create_request", range),
 		    watch_heard_events, watch);
 	watch->listed(watch);
 }
@@ -150,7 +150,7 @@ static void watch_ask_page(struct etcd_watch *watch, json_t *first)
 
 	json_object_set_new(range, "limit", etcd_number_json(PAGE_KEYS));
 	json_object_set_new(range, "revision", etcd_number_json(watch->revision));
-	etcd_call(watch->etcd, "kv/range", range, watch_heard_page, watch);
+	watch->ops->etcd_call(watch->etcd, "kv/range", range, watch_heard_page, watch);
 }
 
 static void watch_heard_page(void *context, json_t *reply)

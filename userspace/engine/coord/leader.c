@@ -1,31 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The leader lists all claims, and then goes round three states: it waits for a claim to change,
+ * plans in a task beside the engine, and writes the plans that differ. Claims that change meanwhile
+ * are planned in the next round.
+ */
 #include "engine/coord/leader.h"
 
-#include "linux/agent.h"
-#include "formats/cluster_record.h"
 #include "base/intern.h"
-#include "linux/loop.h"
 #include "base/text.h"
+#include "formats/cluster_record.h"
 
 /* Claims that come close together are planned together. */
 #define PLAN_DELAY (100 * USEC_PER_MSEC)
-/* Planning stops the loop, so each plan is followed by a rest this many times as long. */
+/* Each plan is followed by a rest this many times as long, which bounds the share of a core. */
 #define REST_FACTOR 4
 
-struct entry {
+/* A claim does not change while a task has it. */
+struct held_claim {
 	struct claim claim;
-	int64_t lease, revision; /* the claim's; no revision if there is no sound claim */
+	int64_t revision;
+	unsigned int nr_holders;
+};
+
+struct entry {
+	struct held_claim *held; /* NULL if there is no sound claim */
+	int64_t lease; /* the claim's */
 	json_t *plan; /* the one that etcd should hold */
 	bool unsent;
+};
+
+struct planning {
+	struct leader *leader; /* NULL once it has resigned */
+	VEC(const struct claim *) claims; /* in order of NIC */
+	uint64_t started_at;
+	struct joint joint;
+	struct error failure;
 };
 
 struct leader {
 	struct leader_config config;
 	struct etcd_watch watch;
 	char *key;
-	sd_event_source *timer;
+	struct timer timer;
 	struct intern addrs;
 	VEC(struct entry) entries;
+	struct planning *planning; /* or NULL */
 	bool listed, stale, writing;
 	uint64_t plan_time, rested_at;
 	json_t *summary, *summary_sent;
@@ -39,15 +58,23 @@ json_t *leader_record(const char *name, json_t *plan)
 
 static void leader_wake(struct leader *leader)
 {
-	uint64_t now = loop_now();
+	uint64_t now = io_now(leader->config.io);
 
-	if (leader->listed && !leader->writing)
-		loop_hasten(leader->timer, MAX(leader->rested_at, now + PLAN_DELAY) - now);
+	if (leader->listed && !leader->writing && !leader->planning)
+		timer_hasten(&leader->timer, MAX(leader->rested_at, now + PLAN_DELAY) - now);
+}
+
+static void held_release(struct held_claim *held)
+{
+	if (!held || --held->nr_holders)
+		return;
+	claim_free(&held->claim);
+	free(held);
 }
 
 static void entry_clear(struct entry *entry)
 {
-	claim_free(&entry->claim);
+	held_release(entry->held);
 	json_decref(entry->plan);
 	*entry = (struct entry){};
 }
@@ -59,7 +86,7 @@ static void leader_skip(struct leader *leader, const struct etcd_record *record)
 	/* Each doubling of the count is logged, so that a flood cannot fill the log. */
 	leader->nr_skipped++;
 	if (!(leader->nr_skipped & (leader->nr_skipped - 1)))
-		agent_log("cluster: skipped %s%.*s: malformed, or not of version %d (%lld so far)",
+		io_log(leader->config.io, "cluster: skipped %s%.*s: malformed, or not of version %d (%lld so far)",
 			  leader->watch.prefix,
 			  (int)strspn(record->key, "0123456789abcdef.:/lmipn"), record->key,
 			  RECORD_VERSION, leader->nr_skipped);
@@ -70,11 +97,14 @@ static void leader_skip(struct leader *leader, const struct etcd_record *record)
 static void leader_hear_claim(struct leader *leader, struct entry *entry, const struct addr *nic,
 			      const struct etcd_record *record)
 {
-	claim_free(&entry->claim);
-	if (record->lease && record_unpack_claim(record->value, &entry->claim)) {
-		entry->claim.nic = *nic;
+	struct claim claim;
+
+	if (record->lease && record_unpack_claim(record->value, &claim)) {
+		claim.nic = *nic;
+		held_release(entry->held);
+		entry->held = xcalloc(1, sizeof(*entry->held));
+		*entry->held = (struct held_claim){ claim, record->revision, 1 };
 		entry->lease = record->lease;
-		entry->revision = record->revision;
 	} else {
 		entry_clear(entry);
 		leader_skip(leader, record);
@@ -85,9 +115,9 @@ static void leader_hear_claim(struct leader *leader, struct entry *entry, const 
 /* The last leader's plans say where the QPs are. Any later difference from ours is undone. */
 static void leader_hear_plan(struct entry *entry, const struct etcd_record *record)
 {
-	if (entry->revision && !entry->plan)
+	if (entry->held && !entry->plan)
 		entry->plan = json_incref(record->value);
-	else if (entry->revision && !json_equal(entry->plan, record->value))
+	else if (entry->held && !json_equal(entry->plan, record->value))
 		entry->unsent = true;
 }
 
@@ -133,17 +163,19 @@ static void leader_listed(struct etcd_watch *watch)
 /* An agent does not announce that it has followed a plan, so the plan is the later word. */
 static void entry_follow_plan(struct entry *entry)
 {
-	struct joint_place *places = record_unpack_plan(entry->plan, &entry->claim);
+	struct claim *claim = &entry->held->claim;
+	struct joint_place *places = record_unpack_plan(entry->plan, claim);
 
-	for (size_t q = 0; places && q < entry->claim.qps.n; q++)
-		if (places[q].path != CLAIM_NO_PATH && entry->claim.qps.at[q].state != CLAIM_FIXED)
-			entry->claim.qps.at[q].path = places[q].path;
+	for (size_t q = 0; places && q < claim->qps.n; q++)
+		if (places[q].path != CLAIM_NO_PATH && claim->qps.at[q].state != CLAIM_FIXED)
+			claim->qps.at[q].path = places[q].path;
 	free(places);
 }
 
-static void entry_set_plan(struct entry *entry, const struct joint_nic *nic)
+static void entry_set_plan(struct entry *entry, const struct held_claim *held,
+			   const struct joint_nic *nic)
 {
-	json_t *plan = record_pack_plan(&entry->claim, entry->revision, nic);
+	json_t *plan = record_pack_plan(&held->claim, held->revision, nic);
 
 	/* etcd would refuse it, and with it the plans of others. */
 	if (etcd_value_size(plan) > ETCD_MAX_VALUE) {
@@ -158,12 +190,22 @@ static void entry_set_plan(struct entry *entry, const struct joint_nic *nic)
 static json_t *leader_summarise(const struct leader *leader, const struct joint *joint,
 				size_t nr_nics, const char *error)
 {
-	return json_pack("{sI si si si si si sf sf sb sI sI so*}", "nics", (json_int_t)nr_nics,
-			 "jobs", joint->nr_jobs, "qps", joint->nr_qps, "fixed_qps", joint->nr_fixed,
-			 "unplaced_qps", joint->nr_unplaced, "bad_links", joint->nr_bad_links,
-			 "max_link_load", joint->max_link_load, "lower_bound", joint->lower_bound,
-			 "exact", joint->exact, "moves", leader->nr_moves, "skipped_records",
-			 leader->nr_skipped, "error", error ? text_json(error) : NULL);
+	json_t *summary = json_object();
+
+	json_set_count(summary, "nics", nr_nics);
+	json_set_count(summary, "jobs", joint->nr_jobs);
+	json_set_count(summary, "qps", joint->nr_qps);
+	json_set_count(summary, "fixed_qps", joint->nr_fixed);
+	json_set_count(summary, "unplaced_qps", joint->nr_unplaced);
+	json_set_count(summary, "bad_links", joint->nr_bad_links);
+	json_object_set_new(summary, "max_link_load", json_real(joint->max_link_load));
+	json_object_set_new(summary, "lower_bound", json_real(joint->lower_bound));
+	json_object_set_new(summary, "exact", json_boolean(joint->exact));
+	json_set_count(summary, "moves", leader->nr_moves);
+	json_set_count(summary, "skipped_records", leader->nr_skipped);
+	if (*error)
+		json_object_set_new(summary, "error", text_json(error));
+	return summary;
 }
 
 static int claim_compare(const void *a, const void *b)
@@ -173,37 +215,10 @@ static int claim_compare(const void *a, const void *b)
 	return addr_compare(&(*x)->nic, &(*y)->nic);
 }
 
-static void leader_plan(struct leader *leader)
-{
-	const struct claim **claims = xcalloc(leader->entries.n, sizeof(struct claim *));
-	struct joint joint;
-	struct error err;
-	size_t n = 0;
-	int ret;
-
-	vec_for_each(entry, &leader->entries) {
-		entry_follow_plan(entry);
-		if (entry->revision)
-			claims[n++] = &entry->claim;
-	}
-	qsort(claims, n, sizeof(struct claim *), claim_compare);
-	ret = joint_make(&joint, claims, n, &err);
-	for (size_t i = 0; !ret && i < n; i++)
-		entry_set_plan(container_of(claims[i], struct entry, claim), &joint.nics[i]);
-	if (joint.nr_moves)
-		agent_log("cluster: the new plan moves %u of %u QPs, for a load of at most %g",
-			  joint.nr_moves, joint.nr_qps, joint.max_link_load);
-	leader->nr_moves += joint.nr_moves;
-	json_decref(leader->summary);
-	leader->summary = leader_summarise(leader, &joint, n, ret ? err.text : NULL);
-	joint_free(&joint);
-	free(claims);
-}
-
 /* A plan shares its claim's lease. Naming one that has just expired would fail all the others. */
 static json_t *entry_put(const struct leader *leader, const struct entry *entry)
 {
-	char *nic = xasprintf("%s%s/", leader->watch.prefix, addr_str(&entry->claim.nic));
+	char *nic = xasprintf("%s%s/", leader->watch.prefix, addr_str(&entry->held->claim.nic));
 	char *claim = xasprintf("%s" RECORD_CLAIM, nic), *plan = xasprintf("%s" RECORD_PLAN, nic);
 	json_t *put =
 		etcd_nest(etcd_if(etcd_lease_is(claim, entry->lease),
@@ -250,7 +265,7 @@ static void leader_written(void *context, json_t *reply)
 	if (json_is_true(json_object_get(reply, "succeeded")))
 		leader_write(leader);
 	else
-		etcd_fail(leader->config.etcd, "this agent no longer leads");
+		leader->config.io->ops->etcd_fail(leader->config.etcd, "this agent no longer leads");
 }
 
 static void leader_write(struct leader *leader)
@@ -259,7 +274,7 @@ static void leader_write(struct leader *leader)
 
 	leader->writing = json_array_size(puts);
 	if (leader->writing) {
-		etcd_call(leader->config.etcd, "kv/txn",
+		leader->config.io->ops->etcd_call(leader->config.etcd, "kv/txn",
 			  etcd_if(etcd_lease_is(leader->key, leader->config.lease), puts),
 			  leader_written, leader);
 		return;
@@ -269,19 +284,87 @@ static void leader_write(struct leader *leader)
 		leader_wake(leader);
 }
 
-static int leader_run(sd_event_source *source, uint64_t usec, void *context)
+static void planning_work(void *context)
+{
+	struct planning *p = context;
+	struct error err;
+
+	if (joint_make(&p->joint, p->claims.at, p->claims.n, &err))
+		p->failure = err;
+}
+
+static void leader_take_plan(struct leader *leader, const struct planning *p)
+{
+	const struct joint *joint = &p->joint;
+
+	for (size_t i = 0; !*p->failure.text && i < p->claims.n; i++) {
+		const struct claim *claim = p->claims.at[i];
+		struct entry *entry = &leader->entries.at[intern_find(&leader->addrs, &claim->nic)];
+
+		if (entry->held)
+			entry_set_plan(entry, container_of(claim, struct held_claim, claim), &joint->nics[i]);
+	}
+	if (joint->nr_moves)
+		io_log(leader->config.io, "cluster: the new plan moves %u of %u QPs, for a load of at most %g",
+		       joint->nr_moves, joint->nr_qps, joint->max_link_load);
+	leader->nr_moves += joint->nr_moves;
+	json_decref(leader->summary);
+	leader->summary = leader_summarise(leader, joint, p->claims.n, p->failure.text);
+	leader->planning = NULL;
+	leader->plan_time = io_now(leader->config.io) - p->started_at;
+	leader->rested_at = p->started_at + (1 + REST_FACTOR) * leader->plan_time;
+	leader_write(leader);
+}
+
+static void planning_done(void *context)
+{
+	struct planning *p = context;
+
+	if (p->leader)
+		leader_take_plan(p->leader, p);
+	vec_for_each(claim, &p->claims)
+		held_release(container_of(*claim, struct held_claim, claim));
+	vec_free(&p->claims);
+	joint_free(&p->joint);
+	free(p);
+}
+
+/* NICs whose claims have expired leave the table. */
+static void leader_forget(struct leader *leader)
+{
+	struct intern kept = INTERN_INIT(struct addr);
+
+	for (uint32_t i = 0; i < leader->entries.n; i++)
+		if (leader->entries.at[i].held)
+			leader->entries.at[intern_add(&kept, intern_key(&leader->addrs, i))] =
+				leader->entries.at[i];
+	intern_free(&leader->addrs);
+	leader->addrs = kept;
+	leader->entries.n = kept.n;
+}
+
+static void leader_run(void *context)
 {
 	struct leader *leader = context;
-	uint64_t start = loop_now();
+	struct io *io = leader->config.io;
+	struct planning *p;
 
-	if (leader->stale) {
-		leader->stale = false;
-		leader_plan(leader);
-		leader->plan_time = loop_now() - start;
-		leader->rested_at = start + (1 + REST_FACTOR) * leader->plan_time;
+	if (!leader->stale) {
+		leader_write(leader);
+		return;
 	}
-	leader_write(leader);
-	return 0;
+	leader->stale = false;
+	leader_forget(leader);
+	p = leader->planning = xcalloc(1, sizeof(*p));
+	*p = (struct planning){ leader, .started_at = io_now(io) };
+	vec_for_each(entry, &leader->entries) {
+		entry_follow_plan(entry);
+		entry->held->nr_holders++;
+		*vec_push(&p->claims) = &entry->held->claim;
+	}
+	if (p->claims.n)
+		qsort(p->claims.at, p->claims.n, sizeof(struct claim *), claim_compare);
+	io->ops->task_start(io, planning_work, planning_done, p);
 }
 
 struct leader *leader_open(const struct leader_config *config)
@@ -291,9 +374,10 @@ struct leader *leader_open(const struct leader_config *config)
 	leader->config = *config;
 	leader->key = xasprintf("%s" RECORD_LEADER, config->prefix);
 	leader->addrs = INTERN_INIT(struct addr);
-	leader->timer = loop_timer(config->loop, leader_run, leader);
+	timer_init(&leader->timer, config->io, leader_run, leader);
 	leader->watch = (struct etcd_watch){
-		.etcd = config->etcd,
+		.ops = config->io->ops,
+.etcd = config->etcd,
 		.prefix = xasprintf("%s" RECORD_NICS, config->prefix),
 		.changed = leader_changed,
 		.listed = leader_listed,
@@ -306,9 +390,11 @@ void leader_close(struct leader *leader)
 {
 	if (!leader)
 		return;
-	etcd_cancel(leader->config.etcd, &leader->watch);
-	etcd_cancel(leader->config.etcd, leader);
-	sd_event_source_disable_unref(leader->timer);
+	if (leader->planning)
+		leader->planning->leader = NULL;
+	leader->config.io->ops->etcd_cancel(leader->config.etcd, &leader->watch);
+	leader->config.io->ops->etcd_cancel(leader->config.etcd, leader);
+	timer_free(&leader->timer);
 	vec_for_each(entry, &leader->entries)
 		entry_clear(entry);
 	vec_free(&leader->entries);

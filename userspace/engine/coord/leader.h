@@ -4,13 +4,13 @@
 
 /* The one agent that holds the leader's key reads every claim, and writes every plan. */
 
-#include "linux/etcd.h"
+#include "engine/coord/etcd_kv.h"
 
 #define LEADER_MAX_NICS 65536
 
 struct leader_config {
 	struct etcd *etcd;
-	sd_event *loop;
+	struct io *io;
 	const char *prefix, *name; /* borrowed */
 	int64_t lease; /* it writes nothing unless the leader's key still has this one */
 };

@@ -3,32 +3,47 @@
  * Asks every host of a job about its rails, over each rail in turn until one gets through. A host
  * whose agent tells nothing is called on every rail, since its kernel answers on those that work.
  */
+#include "engine/coord/rail_poll.h"
+
 #include <errno.h>
 
-#include "engine/coord/exchange.h"
-#include "engine/state/rail.h"
-#include "linux/loop.h"
-#include "base/text.h"
+#include "engine/coord/calls.h"
+#include "engine/coord/trace_fetch.h"
 
-#define MAX_ASKS 64
-#define ASK_TIMEOUT (3 * USEC_PER_SEC)
 #define MIN_TRIES 3
 
 struct ask {
-	struct rail_poll *poll;
-	struct member *member; /* stands for its host; NULL if the slot is free */
-	struct stream *stream;
-	struct member *called; /* the NIC of that host that @stream leads to */
+	struct agent_call call;
+	struct member *member; /* stands for its host */
 	unsigned int tries;
 	bool reached; /* on some rail, though its agent told nothing */
 };
 
 struct rail_poll {
-	struct job *job;
-	size_t next; /* member */
-	struct intern silent; /* members that no longer answer the probes of some host */
-	struct ask asks[MAX_ASKS];
+	struct caller caller;
+	struct ask asks[]; /* one for each member, of which only a host's first is used */
 };
+
+json_t *rails_pack(const struct engine *engine, const struct job *job)
+{
+	struct intern silent = INTERN_INIT(struct addr);
+	json_t *rows = json_array(), *result;
+
+	vec_for_each(device, &engine->devices) {
+		const struct addr *locals[] = { &(*device)->nic.addr4, &(*device)->nic.addr6 };
+		const char *state = rail_state_names[rail_view(*device, job, &silent).state];
+
+		for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
+			if (!addr_is_none(locals[i]))
+				json_array_append_new(rows, json_pack("{so ss}", "address",
+								      addr_json(locals[i]), "state",
+								      state));
+	}
+	result = json_pack("{so so}", "rails", rows, "silent",
+			   addrs_json(silent.n ? intern_key(&silent, 0) : NULL, silent.n));
+	intern_free(&silent);
+	return result;
+}
 
 static void host_set_state(const struct member *member, enum rail_state state)
 {
@@ -44,7 +59,7 @@ static void ask_take_row(const struct ask *ask, const json_t *row)
 	struct addr addr;
 
 	if (addr_from_json(&addr, json_object_get(row, "address")))
-		member = job_member(ask->poll->job, &addr);
+		member = job_member(ask->member->job, &addr);
 	if (!member || member->rank != ask->member->rank)
 		return;
 	for (member->state = NR_RAIL_STATES - 1; member->state; member->state--)
@@ -52,148 +67,119 @@ static void ask_take_row(const struct ask *ask, const json_t *row)
 			break;
 }
 
-static void ask_take_silent(const struct ask *ask, const json_t *list)
+static void job_mark_silent(const struct job *job, const struct addr *addr)
 {
-	struct addr addr;
+	struct member *member = job_member(job, addr);
 
-	for (size_t i = 0; i < json_array_size(list); i++)
-		if (addr_from_json(&addr, json_array_get(list, i)) &&
-		    job_member(ask->poll->job, &addr))
-			intern_add(&ask->poll->silent, &addr);
+	if (member)
+		member->silent = true;
 }
 
-static void ask_heard(void *context, struct stream *stream, json_t *reply)
+static void ask_take(const struct ask *ask, const json_t *result)
 {
-	json_t *result = json_object_get(reply, "result"), *rows = json_object_get(result, "rails");
-	struct ask *ask = context;
+	const json_t *rows = json_object_get(result, "rails");
+	const json_t *silent = json_object_get(result, "silent");
+	struct addr addr;
 
-	stream_finish(stream);
-	if (!json_array_size(rows))
-		return;
 	host_set_state(ask->member, RAIL_ABSENT);
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		ask_take_row(ask, json_array_get(rows, i));
-	ask_take_silent(ask, json_object_get(result, "silent"));
-	ask->member = NULL;
+	for (size_t i = 0; i < json_array_size(silent); i++)
+		if (addr_from_json(&addr, json_array_get(silent, i)))
+			job_mark_silent(ask->member->job, &addr);
 }
 
-static void ask_advance(struct ask *ask);
-
-static void ask_ended(void *context, struct stream *stream, int error)
+/* Gives false if no rail of the host is left to try. */
+static bool ask_again(struct ask *ask)
 {
-	bool reached = !error || error == ECONNREFUSED || error == EKEYREJECTED ||
-		       error == ENODATA || exchange_was_dropped(error);
-	struct ask *ask = context;
+	struct job *job = ask->member->job;
+	size_t max_tries = ask->reached ? MIN_TRIES * job->locals.n : MAX(job->locals.n, MIN_TRIES);
 
-	ask->stream = NULL;
-	if (ask->member && reached) {
-		ask->called->state = RAIL_UNKNOWN;
-		ask->reached = true;
-	}
-	ask_advance(ask);
-}
-
-static struct member *poll_next_host(struct rail_poll *poll)
-{
-	while (poll->next < poll->job->members.n) {
-		struct member *member = &poll->job->members.at[poll->next++];
-		bool ours = false, first = true;
-
-		for (uint32_t rail = 0; rail < poll->job->rails.nr_rails; rail++) {
-			const struct member *sibling = member_on_rail(member, rail);
-
-			ours |= sibling && sibling->device;
-			first &= !sibling || rail >= member->rail;
-		}
-		if (first)
-			host_set_state(member, ours ? RAIL_ABSENT : RAIL_SILENT);
-		if (first && !ours)
-			return member;
-	}
-	return NULL;
-}
-
-static void ask_advance(struct ask *ask)
-{
-	static const struct stream_config config = {
-		.max_message = EXCHANGE_MAX_REQUEST,
-		.timeout = ASK_TIMEOUT,
-		.heard = ask_heard,
-		.ended = ask_ended,
-	};
-	struct job *job = ask->poll->job;
-
-	while (!ask->stream) {
-		const struct addr *to;
-		struct device *device;
-		size_t max_tries =
-			ask->reached ? MIN_TRIES * job->locals.n : MAX(job->locals.n, MIN_TRIES);
-
-		if (!ask->member || ask->tries >= max_tries)
-			*ask = (struct ask){ ask->poll, .member = poll_next_host(ask->poll) };
-		if (!ask->member)
-			return;
-		device = member_way(ask->member, ask->tries++, &to);
-		ask->called = job_member(job, to);
-		if (ask->called->state != RAIL_SILENT)
+	while (ask->tries < max_tries) {
+		member_choose_way(ask->member, ask->tries++, &ask->call);
+		if (job_member(job, &ask->call.host)->state != RAIL_SILENT)
 			continue;
-		ask->stream = exchange_ask(device, to, json_pack("{ss}", "rails", job->name),
-					   &config, ask);
-		/* A call that this host cannot make says nothing against the other. */
-		if (!ask->stream && (errno == EACCES || errno == EAGAIN || errno == EADDRINUSE)) {
-			host_set_state(ask->member, RAIL_UNKNOWN);
-			ask->member = NULL;
-		}
+		call_make(&ask->call, &job->poll->caller, json_pack("{ss}", "rails", job->spec.name), 0);
+		return true;
 	}
-}
-
-void rail_poll_start(struct job *job)
-{
-	if (rail_poll_is_running(job) || !job->locals.n)
-		return;
-	rail_poll_free(job);
-	job->poll = xcalloc(1, sizeof(*job->poll));
-	job->poll->job = job;
-	job->poll->silent = INTERN_INIT(struct addr);
-	vec_for_each(member, &job->locals)
-		rail_view((*member)->device, job, &job->poll->silent);
-	for (struct ask *ask = job->poll->asks; ask < job->poll->asks + MAX_ASKS; ask++) {
-		ask->poll = job->poll;
-		ask_advance(ask);
-	}
-}
-
-bool rail_poll_is_running(const struct job *job)
-{
-	for (size_t i = 0; job->poll && i < MAX_ASKS; i++)
-		if (job->poll->asks[i].stream)
-			return true;
 	return false;
 }
 
-enum rail_state rail_poll_state(const struct member *member)
+static void ask_ended(struct agent_call *call, json_t *result, int error)
 {
-	struct rail_poll *poll = member->job->poll;
-	struct intern silent = INTERN_INIT(struct addr);
-	enum rail_state state = member->device ?
-					rail_view(member->device, member->job, &silent).state :
-					member->state;
+	struct ask *ask = container_of(call, struct ask, call);
+	struct job *job = ask->member->job;
 
-	intern_free(&silent);
-	/* Its silence is the rail's fault only if it has an agent to answer. */
-	if (poll && state != RAIL_UNKNOWN &&
-	    intern_find(&poll->silent, &member->addr) != INTERN_NONE)
-		return MAX(state, RAIL_CUT_OFF);
-	return state;
+	if (json_array_size(json_object_get(result, "rails"))) {
+		ask_take(ask, result);
+	} else if (error == EACCES || error == EADDRINUSE) {
+		/* A call that this host cannot make says nothing against the other. */
+		host_set_state(ask->member, RAIL_UNKNOWN);
+	} else {
+		if (call_failure(error) || error == ENODATA || error == ECONNRESET) {
+			job_member(job, &call->host)->state = RAIL_UNKNOWN;
+			ask->reached = true;
+		}
+		if (ask_again(ask))
+			return;
+	}
+	job->nr_polling--;
 }
 
-void rail_poll_free(struct job *job)
+static void poll_start_host(struct job *job, struct member *member)
+{
+	struct ask *ask = &job->poll->asks[member - job->members.at];
+	bool ours = false;
+
+	for (uint32_t rail = 0; rail < job->rails.nr_rails; rail++) {
+		const struct member *sibling = member_on_rail(member, rail);
+
+		if (sibling && rail < member->rail)
+			return;
+		ours |= sibling && sibling->device;
+	}
+	host_set_state(member, ours ? RAIL_ABSENT : RAIL_SILENT);
+	*ask = (struct ask){ .call.ended = ask_ended, .member = member };
+	job->nr_polling += !ours && ask_again(ask);
+}
+
+static void poll_start(struct job *job)
+{
+	struct intern silent = INTERN_INIT(struct addr);
+
+	rail_poll_close(job);
+	job->poll = xcalloc(1, sizeof(*job->poll) + job->members.n * sizeof(struct ask));
+	caller_init(&job->poll->caller, job->engine);
+	vec_for_each(member, &job->members) {
+		member->silent = false;
+		poll_start_host(job, member);
+	}
+	vec_for_each(local, &job->locals)
+		rail_view((*local)->device, job, &silent);
+	for (uint32_t i = 0; i < silent.n; i++)
+		job_mark_silent(job, intern_key(&silent, i));
+	intern_free(&silent);
+}
+
+int handle_rail_poll(struct request *request)
+{
+	struct job *job;
+
+	if (request_job(request, &job))
+		return -1;
+	if (job && job->locals.n && !job->nr_polling &&
+	    (!job->poll || json_is_true(json_object_get(request->args, "fresh"))))
+		poll_start(job);
+	return 0;
+}
+
+void rail_poll_close(struct job *job)
 {
 	if (!job->poll)
 		return;
-	for (size_t i = 0; i < MAX_ASKS; i++)
-		stream_close(job->poll->asks[i].stream);
-	intern_free(&job->poll->silent);
+	for (size_t i = 0; i < job->members.n; i++)
+		call_drop(&job->poll->asks[i].call);
+	caller_free(&job->poll->caller);
 	free(job->poll);
 	job->poll = NULL;
 }

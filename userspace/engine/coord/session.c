@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A session has no lease, or has one and is listing its keys, or is in step with etcd. In step, it
+ * writes each claim that has changed, hears each plan, and campaigns whenever there is no leader.
+ * Any failure takes it back to the start, after a pause that doubles. Plans outlast that.
+ */
 #include "engine/coord/session.h"
 
-#include "linux/agent.h"
+#include "base/text.h"
 #include "engine/coord/leader.h"
 #include "formats/cluster_record.h"
-#include "linux/loop.h"
-#include "base/text.h"
 
 #define RENEWALS_A_TTL 3
 #define RETRY_GAP_MIN (200 * USEC_PER_MSEC)
@@ -14,14 +17,14 @@
 #define MAX_PREFIX 128
 
 struct session {
-	struct session_config config;
-	sd_event *loop;
+	struct cluster_config config;
+	struct io *io;
 	session_planned_t *planned;
 	void *context;
 	struct addr_text name;
 	char *prefix;
 	struct etcd *etcd;
-	sd_event_source *renewal, *sync;
+	struct timer renewal, sync;
 	int64_t lease; /* 0 until one is granted */
 	bool watching;
 	uint64_t retry_gap;
@@ -29,23 +32,36 @@ struct session {
 	json_int_t nr_skipped;
 
 	struct etcd_watch watch; /* of the leader's key */
-	bool listed, bidding;
-	json_t *chief; /* its value, if that is sound */
-	int64_t chief_lease, chief_revision;
+	bool listed, campaigning;
+	json_t *leader_value; /* its value, if that is sound */
+	int64_t leader_lease, leader_revision;
 	struct leader *leader; /* if it is ours */
 
-	struct seat *seats;
-	size_t nr_seats;
+	struct cluster_nic *nics;
+	size_t nr_nics;
 };
 
-#define for_each_seat(seat, session)                                                              \
-	for (struct seat *seat = (session)->seats; seat < (session)->seats + (session)->nr_seats; \
-	     seat++)
+#define for_each_nic(nic, session)                                                              \
+	for (struct cluster_nic *nic = (session)->nics; nic < (session)->nics + (session)->nr_nics; \
+	     nic++)
 
 static void json_replace(json_t **place, json_t *value)
 {
 	json_decref(*place);
 	*place = value;
+}
+
+static struct etcd_state session_etcd(const struct session *session)
+{
+	struct etcd_state state;
+
+	session->io->ops->etcd_state(session->etcd, &state);
+	return state;
+}
+
+static uint64_t session_draw(const struct session *session, uint64_t limit)
+{
+	return io_random(session->io) % limit;
 }
 
 static uint64_t session_renewal_gap(const struct session *session)
@@ -54,92 +70,92 @@ static uint64_t session_renewal_gap(const struct session *session)
 }
 
 /* The watch tells when it has been written. */
-static void seat_write(struct seat *seat)
+static void nic_write(struct cluster_nic *nic)
 {
-	struct session *session = seat->session;
+	struct session *session = nic->session;
 	char *key;
 
-	if (!seat->gist || !seat->listed || seat->writing || (seat->revision && !seat->unsent))
+	if (!nic->digest || !nic->listed || nic->writing || (nic->revision && !nic->unsent))
 		return;
-	key = xasprintf("%s" RECORD_CLAIM, seat->watch.prefix);
-	json_replace(&seat->sent, record_pack_claim(&seat->claim, true));
-	etcd_call(session->etcd, "kv/txn",
-		  etcd_if(NULL, json_pack("[o]", etcd_put(key, seat->sent, session->lease))), NULL,
-		  seat);
-	seat->writing = true;
-	seat->unsent = false;
+	key = xasprintf("%s" RECORD_CLAIM, nic->watch.prefix);
+	json_replace(&nic->sent, record_pack_claim(&nic->claim, true));
+	session->io->ops->etcd_call(session->etcd, "kv/txn",
+		  etcd_if(NULL, json_pack("[o]", etcd_put(key, nic->sent, session->lease))), NULL,
+		  nic);
+	nic->writing = true;
+	nic->unsent = false;
 	free(key);
 }
 
-void seat_claim(struct seat *seat, struct claim *claim, bool anyway)
+void nic_claim(struct cluster_nic *nic, struct claim *claim, bool anyway)
 {
-	json_t *whole = record_pack_claim(claim, true), *gist;
+	json_t *whole = record_pack_claim(claim, true), *digest;
 
-	seat->too_large = etcd_value_size(whole) > ETCD_MAX_VALUE;
+	nic->too_large = etcd_value_size(whole) > ETCD_MAX_VALUE;
 	json_decref(whole);
-	if (seat->too_large)
+	if (nic->too_large)
 		claim_free(claim);
-	claim_free(&seat->claim);
-	seat->claim = *claim;
-	gist = record_pack_claim(claim, false);
-	if (anyway || !json_equal(gist, seat->gist)) {
-		seat->unsent = true;
-		loop_hasten(seat->session->sync, 0);
+	claim_free(&nic->claim);
+	nic->claim = *claim;
+	digest = record_pack_claim(claim, false);
+	if (anyway || !json_equal(digest, nic->digest)) {
+		nic->unsent = true;
+		timer_hasten(&nic->session->sync, 0);
 	}
-	json_replace(&seat->gist, gist);
+	json_replace(&nic->digest, digest);
 }
 
-static void seat_hear_plan(struct seat *seat, const struct etcd_record *record)
+static void nic_hear_plan(struct cluster_nic *nic, const struct etcd_record *record)
 {
-	struct joint_place *places = record_unpack_plan(record->value, &seat->claim);
+	struct joint_place *places = record_unpack_plan(record->value, &nic->claim);
 
 	if (places) {
-		json_replace(&seat->plan, json_incref(record->value));
-		seat->session->planned(seat->session->context);
+		json_replace(&nic->plan, json_incref(record->value));
+		nic->session->planned(nic->session->context);
 	} else if (record->revision) {
-		seat->session->nr_skipped++;
+		nic->session->nr_skipped++;
 	}
 	free(places);
 }
 
-static void seat_changed(struct etcd_watch *watch, const struct etcd_record *record)
+static void nic_changed(struct etcd_watch *watch, const struct etcd_record *record)
 {
-	struct seat *seat = container_of(watch, struct seat, watch);
-	bool ours = record->lease == seat->session->lease && json_equal(record->value, seat->sent);
+	struct cluster_nic *nic = container_of(watch, struct cluster_nic, watch);
+	bool ours = record->lease == nic->session->lease && json_equal(record->value, nic->sent);
 
 	if (!strcmp(record->key, RECORD_PLAN))
-		seat_hear_plan(seat, record);
+		nic_hear_plan(nic, record);
 	if (strcmp(record->key, RECORD_CLAIM) != 0)
 		return;
-	seat->revision = ours ? record->revision : 0;
-	seat->writing = false;
-	loop_hasten(seat->session->sync, ours ? 0 : CONTEST_GAP);
+	nic->revision = ours ? record->revision : 0;
+	nic->writing = false;
+	timer_hasten(&nic->session->sync, ours ? 0 : CONTEST_GAP);
 }
 
-static void seat_listed(struct etcd_watch *watch)
+static void nic_listed(struct etcd_watch *watch)
 {
-	struct seat *seat = container_of(watch, struct seat, watch);
+	struct cluster_nic *nic = container_of(watch, struct cluster_nic, watch);
 
-	seat->listed = true;
-	loop_hasten(seat->session->sync, 0);
+	nic->listed = true;
+	timer_hasten(&nic->session->sync, 0);
 }
 
 /* A key in our own name is that of the agent before us. One without a lease is nobody's. */
-static void session_bid(struct session *session)
+static void session_campaign(struct session *session)
 {
-	const char *name = json_string_value(json_object_get(session->chief, "agent"));
+	const char *name = json_string_value(json_object_get(session->leader_value, "agent"));
 	const char *key = session->watch.prefix;
 	json_t *record;
 
-	if (session->bidding ||
-	    (session->chief_lease && strcmp(name ?: "", session->name.text) != 0))
+	if (session->campaigning ||
+	    (session->leader_lease && strcmp(name ?: "", session->name.text) != 0))
 		return;
 	record = leader_record(session->name.text, NULL);
-	etcd_call(session->etcd, "kv/txn",
-		  etcd_if(etcd_revision_is(key, session->chief_revision),
+	session->io->ops->etcd_call(session->etcd, "kv/txn",
+		  etcd_if(etcd_revision_is(key, session->leader_revision),
 			  json_pack("[o]", etcd_put(key, record, session->lease))),
 		  NULL, session);
-	session->bidding = true;
+	session->campaigning = true;
 	json_decref(record);
 }
 
@@ -149,24 +165,23 @@ static void session_resign(struct session *session)
 	session->leader = NULL;
 }
 
-static int session_sync(sd_event_source *source, uint64_t usec, void *context)
+static void session_sync(void *context)
 {
 	struct session *session = context;
 
-	for_each_seat(seat, session)
-		seat_write(seat);
+	for_each_nic(nic, session)
+		nic_write(nic);
 	if (!session->listed)
-		return 0;
-	if (session->chief_lease != session->lease) {
+		return;
+	if (session->leader_lease != session->lease) {
 		session_resign(session);
-		session_bid(session);
+		session_campaign(session);
 	} else if (!session->leader) {
-		agent_log("cluster: %s leads", session->name.text);
+		io_log(session->io, "cluster: %s leads", session->name.text);
 		session->leader = leader_open(
-			&(struct leader_config){ session->etcd, session->loop, session->prefix,
+			&(struct leader_config){ session->etcd, session->io, session->prefix,
 						 session->name.text, session->lease });
 	}
-	return 0;
 }
 
 static void session_changed(struct etcd_watch *watch, const struct etcd_record *record)
@@ -177,13 +192,13 @@ static void session_changed(struct etcd_watch *watch, const struct etcd_record *
 	if (*record->key)
 		return;
 	session->nr_skipped += record->revision && !sound;
-	json_replace(&session->chief, sound ? json_incref(record->value) : NULL);
-	session->chief_lease = record->lease;
-	session->chief_revision = record->revision;
-	session->bidding = false;
+	json_replace(&session->leader_value, sound ? json_incref(record->value) : NULL);
+	session->leader_lease = record->lease;
+	session->leader_revision = record->revision;
+	session->campaigning = false;
 	if (record->lease != session->lease)
 		session_resign(session);
-	loop_hasten(session->sync,
+	timer_hasten(&session->sync,
 		    record->lease && record->lease != session->lease ? CONTEST_GAP : 0);
 }
 
@@ -192,10 +207,10 @@ static void session_listed(struct etcd_watch *watch)
 	struct session *session = container_of(watch, struct session, watch);
 
 	if (*session->trouble.text)
-		agent_log("cluster: in contact with %s again", etcd_endpoint(session->etcd));
+		io_log(session->io, "cluster: in contact with %s again", session_etcd(session).endpoint);
 	session->trouble = (struct error){};
 	session->listed = true;
-	loop_hasten(session->sync, 0);
+	timer_hasten(&session->sync, 0);
 }
 
 static void session_failed(void *context, const char *why)
@@ -203,20 +218,20 @@ static void session_failed(void *context, const char *why)
 	struct session *session = context;
 
 	if (!*session->trouble.text)
-		agent_log("cluster: %s; traffic keeps its plan, and the agent keeps trying", why);
+		io_log(session->io, "cluster: %s; traffic keeps its plan, and the agent keeps trying", why);
 	error_set(&session->trouble, "%s", why);
 	session_resign(session);
-	json_replace(&session->chief, NULL);
-	session->chief_lease = session->chief_revision = 0;
-	session->watching = session->listed = session->bidding = false;
-	for_each_seat(seat, session) {
-		seat->listed = seat->writing = false;
-		seat->revision = 0;
+	json_replace(&session->leader_value, NULL);
+	session->leader_lease = session->leader_revision = 0;
+	session->watching = session->listed = session->campaigning = false;
+	for_each_nic(nic, session) {
+		nic->listed = nic->writing = false;
+		nic->revision = 0;
 	}
 	session->retry_gap =
 		MIN(MAX(2 * session->retry_gap, RETRY_GAP_MIN), session_renewal_gap(session));
-	loop_arm(session->renewal,
-		 session->retry_gap / 2 + arc4random_uniform(session->retry_gap / 2));
+	timer_arm(&session->renewal,
+		 session->retry_gap / 2 + session_draw(session, session->retry_gap / 2));
 }
 
 /* Hears both grants and renewals. */
@@ -227,31 +242,30 @@ static void session_leased(void *context, json_t *reply)
 
 	session->lease = etcd_number(reply, "TTL") > 0 ? etcd_number(reply, "ID") : 0;
 	if (!session->lease) {
-		etcd_fail(session->etcd, "this agent's lease has expired");
+		session->io->ops->etcd_fail(session->etcd, "this agent's lease has expired");
 		return;
 	}
 	/* Agents that start together must not renew together for ever. */
-	loop_arm(session->renewal, gap - arc4random_uniform(gap / 4));
+	timer_arm(&session->renewal, gap - session_draw(session, gap / 4));
 	if (session->watching) {
 		session->retry_gap = 0;
 		return;
 	}
 	session->watching = true;
 	etcd_watch(&session->watch);
-	for_each_seat(seat, session)
-		etcd_watch(&seat->watch);
+	for_each_nic(nic, session)
+		etcd_watch(&nic->watch);
 }
 
-static int session_renew(sd_event_source *source, uint64_t usec, void *context)
+static void session_renew(void *context)
 {
 	struct session *session = context;
 	int64_t lease = session->lease;
 
-	etcd_call(session->etcd, lease ? "lease/keepalive" : "lease/grant",
+	session->io->ops->etcd_call(session->etcd, lease ? "lease/keepalive" : "lease/grant",
 		  json_pack("{so}", lease ? "ID" : "TTL",
 			    etcd_number_json(lease ?: (int64_t)session->config.ttl)),
 		  session_leased, session);
-	return 0;
 }
 
 static int session_set_prefix(struct session *session, struct error *err)
@@ -264,52 +278,54 @@ static int session_set_prefix(struct session *session, struct error *err)
 	if (!len || len > MAX_PREFIX)
 		return error_set(err,
 				 "bad --etcd-prefix; give a name of up to %d bytes, such as %s",
-				 MAX_PREFIX, SESSION_DEFAULT_PREFIX);
+				 MAX_PREFIX, CLUSTER_DEFAULT_PREFIX);
 	session->prefix = xasprintf("%.*s", (int)len, prefix);
 	return 0;
 }
 
-static void session_add_seats(struct session *session, const struct addr *nics, size_t nr_nics)
+static void session_add_nics(struct session *session, const struct addr *addrs, size_t nr_addrs)
 {
-	session->seats = xcalloc(nr_nics, sizeof(*session->seats));
-	session->nr_seats = nr_nics;
-	for_each_seat(seat, session) {
-		seat->session = session;
-		seat->claim.nic = nics[seat - session->seats];
-		seat->watch = (struct etcd_watch){
-			.etcd = session->etcd,
+	session->nics = xcalloc(nr_addrs, sizeof(*session->nics));
+	session->nr_nics = nr_addrs;
+	for_each_nic(nic, session) {
+		nic->session = session;
+		nic->claim.nic = addrs[nic - session->nics];
+		nic->watch = (struct etcd_watch){
+			.ops = session->io->ops,
+.etcd = session->etcd,
 			.prefix = xasprintf("%s" RECORD_NICS "%s/", session->prefix,
-					    addr_str(&seat->claim.nic)),
-			.changed = seat_changed,
-			.listed = seat_listed,
+					    addr_str(&nic->claim.nic)),
+			.changed = nic_changed,
+			.listed = nic_listed,
 		};
 	}
 }
 
-struct session *session_open(const struct session_config *config, sd_event *loop,
-			     const struct addr *nics, size_t nr_nics, session_planned_t *planned,
+struct session *session_open(const struct cluster_config *config, struct io *io,
+			     const struct addr *addrs, size_t nr_addrs, session_planned_t *planned,
 			     void *context, struct error *err)
 {
 	struct session *session = xcalloc(1, sizeof(*session));
 
-	*session = (struct session){ *config, loop, planned, context, .name = addr_format(nics) };
+	*session = (struct session){ *config, io, planned, context, .name = addr_format(addrs) };
 	if (!session_set_prefix(session, err))
-		session->etcd = etcd_open(&config->etcd, loop, session_renewal_gap(session),
+		session->etcd = io->ops->etcd_open(io, &config->etcd, session_renewal_gap(session),
 					  session_failed, session, err);
 	if (!session->etcd) {
 		session_close(session);
 		return NULL;
 	}
 	session->watch = (struct etcd_watch){
-		.etcd = session->etcd,
+		.ops = session->io->ops,
+.etcd = session->etcd,
 		.prefix = xasprintf("%s" RECORD_LEADER, session->prefix),
 		.changed = session_changed,
 		.listed = session_listed,
 	};
-	session_add_seats(session, nics, nr_nics);
-	session->sync = loop_timer(loop, session_sync, session);
-	session->renewal = loop_timer(loop, session_renew, session);
-	loop_arm(session->renewal, 0);
+	session_add_nics(session, addrs, nr_addrs);
+	timer_init(&session->sync, io, session_sync, session);
+	timer_init(&session->renewal, io, session_renew, session);
+	timer_arm(&session->renewal, 0);
 	return session;
 }
 
@@ -318,61 +334,68 @@ void session_close(struct session *session)
 	if (!session)
 		return;
 	session_resign(session);
-	etcd_close(session->etcd);
-	sd_event_source_disable_unref(session->renewal);
-	sd_event_source_disable_unref(session->sync);
-	for_each_seat(seat, session) {
-		claim_free(&seat->claim);
-		json_decref(seat->plan);
-		json_decref(seat->gist);
-		json_decref(seat->sent);
-		free(seat->watch.prefix);
+	if (session->etcd)
+		session->io->ops->etcd_close(session->etcd);
+	timer_free(&session->renewal);
+	timer_free(&session->sync);
+	for_each_nic(nic, session) {
+		claim_free(&nic->claim);
+		json_decref(nic->plan);
+		json_decref(nic->digest);
+		json_decref(nic->sent);
+		free(nic->watch.prefix);
 	}
-	json_decref(session->chief);
-	free(session->seats);
+	json_decref(session->leader_value);
+	free(session->nics);
 	free(session->watch.prefix);
 	free(session->prefix);
 	free(session);
 }
 
-struct seat *session_seat(struct session *session, size_t nic)
+struct cluster_nic *session_nic(struct session *session, size_t n)
 {
-	return &session->seats[nic];
+	return &session->nics[n];
 }
 
 const char *session_trouble(const struct session *session)
 {
 	if (*session->trouble.text)
 		return session->trouble.text;
-	for_each_seat(seat, session)
-		if (seat->too_large)
+	for_each_nic(nic, session)
+		if (nic->too_large)
 			return "a NIC has over 1 MiB of paths and flows to tell etcd";
-	return json_string_value(json_object_get(json_object_get(session->chief, "plan"), "error"));
+	return json_string_value(json_object_get(json_object_get(session->leader_value, "plan"), "error"));
 }
 
 bool session_settled(const struct session *session)
 {
-	for_each_seat(seat, session)
-		if (!seat->revision || seat->unsent || seat->writing || seat->too_large ||
-		    json_integer_value(json_object_get(seat->plan, "claim")) != seat->revision)
+	for_each_nic(nic, session)
+		if (!nic->revision || nic->unsent || nic->writing || nic->too_large ||
+		    json_integer_value(json_object_get(nic->plan, "claim")) != nic->revision)
 			return false;
 	return true;
 }
 
 json_t *session_report(const struct session *session)
 {
-	const struct etcd_counters *counters = etcd_counters(session->etcd);
+	struct etcd_state etcd = session_etcd(session);
 	const char *trouble = session_trouble(session);
+	json_t *report = json_object(), *counters = json_object();
 
-	return json_pack(
-		"{so so sb sb sO? sb sO? so? s{sI sI sI sI so*}}", "endpoint",
-		text_json(etcd_endpoint(session->etcd)), "prefix", text_json(session->prefix),
-		"connected", session->listed, "settled", session_settled(session), "leader",
-		json_object_get(session->chief, "agent"), "leading", session->leader != NULL,
-		"plan", json_object_get(session->chief, "plan"), "error",
-		trouble ? text_json(trouble) : NULL, "counters", "bytes_sent",
-		(json_int_t)counters->bytes_sent, "bytes_received",
-		(json_int_t)counters->bytes_received, "failures", (json_int_t)counters->failures,
-		"skipped_records", session->nr_skipped, "plan_us",
-		session->leader ? json_integer(leader_plan_time(session->leader)) : NULL);
+	json_set_count(counters, "bytes_sent", etcd.bytes_sent);
+	json_set_count(counters, "bytes_received", etcd.bytes_received);
+	json_set_count(counters, "failures", etcd.failures);
+	json_set_count(counters, "skipped_records", session->nr_skipped);
+	if (session->leader)
+		json_set_count(counters, "plan_us", leader_plan_time(session->leader));
+	json_object_set_new(report, "endpoint", text_json(etcd.endpoint));
+	json_object_set_new(report, "prefix", text_json(session->prefix));
+	json_object_set_new(report, "connected", json_boolean(session->listed));
+	json_object_set_new(report, "settled", json_boolean(session_settled(session)));
+	json_object_set(report, "leader", json_object_get(session->leader_value, "agent") ?: json_null());
+	json_object_set_new(report, "leading", json_boolean(session->leader));
+	json_object_set(report, "plan", json_object_get(session->leader_value, "plan") ?: json_null());
+	json_object_set_new(report, "error", trouble ? text_json(trouble) : json_null());
+	json_object_set_new(report, "counters", counters);
+	return report;
 }

@@ -2,31 +2,21 @@
 #ifndef ROCEMP_ENGINE_COORD_SESSION_H
 #define ROCEMP_ENGINE_COORD_SESSION_H
 
-/* One agent's part in the cluster: its lease, its NICs' records, and its bid to lead. */
+/* One agent's part in the cluster: its lease, its NICs' records, and its campaign to lead. */
 
-#include "linux/etcd.h"
 #include "decide/joint.h"
-
-#define SESSION_DEFAULT_PREFIX "/rocemp"
-#define SESSION_DEFAULT_TTL 15
-#define SESSION_MIN_TTL 2
-#define SESSION_MAX_TTL 3600
-
-struct session_config {
-	struct etcd_config etcd;
-	const char *prefix;
-	uint64_t ttl; /* of the lease, in seconds */
-};
+#include "engine/coord/etcd_kv.h"
+#include "engine/engine.h"
 
 /* One address of a NIC. All of it is the session's to change. */
-struct seat {
+struct cluster_nic {
 	struct session *session;
 	struct claim claim;
 	bool too_large; /* for etcd, so the claim is empty */
 	json_t *plan; /* the last sound one, which outlasts etcd; or NULL */
 
 	struct etcd_watch watch;
-	json_t *gist, *sent; /* of the claim, and as it was last written */
+	json_t *digest, *sent; /* of the claim, and as it was last written */
 	int64_t revision; /* at which etcd holds what was sent; else 0 */
 	bool listed, unsent, writing;
 };
@@ -35,12 +25,12 @@ struct seat {
 typedef void session_planned_t(void *context);
 
 /* The agent goes by the first of @nics. */
-struct session *session_open(const struct session_config *config, sd_event *loop,
+struct session *session_open(const struct cluster_config *config, struct io *io,
 			     const struct addr *nics, size_t nr_nics, session_planned_t *planned,
 			     void *context, struct error *err);
 /* Its records stay until the lease expires, so that the next agent can take them over. */
 void session_close(struct session *session);
-struct seat *session_seat(struct session *session, size_t nic);
+struct cluster_nic *session_nic(struct session *session, size_t nic);
 
 /* Why no plan can be expected just now, or NULL. */
 const char *session_trouble(const struct session *session);
@@ -49,6 +39,6 @@ bool session_settled(const struct session *session);
 json_t *session_report(const struct session *session);
 
 /* Takes @claim. It is written if it differs in more than paths and rhythm, or with @anyway. */
-void seat_claim(struct seat *seat, struct claim *claim, bool anyway);
+void nic_claim(struct cluster_nic *nic, struct claim *claim, bool anyway);
 
 #endif

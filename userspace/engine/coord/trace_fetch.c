@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Collects the traces of a job's other hosts. */
+/*
+ * Collects the traces of a job's other hosts. Each is asked once at the start, which says that we
+ * have the job, and again once our own traces have ended, until it has told all or is given up. A
+ * host that is given up is asked ever more seldom, and afresh as soon as it calls.
+ */
+#include "engine/coord/trace_fetch.h"
+
 #include <errno.h>
 
-#include "engine/coord/exchange.h"
-#include "engine/jobs/job.h"
-#include "linux/loop.h"
-#include "base/text.h"
+#include "engine/coord/calls.h"
+#include "formats/paths_record.h"
 
-#define MAX_FETCHES 64
 /* Each try has a new source port, and so another chance of a live path. */
 #define FETCH_TRIES 3
-#define FETCH_TIMEOUT (4 * USEC_PER_SEC)
 #define POLL_GAP USEC_PER_SEC
 /* A host that finishes tracing calls the others, so they seldom need to ask it again. */
 #define TRACING_GAP (15 * USEC_PER_SEC)
@@ -19,238 +21,217 @@
 #define STALL_LIMIT (300 * USEC_PER_SEC)
 #define ABSENT_GAP_MAX (600 * USEC_PER_SEC)
 
-bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
+struct source {
+	struct agent_call call;
+	struct member *member;
+	bool asked, must_tell;
+	bool knows_traced; /* we have called it since our own traces ended */
+	unsigned int failures, way;
+	uint64_t due, first_asked, heard_at, progress_at;
+};
+
+struct trace_fetch {
+	struct caller caller;
+	struct source sources[]; /* one for each member */
+};
+
+void member_choose_way(const struct member *member, unsigned int n, struct agent_call *call)
 {
-	return pair->failed == failed && paths_equal(&pair->paths, paths) &&
-	       paths_equally_fast(&pair->paths, paths) &&
-	       paths_are_partial(&pair->paths) == paths_are_partial(paths);
+	const struct job *job = member->job;
+	size_t first = 0;
+
+	call->local = job->locals.at[0]->addr;
+	call->host = member->addr;
+	while (first + 1 < job->locals.n && job->locals.at[first]->rail != member->rail)
+		first++;
+	for (size_t i = 0; i < job->locals.n; i++) {
+		const struct member *local = job->locals.at[(first + n + i) % job->locals.n];
+
+		if (member_on_rail(member, local->rail)) {
+			call->local = local->addr;
+			call->host = member_on_rail(member, local->rail)->addr;
+			return;
+		}
+	}
 }
 
-static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
+static uint64_t source_now(const struct source *source)
 {
-	if (!pair_is_as_told(pair, paths, failed))
-		return true;
-	return paths->ports && paths->n &&
-	       memcmp(pair->paths.ports, paths->ports, paths->n * sizeof(*paths->ports)) != 0;
-}
-
-void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed)
-{
-	job->dirty |= pair_differs(pair, paths, failed);
-	job->members.at[pair->src].nr_unsettled -= !pair->settled;
-	job->nr_paths += paths->n;
-	job->nr_paths -= pair->paths.n;
-	paths_free(&pair->paths);
-	pair->paths = *paths;
-	pair->failed = failed;
-	pair->settled = true;
+	return io_now(source->member->job->engine->io);
 }
 
 /* What it told before still counts: the agent may be gone while its plan is in force. */
-static void member_give_up(struct member *member, const char *why)
+static void source_give_up(struct source *source, const char *why)
 {
-	member->failures = MAX(member->failures, FETCH_TRIES);
-	member->absence = why;
-	member->due = loop_now() + MIN(POLL_GAP << MIN(member->failures, 16), ABSENT_GAP_MAX);
-	member->progress_at = member->due;
+	source->failures = MAX(source->failures, FETCH_TRIES);
+	source->member->absence = why;
+	source->due = source_now(source) + MIN(POLL_GAP << MIN(source->failures, 16), ABSENT_GAP_MAX);
+	source->progress_at = source->due;
 }
 
-/* An agent refuses until it has the job too. It then calls us, so there is no need to poll it. */
-static void member_refused(struct member *member)
+static void source_fail(struct source *source, int error)
 {
-	member->due = member->first_asked + JOIN_GRACE;
-	if (loop_now() >= member->due)
-		member_give_up(member, "its agent does not have the job");
-}
-
-static void member_fail(struct member *member, int error)
-{
-	/* A call that only brought news has cost the plan nothing. */
-	if (!member->nr_unsettled)
-		return;
-	member->failures++;
-	member->way++;
-	if (error == ECONNREFUSED)
-		member_give_up(member, "it runs no agent");
-	else if (exchange_was_dropped(error))
-		member_refused(member);
-	else if (error == EACCES)
-		member_give_up(member, "this agent needs CAP_NET_BIND_SERVICE or a key to call it");
-	else if (error == EKEYREJECTED)
-		member_give_up(member, "its agent lacks our key");
-	else if (error == EBADMSG || error == EMSGSIZE)
-		member_give_up(member, "its agent's reply is malformed");
-	else if (member->failures >= FETCH_TRIES)
-		member_give_up(member, "its agent does not answer");
+	source->failures++;
+	source->way++;
+	if (error == ECONNRESET) {
+		/* An agent refuses until it has the job too. It then calls us, so we need not poll. */
+		source->due = source->first_asked + JOIN_GRACE;
+		if (source_now(source) >= source->due)
+			source_give_up(source, "its agent does not have the job");
+	} else if (call_failure(error) || source->failures >= FETCH_TRIES) {
+		source_give_up(source, call_failure(error) ?: "its agent does not answer");
+	}
 }
 
 static bool member_take_record(struct member *member, const json_t *record)
 {
 	struct job *job = member->job;
-	const struct member *peer;
-	struct pair *pair;
+	const struct member *peer = NULL;
+	struct pair *pair = NULL;
 	struct paths paths;
 	struct addr addr;
-	bool failed;
 
-	if (!exchange_unpack_trace(record, &addr, &paths, &failed))
+	if (addr_from_json(&addr, json_object_get(record, "peer")))
+		peer = job_member(job, &addr);
+	if (peer)
+		pair = job_pair(job, member - job->members.at, peer - job->members.at);
+	if (!pair || pair->settled || !paths_unpack(record, &paths))
 		return false;
-	peer = job_member(job, &addr);
-	pair = peer ? job_pair(job, member - job->members.at, peer - job->members.at) : NULL;
-	if (!pair || pair->settled) {
-		paths_free(&paths);
-		return false;
-	}
-	job_settle(job, pair, &paths, failed);
+	job_settle(job, pair, &paths, json_is_true(json_object_get(record, "failed")) || !paths.n);
 	return true;
 }
 
-static void member_heard(void *context, struct stream *stream, json_t *reply)
+static void source_heard(struct agent_call *call, json_t *records, int error)
 {
-	json_t *records = json_object_get(reply, "result");
-	struct member *member = context;
-	uint64_t now = loop_now();
+	struct source *source = container_of(call, struct source, call);
+	struct member *member = source->member;
+	uint64_t now = source_now(source);
 
-	stream_finish(stream);
-	member->must_tell = false;
+	job_wake(member->job);
+	source->must_tell &= error != 0;
+	/* A call that only brought news has cost the plan nothing. */
 	if (!member->nr_unsettled)
 		return;
-	if (json_integer_value(json_object_get(reply, "version")) != EXCHANGE_VERSION) {
-		member_give_up(member, "its agent speaks another version");
-		return;
-	}
-	if (json_is_false(records)) {
-		member_fail(member, ECONNRESET);
-		return;
-	}
 	if (!json_is_array(records)) {
-		member_give_up(member, "its agent refused the request");
+		source_fail(source, json_is_false(records) ? ECONNRESET : error);
 		return;
 	}
 	for (size_t i = 0; i < json_array_size(records); i++) {
 		if (!member_take_record(member, json_array_get(records, i))) {
-			member_fail(member, EBADMSG);
+			source_fail(source, EBADMSG);
 			return;
 		}
-		member->progress_at = now;
+		source->progress_at = now;
 	}
 	member->absence = NULL;
-	member->failures = 0;
-	member->heard_at = now;
-	member->due = now + (json_array_size(records) ? POLL_GAP : TRACING_GAP);
-	if (now > member->progress_at + STALL_LIMIT)
-		member_give_up(member, "its agent never finishes tracing");
+	source->failures = 0;
+	source->heard_at = now;
+	source->due = now + (json_array_size(records) ? POLL_GAP : TRACING_GAP);
+	if (now > source->progress_at + STALL_LIMIT)
+		source_give_up(source, "its agent never finishes tracing");
 }
 
-static void member_ended(void *context, struct stream *stream, int error)
+static void source_ask(struct source *source)
 {
-	struct member *member = context;
-
-	member->fetch = NULL;
-	member->job->nr_fetches--;
-	if (error)
-		member_fail(member, error);
-	job_wake(member->job);
-}
-
-static void member_ask(struct member *member)
-{
-	static const struct stream_config config = {
-		.max_message = EXCHANGE_MAX_REPLY,
-		.timeout = FETCH_TIMEOUT,
-		.heard = member_heard,
-		.ended = member_ended,
-	};
+	struct member *member = source->member;
 	struct job *job = member->job;
 	json_t *peers = json_array(), *request;
-	const struct addr *to;
-	struct device *device = member_way(member, member->way, &to);
 
-	for (uint32_t i = 0; i < member->nr_pairs && json_array_size(peers) < EXCHANGE_MAX_PEERS;
-	     i++)
+	for (uint32_t i = 0; i < member->nr_pairs && json_array_size(peers) < FETCH_MAX_PEERS; i++)
 		if (!member->pairs[i].settled)
-			json_array_append_new(
-				peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
-	if (!member->asked)
-		member->progress_at = loop_now();
-	member->first_asked = member->first_asked ?: loop_now();
-	member->asked = true;
-	request = json_pack("{so sb so*}", "peers", peers, "changed", member->must_tell, "source",
-			    to == &member->addr ? NULL : addr_json(&member->addr));
-	member->fetch = exchange_ask(device, to, request, &config, member);
-	if (member->fetch)
-		job->nr_fetches++;
-	else if (errno != EAGAIN)
-		member_fail(member, errno);
+			json_array_append_new(peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
+	if (!source->asked)
+		source->progress_at = source_now(source);
+	source->first_asked = source->first_asked ?: source_now(source);
+	source->asked = true;
+	member_choose_way(member, source->way, &source->call);
+	request = json_pack("{so sb}", "peers", peers, "changed", source->must_tell);
+	if (!addr_equal(&source->call.host, &member->addr))
+		json_object_set_new(request, "source", addr_json(&member->addr));
+	call_make(&source->call, &job->fetch->caller, request, 0);
 }
 
-static bool member_is_due(const struct member *member, bool traced, uint64_t now)
+static bool source_is_due(const struct source *source, bool traced)
 {
 	/* Our call tells it that our traces are ready, even if we need nothing more from it. */
-	if (traced && !member->knows_traced && !member->absence)
+	if (traced && !source->knows_traced && !source->member->absence)
 		return true;
-	/* The first request says that we have the job. Its traces take about as long as ours. */
-	return member->nr_unsettled && now >= member->due &&
-	       (traced || !member->asked || member->failures);
+	/* Its traces take about as long as ours. */
+	return source->member->nr_unsettled && source_now(source) >= source->due &&
+	       (traced || !source->asked || source->failures);
 }
 
-bool job_fetch(struct job *job, bool traced)
+static void source_reset(struct source *source)
 {
-	uint64_t now = loop_now();
-	bool done = true;
+	struct member *member = source->member;
 
-	if (job->learned || !job->pairs.n)
-		return true;
-	vec_for_each(member, &job->members) {
-		if (member->device)
-			continue;
-		if (!member->fetch && job->nr_fetches < MAX_FETCHES &&
-		    job->nr_paths <= JOB_MAX_PATHS && member_is_due(member, traced, now)) {
-			member_ask(member);
-			member->knows_traced = traced && (member->fetch || member->failures);
-		}
-		done &= !member->nr_unsettled || member->absence;
-	}
-	return done;
-}
-
-static void member_reset(struct member *member)
-{
-	member->job->nr_fetches -= member->fetch != NULL;
-	stream_close(member->fetch);
-	member->fetch = NULL;
+	call_drop(&source->call);
+	source->asked = false;
+	source->failures = 0;
+	source->due = 0;
 	member->absence = NULL;
-	member->asked = false;
-	member->failures = 0;
-	member->due = 0;
 	member->nr_unsettled = member->nr_pairs;
 	for (uint32_t i = 0; i < member->nr_pairs; i++)
 		member->pairs[i].settled = false;
 	job_wake(member->job);
 }
 
-void job_refetch(struct job *job)
+static void fetch_open(struct job *job)
 {
-	vec_for_each(member, &job->members) {
-		if (!member->device) {
-			member_reset(member);
-			member->must_tell = true;
+	job->fetch = xcalloc(1, sizeof(*job->fetch) + job->members.n * sizeof(struct source));
+	caller_init(&job->fetch->caller, job->engine);
+	for (size_t i = 0; i < job->members.n; i++)
+		job->fetch->sources[i] =
+			(struct source){ .call.ended = source_heard, .member = &job->members.at[i] };
+}
+
+void fetch_advance(struct job *job, bool traced, bool moved)
+{
+	if (job->spec.learned || !job->pairs.n)
+		return;
+	if (!job->fetch)
+		fetch_open(job);
+	for (size_t i = 0; i < job->members.n; i++) {
+		struct source *source = &job->fetch->sources[i];
+
+		if (source->member->device)
+			continue;
+		if (moved) {
+			source_reset(source);
+			source->must_tell = true;
+		}
+		if (call_is_idle(&source->call) && job->nr_paths <= JOB_MAX_PATHS &&
+		    source_is_due(source, traced)) {
+			source_ask(source);
+			source->knows_traced = traced;
 		}
 	}
 }
 
-void job_hear_from(struct job *job, const struct addr *host, bool changed)
+void fetch_hear_from(struct job *job, const struct addr *host, bool changed)
 {
-	const struct member *caller = job_member(job, host);
+	const struct member *caller = job->fetch ? job_member(job, host) : NULL;
 
 	for (uint32_t rail = 0; caller && rail < job->rails.nr_rails; rail++) {
 		struct member *member = member_on_rail(caller, rail);
+		struct source *source;
 
 		if (!member || member->device)
 			continue;
+		source = &job->fetch->sources[member - job->members.at];
 		if (changed || member->absence)
-			member_reset(member);
+			source_reset(source);
 		else
-			member->due = MIN(member->due, member->heard_at + POLL_GAP);
+			source->due = MIN(source->due, source->heard_at + POLL_GAP);
 	}
+}
+
+void fetch_close(struct job *job)
+{
+	if (!job->fetch)
+		return;
+	for (size_t i = 0; i < job->members.n; i++)
+		call_drop(&job->fetch->sources[i].call);
+	caller_free(&job->fetch->caller);
+	free(job->fetch);
 }

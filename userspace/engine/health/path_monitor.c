@@ -1,7 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "engine/paths/alt_nic.h"
-#include "engine/jobs/job.h"
-#include "engine/health/watch_private.h"
+/*
+ * Keeps one device's peers probed, answers their probes, and logs what becomes of the links.
+ *
+ * A peer is probed while it is wanted and has paths. It is wanted while it is pinned, is in a job,
+ * or has had a QP lately. Each tick sends a few probes. Now and then a tick first reviews the QPs,
+ * jobs and pins, and a new QP or trace brings that review forward.
+ */
+#include "engine/health/path_monitor.h"
+
+#include <math.h>
+
+#include "engine/health/prober.h"
+#include "engine/state/job.h"
 #include "model/liveness.h"
 
 /* QPs come and go between a job's steps. A peer is answered for longer than it will probe. */
@@ -16,327 +26,313 @@
 #define UNUSED_TICK_NS NSEC_PER_SEC
 #define HOST_BITS 128
 
-struct flow_key {
-	struct addr peer;
-	uint32_t peer_qpn;
+/* What the log last said of a link that is in trouble. */
+struct link_news {
+	enum health_state state;
+	bool ambiguous;
+	long slowdown;
 };
 
-static struct watch_peer *watch_peer(struct watch *watch, const struct addr *addr)
-{
-	uint32_t id = intern_add(&watch->peer_ids, addr);
+struct troubles {
+	struct intern links;
+	VEC(struct link_news) news;
+};
 
-	if (id == watch->peers.n)
-		vec_push(&watch->peers)->addr = *addr;
-	return &watch->peers.at[id];
-}
+struct path_monitor {
+	struct prober *prober;
+	struct timer timer;
+	uint64_t review_due_ns, generation;
+	uint8_t offers; /* that the reflector has */
+	struct troubles logged;
+	bool logged_untraced;
+};
 
 static bool is_recent(uint64_t then_ns, uint64_t now_ns, uint64_t linger_ns)
 {
 	return then_ns && now_ns - then_ns < linger_ns;
 }
 
-/*
- * The previous hop's address tells the links into a switch apart when it answers from a loopback.
- * A last switch that has several addresses answers from the link's own, and there the previous
- * hop would only split one link into many.
- */
-static struct link_key *paths_link_keys(const struct paths *paths)
+static void peer_sync(struct peer *peer)
 {
-	struct link_key *keys = xcalloc((size_t)paths->n * paths->nr_hops + 1, sizeof(*keys));
-	uint32_t last = paths->nr_hops - 1;
-	bool last_varies = false;
-
-	for (uint32_t i = 1; paths->nr_hops && i < paths->n; i++)
-		last_varies |= !addr_equal(&path_hops(paths, i)[last], &paths->hops[last]);
-	for (size_t i = 0; i < (size_t)paths->n * paths->nr_hops; i++) {
-		uint32_t hop = i % paths->nr_hops;
-
-		keys[i].to = paths->hops[i];
-		if (hop && (hop != last || !last_varies))
-			keys[i].from = paths->hops[i - 1];
-	}
-	return keys;
+	prober_set_paths(peer->device->monitor->prober, peer,
+			 peer->wanted && peer_has_choice(peer) ? &peer->paths : &(struct paths){});
 }
 
-/* Spare ports mean nothing to the prober, which would forget what it has measured. */
-static bool paths_are_probed_alike(const struct paths *a, const struct paths *b)
+static void monitor_hasten(struct device *device)
 {
-	return paths_equal(a, b) &&
-	       (!a->n || !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)));
-}
+	struct path_monitor *monitor = device->monitor;
 
-static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)
-{
-	bool probed = peer->wanted && trace && device_has_choice(watch->device, &trace->paths);
-	const struct paths *paths = probed ? &trace->paths : &(struct paths){};
-	bool alike = paths_are_probed_alike(&peer->paths, paths);
-	struct link_key *keys;
-
-	if (paths_identical(&peer->paths, paths))
-		return;
-	if (!peer->paths.n)
-		peer->answered_ns = watch_now();
-	watch->nr_probed += !!paths->n - !!peer->paths.n;
-	paths_free(&peer->paths);
-	peer->paths = (struct paths){};
-	if (paths->n)
-		paths_copy(&peer->paths, paths);
-	if (alike)
-		return;
-	keys = paths_link_keys(paths);
-	prober_peer_set(watch->prober, &peer->addr, paths, keys);
-	free(keys);
-}
-
-static void watch_hasten(struct watch *watch)
-{
 	/* While probes flow, an early tick would overspend. */
-	watch->review_due_ns = MIN(watch->review_due_ns, watch_now() + REVIEW_MIN_NS / 4);
-	if (!watch->nr_probed)
-		loop_hasten(watch->timer, REVIEW_MIN_NS / 4 / NSEC_PER_USEC);
+	monitor->review_due_ns = MIN(monitor->review_due_ns, device_now_ns(device) + REVIEW_MIN_NS / 4);
+	if (!device->nr_probed)
+		timer_hasten(&monitor->timer, REVIEW_MIN_NS / 4 / NSEC_PER_USEC);
 }
 
-void watch_trace(struct watch *watch, const struct trace *trace)
+/* The model's path numbers must stay equal to the peer's. */
+static void monitor_peer_traced(struct peer *peer)
 {
-	struct watch_peer *peer = watch_peer(watch, &trace->peer);
-
-	if (!peer->paths.n)
-		watch_hasten(watch);
-	peer_sync(watch, peer, trace);
+	if (!peer->probed)
+		monitor_hasten(peer->device);
+	peer_sync(peer);
 }
 
-void watch_qp(struct watch *watch, const struct qp_info *qp)
+static void monitor_peer_close(struct peer *peer)
 {
-	struct watch_peer *peer = watch_peer(watch, &qp->peer);
+	peer->wanted = false;
+	peer_sync(peer);
+}
 
-	peer->qp_ns = watch_now();
-	peer->traffic_class = qp->traffic_class;
+static void monitor_qp_seen(struct queue_pair *qp)
+{
+	struct peer *peer = qp->peer;
+
+	peer->qp_ns = device_now_ns(peer->device);
+	peer->traffic_class = qp->info.traffic_class;
 	if (!peer->wanted)
-		watch_hasten(watch);
+		monitor_hasten(peer->device);
 }
 
-static void flow_account(struct watch *watch, const struct qp_info *qp, struct watch_flow *flow,
-			 uint64_t now_ns)
+static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 {
-	struct watch_peer *peer = watch_peer(watch, &qp->peer);
-	const struct watch_flow old = *flow;
+	const typeof(qp->reviewed) old = qp->reviewed;
+	const struct qp_info *info = &qp->info;
+	uint16_t port = info->sprayed ? 0 : info->port;
+	bool sent = info->packets != old.packets;
+	struct peer *peer = qp->peer;
 	int path;
 
-	*flow = (struct watch_flow){ qp->packets, qp->naks, qp->sprayed ? 0 : qp->port, false };
-	flow->settled = flow->port && flow->port == old.port;
+	qp->reviewed = (typeof(old)){ info->packets, info->naks, port, port && port == old.port };
 	peer->qp_ns = now_ns;
-	peer->seen_sending |= flow->packets != old.packets;
+	peer->seen_sending |= sent;
 	/* An actuator that sees no packets cannot tell which QPs are idle. */
-	if (flow->packets != old.packets || !qp->movable)
+	if (sent || !info->movable)
 		peer->sent_ns = now_ns;
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
-	if (flow->packets != old.packets || !peer->sent_ns)
-		peer->traffic_class = qp->traffic_class;
-	if (!flow->settled || !old.settled || flow->packets < old.packets || flow->naks < old.naks)
+	if (sent || !peer->sent_ns)
+		peer->traffic_class = info->traffic_class;
+	if (!qp->reviewed.settled || !old.settled || info->packets < old.packets ||
+	    info->naks < old.naks)
 		return;
-	path = paths_find_port(&peer->paths, flow->port);
+	path = paths_find_port(&peer->paths, port);
 	if (path >= 0)
-		health_traffic(prober_health(watch->prober), &qp->peer, path,
-			       flow->packets - old.packets, flow->naks - old.naks);
+		health_traffic(peer->device->health, &peer->addr, path, info->packets - old.packets,
+			       info->naks - old.naks);
 }
 
-static void flows_free(struct watch_flows *flows)
+static void review_liveness(struct peer *peer, uint64_t now_ns)
 {
-	intern_free(&flows->ids);
-	vec_free(&flows->list);
-}
+	bool traceable = peer->probed && liveness_is_possible(&peer->paths);
 
-static void review_qps(struct watch *watch, uint64_t now_ns)
-{
-	struct watch_flows flows = { .ids = INTERN_INIT(struct flow_key) };
-	const struct qp_list *qps = ration_qps(&watch->device->ration, watch->device->act);
-
-	vec_for_each(qp, qps) {
-		const struct flow_key key = { qp->peer, qp->peer_qpn };
-		uint32_t old = intern_find(&watch->flows.ids, &key);
-		struct watch_flow *flow;
-
-		if (intern_add(&flows.ids, &key) != flows.list.n)
-			continue;
-		flow = vec_push(&flows.list);
-		if (old != INTERN_NONE)
-			*flow = watch->flows.list.at[old];
-		flow_account(watch, qp, flow, now_ns);
-	}
-	flows_free(&watch->flows);
-	watch->flows = flows;
-}
-
-static void review_jobs(struct watch *watch)
-{
-	vec_for_each(peer, &watch->peers)
-		peer->in_job = false;
-	vec_for_each(job, &watch->device->agent->jobs)
-		vec_for_each(member, &(*job)->members)
-			watch_peer(watch, &member->addr)->in_job = true;
-}
-
-static void review_pins(struct watch *watch)
-{
-	vec_for_each(peer, &watch->peers)
-		peer->pinned = false;
-	vec_for_each(pin, &watch->device->pins) {
-		watch_peer(watch, &pin->peer)->pinned = true;
-		tracer_keep(watch->device->tracer, &pin->peer, pin->port);
-	}
-}
-
-static void review_liveness(struct watch *watch, struct watch_peer *peer, uint64_t now_ns)
-{
-	struct health *health = prober_health(watch->prober);
-	bool traceable = liveness_is_possible(&peer->paths);
-
-	health_peer_traceable(health, &peer->addr, traceable);
-	if (prober_peer_answers(watch->prober, &peer->addr))
+	health_peer_traceable(peer->device->health, &peer->addr, traceable);
+	if (peer->answers)
 		peer->answered_ns = now_ns;
 	else if (traceable && now_ns > peer->answered_ns + UNANSWERED_NS)
-		tracer_check_paths(watch->device->tracer, &peer->addr, health);
+		peer_want(peer, NEED_CHECKS, NULL);
 }
 
 /*
  * A job traces the hosts that it sends to. A QP's peer is traced on the QP's account, but libraries
  * open QPs to all of a job's other hosts too, and seldom use them.
  */
-static void review_peer(struct watch *watch, struct watch_peer *peer, uint64_t now_ns)
+static void review_peer(struct peer *peer, uint64_t now_ns)
 {
-	struct device *device = watch->device;
-	bool enabled = watch->tunables[WATCH_ENABLED];
-	bool in_use = peer->pinned || is_recent(peer->qp_ns, now_ns, PROBE_LINGER_NS);
-	const struct trace *trace;
-	struct error ignored;
+	struct device *device = peer->device;
+	bool enabled = device->tunables[TUNABLE_PROBE_ENABLED];
+	bool in_use = peer->pin || is_recent(peer->qp_ns, now_ns, PROBE_LINGER_NS);
+	bool in_job = engine_has_member(device->engine, &peer->addr);
 
+	if (peer->pin)
+		device->engine->paths->keep(peer, peer->pin);
 	if (enabled && in_use && !addr_equal(device_addr(device, &peer->addr), &peer->addr)) {
-		if (peer->in_job && !peer->seen_sending && !peer->pinned)
-			tracer_want_some_day(device->tracer, &peer->addr);
-		else
-			tracer_want(device->tracer, &peer->addr, false, &ignored);
+		peer_want(peer, in_job && !peer->seen_sending && !peer->pin ? NEED_SOME_DAY : NEED_NOW,
+			  NULL);
 		if (peer->seen_sending)
-			tracer_urge(device->tracer, &peer->addr);
+			peer_want(peer, NEED_FIRST, NULL);
 	}
-	trace = borrow_trace(device->borrow, &peer->addr);
-	peer->wanted = enabled && (in_use || peer->in_job);
-	peer_sync(watch, peer, trace);
-	review_liveness(watch, peer, now_ns);
-	prober_peer_use(watch->prober, &peer->addr,
-			is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS), peer->traffic_class);
+	peer->wanted = enabled && (in_use || in_job);
+	peer_sync(peer);
+	review_liveness(peer, now_ns);
+	prober_set_busy(peer, is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS));
 }
 
-static void review_allowed(struct watch *watch, uint64_t now_ns)
+static bool peer_is_answered(const struct peer *peer, uint64_t now_ns)
 {
-	const struct agent_config *config = &watch->device->agent->config;
+	return peer && is_recent(peer->qp_ns, now_ns, ALLOW_LINGER_NS);
+}
+
+static void review_allowed(struct device *device, uint64_t now_ns)
+{
+	const struct engine *engine = device->engine;
+	struct intern members = INTERN_INIT(struct addr);
 	VEC(struct allowance) list = {};
 
-	for (size_t i = 0; i < config->nr_allowed; i++)
-		*vec_push(&list) = config->allowed[i];
-	vec_for_each(peer, &watch->peers) {
+	for (size_t i = 0; i < engine->config.nr_allowed; i++)
+		*vec_push(&list) = engine->config.allowed[i];
+	device_for_each_peer(peer, device) {
 		bool busy = is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS);
 
-		if (peer->in_job || is_recent(peer->qp_ns, now_ns, ALLOW_LINGER_NS))
+		if (peer_is_answered(peer, now_ns))
 			*vec_push(&list) =
 				allowance_make(&peer->addr, HOST_BITS, busy ? PROBE_F_SENDING : 0);
 	}
-	watch->nr_not_allowed = reflector_allow(watch->reflector, list.at, list.n);
+	vec_for_each(job, &engine->jobs)
+		vec_for_each(member, &(*job)->members)
+			if (!peer_is_answered(peer_find(device, &member->addr), now_ns))
+				intern_add(&members, &member->addr);
+	for (uint32_t i = 0; i < members.n; i++)
+		*vec_push(&list) = allowance_make(intern_key(&members, i), HOST_BITS, 0);
+	device->nr_not_allowed = device->io->ops->reflector_allow(device->reflector, list.at, list.n);
+	intern_free(&members);
 	vec_free(&list);
 }
 
-static void watch_review(struct watch *watch, uint64_t now_ns)
+static void troubles_free(struct troubles *troubles)
 {
-	uint64_t wait_ns =
-		MAX(REVIEW_SLOTS * pace_slot_ns(prober_pace(watch->prober)), REVIEW_MIN_NS);
-
-	review_qps(watch, now_ns);
-	review_jobs(watch);
-	review_pins(watch);
-	vec_for_each(peer, &watch->peers)
-		review_peer(watch, peer, now_ns);
-	if (watch->reflector)
-		review_allowed(watch, now_ns);
-	watch_log_links(watch);
-	watch->review_due_ns = now_ns + wait_ns;
+	intern_free(&troubles->links);
+	vec_free(&troubles->news);
 }
 
-static int watch_tick(sd_event_source *timer, uint64_t usec, void *context)
+/* Queues come and go too often to be logged. */
+static void review_links(struct device *device, uint64_t now_ns)
 {
-	struct watch *watch = context;
-	uint64_t now_ns = watch_now(), wait_ns, generation = watch->generation;
+	struct troubles *logged = &device->monitor->logged, now = { INTERN_INIT(struct link_key), {} };
+	struct link_health link;
 
-	if (now_ns >= watch->review_due_ns &&
-	    ration_begin(&watch->device->ration, RATION_REVIEW, !watch->review_due_ns)) {
-		watch_review(watch, now_ns);
-		ration_end(&watch->device->ration);
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
+		uint32_t i = intern_find(&logged->links, &link.key);
+		struct link_news old = i < logged->news.n ? logged->news.at[i] : (struct link_news){};
+		struct link_news news = {};
+		struct error detail;
+
+		if (link.state >= HEALTH_LOSSY || link.speed < 1) {
+			news = (struct link_news){ link.state, link.ambiguous, lround(1 / link.speed) };
+			intern_add(&now.links, &link.key);
+			*vec_push(&now.news) = news;
+		}
+		if (old.state == news.state && old.ambiguous == news.ambiguous &&
+		    old.slowdown == news.slowdown)
+			continue;
+		detail = health_link_detail(&link, now_ns);
+		io_log(device->io, "%s: the link to %s%s is %s%s%s", device->nic.name,
+		       link.role == LINK_PEER ? "host " : "", addr_str(&link.key.to),
+		       health_state_name(link.state), *detail.text ? ": " : "", detail.text);
 	}
-	wait_ns = prober_run(watch->prober, now_ns);
-	if (watch->reflector)
-		reflector_pace(watch->reflector, pace_slot_ns(prober_pace(watch->prober)), now_ns);
-	loop_arm(timer, (watch->nr_probed ? wait_ns : UNUSED_TICK_NS) / NSEC_PER_USEC);
-	watch->generation = health_generation(watch_health(watch));
-	if (watch->ticked)
-		watch->ticked(watch->device, watch->generation != generation);
+	troubles_free(logged);
+	*logged = now;
+}
+
+static void review_untraced(struct device *device)
+{
+	struct error why = {};
+
+	device_for_each_peer(peer, device)
+		if (peer_check_untraced(peer, &why))
+			break;
+	if (*why.text && !device->monitor->logged_untraced)
+		io_log(device->io, "%s: a link that was never traced is dead: %s", device->nic.name,
+		       why.text);
+	device->monitor->logged_untraced = *why.text;
+}
+
+static void monitor_review(struct device *device, uint64_t now_ns)
+{
+	device_list_qps(device, false, NULL);
+	device_for_each_qp(qp, device)
+		review_qp(qp, now_ns);
+	device_for_each_peer(peer, device)
+		review_peer(peer, now_ns);
+	if (device->reflector)
+		review_allowed(device, now_ns);
+	review_links(device, now_ns);
+	review_untraced(device);
+	device->monitor->review_due_ns =
+		now_ns + MAX(REVIEW_SLOTS * pace_slot_ns(&device->pace), REVIEW_MIN_NS);
+}
+
+static void monitor_tick(void *context)
+{
+	struct device *device = context;
+	struct path_monitor *monitor = device->monitor;
+	uint64_t now_ns = device_now_ns(device), wait_ns, generation = monitor->generation;
+	const struct io_ops *ops = device->io->ops;
+
+	if (now_ns >= monitor->review_due_ns &&
+	    budget_begin(device, BUDGET_REVIEW, !monitor->review_due_ns)) {
+		monitor_review(device, now_ns);
+		budget_end(device);
+	}
+	wait_ns = prober_run(monitor->prober, now_ns);
+	timer_arm(&monitor->timer, (device->nr_probed ? wait_ns : UNUSED_TICK_NS) / NSEC_PER_USEC);
+	monitor->generation = health_generation(device->health);
+	engine_tell(device->engine, device_probed, device, monitor->generation != generation);
+	if (!device->reflector)
+		return;
+	ops->reflector_pace(device->reflector, pace_slot_ns(&device->pace), now_ns);
+	if (monitor->offers != device->offers)
+		ops->reflector_offer(device->reflector, device->offers);
+	monitor->offers = device->offers;
+}
+
+static void monitor_tuned(struct device *device, enum tunable tunable)
+{
+	if (tunable < TUNABLE_PROBE_ENABLED || tunable > TUNABLE_LINK_SLOW_PACKETS)
+		return;
+	prober_configure(device->monitor->prober);
+	device->monitor->review_due_ns = 0;
+	timer_hasten(&device->monitor->timer, 0);
+}
+
+static int monitor_open(struct device *device, struct error *err)
+{
+	device->monitor = xcalloc(1, sizeof(*device->monitor));
+	device->monitor->prober = prober_create(device);
+	device->monitor->logged.links = INTERN_INIT(struct link_key);
+	timer_init(&device->monitor->timer, device->io, monitor_tick, device);
 	return 0;
 }
 
-struct watch *watch_open(struct device *device, watch_ticked_t *ticked)
+/* What cannot start is logged and left out. */
+static int monitor_start(struct device *device, struct error *err)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
-	struct prober_config config;
+	struct io *io = device->io;
+	struct reflector_state state;
 
-	watch->device = device;
-	watch->ticked = ticked;
-	watch->peer_ids = INTERN_INIT(struct addr);
-	watch->flows.ids = INTERN_INIT(struct flow_key);
-	watch_tunables_reset(watch);
-	config = watch_prober_config(watch);
-	watch->prober = prober_create(&device->nic, &device->agent->config.key, &config);
-	if (prober_start(watch->prober, &watch->why_no_prober))
-		agent_log("%s: %s", device->nic.name, watch->why_no_prober.text);
-	watch->reflector =
-		reflector_open(&device->nic, &device->agent->config.key, &watch->why_no_reflector);
-	watch_log_reflector(watch);
-	watch->timer = loop_timer(device->agent->loop, watch_tick, watch);
-	loop_arm(watch->timer, 0);
-	return watch;
+	if (prober_start(device->monitor->prober, &device->why_no_prober))
+		io_log(io, "%s: %s", device->nic.name, device->why_no_prober.text);
+	timer_arm(&device->monitor->timer, 0);
+	device->reflector = io->ops->reflector_open(io, &device->nic, &device->why_no_reflector);
+	if (!device->reflector) {
+		io_log(io, "%s: probes go unanswered: %s", device->nic.name,
+		       device->why_no_reflector.text);
+		return 0;
+	}
+	io->ops->reflector_state(device->reflector, &state);
+	if (state.fallback)
+		io_log(io, "%s: probes are answered at %s: %s", device->nic.name, state.hook,
+		       device_why_not_xdp(device, &state));
+	return 0;
 }
 
-void watch_close(struct watch *watch)
+static void monitor_close(struct device *device, bool keep)
 {
-	if (!watch)
+	struct path_monitor *monitor = device->monitor;
+
+	if (!monitor)
 		return;
-	sd_event_source_disable_unref(watch->timer);
-	if (watch->reflector)
-		reflector_close(watch->reflector);
-	tracer_stop_checks(watch->device->tracer);
-	prober_destroy(watch->prober);
-	vec_for_each(peer, &watch->peers)
-		paths_free(&peer->paths);
-	vec_free(&watch->peers);
-	vec_free(&watch->logged);
-	intern_free(&watch->peer_ids);
-	flows_free(&watch->flows);
-	free(watch);
+	timer_free(&monitor->timer);
+	if (device->reflector)
+		device->io->ops->reflector_close(device->reflector);
+	prober_destroy(monitor->prober);
+	troubles_free(&monitor->logged);
+	free(monitor);
 }
 
-const struct health *watch_health(const struct watch *watch)
-{
-	return prober_health(watch->prober);
-}
-
-const struct probe_pace *watch_pace(const struct watch *watch)
-{
-	return prober_pace(watch->prober);
-}
-
-uint8_t watch_peer_flags(const struct watch *watch, const struct addr *peer)
-{
-	return prober_peer_flags(watch->prober, peer);
-}
-
-void watch_offer(struct watch *watch, uint8_t flags)
-{
-	if (watch->reflector)
-		reflector_offer(watch->reflector, flags);
-}
+const struct feature health_feature = {
+	.device_open = monitor_open,
+	.device_start = monitor_start,
+	.device_close = monitor_close,
+	.device_tuned = monitor_tuned,
+	.peer_traced = monitor_peer_traced,
+	.peer_close = monitor_peer_close,
+	.qp_seen = monitor_qp_seen,
+};

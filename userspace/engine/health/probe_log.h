@@ -6,23 +6,9 @@
 #include <stddef.h>
 
 #include "model/health.h"
+#include "model/probe_pace.h"
 
 #define PROBE_LOG_SIZE 256
-
-enum probe_counter {
-	PROBES_SENT,
-	PROBES_SENT_LARGE,
-	PROBE_BYTES, /* on the wire, with Ethernet's framing */
-	PROBES_FAILED,
-	PROBES_LOST,
-	PROBES_LATE,
-	PROBES_UNSTAMPED,
-	REPLIES_GOOD,
-	REPLIES_STALE,
-	REPLIES_DUPLICATE,
-	REPLIES_MALFORMED,
-	NR_PROBE_COUNTERS
-};
 
 /* In host order. */
 struct probe_reply {

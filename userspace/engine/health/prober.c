@@ -8,12 +8,9 @@
  */
 #include "engine/health/prober.h"
 
-#include "bpf/reflect_abi.h"
-#include "base/intern.h"
-#include "base/util.h"
-#include "model/roce.h"
+#include "engine/health/probe_log.h"
 #include "engine/health/speed_gauge.h"
-#include "linux/probe_socket.h"
+#include "model/roce.h"
 
 _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_PORT");
 
@@ -34,23 +31,23 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 /* How long a gauge may take, besides the queue that it is known to meet. */
 #define GAUGE_PATIENCE 2
 
-struct peer {
+struct probed {
 	struct probe_log log;
-	VEC(uint16_t) ports; /* for each path; 0 if it cannot be probed */
+	struct peer *entry;
+	struct paths paths; /* one with no echo port cannot be probed */
 	struct passes passes;
 	uint64_t sent;
 	bool busy;
-	uint8_t traffic_class;
 };
 
 struct target {
-	struct peer *peer;
+	struct probed *peer;
 	uint32_t path;
 };
 
 /* The last three probes of the latest train: small, large, small. */
 struct train {
-	struct peer *peer;
+	struct probed *peer;
 	uint32_t large_seq;
 	unsigned int heard; /* a bit for each end */
 	uint64_t left_ns[2], arrived_ns[2];
@@ -58,15 +55,13 @@ struct train {
 };
 
 struct prober {
-	struct nic nic;
-	struct key key;
-	struct probe_socket sockets[2]; /* IPv4, IPv6 */
+	struct device *device;
+	const struct io_ops *ops;
+	struct probe_socket *sockets[2]; /* IPv4, IPv6; NULL if it is not open */
 	bool stamps_work;
 	struct health *health;
 	struct health_config health_config;
-	struct probe_pace pace;
-	struct intern peer_ids;
-	VEC(struct peer *) peers; /* NULL if forgotten */
+	struct probe_pace *pace;
 	VEC(struct target) urgent, idle;
 	size_t slot, busy_slots, next_idle;
 	uint64_t survey_due_ns, update_due_ns, seed;
@@ -78,146 +73,179 @@ struct prober {
 	uint64_t gauge_due_ns;
 	bool any_busy; /* of the peers, at the last survey */
 	uint32_t nr_lone; /* large probes sent singly since the last train */
-	uint64_t counters[NR_PROBE_COUNTERS];
+	uint64_t *counters;
 };
 
-static struct peer *peer_find(const struct prober *prober, const struct addr *addr)
+static struct probed *prober_find(const struct prober *prober, const struct addr *addr)
 {
-	uint32_t id = intern_find(&prober->peer_ids, addr);
+	const struct peer *entry = peer_find(prober->device, addr);
 
-	return id == INTERN_NONE ? NULL : prober->peers.at[id];
+	return entry ? entry->probed : NULL;
 }
 
-static void peer_free(struct peer **peer)
+static void probed_free(struct peer *entry)
 {
-	if (*peer)
-		vec_free(&(*peer)->ports);
-	free(*peer);
-	*peer = NULL;
+	if (!entry->probed)
+		return;
+	entry->device->nr_probed--;
+	paths_free(&entry->probed->paths);
+	free(entry->probed);
+	entry->probed = NULL;
+	entry->answers = false;
+	entry->offers = 0;
+}
+
+static void probed_publish(const struct probed *peer)
+{
+	peer->entry->answers = peer->log.answering;
+	peer->entry->offers = peer->log.flags;
 }
 
 static void prober_rescale(struct prober *prober)
 {
-	prober->health_config.packet_ns = pace_packet_ns(&prober->pace);
-	prober->health_config.patience_ns = PATIENCE_SLOTS * pace_slot_ns(&prober->pace);
+	prober->health_config.packet_ns = pace_packet_ns(prober->pace);
+	prober->health_config.patience_ns = PATIENCE_SLOTS * pace_slot_ns(prober->pace);
 	health_configure(prober->health, &prober->health_config);
 }
 
-void prober_configure(struct prober *prober, const struct prober_config *config)
+void prober_configure(struct prober *prober)
 {
-	prober->pace.share_ppm = config->share_ppm;
-	prober->pace.max_rate = config->max_rate;
-	prober->health_config = config->health;
+	const uint64_t *tunables = prober->device->tunables;
+
+	prober->pace->share_ppm = tunables[TUNABLE_PROBE_SHARE_PPM];
+	prober->pace->max_rate = tunables[TUNABLE_PROBE_MAX_RATE];
+	prober->health_config = (struct health_config){
+		.hold_ns = tunables[TUNABLE_LINK_HOLD_MS] * NSEC_PER_MSEC,
+		.memory_ns = tunables[TUNABLE_LINK_MEMORY_MS] * NSEC_PER_MSEC,
+		.lossy_ppm = tunables[TUNABLE_LINK_LOSSY_PPM],
+		.slow_packets = tunables[TUNABLE_LINK_SLOW_PACKETS],
+	};
 	prober_rescale(prober);
 }
 
 static void pace_set_family(struct prober *prober, int family)
 {
-	prober->pace.mtu = prober->nic.mtu;
-	prober->pace.small_size = probe_length(family, prober->nic.mtu, false) + ETHERNET_OVERHEAD;
-	prober->pace.large_size = probe_length(family, prober->nic.mtu, true) + ETHERNET_OVERHEAD;
+	prober->pace->mtu = prober->device->nic.mtu;
+	prober->pace->small_size = probe_length(family, prober->device->nic.mtu, false) + ETHERNET_OVERHEAD;
+	prober->pace->large_size = probe_length(family, prober->device->nic.mtu, true) + ETHERNET_OVERHEAD;
 }
 
-struct prober *prober_create(const struct nic *nic, const struct key *key,
-			     const struct prober_config *config)
+struct prober *prober_create(struct device *device)
 {
 	struct prober *prober = xcalloc(1, sizeof(*prober));
 
-	prober->nic = *nic;
-	prober->key = *key;
-	prober->health = health_create(&config->health);
-	prober->peer_ids = INTERN_INIT(struct addr);
-	arc4random_buf(&prober->seed, sizeof(prober->seed));
+	prober->device = device;
+	prober->ops = device->io->ops;
+	prober->health = device->health;
+	prober->pace = &device->pace;
+	prober->counters = device->probe_counters;
+	prober->seed = io_random(device->io);
 	pace_set_family(prober, AF_INET);
-	prober_configure(prober, config);
+	prober_configure(prober);
 	return prober;
 }
 
 int prober_start(struct prober *prober, struct error *err)
 {
-	const struct addr *locals[] = { &prober->nic.addr4, &prober->nic.addr6 };
+	const struct nic *nic = &prober->device->nic;
+	const struct addr *locals[] = { &nic->addr4, &nic->addr6 };
 	int ret = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
-		if (!addr_is_none(locals[i]))
-			ret |= probe_socket_open(&prober->sockets[i], &prober->nic, locals[i], err);
+	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
+		if (addr_is_none(locals[i]))
+			continue;
+		prober->sockets[i] = prober->ops->probe_open(prober->device->io, nic, locals[i], err);
+		ret = prober->sockets[i] ? ret : -1;
+	}
 	return ret;
 }
 
 void prober_destroy(struct prober *prober)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
-		probe_socket_close(&prober->sockets[i]);
-	vec_for_each(peer, &prober->peers)
-		peer_free(peer);
-	vec_free(&prober->peers);
+		if (prober->sockets[i])
+			prober->ops->probe_close(prober->sockets[i]);
+	device_for_each_peer(entry, prober->device)
+		probed_free(entry);
 	vec_free(&prober->urgent);
 	vec_free(&prober->idle);
-	intern_free(&prober->peer_ids);
-	health_destroy(prober->health);
 	free(prober);
 }
 
-void prober_peer_set(struct prober *prober, const struct addr *addr, const struct paths *paths,
-		     const struct link_key *links)
+/*
+ * The previous hop's address tells the links into a switch apart when it answers from a loopback.
+ * A last switch that has several addresses answers from the link's own, and there the previous
+ * hop would only split one link into many.
+ */
+static struct link_key *paths_link_keys(const struct paths *paths)
 {
-	uint32_t id = intern_add(&prober->peer_ids, addr);
-	struct peer **slot =
-		id == prober->peers.n ? vec_push(&prober->peers) : &prober->peers.at[id];
-	struct peer *peer;
+	struct link_key *keys = xcalloc((size_t)paths->n * paths->nr_hops + 1, sizeof(*keys));
+	uint32_t last = paths->nr_hops - 1;
+	bool last_varies = false;
 
-	health_peer_set(prober->health, addr, paths->n, paths->nr_hops, links, paths->ends);
+	for (uint32_t i = 1; paths->nr_hops && i < paths->n; i++)
+		last_varies |= !addr_equal(&path_hops(paths, i)[last], &paths->hops[last]);
+	for (size_t i = 0; i < (size_t)paths->n * paths->nr_hops; i++) {
+		uint32_t hop = i % paths->nr_hops;
+
+		keys[i].to = paths->hops[i];
+		if (hop && (hop != last || !last_varies))
+			keys[i].from = paths->hops[i - 1];
+	}
+	return keys;
+}
+
+/* Spare ports mean nothing to a probe, and the model would forget what was measured. */
+static bool paths_are_probed_alike(const struct paths *a, const struct paths *b)
+{
+	return paths_equal(a, b) &&
+	       (!b->n || !memcmp(a->ports, b->ports, b->n * sizeof(*b->ports)));
+}
+
+void prober_set_paths(struct prober *prober, struct peer *entry, const struct paths *paths)
+{
+	struct probed *peer = entry->probed;
+	struct link_key *links;
+
+	if (peer ? paths_are_probed_alike(&peer->paths, paths) : !paths->n)
+		return;
+	links = paths_link_keys(paths);
+	health_peer_set(prober->health, &entry->addr, paths->n, paths->nr_hops, links, paths->ends);
+	free(links);
 	prober->urgent.n = prober->idle.n = prober->busy_slots = prober->survey_due_ns = 0;
-	if (prober->train.peer == *slot)
+	if (prober->train.peer == peer)
 		prober->train.peer = NULL;
-	if (prober->gauged.peer == *slot)
+	if (prober->gauged.peer == peer)
 		prober->gauged.peer = NULL;
 	prober->to_gauge.peer = NULL;
 	if (!paths->n) {
-		peer_free(slot);
+		probed_free(entry);
 		return;
 	}
-	if (!*slot) {
-		*slot = xcalloc(1, sizeof(**slot));
-		(*slot)->passes = key_passes(&prober->key, addr);
-		(*slot)->log = (struct probe_log){ .peer = *addr,
-						   .health = prober->health,
-						   .counters = prober->counters,
-						   .next_seq = arc4random() };
+	if (!peer) {
+		peer = entry->probed = xcalloc(1, sizeof(*peer));
+		peer->entry = entry;
+		peer->passes = key_passes(&prober->device->engine->config.key, &entry->addr);
+		peer->log = (struct probe_log){ .peer = entry->addr,
+						.health = prober->health,
+						.counters = prober->counters,
+						.next_seq = io_random(prober->device->io) };
+		entry->answered_ns = device_now_ns(prober->device);
+		prober->device->nr_probed++;
 	}
-	peer = *slot;
 	probe_log_forget(&peer->log);
-	peer->ports.n = peer->sent = 0;
-	for (uint32_t i = 0; i < paths->n; i++)
-		*vec_push(&peer->ports) = paths->ports[i][PORT_ECHO];
+	peer->sent = 0;
+	paths_free(&peer->paths);
+	paths_share(&peer->paths, paths);
 	/* With peers of both families, budget for the longer headers. */
-	if (addr_family(addr) == AF_INET6)
+	if (addr_family(&entry->addr) == AF_INET6)
 		pace_set_family(prober, AF_INET6);
 }
 
-void prober_peer_use(struct prober *prober, const struct addr *addr, bool busy,
-		     uint8_t traffic_class)
+void prober_set_busy(struct peer *entry, bool busy)
 {
-	struct peer *peer = peer_find(prober, addr);
-
-	if (!peer)
-		return;
-	peer->busy = busy;
-	peer->traffic_class = traffic_class;
-}
-
-bool prober_peer_answers(const struct prober *prober, const struct addr *addr)
-{
-	const struct peer *peer = peer_find(prober, addr);
-
-	return peer && peer->log.answering;
-}
-
-uint8_t prober_peer_flags(const struct prober *prober, const struct addr *addr)
-{
-	const struct peer *peer = peer_find(prober, addr);
-
-	return peer ? peer->log.flags : 0;
+	if (entry->probed)
+		entry->probed->busy = busy;
 }
 
 static void train_hear(struct prober *prober, const struct probe_record *record,
@@ -236,7 +264,7 @@ static void train_hear(struct prober *prober, const struct probe_record *record,
 	train->heard |= 1 << end;
 	if (train->heard != 3)
 		return;
-	pace_sample(&prober->pace, (int64_t)(train->left_ns[1] - train->left_ns[0]),
+	pace_sample(prober->pace, (int64_t)(train->left_ns[1] - train->left_ns[0]),
 		    (int64_t)(train->arrived_ns[1] - train->arrived_ns[0]));
 	prober_rescale(prober);
 }
@@ -245,21 +273,21 @@ static void gauge_end(struct prober *prober, uint64_t now_ns)
 {
 	double stretch[GAUGE_GAPS];
 
-	gauge_stretch(&prober->gauge, &prober->pace, stretch);
+	gauge_stretch(&prober->gauge, prober->pace, stretch);
 	health_gauge(prober->health, &prober->gauged.peer->log.peer, prober->gauged.path, stretch,
 		     now_ns);
 	prober->gauged.peer = prober->to_gauge.peer = NULL;
 }
 
-static void stamps_read(struct prober *prober, const struct probe_socket *sock)
+static void stamps_read(struct prober *prober, struct probe_socket *sock)
 {
 	struct probe_stamp stamps[PROBE_BATCH];
 	int n;
 
 	do {
-		n = probe_socket_stamps(sock, stamps);
+		n = prober->ops->probe_stamps(sock, stamps);
 		for (int i = 0; i < n; i++) {
-			struct peer *peer = peer_find(prober, &stamps[i].peer);
+			struct probed *peer = prober_find(prober, &stamps[i].peer);
 
 			prober->stamps_work = true;
 			if (peer)
@@ -270,7 +298,7 @@ static void stamps_read(struct prober *prober, const struct probe_socket *sock)
 
 static void reply_take(struct prober *prober, const struct probe_heard *heard)
 {
-	struct peer *peer = peer_find(prober, &heard->peer);
+	struct probed *peer = prober_find(prober, &heard->peer);
 	const struct probe_record *record;
 	struct probe_reply reply;
 	bool sound =
@@ -282,6 +310,7 @@ static void reply_take(struct prober *prober, const struct probe_heard *heard)
 	}
 	reply.heard_ns = heard->heard_ns;
 	record = probe_log_reply(&peer->log, &reply, prober->health_config.patience_ns);
+	probed_publish(peer);
 	if (record && peer == prober->train.peer)
 		train_hear(prober, record, &reply);
 	if (record && record->stamped && peer == prober->gauged.peer &&
@@ -289,14 +318,14 @@ static void reply_take(struct prober *prober, const struct probe_heard *heard)
 		gauge_end(prober, reply.heard_ns);
 }
 
-static void socket_read(struct prober *prober, const struct probe_socket *sock)
+static void socket_read(struct prober *prober, struct probe_socket *sock)
 {
 	struct probe_heard heard[PROBE_BATCH];
 	int n = PROBE_BATCH;
 
 	for (int batch = 0; batch < MAX_BATCHES && n == PROBE_BATCH; batch++) {
 		/* In this order, no reply can overtake its probe's stamp. */
-		n = probe_socket_replies(sock, heard);
+		n = prober->ops->probe_replies(sock, heard);
 		stamps_read(prober, sock);
 		for (int i = 0; i < n; i++)
 			reply_take(prober, &heard[i]);
@@ -313,23 +342,23 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 		       uint32_t ask, uint64_t now_ns)
 {
 	bool large = size != SMALL;
-	struct peer *peer = target->peer;
+	struct probed *peer = target->peer;
 	int family = addr_family(&peer->log.peer);
-	const struct probe_socket *sock = &prober->sockets[family == AF_INET6];
-	uint32_t length = probe_length(family, prober->nic.mtu, large);
+	struct probe_socket *sock = prober->sockets[family == AF_INET6];
+	uint32_t length = probe_length(family, prober->device->nic.mtu, large);
 	const struct datagram_header header = {
-		.src = sock->local,
+		.src = *device_addr(prober->device, &peer->log.peer),
 		.dst = peer->log.peer,
-		.src_port = peer->ports.at[target->path],
+		.src_port = peer->paths.ports[target->path][PORT_ECHO],
 		.dst_port = PROBE_PORT,
-		.label = roce_port_to_label(peer->ports.at[target->path]),
+		.label = roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
 		.ttl = PROBE_TTL,
-		.traffic_class = PROBE_TCLASS(peer->traffic_class),
+		.traffic_class = PROBE_TCLASS(peer->entry->traffic_class),
 	};
 
 	if (size == SPACER)
-		length = gauge_spacer_size(&prober->pace) - ETHERNET_OVERHEAD;
-	if (addr_is_none(&sock->local) || !probe_socket_send(sock, &header, peer->log.next_seq, ask,
+		length = gauge_spacer_size(prober->pace) - ETHERNET_OVERHEAD;
+	if (!sock || !prober->ops->probe_send(sock, &header, peer->log.next_seq, ask,
 							     peer->passes.probe, length)) {
 		prober->counters[PROBES_FAILED]++;
 		return;
@@ -343,16 +372,16 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 static bool train_is_due(const struct prober *prober, uint32_t length)
 {
 	return !prober->counters[PROBES_SENT_LARGE] ||
-	       prober->train.smalls * pace_slot_ns(&prober->pace) >=
-		       pace_train_ns(&prober->pace, length);
+	       prober->train.smalls * pace_slot_ns(prober->pace) >=
+		       pace_train_ns(prober->pace, length);
 }
 
 /* Ranks move in step, so a train that holds up one host's traffic holds up a whole job. */
 static uint32_t train_length(const struct prober *prober)
 {
-	if (prober->any_busy && pace_train_is_felt(&prober->pace) && prober->nr_lone < MAX_LONE)
+	if (prober->any_busy && pace_train_is_felt(prober->pace) && prober->nr_lone < MAX_LONE)
 		return 1;
-	return pace_train_length(&prober->pace);
+	return pace_train_length(prober->pace);
 }
 
 static void train_send(struct prober *prober, const struct target *target, uint64_t now_ns)
@@ -363,9 +392,9 @@ static void train_send(struct prober *prober, const struct target *target, uint6
 	if (!train_is_due(prober, length) || !log->answering ||
 	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
 		return;
-	if (prober->to_gauge.peer && !gauge_is_affordable(&prober->gauge, &prober->pace) &&
+	if (prober->to_gauge.peer && !gauge_is_affordable(&prober->gauge, prober->pace) &&
 	    rng_below(&prober->seed, 2)) {
-		gauge_earn(&prober->gauge, (uint64_t)length * prober->pace.large_size);
+		gauge_earn(&prober->gauge, (uint64_t)length * prober->pace->large_size);
 		prober->train.smalls = 0;
 		return;
 	}
@@ -388,13 +417,13 @@ static void gauge_send(struct prober *prober, const struct target *target, uint6
 {
 	const struct probe_log *log = &target->peer->log;
 	uint64_t delay_ns = health_path(prober->health, &log->peer, target->path).delay_ns;
-	uint32_t nr_large = pace_burst_length(&prober->pace) - 1;
+	uint32_t nr_large = pace_burst_length(prober->pace) - 1;
 
-	if (delay_ns > GAUGE_QUEUED_PACKETS * pace_packet_ns(&prober->pace))
+	if (delay_ns > GAUGE_QUEUED_PACKETS * pace_packet_ns(prober->pace))
 		nr_large = 0;
 	for (uint32_t i = 0; i < nr_large; i++)
 		probe_send(prober, target, LARGE, 0, now_ns);
-	gauge_begin(&prober->gauge, &prober->pace, nr_large, log->next_seq);
+	gauge_begin(&prober->gauge, prober->pace, nr_large, log->next_seq);
 	for (int i = 0; i <= GAUGE_GAPS; i++) {
 		if (i)
 			probe_send(prober, target, SPACER, 0, now_ns);
@@ -410,7 +439,7 @@ static void gauge_consider(struct prober *prober, uint64_t now_ns)
 	if (prober->gauged.peer && now_ns >= prober->gauge_due_ns)
 		gauge_end(prober, now_ns);
 	if (!prober->gauged.peer && prober->to_gauge.peer &&
-	    gauge_is_affordable(&prober->gauge, &prober->pace))
+	    gauge_is_affordable(&prober->gauge, prober->pace))
 		gauge_send(prober, &prober->to_gauge, now_ns);
 }
 
@@ -420,7 +449,7 @@ static void gauge_survey(struct prober *prober, const struct target *target, uin
 	const struct probe_log *log = &target->peer->log;
 	enum gauge_need need;
 
-	if (!log->answering || !gauge_is_possible(&prober->pace))
+	if (!log->answering || !gauge_is_possible(prober->pace))
 		return;
 	need = health_gauge_need(prober->health, &log->peer, target->path, now_ns);
 	if (!need || need < prober->gauge_need || (need == GAUGE_ROUTINE && log->thin) ||
@@ -435,11 +464,11 @@ static void gauge_survey(struct prober *prober, const struct target *target, uin
 
 static bool target_is_urgent(const struct prober *prober, const struct target *target)
 {
-	const struct peer *peer = target->peer;
+	const struct probed *peer = target->peer;
 	struct path_health path;
 
 	if (!peer->log.answering)
-		return peer->sent < GREETINGS * peer->ports.n;
+		return peer->sent < GREETINGS * peer->paths.n;
 	if (peer->busy || peer->log.flags & PROBE_F_SENDING ||
 	    peer->log.unanswered >= DOUBT_UNANSWERED)
 		return true;
@@ -448,14 +477,15 @@ static bool target_is_urgent(const struct prober *prober, const struct target *t
 	       health_path_in_doubt(prober->health, &peer->log.peer, target->path);
 }
 
-static void peer_survey(struct prober *prober, struct peer *peer, uint64_t now_ns)
+static void peer_survey(struct prober *prober, struct probed *peer, uint64_t now_ns)
 {
 	prober->any_busy |= peer->busy;
 	probe_log_check_silence(&peer->log, now_ns, prober->health_config.patience_ns);
-	for (uint32_t i = 0; i < peer->ports.n; i++) {
+	probed_publish(peer);
+	for (uint32_t i = 0; i < peer->paths.n; i++) {
 		struct target target = { peer, i };
 
-		if (!peer->ports.at[i])
+		if (!peer->paths.ports[i][PORT_ECHO])
 			continue;
 		gauge_survey(prober, &target, now_ns);
 		if (target_is_urgent(prober, &target))
@@ -489,9 +519,9 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 		prober->any_busy = false;
 		prober->to_gauge.peer = NULL;
 		prober->gauge_need = GAUGE_NONE;
-		vec_for_each(peer, &prober->peers)
-			if (*peer)
-				peer_survey(prober, *peer, now_ns);
+		device_for_each_peer(entry, prober->device)
+			if (entry->probed)
+				peer_survey(prober, entry->probed, now_ns);
 		/* Traffic would feel a gauge, so it gets none without a cause. */
 		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
 			prober->to_gauge.peer = NULL;
@@ -520,7 +550,7 @@ static void slot_spend(struct prober *prober, uint64_t now_ns)
 		round_begin(prober, now_ns);
 	slot = prober->slot++;
 	if (slot >= prober->busy_slots) {
-		gauge_earn(&prober->gauge, 2ULL * prober->pace.small_size);
+		gauge_earn(&prober->gauge, 2ULL * prober->pace->small_size);
 		return;
 	}
 	target = slot < prober->urgent.n ? &prober->urgent.at[slot] :
@@ -547,26 +577,11 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 	unsigned int slots = prober->urgent.n ? TICK_SLOTS : ROUND_MIN_SLOTS;
 
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
-		if (!addr_is_none(&prober->sockets[i].local))
-			socket_read(prober, &prober->sockets[i]);
+		if (prober->sockets[i])
+			socket_read(prober, prober->sockets[i]);
 	for (unsigned int i = 0; i < slots; i++)
 		slot_spend(prober, now_ns);
 	gauge_consider(prober, now_ns);
 	train_consider(prober, now_ns);
-	return slots * pace_slot_ns(&prober->pace);
-}
-
-struct health *prober_health(const struct prober *prober)
-{
-	return prober->health;
-}
-
-const struct probe_pace *prober_pace(const struct prober *prober)
-{
-	return &prober->pace;
-}
-
-const uint64_t *prober_counters(const struct prober *prober)
-{
-	return prober->counters;
+	return slots * pace_slot_ns(prober->pace);
 }

@@ -1,41 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A job traces, fetches and plans, and plans again whenever a trace changes. */
-#include "engine/jobs/job.h"
-
-#include "engine/coord/cluster.h"
-#include "engine/state/device.h"
-#include "engine/state/rail.h"
-#include "engine/steer/rules.h"
+/*
+ * The life of a job:
+ *
+ *   tracing   Its own pairs are traced, and coord/ fetches those of its other hosts.
+ *   planning  All have answered or been given up, and a task makes the plan.
+ *   in force  Its slots are in the rules. A trace or a speed that changes makes it dirty, and it is
+ *             planned again. If planning fails, the last plan stays.
+ *
+ * A job that is added again, or whose devices come or go, is replaced by a new one, which inherits
+ * its slots. The other jobs are not touched.
+ */
+#include "engine/jobs/jobs.h"
+#include "engine/jobs/pins.h"
 #include "engine/jobs/store.h"
-#include "linux/stream.h"
-#include "linux/loop.h"
 
-/* Events that come close together are handled in one pass over the job. */
-#define WAKE_DELAY (20 * USEC_PER_MSEC)
 #define BUSY_GAP (500 * USEC_PER_MSEC)
 #define IDLE_GAP (10 * USEC_PER_SEC)
 /* With no traffic declared, only a job this small has all of its hosts traced in advance. */
 #define MAX_TRACED_AHEAD 16
+/* With a leader, beyond the life of a dead one's lease. */
+#define LEADER_PATIENCE (10 * USEC_PER_SEC)
 
-void job_wake(struct job *job)
-{
-	loop_hasten(job->timer, WAKE_DELAY);
-}
+struct slot_key {
+	struct addr local, peer;
+	uint32_t ordinal;
+};
 
 /* Gives true if the other hosts may hold an older version of it. */
 static bool job_trace_pair(struct job *job, struct pair *pair)
 {
-	struct tracer *tracer = job->members.at[pair->src].device->tracer;
-	const struct addr *peer = &job->members.at[pair->dst].addr;
-	struct error err;
-	const struct trace *trace = tracer_want(tracer, peer, !job->started && !job->learned, &err);
-	struct paths paths = {};
+	struct peer *peer = peer_get(job->members.at[pair->src].device, &job->members.at[pair->dst].addr);
+	bool fresh = !job->started && !job->spec.learned;
+	const struct trace *trace = peer_want(peer, fresh ? NEED_FRESH : NEED_NOW, NULL);
 	bool failed = !trace || trace->failure, moved;
+	struct paths paths = {};
 
 	if (trace && trace->running)
 		return false;
 	if (trace)
-		device_copy_paths(job->members.at[pair->src].device, trace, &paths);
+		peer_share_paths(peer, &paths);
 	moved = pair->settled && !pair_is_as_told(pair, &paths, failed);
 	job_settle(job, pair, &paths, failed);
 	return moved && !pair->private;
@@ -49,140 +52,191 @@ static void job_trace_ahead(const struct job *job)
 	vec_for_each(local, &job->locals)
 		vec_for_each(member, &job->members)
 			if (!member->device && member->rail == (*local)->rail)
-				tracer_want_some_day((*local)->device->tracer, &member->addr);
+				peer_want(peer_get((*local)->device, &member->addr), NEED_SOME_DAY, NULL);
 }
 
-/* Gives true once all of our own pairs are traced. */
+/* Gives true once every pair is traced, or its host has been given up. */
 static bool job_trace(struct job *job)
 {
-	bool done = true, moved = false;
+	bool traced = true, moved = false, fetched = true;
 
-	vec_for_each(member, &job->members) {
-		if (!member->device)
-			continue;
-		for (uint32_t i = 0; i < member->nr_pairs; i++)
-			moved |= job_trace_pair(job, &member->pairs[i]);
-		done &= !member->nr_unsettled;
+	vec_for_each(local, &job->locals) {
+		for (uint32_t i = 0; i < (*local)->nr_pairs; i++)
+			moved |= job_trace_pair(job, &(*local)->pairs[i]);
+		traced &= !(*local)->nr_unsettled;
 	}
 	if (job->members_only)
 		job_trace_ahead(job);
 	job->started = true;
-	if (moved)
-		job_refetch(job);
-	return done;
+	engine_tell(job->engine, job_traced, job, traced, moved);
+	vec_for_each(member, &job->members)
+		fetched &= !member->nr_unsettled || member->absence;
+	return fetched;
 }
 
-int agent_apply(struct agent *agent, struct error *err)
+static void job_free(struct job *job)
 {
-	vec_for_each(device, &agent->devices)
-		if (rules_apply(*device, err))
-			return -1;
-	return 0;
-}
-
-/* Swaps the job's slots with @slots, unless an actuator refuses. */
-static int job_enforce(struct job *job, struct slots *slots, struct error *err)
-{
-	struct slots old = job->slots;
-	struct error ignored;
-
-	job->slots = *slots;
-	if (!agent_apply(job->agent, err)) {
-		*slots = old;
-		return 0;
-	}
-	job->slots = old;
-	agent_apply(job->agent, &ignored);
-	return -1;
-}
-
-static void job_replan(struct job *job)
-{
-	struct slots slots = {};
-	struct error err;
-
-	job->dirty = job_plan(job, &slots, &err);
-	if (!job->dirty) {
-		cluster_keep_ports(job, &slots);
-		job->dirty = job_enforce(job, &slots, &err);
-	}
-	cluster_wake(job->agent);
-	vec_free(&slots);
-	if (job->dirty) {
-		if (strcmp(err.text, job->failure.text) != 0)
-			agent_log("job %s: %s", job->name, err.text);
-		job->failure = err;
-		return;
-	}
-	job->failure = (struct error){};
-	job->planned = true;
-	job->planned_us = loop_now();
-	if (!job->learned && !job->members_only)
-		agent_log("job %s: in force, with at most %g flows on a link", job->name,
-			  job->outcome.max_link_load);
-	store_update_job(job);
-}
-
-static int job_advance(sd_event_source *source, uint64_t usec, void *context)
-{
-	struct job *job = context;
-	bool traced, done;
-
-	if (!job->locals.n) {
-		error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
-		return 0;
-	}
-	traced = job_trace(job);
-	done = (job_fetch(job, traced) && traced) || job->nr_paths > JOB_MAX_PATHS;
-	if (done && job->dirty)
-		job_replan(job);
-	loop_hasten(source, done ? IDLE_GAP : BUSY_GAP);
-	return 0;
-}
-
-void job_free(struct job *job)
-{
-	sd_event_source_disable_unref(job->timer);
-	vec_for_each(member, &job->members) {
-		stream_close(member->fetch);
+	vec_for_each(member, &job->members)
 		free(member->doubt);
-	}
 	vec_for_each(pair, &job->pairs)
 		paths_free(&pair->paths);
-	rail_poll_free(job);
 	free(job->rails.nics);
 	vec_free(&job->locals);
 	vec_free(&job->members);
 	vec_free(&job->pairs);
 	vec_free(&job->flows);
 	vec_free(&job->slots);
-	vec_free(&job->planned_flows);
-	json_decref(job->spec);
+	vec_free(&job->outcome.flows);
+	job_spec_free(&job->spec);
 	free(job);
 }
 
-static struct job **job_place(const struct agent *agent, const char *name, struct error *err)
+/* Swaps the job's slots with @slots, unless an actuator refuses. */
+static int job_enforce(struct job *job, struct slots *slots, struct error *err)
 {
-	vec_for_each(job, &agent->jobs)
-		if (!strcmp((*job)->name, name))
-			return job;
-	error_set(err, "no job '%.80s'; 'rocemp job show' lists them", name);
+	struct slots old = job->slots;
+
+	job->slots = *slots;
+	if (!engine_apply(job->engine, err)) {
+		*slots = old;
+		return 0;
+	}
+	job->slots = old;
+	vec_for_each(device, &job->engine->devices)
+		device_outdate_rules(*device);
+	return -1;
+}
+
+/* The n-th slot to a peer gets the same key in any list. Gives the key. */
+static struct slot_key slot_number(struct intern *keys, const struct slot *slot)
+{
+	struct slot_key key = { slot->local, .peer = slot->peer };
+
+	for (uint32_t n = keys->n; intern_add(keys, &key) < n;)
+		key.ordinal++;
+	return key;
+}
+
+/* Changes the job's own new plan, so that it does not undo what the cluster has decided. */
+static void job_keep_joint_ports(struct job *job, struct slots *slots)
+{
+	struct intern olds = INTERN_INIT(struct slot_key), news = INTERN_INIT(struct slot_key);
+	struct engine *engine = job->engine;
+
+	vec_for_each(old, &job->slots)
+		slot_number(&olds, old);
+	vec_for_each(slot, slots) {
+		const struct trace *trace = device_trace(engine_device(engine, &slot->local), &slot->peer);
+		struct slot_key key = slot_number(&news, slot);
+		uint32_t i = intern_find(&olds, &key);
+		const struct slot *old = i == INTERN_NONE ? NULL : &job->slots.at[i];
+
+		if (old && old->joint && trace && paths_find_port(&trace->paths, old->place.port) >= 0) {
+			slot_set_joint(slot, old->place.port);
+			slot->place.load = old->place.load;
+			slot->job_load = old->job_load;
+		} else if (job->spec.learned) {
+			slot->place.port = 0;
+		}
+	}
+	intern_free(&olds);
+	intern_free(&news);
+	if (!job->joint.deadline)
+		job->joint.deadline =
+			io_now(engine->io) + engine->config.cluster.ttl * USEC_PER_SEC + LEADER_PATIENCE;
+}
+
+static void job_take_plan(struct job *job, struct plan_result *result)
+{
+	struct engine *engine = job->engine;
+	struct outcome old = job->outcome;
+
+	if (!*result->failure.text && engine->cluster)
+		job_keep_joint_ports(job, &result->slots);
+	if (*result->failure.text || job_enforce(job, &result->slots, &result->failure)) {
+		if (strcmp(result->failure.text, job->failure.text) != 0)
+			io_log(engine->io, "job %s: %s", job->spec.name, result->failure.text);
+		job->failure = result->failure;
+		job->dirty = true;
+		return;
+	}
+	job->outcome = result->outcome;
+	result->outcome = old;
+	job->failure = (struct error){};
+	job->planned = true;
+	job->planned_us = io_now(engine->io);
+	if (!job->spec.learned && !job->members_only)
+		io_log(engine->io, "job %s: in force, with at most %g flows on a link", job->spec.name,
+		       job->outcome.max_link_load);
+	store_update_job(job);
+}
+
+static void job_planned(struct job *job, struct plan_result *result)
+{
+	job->planning = false;
+	if (job->removed) {
+		job_free(job);
+	} else {
+		/* The traces have changed meanwhile. */
+		if (job->dirty)
+			job_wake(job);
+		job_take_plan(job, result);
+		engine_tell(job->engine, jobs_changed, job->engine);
+	}
+	vec_free(&result->slots);
+	vec_free(&result->outcome.flows);
+}
+
+static void job_advance(void *context)
+{
+	struct job *job = context;
+	bool done;
+
+	if (!job->locals.n) {
+		error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
+		return;
+	}
+	done = job_trace(job) || job->nr_paths > JOB_MAX_PATHS;
+	timer_hasten(&job->timer, done ? IDLE_GAP : BUSY_GAP);
+	if (!done || !job->dirty || job->planning)
+		return;
+	job->dirty = false;
+	job->planning = true;
+	job_plan(job, job_planned);
+}
+
+/* Takes @spec. Gives a job that is not in the list yet, or NULL. */
+static struct job *job_new(struct engine *engine, struct job_spec *spec, struct error *err)
+{
+	struct job *job = xcalloc(1, sizeof(*job));
+
+	*job = (struct job){ engine, *spec, .added_us = io_now(engine->io), .dirty = true };
+	if (!job_expand(job, err))
+		return job;
+	job_free(job);
 	return NULL;
 }
 
-struct job *job_find(const struct agent *agent, const char *name, struct error *err)
+static int job_check_room(const struct job *job, struct error *err)
 {
-	struct job **place = job_place(agent, name, err);
+	const struct engine *engine = job->engine;
 
-	return place ? *place : NULL;
+	/* A device that is absent may come back with one. */
+	if (!job->locals.n && engine->devices.n == engine->config.nr_devs)
+		return error_set(err, "no host of the job has an address of this agent; list the "
+				      "RoCE addresses, which 'rocemp status' shows");
+	if (job->spec.learned && !engine->cluster)
+		return error_set(err, "a learned job needs --etcd");
+	if (engine->jobs.n == JOBS_MAX && !job_find(engine, job->spec.name, NULL))
+		return error_set(err, "the agent has reached the limit of %d jobs; delete one", JOBS_MAX);
+	return 0;
 }
 
-static bool agent_needs_trace(const struct agent *agent, const struct device *device,
-			      const struct addr *peer)
+static bool engine_needs_trace(const struct engine *engine, const struct peer *peer)
 {
-	vec_for_each(job, &agent->jobs) {
-		const struct member *src = job_local(*job, device), *dst = job_member(*job, peer);
-		const struct member *first = (*job)->members.at;
+	vec_for_each(job, &engine->jobs) {
+		const struct member *src = job_local(*job, peer->device), *first = (*job)->members.at;
+		const struct member *dst = job_member(*job, &peer->addr);
 
 		if (src && dst && job_pair(*job, src - first, dst - first))
 			return true;
@@ -190,57 +244,64 @@ static bool agent_needs_trace(const struct agent *agent, const struct device *de
 	return false;
 }
 
-/* Takes the job out of the list, and calls off the tracing that only it was waiting for. */
-static void job_remove(struct agent *agent, struct job **place)
+/* For a job that has left the list. It calls off the tracing that only this job was waiting for. */
+static void job_end(struct job *job)
 {
-	struct job *job = *place;
-
-	agent->jobs.n--;
-	memmove(place, place + 1, (agent->jobs.at + agent->jobs.n - place) * sizeof(struct job *));
+	engine_tell(job->engine, job_close, job);
+	timer_free(&job->timer);
 	vec_for_each(local, &job->locals)
-		vec_for_each(member, &job->members)
-			if (!agent_needs_trace(agent, (*local)->device, &member->addr))
-				tracer_cancel((*local)->device->tracer, &member->addr);
-	job_free(job);
+		device_for_each_peer(peer, (*local)->device)
+			if (job_member(job, &peer->addr) && !engine_needs_trace(job->engine, peer))
+				peer_want(peer, NEED_NOTHING, NULL);
+	job->removed = true;
+	if (!job->planning)
+		job_free(job);
 }
 
-/* Gives a job that there is room for, and that is not in the list yet. */
-static struct job *job_new(struct agent *agent, json_t *spec, struct error *err)
+static void job_unlist(struct job *job)
 {
-	struct job *job = xcalloc(1, sizeof(*job));
+	struct engine *engine = job->engine;
+	size_t n = 0;
 
-	job->agent = agent;
-	if (agent_may_steer(agent, err) || job_parse(job, spec, err))
-		goto fail;
-	if (agent->jobs.n < JOBS_MAX || job_find(agent, job->name, err))
-		return job;
-	error_set(err, "the agent has reached the limit of %d jobs; delete one", JOBS_MAX);
-fail:
-	job_free(job);
-	return NULL;
+	vec_for_each(other, &engine->jobs)
+		if (*other != job)
+			engine->jobs.at[n++] = *other;
+	engine->jobs.n = n;
 }
 
-/* The newest job comes last. */
-static struct job *job_start(struct job *job)
+/* Lists it by its age, in place of any job of that name. */
+static void job_start(struct job *job)
 {
-	struct agent *agent = job->agent;
-	struct job **old;
+	struct engine *engine = job->engine;
+	struct job *old = job_find(engine, job->spec.name, NULL);
+	size_t i = engine->jobs.n;
 
-	job->added_us = loop_now();
-	job->dirty = true;
-	job->timer = loop_timer(agent->loop, job_advance, job);
-	loop_arm(job->timer, 0);
-	*vec_push(&agent->jobs) = job;
-	old = job_place(agent, job->name, &(struct error){});
-	if (*old != job)
-		job_remove(agent, old);
-	return job;
+	*vec_push(&engine->jobs) = job;
+	for (; i && engine->jobs.at[i - 1]->added_at > job->added_at; i--)
+		engine->jobs.at[i] = engine->jobs.at[i - 1];
+	engine->jobs.at[i] = job;
+	timer_init(&job->timer, engine->io, job_advance, job);
+	timer_arm(&job->timer, 0);
+	vec_for_each(slot, &job->slots) {
+		struct device *device = engine_device(engine, &slot->local);
+		const struct port_list *extras = &slot->place.extras;
+
+		for (uint32_t n = 0; device && slot->place.port && n <= extras->n; n++)
+			engine->paths->keep(peer_get(device, &slot->peer),
+					    n ? extras->at[n - 1] : slot->place.port);
+	}
+	if (!old)
+		return;
+	job_unlist(old);
+	job_end(old);
+	vec_for_each(device, &engine->devices)
+		device_outdate_rules(*device);
 }
 
 /* What the cluster planned for another job would only spoil this one's own plan. */
 static void job_inherit(struct job *job, const struct job *old)
 {
-	bool same = job->learned || json_equal(job->spec, old->spec);
+	bool same = job->spec.learned || job_specs_agree(&job->spec, &old->spec, 0);
 
 	vec_for_each(slot, &old->slots) {
 		*vec_push(&job->slots) = *slot;
@@ -248,49 +309,163 @@ static void job_inherit(struct job *job, const struct job *old)
 	}
 }
 
-struct job *job_add(struct agent *agent, json_t *spec, struct error *err)
+int job_add(struct engine *engine, struct job_spec *spec, struct error *err)
 {
-	struct job *job = job_new(agent, spec, err), *old;
-	struct timespec now;
+	struct job *job = job_new(engine, spec, err), *old;
 
 	if (!job)
-		return NULL;
-	old = job_find(agent, job->name, err);
+		return -1;
+	old = job_find(engine, job->spec.name, NULL);
 	if (old)
 		job_inherit(job, old);
-	clock_gettime(CLOCK_REALTIME, &now);
-	job->added_at = (int64_t)(now.tv_sec * USEC_PER_SEC + now.tv_nsec / NSEC_PER_USEC);
-	if (!store_save_job(job, err))
-		return job_start(job);
-	job_free(job);
-	return NULL;
+	/* It is the newest, even if the clock has been set back. */
+	job->added_at = (int64_t)engine->io->ops->wall_clock(engine->io);
+	vec_for_each(other, &engine->jobs)
+		job->added_at = MAX(job->added_at, MIN((*other)->added_at, INT64_MAX - 1) + 1);
+	if (job_check_room(job, err) || store_save_job(job, err)) {
+		job_free(job);
+		return -1;
+	}
+	job_start(job);
+	return 0;
 }
 
-struct job *job_restore(struct agent *agent, json_t *spec, struct slots *slots, struct error *err)
+static int job_restore(struct engine *engine, struct stored_job *stored, struct error *err)
 {
-	struct job *job = job_new(agent, spec, err);
+	struct job *job = job_new(engine, &stored->spec, err);
 
 	if (!job) {
-		vec_free(slots);
-		return NULL;
+		vec_free(&stored->slots);
+		return -1;
 	}
-	job->slots = *slots;
-	return job_start(job);
+	job->slots = stored->slots;
+	job->added_at = stored->added_at;
+	if (job_check_room(job, err)) {
+		job_free(job);
+		return -1;
+	}
+	job_start(job);
+	return 0;
 }
 
-int job_delete(struct agent *agent, const char *name, struct error *err)
+int job_delete(struct engine *engine, const char *name, struct error *err)
 {
-	struct job **place = job_place(agent, name, err);
+	struct job *job = job_find(engine, name, err);
 	struct slots slots = {};
 
-	if (!place || store_delete_job(*place, err))
+	if (!job || store_delete_job(job, err))
 		return -1;
-	if (job_enforce(*place, &slots, err)) {
-		store_update_job(*place);
+	if (job_enforce(job, &slots, err)) {
+		store_update_job(job);
 		return -1;
 	}
 	vec_free(&slots);
-	job_remove(agent, place);
-	cluster_wake(agent);
+	job_unlist(job);
+	job_end(job);
+	engine_tell(engine, jobs_changed, engine);
 	return 0;
 }
+
+/* Members point at their devices, so a job is made anew when one of those comes or goes. */
+static void job_renew(struct job *old)
+{
+	struct engine *engine = old->engine;
+	struct job_spec spec;
+	struct error err;
+	struct job *job;
+
+	job_spec_copy(&spec, &old->spec);
+	job = job_new(engine, &spec, &err);
+	if (!job) {
+		io_log(engine->io, "job %s: %s", old->spec.name, err.text);
+		job_unlist(old);
+		job_end(old);
+		return;
+	}
+	job->added_us = old->added_us;
+	job->added_at = old->added_at;
+	job_inherit(job, old);
+	job_start(job);
+}
+
+static void jobs_device_listed(struct device *device, bool present)
+{
+	struct engine *engine = device->engine;
+	VEC(struct job *) users = {};
+
+	vec_for_each(job, &engine->jobs)
+		if (job_member(*job, &device->nic.addr4) || job_member(*job, &device->nic.addr6))
+			*vec_push(&users) = *job;
+	vec_for_each(job, &users)
+		job_renew(*job);
+	vec_free(&users);
+}
+
+static void jobs_peer_changed(struct peer *peer)
+{
+	if (!peer->trace || peer->trace->running)
+		return;
+	vec_for_each(job, &peer->device->engine->jobs)
+		if (job_member(*job, &peer->addr))
+			job_wake(*job);
+}
+
+static void jobs_job_placed(struct job *job)
+{
+	store_update_job(job);
+}
+
+static int jobs_open(struct engine *engine, struct error *err)
+{
+	return store_load(engine, job_restore, err);
+}
+
+static void jobs_close(struct engine *engine)
+{
+	while (engine->jobs.n) {
+		struct job *job = engine->jobs.at[--engine->jobs.n];
+
+		/* No tracing is worth calling off. */
+		job->locals.n = 0;
+		job_end(job);
+	}
+	vec_free(&engine->jobs);
+}
+
+static int handle_add(struct request *request)
+{
+	struct engine *engine = request->engine;
+	struct job_spec spec;
+
+	if (engine_may_steer(engine, request->err) ||
+	    job_spec_unpack(&spec, json_object_get(request->args, "job"), engine->config.scheme,
+			    request->err))
+		return -1;
+	return job_add(engine, &spec, request->err);
+}
+
+static int handle_del(struct request *request)
+{
+	return job_delete(request->engine, request->name ?: "", request->err);
+}
+
+static const struct handler handlers[] = {
+	{ "job-add", handle_add, false },
+	{ "job-del", handle_del, false },
+	{ "path-pin", handle_pin, true },
+	{},
+};
+
+const struct feature jobs_feature = {
+	.handlers = handlers,
+	.open = jobs_open,
+	.close = jobs_close,
+	.device_start = traffic_start,
+	.device_listed = jobs_device_listed,
+	.device_close = traffic_close,
+	.device_tuned = traffic_tuned,
+	.peer_traced = jobs_peer_changed,
+	.peer_speeds_changed = jobs_peer_changed,
+	.qp_seen = traffic_qp_seen,
+	.job_placed = jobs_job_placed,
+};

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Plans a job on the tree that its traces imply. Hosts with the same traces get the same plan. */
-#include "engine/jobs/job.h"
-#include "decide/path_set.h"
+/*
+ * Plans a job on the tree that its traces imply. Hosts with the same traces get the same plan.
+ *
+ * The work is done beside the engine. It reads only the parts of the job that never change, and a
+ * share of each pair's paths.
+ */
+#include "engine/jobs/jobs.h"
 #include "model/learned.h"
 #include "model/route.h"
 
@@ -15,7 +19,10 @@ struct planning {
 	struct intern phases; /* those of the job that have such flows */
 	struct intern senders; /* the pairs, by number, that have a flow */
 	struct set_plan plan;
-	struct outcome outcome;
+	struct paths *paths; /* for each pair */
+	uint32_t salt;
+	struct plan_result result;
+	void (*done)(struct job *job, struct plan_result *result);
 };
 
 /* Shared pairs come first, so that our private ones cannot change how the tree is numbered. */
@@ -30,7 +37,7 @@ static void planning_list_sightings(struct planning *p)
 				continue;
 			p->sighting_of[pair - job->pairs.at] = p->sightings.n;
 			*vec_push(&p->sightings) =
-				(struct sighting){ pair->src, pair->dst, .paths = &pair->paths };
+				(struct sighting){ pair->src, pair->dst, .paths = &p->paths[pair - job->pairs.at] };
 		}
 	}
 }
@@ -39,7 +46,7 @@ static void planning_list_sightings(struct planning *p)
 static uint32_t job_salt(const struct job *job)
 {
 	const struct addr *ours = &job->locals.at[0]->addr;
-	uint64_t salt = job->seed;
+	uint64_t salt = job->spec.seed;
 	bool alone = true;
 
 	vec_for_each(member, &job->members) {
@@ -67,7 +74,7 @@ static void planning_list_flows(struct planning *p)
 
 		intern_add(&p->senders, &number);
 		if (!s->routes) {
-			p->outcome.nr_unplanned++;
+			p->result.outcome.nr_unplanned++;
 			continue;
 		}
 		*vec_push(&p->origins) = flow - job->flows.at;
@@ -79,8 +86,8 @@ static void planning_list_flows(struct planning *p)
 			.choices = s->routes,
 			.nr_choices = s->paths->n,
 		};
-		p->outcome.nr_crossing += paths_offer_choice(s->paths);
-		p->outcome.routed |= s->paths->nr_hops > 0;
+		p->result.outcome.nr_crossing += paths_offer_choice(s->paths);
+		p->result.outcome.routed |= s->paths->nr_hops > 0;
 	}
 }
 
@@ -93,13 +100,13 @@ static void planning_count_paths(struct planning *p)
 		uint64_t all =
 			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
 
-		p->outcome.nr_paths += s->paths->n;
-		p->outcome.nr_unreached += all - MIN(all, s->paths->n);
+		p->result.outcome.nr_paths += s->paths->n;
+		p->result.outcome.nr_unreached += all - MIN(all, s->paths->n);
 	}
-	p->outcome.ambiguous = p->learned.ambiguous;
+	p->result.outcome.ambiguous = p->learned.ambiguous;
 	/* A tier that hashes as the one below does passes on few of the ports that reach it. */
 	for (unsigned int l = 2; l < topo->height; l++)
-		p->outcome.narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
+		p->result.outcome.narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
 }
 
 /* The port by which we take the strand's path, or with @back the way back over its cables. */
@@ -131,7 +138,7 @@ static struct slot planning_slot(const struct planning *p, const struct strand *
 	const struct sighting *ours = back ?: s;
 	const struct topo *topo = &p->learned.topo;
 	struct slot slot = {
-		.device = members[ours->src].device,
+		.local = members[ours->src].addr,
 		.peer = members[ours->dst].addr,
 		.meets_again = !back && strand_meets_again(&p->plan, strand),
 		.place = {
@@ -176,18 +183,14 @@ static int strand_order_compare(const void *a, const void *b)
 	return COMPARE(x->s, y->s) ?: COMPARE(x->strand, y->strand);
 }
 
-int slot_compare(const struct slot *a, const struct slot *b)
-{
-	return COMPARE(a->device, b->device) ?: addr_compare(&a->peer, &b->peer);
-}
-
 static const struct flow *planning_origin(const struct planning *p, uint32_t strand)
 {
 	return &p->job->flows.at[p->origins.at[p->plan.strands.at[strand].flow]];
 }
 
-static void planning_take(struct planning *p, struct slots *slots)
+static void planning_take(struct planning *p)
 {
+	struct slots *slots = &p->result.slots;
 	const struct set_plan *plan = &p->plan;
 	struct strand_order *order = xcalloc(plan->strands.n, sizeof(*order));
 	uint32_t *slot_of = xcalloc(plan->strands.n, sizeof(*slot_of));
@@ -214,11 +217,10 @@ static void planning_take(struct planning *p, struct slots *slots)
 			*vec_push(slots) =
 				planning_slot(p, &plan->strands.at[o->strand], o->s, back);
 	}
-	job->planned_flows.n = 0;
 	vec_for_each(part, &plan->flows) {
 		const struct flow *own = planning_origin(p, part->strand);
 
-		*vec_push(&job->planned_flows) = (struct planned_flow){
+		*vec_push(&p->result.outcome.flows) = (struct planned_flow){
 			.src = own->src,
 			.dst = own->dst,
 			.phase = *(const uint32_t *)intern_key(&p->phases, part->phase),
@@ -233,12 +235,12 @@ static void planning_take(struct planning *p, struct slots *slots)
 
 static enum flow_meaning job_flow_meaning(const struct job *job)
 {
-	if (job->learned)
+	if (job->spec.learned)
 		return FLOW_IS_MEASURED_QP;
-	return job->pattern || job->open_ended ? FLOW_IS_PAIR : FLOW_IS_EXPECTED_QP;
+	return job->spec.pattern || job->open_ended ? FLOW_IS_PAIR : FLOW_IS_EXPECTED_QP;
 }
 
-static int planning_run(struct planning *p, struct slots *slots, struct error *err)
+static int planning_run(struct planning *p, struct error *err)
 {
 	struct job *job = p->job;
 	struct set_request request = {
@@ -246,47 +248,75 @@ static int planning_run(struct planning *p, struct slots *slots, struct error *e
 		.flows = &p->flows,
 		.meaning = job_flow_meaning(job),
 		.partial = job->open_ended,
-		.scheme = job->scheme,
-		.seed = job->seed,
+		.scheme = job->spec.scheme,
+		.seed = job->spec.seed,
 	};
 
 	planning_list_sightings(p);
 	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n,
-			 job_salt(job), err))
+			 p->salt, err))
 		return -1;
 	planning_list_flows(p);
 	planning_count_paths(p);
 	if (set_plan_make(&p->plan, &request, err))
 		return -1;
-	planning_take(p, slots);
-	job->outcome = p->outcome;
-	job->outcome.max_link_load = p->plan.max_link_load;
-	job->outcome.lower_bound = p->plan.lower_bound;
+	planning_take(p);
+	p->result.outcome.max_link_load = p->plan.max_link_load;
+	p->result.outcome.lower_bound = p->plan.lower_bound;
 	return 0;
 }
 
-int job_plan(struct job *job, struct slots *slots, struct error *err)
+static void planning_work(void *context)
 {
-	struct planning planning = {
+	struct planning *p = context;
+	struct error err;
+
+	if (planning_run(p, &err))
+		p->result.failure = err;
+	set_plan_free(&p->plan);
+	learned_free(&p->learned);
+	intern_free(&p->phases);
+	intern_free(&p->senders);
+	vec_free(&p->sightings);
+	vec_free(&p->flows);
+	vec_free(&p->origins);
+	free(p->sighting_of);
+}
+
+static void planning_done(void *context)
+{
+	struct planning *p = context;
+
+	for (size_t i = 0; i < p->job->pairs.n; i++)
+		paths_free(&p->paths[i]);
+	p->done(p->job, &p->result);
+	free(p->paths);
+	free(p);
+}
+
+void job_plan(struct job *job, void (*done)(struct job *job, struct plan_result *result))
+{
+	struct plan_result none = {};
+	struct io *io = job->engine->io;
+	struct planning *p;
+
+	if (job->nr_paths > JOB_MAX_PATHS)
+		error_set(&none.failure, "the job's hosts have over %u paths between them; split it",
+			  JOB_MAX_PATHS);
+	if (job->kind == SCHEME_HANDS_OFF || job->members_only || *none.failure.text) {
+		done(job, &none);
+		return;
+	}
+	p = xcalloc(1, sizeof(*p));
+	*p = (struct planning){
 		.job = job,
 		.phases = INTERN_INIT(uint32_t),
 		.senders = INTERN_INIT(uint32_t),
+		.paths = xcalloc(job->pairs.n, sizeof(*p->paths)),
+		.salt = job_salt(job),
+		.done = done,
 	};
-	int ret;
-
-	if (job->kind == SCHEME_HANDS_OFF || job->members_only)
-		return 0;
-	if (job->nr_paths > JOB_MAX_PATHS)
-		return error_set(err, "the job's hosts have over %u paths between them; split it",
-				 JOB_MAX_PATHS);
-	ret = planning_run(&planning, slots, err);
-	set_plan_free(&planning.plan);
-	learned_free(&planning.learned);
-	intern_free(&planning.phases);
-	intern_free(&planning.senders);
-	vec_free(&planning.sightings);
-	vec_free(&planning.flows);
-	vec_free(&planning.origins);
-	free(planning.sighting_of);
-	return ret;
+	for (size_t i = 0; i < job->pairs.n; i++)
+		paths_share(&p->paths[i], &job->pairs.at[i].paths);
+	io->ops->task_start(io, planning_work, planning_done, p);
 }

@@ -1,12 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Learns the paths from one NIC to its peers, and learns them again when the fabric changes.
+ *
+ * A peer's trace is in one of these states:
+ *
+ *   idle      Its paths are known, or it has failed. Every few seconds one probe checks one peer.
+ *   distance  It is asked how many switches away it is, and if need be its TCP stack is too.
+ *   search    model/search.c chooses probes, at the pace at which the switches answer.
+ *   audit     model/audit.c tests that the ports alone fix the paths. The switches of a tier are
+ *             alike, so one peer that passes stands for all at its distance.
+ *
+ * It leaves "idle" when it is wanted and its paths are unknown or outdated. A check that fails
+ * outdates all peers. When one of two members of a bond fails, the ports that took the other still
+ * do, so the paths that are left, and later those that return, are known without a search. A trace
+ * that nobody has wanted for ten minutes is forgotten.
+ */
+#include "engine/paths/tracer.h"
+
 #include <errno.h>
 
-#include "linux/loop.h"
-#include "model/roce.h"
-#include "engine/paths/tracer_private.h"
-
+#define TRACER_MAX_PEERS 65536
 #define MAX_ACTIVE 8
-
 /* Switches police their replies, so the pace follows the losses. */
 #define GAP_MIN (2 * USEC_PER_MSEC)
 #define GAP_START (10 * USEC_PER_MSEC)
@@ -17,7 +31,6 @@
 #define LIMITER_REST (1100 * USEC_PER_MSEC)
 #define TIMEOUT_MIN (200 * USEC_PER_MSEC)
 #define TIMEOUT_MAX (3 * USEC_PER_SEC)
-
 /* The peer's "port unreachable" quotes what is left of this TTL, which gives the distance. */
 #define DISTANCE_TTL 32
 #define DISTANCE_PORT 33434
@@ -25,16 +38,19 @@
 #define DISTANCE_TRIES_ALONE 2 /* before it knocks too */
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
-
 /* Enough to find a few paths from behind a busy host's own queue. */
 #define HEAD_START (4 * USEC_PER_SEC)
-
 #define KEEP_FOR (60 * USEC_PER_SEC)
-
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
+#define CHECKS_AT_ONCE 16
+#define FAR_MEMORY (10 * USEC_PER_SEC)
+#define FORGET_AFTER (600 * USEC_PER_SEC)
+#define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
+#define RETRY_AFTER (30 * USEC_PER_SEC)
+#define KEPT_MAX 256
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
-uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t port, uint8_t hop)
+static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port, uint8_t hop)
 {
 	uint64_t seed = mix64(tracer->secret ^ peer->started_at) + port;
 
@@ -43,13 +59,13 @@ uint16_t probe_id(const struct tracer *tracer, const struct peer *peer, uint16_t
 }
 
 /* A TTL of 0 asks for the distance. */
-int probe_send_as(struct tracer *tracer, struct peer *peer, const struct search_probe *probe,
+static int probe_send_as(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
 		  uint32_t qpn, uint16_t id)
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
 	struct trace_packet packet = {
-		.src = sock->local,
+		.src = *device_addr(tracer->device, &peer->trace.peer),
 		.dst = peer->trace.peer,
 		.src_port = probe->port,
 		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
@@ -58,18 +74,18 @@ int probe_send_as(struct tracer *tracer, struct peer *peer, const struct search_
 		.ttl = probe->ttl && probe->ttl != SEARCH_ENDS ? probe->ttl : DISTANCE_TTL,
 	};
 
-	tracer->counters.probes++;
+	tracer->counters->probes++;
 	peer->trace.probes += peer->trace.running;
-	return trace_socket_send(sock, &packet);
+	return tracer->io->ops->trace_send(sock, &packet);
 }
 
-int probe_send(struct tracer *tracer, struct peer *peer, const struct search_probe *probe)
+int probe_send(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe)
 {
 	return probe_send_as(tracer, peer, probe, 0,
 			     probe_id(tracer, peer, probe->port, probe->ttl));
 }
 
-void peer_free_search(struct peer *peer)
+static void peer_free_search(struct tracee *peer)
 {
 	search_free(peer->search);
 	audit_free(peer->audit);
@@ -77,23 +93,16 @@ void peer_free_search(struct peer *peer)
 	peer->audit = NULL;
 }
 
-static struct knock *peer_find_knock(struct tracer *tracer, const struct peer *peer)
+static void peer_stop_knock(struct tracer *tracer, struct tracee *peer)
 {
-	for (struct knock *knock = tracer->knocks; knock < tracer->knocks + MAX_KNOCKS; knock++)
-		if (knock_is_running(knock) && addr_equal(&knock->peer, &peer->trace.peer))
-			return knock;
-	return NULL;
+	if (!peer->knock)
+		return;
+	tracer->io->ops->knock_close(peer->knock);
+	tracer->nr_knocks--;
+	peer->knock = NULL;
 }
 
-static void peer_stop_knock(struct tracer *tracer, const struct peer *peer)
-{
-	struct knock *knock = peer_find_knock(tracer, peer);
-
-	if (knock)
-		knock_stop(knock);
-}
-
-static enum queue peer_choose_queue(const struct peer *peer)
+static enum queue peer_choose_queue(const struct tracee *peer)
 {
 	bool background = peer->leisurely || peer->for_other;
 
@@ -104,7 +113,7 @@ static enum queue peer_choose_queue(const struct peer *peer)
 	return background ? QUEUE_DISTANCE_BACKGROUND : QUEUE_DISTANCE;
 }
 
-static void peer_dequeue(struct tracer *tracer, struct peer *peer)
+static void peer_dequeue(struct tracer *tracer, struct tracee *peer)
 {
 	typeof(*tracer->queues) *queue = &tracer->queues[peer->queue];
 	size_t i = 0;
@@ -113,11 +122,11 @@ static void peer_dequeue(struct tracer *tracer, struct peer *peer)
 		return;
 	while (queue->at[i] != peer)
 		i++;
-	memmove(&queue->at[i], &queue->at[i + 1], (--queue->n - i) * sizeof(struct peer *));
+	memmove(&queue->at[i], &queue->at[i + 1], (--queue->n - i) * sizeof(struct tracee *));
 	peer->queue = QUEUE_NONE;
 }
 
-void peer_requeue(struct tracer *tracer, struct peer *peer)
+static void peer_requeue(struct tracer *tracer, struct tracee *peer)
 {
 	enum queue wanted = peer_choose_queue(peer);
 	typeof(*tracer->queues) *queue = &tracer->queues[wanted];
@@ -138,47 +147,70 @@ void peer_requeue(struct tracer *tracer, struct peer *peer)
 		queue->at[i] = queue->at[i - 1];
 	queue->at[i] = peer;
 	peer->queue = wanted;
-	loop_hasten(tracer->pace, 0);
+	timer_hasten(&tracer->pace, 0);
 }
 
-void peer_start(struct tracer *tracer, struct peer *peer)
+static void peer_start(struct tracer *tracer, struct tracee *peer)
 {
 	if (peer->trace.running)
 		return;
 	peer->trace.running = true;
 	tracer_end_visit(tracer, peer);
 	peer->distance_tries = peer->distance_due = 0;
-	peer->started_at = loop_now();
+	peer->started_at = io_now(tracer->io);
 	peer->for_other = !peer->own_wanted_at || peer->started_at - peer->own_wanted_at >= IN_USE;
-	if (!peer->known || peer->outdated)
+	if (!peer->trace.complete || peer->outdated)
 		peer->trace.probes = peer->trace.replies = 0;
 	peer_requeue(tracer, peer);
 }
 
-void peer_end(struct tracer *tracer, struct peer *peer, const char *failure, bool moved)
+static void peer_end(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
 {
 	peer_dequeue(tracer, peer);
 	peer_stop_knock(tracer, peer);
 	peer_free_search(peer);
-	peer->ended_at = loop_now();
+	peer->ended_at = io_now(tracer->io);
 	peer->trace.running = peer->leisurely = peer->urgent = false;
 	peer->trace.failure = failure;
 	peer->trace.stale &= peer->outdated && !failure;
-	tracer->config.changed(tracer->config.context, &peer->trace, moved);
+	if (moved && !tracer->rail)
+		io_log(tracer->io, "%s: the paths to %s have changed", tracer->device->nic.name,
+		       addr_str(&peer->trace.peer));
+	tracer->changed(peer->peer, tracer->rail);
 }
 
-static void peer_expire_kept(struct peer *peer)
+static void peer_expire_kept(const struct tracer *tracer, struct tracee *peer)
 {
 	size_t n = 0;
 
 	vec_for_each(kept, &peer->kept)
-		if (loop_now() - kept->kept_at < KEEP_FOR)
+		if (io_now(tracer->io) - kept->kept_at < KEEP_FOR)
 			peer->kept.at[n++] = *kept;
 	peer->kept.n = n;
 }
 
+static bool members_within(uint8_t some, uint8_t all)
+{
+	return !(some & ~all) && !some == !all;
+}
+
+static bool ends_within(struct path_ends some, struct path_ends all)
+{
+	return members_within(some.near, all.near) && members_within(some.far, all.far);
+}
+
+static void peer_note_whole(struct tracee *peer)
+{
+	if (ends_within(peer->up, peer->whole_up) && !ends_within(peer->whole_up, peer->up))
+		return;
+	paths_free(&peer->whole);
+	peer->whole_up = peer->up;
+	if (peer->trace.paths.ends)
+		paths_share(&peer->whole, &peer->trace.paths);
+}
+
 /* A search that finds nothing leaves the old paths in place: they may well still work. */
-void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths)
+static void peer_conclude(struct tracer *tracer, struct tracee *peer, struct paths *paths)
 {
 	bool moved;
 
@@ -187,24 +219,41 @@ void peer_conclude(struct tracer *tracer, struct peer *peer, struct paths *paths
 		peer_end(tracer, peer, "a switch on the way sends no ICMP time exceeded", false);
 		return;
 	}
-	moved = peer->known && !paths_equal(paths, &peer->trace.paths);
+	moved = peer->trace.complete && !paths_equal(paths, &peer->trace.paths);
 	if (moved)
 		tracer->relearn_gap = RELEARN_GAP_MIN;
 	paths_free(&peer->trace.paths);
 	peer->trace.paths = *paths;
-	peer->trace.usec = loop_now() - peer->started_at;
-	peer->known = true;
+	peer->trace.usec = io_now(tracer->io) - peer->started_at;
+	peer->trace.complete = true;
 	peer_note_whole(peer);
-	peer_expire_kept(peer);
+	peer_expire_kept(tracer, peer);
 	peer->outdated = false;
 	peer_end(tracer, peer, NULL, moved);
 }
 
-static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
+static uint8_t tracer_members_up(const struct tracer *tracer)
+{
+	const struct nic *nic = &tracer->device->nic;
+
+	return nic_port_picks_member(nic) ? bond_members_up(&nic->bond) : 0;
+}
+
+/* A peer whose agent has gone can no longer tell its members apart. */
+static void peer_prepare_ends(const struct tracer *tracer, struct tracee *peer)
+{
+	peer->up.near = tracer_members_up(tracer);
+	if (io_now(tracer->io) - peer->far_heard_at > FAR_MEMORY)
+		peer->up.far = 0;
+	if (peer->up.near || peer->up.far)
+		search_span_bonds(peer->search);
+}
+
+static void peer_search(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
 {
 	peer_stop_knock(tracer, peer);
-	peer->search = search_new(nr_hops, tracer->config.echo);
-	search_skip(peer->search, tracer->config.exit_number * PORTS_AN_EXIT);
+	peer->search = search_new(nr_hops, tracer->echo);
+	search_skip(peer->search, tracer->rail * PORTS_AN_EXIT);
 	peer_prepare_ends(tracer, peer);
 	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
 		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
@@ -215,24 +264,24 @@ static void peer_search(struct tracer *tracer, struct peer *peer, uint32_t nr_ho
 	peer_requeue(tracer, peer);
 }
 
-static void peer_set_distance(struct tracer *tracer, struct peer *peer, uint32_t nr_hops)
+static void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
 {
 	if (nr_hops > PATH_MAX_HOPS)
 		peer_end(tracer, peer, "it is more than 11 switches away", false);
-	else if (peer->known && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
+	else if (peer->trace.complete && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
 		peer_end(tracer, peer, NULL, false);
 	else
 		peer_search(tracer, peer, nr_hops);
 }
 
-static void peer_hear_distance(struct tracer *tracer, struct peer *peer,
+static void peer_hear_distance(struct tracer *tracer, struct tracee *peer,
 			       const struct trace_reply *reply)
 {
 	if (reply->verdict != TRACE_ARRIVED) {
 		peer_end(tracer, peer, "a router reports that it is unreachable", false);
 		return;
 	}
-	tracer->arrived_at = loop_now();
+	tracer->arrived_at = io_now(tracer->io);
 	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
 	tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
 	peer_set_distance(tracer, peer, DISTANCE_TTL - reply->probe.ttl);
@@ -244,31 +293,32 @@ static void tracer_hear_knock(void *context, const struct addr *addr, uint32_t n
 }
 
 /* Only for this host's own peers, and only through its own NIC. */
-static void peer_knock(struct tracer *tracer, struct peer *peer)
+static void peer_knock(struct tracer *tracer, struct tracee *peer)
 {
-	if (peer->for_other || tracer->config.exit_ifindex || peer_find_knock(tracer, peer))
+	struct knock_config config = { &tracer->device->nic, peer->trace.peer, DISTANCE_PORT,
+				       tracer_hear_knock, tracer };
+
+	if (peer->for_other || tracer->rail || peer->knock || tracer->nr_knocks == MAX_KNOCKS)
 		return;
-	for (struct knock *knock = tracer->knocks; knock < tracer->knocks + MAX_KNOCKS; knock++) {
-		if (knock_is_running(knock))
-			continue;
-		*knock = (struct knock){ tracer->config.nic, peer->trace.peer, DISTANCE_PORT,
-					 tracer_hear_knock, .context = tracer };
-		knock_start(knock, tracer->config.loop);
-		return;
-	}
+	peer->knock = tracer->io->ops->knock_open(tracer->io, &config);
+	tracer->nr_knocks += peer->knock != NULL;
+}
+
+static uint16_t tracer_any_port(struct tracer *tracer)
+{
+	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
 }
 
 /* Hosts limit their replies too, so a peer is given up only once no peer answers. */
-static void peer_ask_distance(struct tracer *tracer, struct peer *peer, uint64_t now)
+static void peer_ask_distance(struct tracer *tracer, struct tracee *peer, uint64_t now)
 {
 	struct search_probe probe = { .port = tracer_any_port(tracer) };
-	const struct knock *knock = peer_find_knock(tracer, peer);
 	int ret;
 
 	if (peer->distance_tries == DISTANCE_TRIES_ALONE)
 		peer_knock(tracer, peer);
 	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET &&
-	    !(knock && knock_is_answered(knock))) {
+	    !(peer->knock && tracer->io->ops->knock_state(peer->knock) == KNOCK_ANSWERED)) {
 		peer_end(tracer, peer, "it does not answer", false);
 		return;
 	}
@@ -309,20 +359,20 @@ static uint64_t tracer_timeout(const struct tracer *tracer)
 	return MAX(tracer_reply_time(tracer), 2 * tracer->gap);
 }
 
-void pending_start(struct tracer *tracer, struct pending *slot, struct peer *peer,
+static void pending_start(struct tracer *tracer, struct pending *slot, struct tracee *peer,
 		   const struct search_probe *probe, uint64_t now)
 {
 	*slot = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
 	peer->nr_pending++;
 }
 
-void pending_free(struct pending *pending)
+static void pending_free(struct pending *pending)
 {
 	pending->peer->nr_pending--;
 	pending->peer = NULL;
 }
 
-void peer_drop_search(struct tracer *tracer, struct peer *peer)
+static void peer_drop_search(struct tracer *tracer, struct tracee *peer)
 {
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
 		if (p->peer == peer)
@@ -333,24 +383,24 @@ void peer_drop_search(struct tracer *tracer, struct peer *peer)
 	peer_requeue(tracer, peer);
 }
 
-void peer_show_progress(struct tracer *tracer, struct peer *peer)
+static void peer_show_progress(struct tracer *tracer, struct tracee *peer)
 {
-	if (peer->known)
+	if (peer->trace.complete)
 		return;
 	paths_free(&peer->trace.paths);
 	search_paths(peer->search, &peer->trace.paths);
 	if (peer->trace.paths.n)
-		tracer->config.changed(tracer->config.context, &peer->trace, false);
+		tracer->changed(peer->peer, tracer->rail);
 }
 
-static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
+static void peer_hear_hop(struct tracer *tracer, struct tracee *peer,
 			  const struct search_probe *probe, const struct addr *hop)
 {
 	uint64_t rtt = tracer_timeout(tracer);
 
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
 		if (p->peer == peer && !memcmp(&p->probe, probe, sizeof(*probe))) {
-			rtt = loop_now() - p->sent_at;
+			rtt = io_now(tracer->io) - p->sent_at;
 			pending_free(p);
 		}
 	}
@@ -362,10 +412,148 @@ static void peer_hear_hop(struct tracer *tracer, struct peer *peer,
 		peer_show_progress(tracer, peer);
 }
 
+static void peer_follow_members(struct tracer *tracer, struct tracee *peer, struct path_ends up)
+{
+	bool foreseen = ends_within(peer->up, peer->whole_up) && ends_within(up, peer->whole_up);
+	struct paths paths = {};
+
+	if (up.near == peer->up.near && up.far == peer->up.far)
+		return;
+	peer->up = up;
+	peer->doubted = false;
+	peer_drop_search(tracer, peer);
+	if (foreseen)
+		paths_through(&paths, &peer->whole, up);
+	if (!paths.n) {
+		paths_free(&paths);
+		peer->outdated = true;
+		peer_start(tracer, peer);
+		return;
+	}
+	paths_free(&peer->trace.paths);
+	peer->trace.paths = paths;
+	peer->outdated = false;
+	peer_start(tracer, peer);
+	peer_end(tracer, peer, NULL, true);
+}
+
+static void peer_hear_members(struct tracer *tracer, struct tracee *peer, uint8_t far)
+{
+	peer->far_heard_at = io_now(tracer->io);
+	peer_follow_members(tracer, peer, (struct path_ends){ tracer_members_up(tracer), far });
+}
+
+static void pending_conclude(struct tracer *tracer, struct pending *pending, uint8_t far)
+{
+	struct tracee *peer = pending->peer;
+	struct search_probe probe = pending->probe;
+	struct path_ends ends = { pending->near, far };
+
+	if (peer->up.near && !ends.near)
+		return;
+	pending_free(pending);
+	if (search_answer_ends(peer->search, &probe, ends))
+		peer_show_progress(tracer, peer);
+}
+
+static bool peer_is_in_use(const struct tracee *peer, uint64_t now)
+{
+	return now - peer->wanted_at < IN_USE;
+}
+
+/* One changed hash or route says little about which others changed with it. */
+static void tracer_relearn(struct tracer *tracer)
+{
+	uint64_t now = io_now(tracer->io);
+
+	tracer->counters->relearns++;
+	tracer->firm_distances = tracer->nr_steady = 0;
+	tracer->relearn_due = now + tracer->relearn_gap;
+	tracer->relearn_gap = MIN(2 * tracer->relearn_gap, RELEARN_GAP_MAX);
+	vec_for_each(peer, &tracer->peers) {
+		(*peer)->outdated = true;
+		(*peer)->trace.stale = (*peer)->trace.complete;
+		peer_drop_search(tracer, *peer);
+		if (peer_is_in_use(*peer, now))
+			peer_start(tracer, *peer);
+	}
+	/* The callback may add peers. */
+	for (size_t i = 0; i < tracer->peers.n; i++)
+		if (tracer->peers.at[i]->trace.stale)
+			tracer->changed(tracer->peers.at[i]->peer, tracer->rail);
+}
+
+/* Routes may change before the news of a member comes, and a needless search delays every plan. */
+void peer_doubt(struct tracer *tracer, struct tracee *peer)
+{
+	peer->doubted = peer->trace.paths.ends && !peer->doubted;
+	if (!peer->doubted)
+		tracer_relearn(tracer);
+}
+
+/* Whether a port that is known keeps its member at that end, and another finds no new one. */
+static void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
+			   uint8_t member)
+{
+	const struct paths *paths = &peer->trace.paths;
+	int path = paths_find_port(paths, port);
+
+	if (!member || !paths->ends || tracer_is_searching(tracer) ||
+	    io_now(tracer->io) < tracer->relearn_due)
+		return;
+	for (uint32_t i = 0; i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    member == (far ? paths->ends[i].far : paths->ends[i].near))
+			return;
+	peer_doubt(tracer, peer);
+}
+
+static void peer_hear_ends(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		    uint8_t far)
+{
+	if (!far)
+		return;
+	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
+		if (p->peer == peer && !memcmp(&p->probe, probe, sizeof(*probe)))
+			pending_conclude(tracer, p, far);
+	if (probe->kind == PORT_ROCE)
+		peer_check_end(tracer, peer, probe->port, true, far);
+}
+
+/* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
+static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer, const struct addr *hop)
+{
+	if (!addr_is_none(&peer->last_hop))
+		tracer->nr_steady = addr_equal(&peer->last_hop, hop) ? tracer->nr_steady + 1 : 0;
+	peer->last_hop = *hop;
+	if (tracer->nr_steady == AUDIT_AGREEMENTS)
+		tracer_relearn(tracer);
+}
+
+static void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
+{
+	struct tracee *peer = tracer->check.peer;
+	const struct paths *paths = &peer->trace.paths;
+	const struct search_probe *probe = &tracer->check.probe;
+	int path = paths_find_port(paths, probe->port);
+
+	tracer->check.peer = NULL;
+	if (paths->loose) {
+		peer_hear_loose_check(tracer, peer, hop);
+		return;
+	}
+	for (uint32_t i = 0; probe->port != paths->silent.port && i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
+			return;
+	peer->suspect_ttl = probe->ttl;
+	peer_doubt(tracer, peer);
+}
+
 static void tracer_hear(void *context, const struct trace_reply *reply, const struct addr *from)
 {
 	struct tracer *tracer = context;
-	struct peer *peer = tracer_peer(tracer, &reply->probe.dst);
+	struct tracee *peer = tracer_peer(tracer, &reply->probe.dst);
 	struct search_probe probe = {
 		.port = reply->probe.src_port,
 		.kind = reply->probe.dst_port == ROCEMP_PORT ? PORT_ECHO : PORT_ROCE,
@@ -375,11 +563,11 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 	bool audit = peer && peer->audit && peer->nr_pending && reply->probe.id == peer->audit_id;
 
 	if (!peer || (!audit && reply->probe.id != probe_id(tracer, peer, probe.port, probe.ttl))) {
-		tracer->counters.stray_replies++;
+		tracer->counters->stray_replies++;
 		return;
 	}
-	tracer->counters.replies++;
-	tracer->heard_at[probe.ttl] = loop_now();
+	tracer->counters->replies++;
+	tracer->heard_at[probe.ttl] = io_now(tracer->io);
 	if (reply->arrival.member && reply->arrival.up)
 		peer_hear_members(tracer, peer, reply->arrival.up);
 	if (probe.ttl == SEARCH_ENDS) {
@@ -401,10 +589,10 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		peer_hear_hop(tracer, peer, &probe, from);
 	else if (!probe.ttl && !peer->search)
 		peer_hear_distance(tracer, peer, reply);
-	loop_hasten(tracer->pace, 0);
+	timer_hasten(&tracer->pace, 0);
 }
 
-static bool peer_is_inquiring(const struct peer *peer)
+static bool peer_is_inquiring(const struct tracee *peer)
 {
 	return !peer->audit && search_is_inquiring(peer->search);
 }
@@ -443,23 +631,120 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 }
 
 /* Switches answer a short burst at once. A peer that waits for its first paths gets all of that. */
-static bool peer_gives_way(const struct tracer *tracer, const struct peer *peer, uint64_t now)
+static bool peer_gives_way(const struct tracer *tracer, const struct tracee *peer, uint64_t now)
 {
 	static const enum queue own[] = { QUEUE_DISTANCE, QUEUE_SEARCH };
 
 	for (size_t q = 0; !peer->urgent && q < ARRAY_SIZE(own); q++) {
 		for (size_t i = 0; i < MIN(tracer->queues[own[q]].n, MAX_ACTIVE); i++) {
-			const struct peer *other = tracer->queues[own[q]].at[i];
+			const struct tracee *other = tracer->queues[own[q]].at[i];
 
-			if (other->urgent && !other->known && now - other->started_at < HEAD_START)
+			if (other->urgent && !other->trace.complete && now - other->started_at < HEAD_START)
 				return true;
 		}
 	}
 	return false;
 }
 
+static void peer_audit(struct tracer *tracer, struct tracee *peer)
+{
+	struct paths paths;
+	uint8_t ttl;
+
+	search_paths(peer->search, &paths);
+	ttl = peer->suspect_ttl && peer->suspect_ttl <= paths.nr_hops ? peer->suspect_ttl :
+									paths_telling_hop(&paths);
+	if (paths.n && ttl) {
+		peer->audit = audit_new(&paths, ttl);
+		return;
+	}
+	peer->trace.audited = false;
+	peer_conclude(tracer, peer, &paths);
+}
+
+static uint32_t distance_bit(const struct tracee *peer, const struct paths *paths)
+{
+	return 1U << (paths->nr_hops + (addr_family(&peer->trace.peer) == AF_INET6 ? 16 : 0));
+}
+
+static void peer_settle(struct tracer *tracer, struct tracee *peer, enum path_looseness loose,
+			bool audited)
+{
+	struct paths paths;
+
+	search_paths(peer->search, &paths);
+	paths.loose = loose;
+	peer->trace.audited = audited;
+	peer->suspect_ttl = loose ? peer->audit->ttl : 0;
+	peer->unsteady = false;
+	peer_conclude(tracer, peer, &paths);
+}
+
+static void peer_judge(struct tracer *tracer, struct tracee *peer)
+{
+	uint32_t bit = distance_bit(peer, &peer->audit->paths);
+	enum audit_verdict verdict = peer->audit->verdict;
+
+	if (verdict == AUDIT_FIRM) {
+		tracer->firm_distances |= bit;
+		peer_settle(tracer, peer, PATHS_FIRM, true);
+	} else if (verdict == AUDIT_SILENT) {
+		peer_settle(tracer, peer, peer->trace.paths.loose, false);
+	} else if (verdict == AUDIT_UNSTEADY && !peer->unsteady) {
+		/* Once, the fabric may have changed under the search. */
+		peer->unsteady = peer->outdated = true;
+		peer_drop_search(tracer, peer);
+	} else {
+		tracer->firm_distances &= ~bit;
+		peer_settle(tracer, peer, verdict == AUDIT_BY_QP ? PATHS_BY_QP : PATHS_BY_CHANCE,
+			    true);
+	}
+}
+
+static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *slot, uint64_t now)
+{
+	struct search_probe probe;
+	uint32_t qpn;
+
+	if (peer->nr_pending)
+		return false;
+	if (peer->audit->verdict) {
+		peer_judge(tracer, peer);
+		return false;
+	}
+	if (!peer->suspect_ttl && !peer->unsteady &&
+	    tracer->firm_distances & distance_bit(peer, &peer->audit->paths)) {
+		peer_settle(tracer, peer, PATHS_FIRM, true);
+		return false;
+	}
+	qpn = audit_next(peer->audit, &probe, &tracer->rng);
+	pending_start(tracer, slot, peer, &probe, now);
+	/* A reply need not quote the QP, so a late one to an earlier probe must differ otherwise.
+	 */
+	do
+		peer->audit_id = (rng_next(&tracer->rng) & ~ID_TTL_MASK) | ID_SET | probe.ttl;
+	while (peer->audit_id == probe_id(tracer, peer, probe.port, probe.ttl));
+	probe_send_as(tracer, peer, &probe, qpn, peer->audit_id);
+	return true;
+}
+
+static uint8_t probe_near(struct tracer *tracer, const struct tracee *peer)
+{
+	if (!peer->up.near)
+		return 0;
+	return tracer->io->ops->trace_member(tracer_socket(tracer, &peer->trace.peer),
+				   &tracer->device->nic.bond);
+}
+
+static void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
+{
+	pending->near = probe_near(tracer, pending->peer);
+	if (!pending->peer->up.far)
+		pending_conclude(tracer, pending, 0);
+}
+
 /* Gives true if it sent a probe that sets the pace. */
-static bool peer_step(struct tracer *tracer, struct peer *peer, struct pending *slot, uint64_t now)
+static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *slot, uint64_t now)
 {
 	struct search_probe probe;
 
@@ -508,72 +793,324 @@ static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
 	return now < tracer->send_due ? tracer->send_due : now + TIMEOUT_MIN / 2;
 }
 
-static int tracer_pace(sd_event_source *source, uint64_t usec, void *context)
+static void tracer_pace(void *context)
 {
 	struct tracer *tracer = context;
-	uint64_t now = loop_now();
+	uint64_t now = io_now(tracer->io);
 	uint64_t distance_due = tracer_ask_distances(tracer, now);
 	uint64_t search_due = tracer_step_searches(tracer, now);
 	uint64_t due = MIN(distance_due, search_due);
 
 	if (due != UINT64_MAX)
-		loop_hasten(source, MAX(due, now) - now);
-	return 0;
+		timer_hasten(&tracer->pace, MAX(due, now) - now);
 }
 
-const struct tracer_counters *tracer_counters(const struct tracer *tracer)
+void tracer_follow_link(struct tracer *tracer)
 {
-	return &tracer->counters;
-}
+	uint8_t near = tracer_members_up(tracer);
 
-struct tracer *tracer_open(const struct tracer_config *config, struct error *err)
-{
-	const struct addr *locals[] = { &config->nic->addr4, &config->nic->addr6 };
-	struct tracer *tracer = xcalloc(1, sizeof(*tracer));
-
-	tracer->config = *config;
-	tracer->index = INTERN_INIT(struct addr);
-	tracer->relearn_gap = RELEARN_GAP_MIN;
-	arc4random_buf(&tracer->secret, sizeof(tracer->secret));
-	arc4random_buf(&tracer->rng, sizeof(tracer->rng));
-	tracer->pace = loop_timer(config->loop, tracer_pace, tracer);
-	tracer->visit.timer = loop_timer(config->loop, tracer_visit, tracer);
-	tracer->upkeep = loop_timer(config->loop, tracer_upkeep, tracer);
-	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
-		struct trace_socket *sock = &tracer->sockets[i];
-
-		*sock = (struct trace_socket){ *locals[i], tracer_hear, .context = tracer,
-					       .exit_ifindex = config->exit_ifindex };
-		if (!addr_is_none(locals[i]) &&
-		    (trace_socket_open(sock, config->nic, config->loop, err) ||
-		     trace_answer_open(&tracer->answers[i], config->nic, sock, config->loop,
-				       err))) {
-			tracer_close(tracer);
-			return NULL;
-		}
+	vec_for_each(peer, &tracer->peers) {
+		if (!tracer->device->nic.up)
+			break;
+		if ((*peer)->trace.complete || (*peer)->search)
+			peer_follow_members(tracer, *peer,
+					    (struct path_ends){ near, (*peer)->up.far });
+		if ((*peer)->trace.failure)
+			peer_start(tracer, *peer);
 	}
-	return tracer;
+}
+
+/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
+static uint16_t tracer_check_port(struct tracer *tracer, const struct tracee *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
+
+	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
+}
+
+static void tracer_check_ends(struct tracer *tracer, uint64_t now)
+{
+	for (size_t i = 0, n = 0; i < tracer->peers.n && n < CHECKS_AT_ONCE; i++) {
+		struct tracee *peer = tracer->peers.at[tracer->ends_turn++ % tracer->peers.n];
+		struct search_probe probe = { .ttl = SEARCH_ENDS };
+
+		if (!peer->trace.paths.ends || peer->trace.running || !peer_is_in_use(peer, now))
+			continue;
+		n++;
+		probe.port = tracer_check_port(tracer, peer);
+		probe_send(tracer, peer, &probe);
+		peer_check_end(tracer, peer, probe.port, false, probe_near(tracer, peer));
+	}
+}
+
+/* It names any QP, and so finds a switch that hashes the QP where no audit has looked. */
+static void tracer_check(struct tracer *tracer, struct tracee *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	struct search_probe probe = {
+		.port = tracer_check_port(tracer, peer),
+		.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
+	};
+
+	if (paths->loose) {
+		probe.port = paths->ports[0][PORT_ROCE];
+		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
+	} else if (paths->silent.port) {
+		/* An unknown port may take the missing path, whose other hops are no news. */
+		if (rng_below(&tracer->rng, 2))
+			probe.port = paths->silent.port;
+		if (paths_find_port(paths, probe.port) < 0)
+			probe.ttl = paths->silent.ttl;
+	}
+	tracer->check = (struct check){ peer, probe };
+	probe_send_as(tracer, peer, &probe, audit_any_qpn(&tracer->rng),
+		      probe_id(tracer, peer, probe.port, probe.ttl));
+}
+
+static void peer_free(struct tracer *tracer, struct tracee *peer)
+{
+	peer->peer->tracees[tracer->rail] = NULL;
+	tracer_end_visit(tracer, peer);
+	peer_stop_knock(tracer, peer);
+	peer_free_search(peer);
+	paths_free(&peer->trace.paths);
+	paths_free(&peer->whole);
+	vec_free(&peer->kept);
+	free(peer);
+}
+
+static void tracer_forget(struct tracer *tracer, uint64_t now)
+{
+	size_t n = 0;
+
+	for (size_t i = 0; i < tracer->peers.n; i++) {
+		struct tracee *peer = tracer->peers.at[i];
+		struct peer *entry = peer->peer;
+
+		if (peer->trace.running || now - peer->wanted_at < FORGET_AFTER) {
+			tracer->peers.at[n++] = peer;
+			continue;
+		}
+		peer_free(tracer, peer);
+		tracer->changed(entry, tracer->rail);
+	}
+	tracer->peers.n = n;
+}
+
+static void tracer_upkeep(void *context)
+{
+	struct tracer *tracer = context;
+	struct tracee *chosen = NULL;
+	uint64_t now = io_now(tracer->io);
+	uint32_t n = 0;
+
+	tracer->check.peer = NULL;
+	tracer_forget(tracer, now);
+	tracer_check_ends(tracer, now);
+	vec_for_each(peer, &tracer->peers)
+		if ((*peer)->trace.complete && !(*peer)->trace.running && (*peer)->trace.paths.nr_hops > 1 &&
+		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
+			chosen = *peer;
+	if (chosen && !tracer_is_searching(tracer) && now >= tracer->relearn_due)
+		tracer_check(tracer, chosen);
+	if (tracer->peers.n)
+		timer_arm(&tracer->upkeep, CHECK_GAP);
+}
+
+/* Gives NULL if it cannot be traced. */
+static struct tracee *tracer_add(struct tracer *tracer, struct peer *entry, struct error *err)
+{
+	const char *name = tracer->device->nic.name;
+	const struct addr *addr = &entry->addr;
+	struct tracee *peer = entry->tracees[tracer->rail];
+	struct error why = {};
+
+	if (peer)
+		return peer;
+	if (!tracer_socket(tracer, addr))
+		error_set(&why, "%s has no routable IPv%d address to reach %s from; give it one", name,
+			  addr_family(addr) == AF_INET ? 4 : 6, addr_str(addr));
+	else if (!addr_is_routable(addr))
+		error_set(&why, "%s is not the routable address of a host; give that of its NIC",
+			  addr_str(addr));
+	else if (tracer->peers.n == TRACER_MAX_PEERS)
+		error_set(&why, "%s has reached the limit of %d peers; delete a job", name,
+			  TRACER_MAX_PEERS);
+	if (*why.text) {
+		if (err)
+			*err = why;
+		return NULL;
+	}
+	peer = *vec_push(&tracer->peers) = xcalloc(1, sizeof(*peer));
+	peer->peer = entry;
+	peer->trace.peer = *addr;
+	entry->tracees[tracer->rail] = peer;
+	if (!tracer->rail)
+		entry->trace = &peer->trace;
+	timer_hasten(&tracer->upkeep, CHECK_GAP);
+	return peer;
+}
+
+static void peer_ask_for(struct tracer *tracer, struct tracee *peer, bool fresh)
+{
+	bool due = !peer->trace.complete || peer->outdated;
+
+	peer->wanted_at = io_now(tracer->io);
+	if (peer->trace.failure)
+		due = peer->wanted_at - peer->ended_at > RETRY_AFTER;
+	if (fresh || due)
+		peer_start(tracer, peer);
+	peer_requeue(tracer, peer);
+}
+
+static bool tracer_is_idle(const struct tracer *tracer)
+{
+	for (enum queue i = 0; i < NR_QUEUES; i++)
+		if (tracer->queues[i].n)
+			return false;
+	return true;
+}
+
+static void peer_cancel(struct tracer *tracer, struct tracee *peer)
+{
+	peer_drop_search(tracer, peer);
+	if (!peer->trace.complete)
+		paths_free(&peer->trace.paths);
+	peer->own_wanted_at = 0;
+	peer->wanted_at = io_now(tracer->io) - IN_USE;
+	peer_end(tracer, peer, NULL, false);
+}
+
+const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum trace_need need,
+				struct error *err)
+{
+	bool starts = need <= NEED_FOR_OTHER && (need != NEED_SOME_DAY || tracer_is_idle(tracer));
+	struct tracee *peer = starts ? tracer_add(tracer, entry, err) : entry->tracees[tracer->rail];
+	uint64_t now = io_now(tracer->io);
+
+	if (!peer)
+		return NULL;
+	switch (need) {
+	case NEED_NOW:
+	case NEED_FRESH:
+		peer->own_wanted_at = now;
+		peer->leisurely = peer->for_other = false;
+		peer_ask_for(tracer, peer, need == NEED_FRESH);
+		break;
+	case NEED_SOME_DAY:
+		peer->wanted_at = now;
+		if (!starts)
+			break;
+		peer_ask_for(tracer, peer, false);
+		peer->leisurely = peer->trace.running;
+		peer_requeue(tracer, peer);
+		break;
+	case NEED_FOR_OTHER:
+		peer->for_other |= peer->leisurely;
+		peer->leisurely = false;
+		peer_ask_for(tracer, peer, false);
+		break;
+	case NEED_FIRST:
+		peer->urgent = peer->trace.running;
+		break;
+	case NEED_CHECKS:
+		peer->wanted_at = peer->check_wanted_at = now;
+		timer_hasten(&tracer->visit.timer, VISIT_TICK);
+		break;
+	case NEED_NOTHING:
+		if (peer->trace.running)
+			peer_cancel(tracer, peer);
+		break;
+	}
+	return &peer->trace;
+}
+
+void tracer_keep(struct tracer *tracer, struct peer *entry, uint16_t port)
+{
+	struct tracee *peer = tracer_add(tracer, entry, NULL);
+	struct kept_port *slot = NULL;
+
+	if (!peer)
+		return;
+	peer->wanted_at = io_now(tracer->io);
+	vec_for_each(kept, &peer->kept) {
+		if (kept->port == port || !slot || kept->kept_at < slot->kept_at)
+			slot = kept;
+		if (kept->port == port)
+			break;
+	}
+	if (!slot || (slot->port != port && peer->kept.n < KEPT_MAX))
+		slot = vec_push(&peer->kept);
+	if (slot->port != port)
+		*slot = (struct kept_port){ .port = port };
+	slot->kept_at = peer->wanted_at;
+}
+
+bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t port)
+{
+	const struct paths *paths = &peer->trace.paths;
+
+	if (!peer->trace.complete || peer->trace.failure || paths->dead <= 0 || paths->loose ||
+	    paths_are_partial(paths) || paths_find_port(paths, port) >= 0)
+		return false;
+	vec_for_each(kept, &peer->kept) {
+		if (kept->port != port)
+			continue;
+		if (kept->searched)
+			return !peer->trace.running;
+		peer->outdated = true;
+		peer_start(tracer, peer);
+	}
+	return false;
 }
 
 void tracer_close(struct tracer *tracer)
 {
 	if (!tracer)
 		return;
-	for (size_t i = 0; i < ARRAY_SIZE(tracer->sockets); i++) {
-		trace_answer_close(&tracer->answers[i]);
-		trace_socket_close(&tracer->sockets[i]);
-	}
-	for (size_t i = 0; i < MAX_KNOCKS; i++)
-		knock_stop(&tracer->knocks[i]);
-	sd_event_source_disable_unref(tracer->pace);
-	sd_event_source_disable_unref(tracer->upkeep);
-	sd_event_source_disable_unref(tracer->visit.timer);
+	for (size_t i = 0; i < ARRAY_SIZE(tracer->sockets); i++)
+		if (tracer->sockets[i])
+			tracer->io->ops->trace_close(tracer->sockets[i]);
+	timer_free(&tracer->pace);
+	timer_free(&tracer->upkeep);
+	timer_free(&tracer->visit.timer);
 	vec_for_each(peer, &tracer->peers)
-		peer_free(*peer);
+		peer_free(tracer, *peer);
 	vec_free(&tracer->peers);
 	for (enum queue i = 0; i < NR_QUEUES; i++)
 		vec_free(&tracer->queues[i]);
 	locator_free(tracer->locator);
-	intern_free(&tracer->index);
 	free(tracer);
+}
+
+struct tracer *tracer_open(struct device *device, uint8_t rail, bool echo,
+			   void (*changed)(struct peer *peer, uint8_t rail), struct error *err)
+{
+	const struct addr *locals[] = { &device->nic.addr4, &device->nic.addr6 };
+	struct tracer *tracer = xcalloc(1, sizeof(*tracer));
+	struct io *io = device->io;
+
+	*tracer = (struct tracer){ device, io, rail, echo, changed, .relearn_gap = RELEARN_GAP_MIN };
+	tracer->counters = rail ? &tracer->lent_counters : &device->trace_counters;
+	tracer->secret = io_random(io);
+	tracer->rng = io_random(io);
+	tracer->visit.liveness.health = device->health;
+	timer_init(&tracer->pace, io, tracer_pace, tracer);
+	timer_init(&tracer->visit.timer, io, tracer_visit, tracer);
+	timer_init(&tracer->upkeep, io, tracer_upkeep, tracer);
+	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
+		struct trace_config config = { &device->nic, *locals[i],
+					       rail ? device->lenders[rail]->nic.ifindex : 0,
+					       tracer_hear, tracer };
+
+		if (addr_is_none(locals[i]))
+			continue;
+		tracer->sockets[i] = io->ops->trace_open(io, &config, err);
+		if (!tracer->sockets[i]) {
+			tracer_close(tracer);
+			return NULL;
+		}
+	}
+	return tracer;
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds which of a peer's known paths a given port takes, by asking where those paths differ. */
-#include "linux/loop.h"
-#include "engine/paths/tracer_private.h"
+#include "engine/paths/tracer.h"
 
 #define PROBE_GAP (20 * USEC_PER_MSEC)
 /* Linux answers one host about once a second, and every port of ours may want the same switch. */
@@ -29,10 +28,10 @@ struct locator {
 	VEC(struct location) list;
 	size_t turn;
 	uint64_t heard_at;
-	sd_event_source *timer;
+	struct timer timer;
 };
 
-static bool location_is_stale(const struct location *at, const struct peer *peer)
+static bool location_is_stale(const struct location *at, const struct tracee *peer)
 {
 	return at->traced_at != peer->ended_at || at->up.near != peer->up.near ||
 	       at->up.far != peer->up.far;
@@ -62,7 +61,7 @@ static void location_narrow(struct location *at, const struct paths *paths)
 	}
 }
 
-void tracer_hear_location(struct tracer *tracer, struct peer *peer,
+void tracer_hear_location(struct tracer *tracer, struct tracee *peer,
 			  const struct search_probe *probe, const struct addr *hop)
 {
 	const struct location_key key = { peer->trace.peer, probe->port };
@@ -73,7 +72,7 @@ void tracer_hear_location(struct tracer *tracer, struct peer *peer,
 
 	if (!at || location_is_stale(at, peer) || at->ttl != probe->ttl || probe->kind != PORT_ROCE)
 		return;
-	locator->heard_at = loop_now();
+	locator->heard_at = io_now(tracer->io);
 	for (path = at->path; path < paths->n; path++)
 		if (paths_agree(paths, at->path, path, at->asked) &&
 		    addr_equal(&path_hops(paths, path)[at->ttl - 1], hop))
@@ -101,21 +100,21 @@ static void locator_forget(struct locator *locator, uint64_t now)
 static void location_ask(struct tracer *tracer, struct location *at, const struct location_key *key,
 			 uint64_t now)
 {
-	const struct trace *trace = tracer_find(tracer, &key->peer);
+	struct tracee *peer = tracer_peer(tracer, &key->peer);
 
 	at->due = now + RETRY_GAP + rng_below(&tracer->rng, RETRY_GAP);
-	if (!trace || now - MAX(at->started_at, tracer->locator->heard_at) > SILENCE_LIMIT)
+	if (!peer || now - MAX(at->started_at, tracer->locator->heard_at) > SILENCE_LIMIT)
 		at->ttl = 0;
-	else if (!trace->running)
-		probe_send(tracer, container_of(trace, struct peer, trace),
+	else if (!peer->trace.running)
+		probe_send(tracer, peer,
 			   &(struct search_probe){ .port = key->port, .ttl = at->ttl });
 }
 
-static int locator_tick(sd_event_source *timer, uint64_t usec, void *context)
+static void locator_tick(void *context)
 {
 	struct tracer *tracer = context;
 	struct locator *locator = tracer->locator;
-	uint64_t now = loop_now();
+	uint64_t now = io_now(tracer->io);
 	bool open = false;
 
 	for (size_t n = 0; n < locator->list.n; n++) {
@@ -131,8 +130,7 @@ static int locator_tick(sd_event_source *timer, uint64_t usec, void *context)
 	if (!open)
 		locator_forget(locator, now);
 	if (locator->list.n)
-		loop_arm(timer, open ? PROBE_GAP : FORGET_AFTER);
-	return 0;
+		timer_arm(&locator->timer, open ? PROBE_GAP : FORGET_AFTER);
 }
 
 static struct location *locator_entry(struct tracer *tracer, const struct location_key *key)
@@ -143,22 +141,21 @@ static struct location *locator_entry(struct tracer *tracer, const struct locati
 	if (!locator) {
 		locator = tracer->locator = xcalloc(1, sizeof(*locator));
 		locator->keys = INTERN_INIT(struct location_key);
-		locator->timer = loop_timer(tracer->config.loop, locator_tick, tracer);
+		timer_init(&locator->timer, tracer->io, locator_tick, tracer);
 	}
 	id = intern_add(&locator->keys, key);
 	return id < locator->list.n ? &locator->list.at[id] : vec_push(&locator->list);
 }
 
-int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port)
+int tracer_locate(struct tracer *tracer, const struct tracee *peer, uint16_t port)
 {
-	const struct trace *trace = tracer_find(tracer, addr);
-	const struct peer *peer;
+	const struct trace *trace = &peer->trace;
 	struct location *at;
 	int path;
 
-	if (trace && trace->running)
+	if (trace->running)
 		return LOCATION_PENDING;
-	if (!trace || !trace->paths.n || trace->paths.loose)
+	if (!trace->paths.n || trace->paths.loose)
 		return LOCATION_UNKNOWN;
 	path = paths_follow_port(&trace->paths, port);
 	if (path >= 0)
@@ -166,15 +163,14 @@ int tracer_locate(struct tracer *tracer, const struct addr *addr, uint16_t port)
 	/* An only path that some ports miss has no sibling from which to tell it apart. */
 	if (trace->paths.n == 1)
 		return LOCATION_UNKNOWN;
-	peer = container_of(trace, struct peer, trace);
-	at = locator_entry(tracer, &(struct location_key){ *addr, port });
-	at->wanted_at = loop_now();
+	at = locator_entry(tracer, &(struct location_key){ trace->peer, port });
+	at->wanted_at = io_now(tracer->io);
 	if (location_is_stale(at, peer) ||
 	    (!at->found && !at->ttl && at->wanted_at - at->started_at > FORGET_AFTER)) {
 		*at = (struct location){ peer->ended_at, at->wanted_at, at->wanted_at,
 					 .up = peer->up };
 		location_narrow(at, &trace->paths);
-		loop_hasten(tracer->locator->timer, 0);
+		timer_hasten(&tracer->locator->timer, 0);
 	}
 	if (at->found)
 		return (int)at->path;
@@ -185,7 +181,7 @@ void locator_free(struct locator *locator)
 {
 	if (!locator)
 		return;
-	sd_event_source_disable_unref(locator->timer);
+	timer_free(&locator->timer);
 	intern_free(&locator->keys);
 	vec_free(&locator->list);
 	free(locator);

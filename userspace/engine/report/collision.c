@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Sets the paths that the flows have beside those that a plan would give them, in one model. */
-#include "engine/coord/collision_scan.h"
 #include "decide/plan.h"
-#include "base/text.h"
+#include "engine/report/views.h"
+#include "engine/state/scan.h"
 #include "model/fair.h"
 #include "model/learned.h"
 
@@ -10,7 +10,7 @@
 #define MAX_FLOWS_SHOWN 8
 
 struct comparison {
-	const struct census *census;
+	const struct collision_scan *scan;
 	struct sighting *sightings; /* one a pair */
 	struct learned learned;
 	struct flows flows;
@@ -26,7 +26,7 @@ struct crowded {
 
 static void comparison_list_flows(struct comparison *c)
 {
-	vec_for_each(flow, &c->census->flows) {
+	vec_for_each(flow, &c->scan->flows) {
 		const struct sighting *s = &c->sightings[flow->pair];
 
 		if (!s->routes)
@@ -64,10 +64,10 @@ static json_t *crowded_row(const struct topo *topo, const struct crowded *crowde
 /* @rows has an entry for each link of the tree, which is NULL unless the link is listed. */
 static void comparison_name_flows(const struct comparison *c, json_t **rows)
 {
-	struct census_host *const *hosts = c->census->hosts.at;
+	struct scan_host *const *hosts = c->scan->hosts.at;
 
 	for (size_t f = 0; f < c->flows.n; f++) {
-		const struct census_pair *pair = &c->census->pairs.at[c->pairs.at[f]];
+		const struct scan_pair *pair = &c->scan->pairs.at[c->pairs.at[f]];
 		const struct flow *flow = &c->flows.at[f];
 		uint32_t links[ROUTE_MAX_LINKS];
 		unsigned int n = topo_route_links(&c->learned.topo, flow->src, flow->dst,
@@ -133,11 +133,11 @@ static json_t *comparison_judge(struct comparison *c, struct error *err)
 	return result;
 }
 
-static json_t *census_absent(const struct census *census)
+static json_t *scan_absent(const struct collision_scan *scan)
 {
 	json_t *list = json_array();
 
-	vec_for_each(host, &census->hosts)
+	vec_for_each(host, &scan->hosts)
 		if ((*host)->absence)
 			json_array_append_new(list, json_pack("{so ss}", "host",
 							      addr_json(&(*host)->addr), "reason",
@@ -147,14 +147,14 @@ static json_t *census_absent(const struct census *census)
 
 static json_t *comparison_run(struct comparison *c, struct error *err)
 {
-	const struct census *census = c->census;
+	const struct collision_scan *scan = c->scan;
 	json_t *result;
 
-	for (size_t i = 0; i < census->pairs.n; i++)
+	for (size_t i = 0; i < scan->pairs.n; i++)
 		c->sightings[i] =
-			(struct sighting){ census->pairs.at[i].src, census->pairs.at[i].dst,
-					   .paths = &census->pairs.at[i].paths };
-	if (learned_init(&c->learned, c->sightings, census->pairs.n, MAX(census->hosts.n, 1), 0,
+			(struct sighting){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
+					   .paths = &scan->pairs.at[i].paths };
+	if (learned_init(&c->learned, c->sightings, scan->pairs.n, MAX(scan->hosts.n, 1), 0,
 			 err))
 		return NULL;
 	comparison_list_flows(c);
@@ -162,24 +162,24 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 			      json_pack("{si s[]}", "collisions", 0, "links");
 	json_object_update_new(
 		result,
-		json_pack("{sI so sI sI sb}", "hosts", (json_int_t)census->hosts.n, "left_out",
-			  census_absent(census), "flows", (json_int_t)c->flows.n, "unplaced_flows",
-			  (json_int_t)(census->nr_unplaced + census->flows.n - c->flows.n),
+		json_pack("{sI so sI sI sb}", "hosts", (json_int_t)scan->hosts.n, "left_out",
+			  scan_absent(scan), "flows", (json_int_t)c->flows.n, "unplaced_flows",
+			  (json_int_t)(scan->nr_unplaced + scan->flows.n - c->flows.n),
 			  "ambiguous", c->learned.ambiguous));
 	return result;
 }
 
-json_t *census_report(const struct census *census, struct error *err)
+static json_t *scan_report(const struct collision_scan *scan, struct error *err)
 {
-	struct comparison c = { .census = census };
+	struct comparison c = { .scan = scan };
 	json_t *result;
 
-	if (census->too_large) {
+	if (scan->too_large) {
 		error_set(err, "the traffic has over %d hosts, %u paths or %u flows",
-			  CENSUS_MAX_HOSTS, CENSUS_MAX_PATHS, CENSUS_MAX_FLOWS);
+			  SCAN_MAX_HOSTS, SCAN_MAX_PATHS, SCAN_MAX_FLOWS);
 		return NULL;
 	}
-	c.sightings = xcalloc(census->pairs.n + 1, sizeof(*c.sightings));
+	c.sightings = xcalloc(scan->pairs.n + 1, sizeof(*c.sightings));
 	result = comparison_run(&c, err);
 	learned_free(&c.learned);
 	free(c.sightings);
@@ -187,4 +187,18 @@ json_t *census_report(const struct census *census, struct error *err)
 	vec_free(&c.routes);
 	vec_free(&c.pairs);
 	return result;
+}
+
+/* The client asks again until it is no longer running. */
+int collision_show(struct request *request)
+{
+	const struct collision_scan *scan = request->engine->scan;
+
+	if (scan_is_running(scan))
+		request->result = json_pack("{sb sI sI}", "running", true, "hosts",
+					    (json_int_t)scan->hosts.n, "hosts_done",
+					    (json_int_t)scan->nr_done);
+	else
+		request->result = scan_report(scan, request->err);
+	return request->result ? 0 : -1;
 }

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/report/fabric_view.h"
 
-#include "engine/state/device.h"
-#include "engine/jobs/job.h"
+#include "engine/state/job.h"
 #include "model/load.h"
 
 static int host_compare(const void *a, const void *b)
@@ -10,44 +9,44 @@ static int host_compare(const void *a, const void *b)
 	return addr_compare(a, b);
 }
 
-static void survey_sight(struct survey *survey, struct intern *seen, const struct addr *src,
+static void fabric_view_sight(struct fabric_view *view, struct intern *seen, const struct addr *src,
 			 const struct addr *dst, const struct paths *paths)
 {
-	struct sighting *sighting = vec_push(&survey->sightings);
+	struct sighting *sighting = vec_push(&view->sightings);
 
 	sighting->src = intern_add(seen, src);
 	sighting->dst = intern_add(seen, dst);
 	sighting->paths = paths;
 }
 
-static uint32_t survey_host(const struct survey *survey, const struct addr *addr)
+static uint32_t fabric_view_host(const struct fabric_view *view, const struct addr *addr)
 {
 	const struct addr *found =
-		bsearch(addr, survey->hosts.at, survey->hosts.n, sizeof(*addr), host_compare);
+		bsearch(addr, view->hosts.at, view->hosts.n, sizeof(*addr), host_compare);
 
-	return found - survey->hosts.at;
+	return found - view->hosts.at;
 }
 
-static void survey_collect(struct survey *survey, const struct agent *agent)
+static void fabric_view_collect(struct fabric_view *view, const struct engine *engine)
 {
 	struct intern seen = INTERN_INIT(struct addr);
-	const struct trace *trace;
 
-	vec_for_each(job, &agent->jobs)
+	vec_for_each(job, &engine->jobs)
 		vec_for_each(pair, &(*job)->pairs)
-			survey_sight(survey, &seen, &(*job)->members.at[pair->src].addr,
+			fabric_view_sight(view, &seen, &(*job)->members.at[pair->src].addr,
 				     &(*job)->members.at[pair->dst].addr, &pair->paths);
-	vec_for_each(device, &agent->devices)
-		for (size_t i = 0; (trace = tracer_nth((*device)->tracer, i)); i++)
-			survey_sight(survey, &seen, device_addr(*device, &trace->peer),
-				     &trace->peer, &trace->paths);
+	vec_for_each(device, &engine->devices)
+		device_for_each_peer(peer, *device)
+			if (peer->trace)
+				fabric_view_sight(view, &seen, device_addr(*device, &peer->addr),
+					     &peer->addr, &peer->trace->paths);
 	for (uint32_t i = 0; i < seen.n; i++)
-		*vec_push(&survey->hosts) = *(const struct addr *)intern_key(&seen, i);
-	if (survey->hosts.n)
-		qsort(survey->hosts.at, survey->hosts.n, sizeof(struct addr), host_compare);
-	vec_for_each(sighting, &survey->sightings) {
-		sighting->src = survey_host(survey, intern_key(&seen, sighting->src));
-		sighting->dst = survey_host(survey, intern_key(&seen, sighting->dst));
+		*vec_push(&view->hosts) = *(const struct addr *)intern_key(&seen, i);
+	if (view->hosts.n)
+		qsort(view->hosts.at, view->hosts.n, sizeof(struct addr), host_compare);
+	vec_for_each(sighting, &view->sightings) {
+		sighting->src = fabric_view_host(view, intern_key(&seen, sighting->src));
+		sighting->dst = fabric_view_host(view, intern_key(&seen, sighting->dst));
 	}
 	intern_free(&seen);
 }
@@ -55,7 +54,7 @@ static void survey_collect(struct survey *survey, const struct agent *agent)
 /* Of the cluster's plan, an agent knows its own part alone. Gives -1 for the rest. */
 static int flow_path(const struct job *job, const struct planned_flow *flow)
 {
-	if (!job->joint.placed && !job->learned)
+	if (!job->joint.placed && !job->spec.learned)
 		return (int)flow->path;
 	if (flow->slot >= job->slots.n)
 		return -1;
@@ -63,17 +62,17 @@ static int flow_path(const struct job *job, const struct planned_flow *flow)
 				 job->slots.at[flow->slot].place.port);
 }
 
-static void survey_add_loads(struct survey *survey, const struct job *job,
+static void fabric_view_add_loads(struct fabric_view *view, const struct job *job,
 			     const struct sighting *sightings)
 {
-	const struct learned *learned = &survey->learned;
+	const struct learned *learned = &view->learned;
 	struct intern phases = INTERN_INIT(uint32_t);
 	VEC(struct route) routes = {};
 	struct flows flows = {};
 	struct traffic traffic;
 	double *loads;
 
-	vec_for_each(flow, &job->planned_flows) {
+	vec_for_each(flow, &job->outcome.flows) {
 		const struct sighting *s =
 			&sightings[job_pair(job, flow->src, flow->dst) - job->pairs.at];
 		uint32_t path = flow_path(job, flow);
@@ -88,7 +87,7 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 	traffic_init(&traffic, &learned->topo, &flows);
 	loads = load_links(&traffic, routes.at);
 	for (uint32_t link = 0; link < learned->topo.nr_links; link++)
-		survey->loads[link] += loads[link];
+		view->loads[link] += loads[link];
 	free(loads);
 	traffic_free(&traffic);
 	intern_free(&phases);
@@ -96,28 +95,28 @@ static void survey_add_loads(struct survey *survey, const struct job *job,
 	vec_free(&routes);
 }
 
-int survey_init(struct survey *survey, const struct agent *agent, struct error *err)
+int fabric_view_init(struct fabric_view *view, const struct engine *engine, struct error *err)
 {
 	size_t first = 0;
 
-	*survey = (struct survey){};
-	survey_collect(survey, agent);
-	if (learned_init(&survey->learned, survey->sightings.at, survey->sightings.n,
-			 MAX(survey->hosts.n, 1), 0, err))
+	*view = (struct fabric_view){};
+	fabric_view_collect(view, engine);
+	if (learned_init(&view->learned, view->sightings.at, view->sightings.n,
+			 MAX(view->hosts.n, 1), 0, err))
 		return -1;
-	survey->loads = xcalloc(survey->learned.topo.nr_links, sizeof(*survey->loads));
-	vec_for_each(job, &agent->jobs) {
-		if ((*job)->planned_flows.n && !(*job)->open_ended)
-			survey_add_loads(survey, *job, &survey->sightings.at[first]);
+	view->loads = xcalloc(view->learned.topo.nr_links, sizeof(*view->loads));
+	vec_for_each(job, &engine->jobs) {
+		if ((*job)->outcome.flows.n && !(*job)->open_ended)
+			fabric_view_add_loads(view, *job, &view->sightings.at[first]);
 		first += (*job)->pairs.n;
 	}
 	return 0;
 }
 
-void survey_free(struct survey *survey)
+void fabric_view_free(struct fabric_view *view)
 {
-	learned_free(&survey->learned);
-	vec_free(&survey->hosts);
-	vec_free(&survey->sightings);
-	free(survey->loads);
+	learned_free(&view->learned);
+	vec_free(&view->hosts);
+	vec_free(&view->sightings);
+	free(view->loads);
 }

@@ -2,19 +2,19 @@
 #ifndef ROCEMP_ENGINE_REPORT_FABRIC_VIEW_H
 #define ROCEMP_ENGINE_REPORT_FABRIC_VIEW_H
 
-#include "linux/agent.h"
+#include "engine/state/state.h"
 #include "model/learned.h"
 
 /* The fabric as all of the agent's jobs and traces show it. It borrows them. */
-struct survey {
+struct fabric_view {
 	VEC(struct addr) hosts; /* in order */
 	VEC(struct sighting) sightings; /* each job's pairs in turn, then each device's traces */
 	struct learned learned;
 	double *loads; /* planned, for each link, summed over the jobs */
 };
 
-int survey_init(struct survey *survey, const struct agent *agent, struct error *err);
+int fabric_view_init(struct fabric_view *view, const struct engine *engine, struct error *err);
 /* Also after a failure. */
-void survey_free(struct survey *survey);
+void fabric_view_free(struct fabric_view *view);
 
 #endif

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Lists live QPs and planned ones, each with its path and the reason for it. */
-#include "engine/paths/alt_nic.h"
-#include "engine/jobs/job.h"
-#include "engine/jobs/phases.h"
-#include "engine/state/request.h"
-#include "engine/steer/steer.h"
-#include "base/text.h"
+#include "engine/report/views.h"
 #include "model/roce.h"
 
 static json_t *plan_reason(const struct peer_rule *rule)
@@ -17,13 +12,13 @@ static json_t *plan_reason(const struct peer_rule *rule)
 
 	if (!job->planned)
 		return json_string("from an earlier plan, until the job is planned again");
-	if (rule->slots->joint)
+	if (rule->joint)
 		return json_sprintf("the cluster's plan: its busiest link has a load of %.3g%s",
 				    rule->load, spread);
 	if (job->open_ended)
-		return json_sprintf("scheme %s picks this path for the pair%s", job->scheme,
+		return json_sprintf("scheme %s picks this path for the pair%s", job->spec.scheme,
 				    spread);
-	return json_sprintf("scheme %s: its busiest link has a load of %.3g%s", job->scheme,
+	return json_sprintf("scheme %s: its busiest link has a load of %.3g%s", job->spec.scheme,
 			    rule->load, spread);
 }
 
@@ -43,128 +38,159 @@ static json_t *rule_reason(const struct peer_rule *rule)
 	};
 	enum port_reason reason = rule->resolution.reason;
 
-	if (rule->job && rule->job->learned && !rule->slots->joint)
+	if (rule->job && rule->job->spec.learned && !rule->joint)
 		return json_string("learned from the traffic, and not placed yet");
-	return texts[reason] ? json_string(texts[reason]) : plan_reason(rule);
+	if (texts[reason])
+		return json_string(texts[reason]);
+	return rule->job ? plan_reason(rule) : json_string("from the plan of a deleted job");
 }
 
-static json_t *flow_row(const struct device *device, const struct addr *peer, uint16_t port,
-			bool busy, const struct peer_rule *rule, const char *state, json_t *reason)
+static json_t *flow_row(struct peer *peer, uint16_t port, bool busy, const struct peer_rule *rule,
+			const char *state, json_t *reason)
 {
-	const struct trace *trace = borrow_trace(device->borrow, peer);
-	int path = trace ? paths_follow_port(&trace->paths, port) : -1;
+	const struct device *device = peer->device;
+	const struct paths *paths = &peer->paths;
+	int path = paths_follow_port(paths, port);
 	json_t *hops = NULL;
 
 	/* A port that rocemp did not choose takes probes to find: only a busy QP is worth them. */
-	if (trace && path < 0 && busy)
-		path = tracer_locate(device->tracer, peer, port);
+	if (peer->trace && path < 0 && busy)
+		path = device->engine->paths->locate(peer, port);
 	if (path >= 0)
-		hops = addrs_json(path_hops(&trace->paths, path),
-				  path_nr_hops(&trace->paths, path));
+		hops = addrs_json(path_hops(paths, path),
+				  path_nr_hops(paths, path));
 	return json_pack(
 		"{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
 		path < 0 ? NULL :
-			   borrow_rail_name(device->borrow, path_ends(&trace->paths, path).near),
-		"peer", addr_json(peer), "state", state, "job",
-		rule && rule->job ? rule->job->name : NULL, "port",
+			   device_rail_name(device, path_ends(paths, path).near),
+		"peer", addr_json(&peer->addr), "state", state, "job",
+		rule && rule->job ? rule->job->spec.name : NULL, "port",
 		port ? json_integer(port) : NULL, "label",
 		port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops, "reason",
 		reason);
 }
 
-static json_t *flow_live_reason(const struct device *device, const struct peer_rule *rule,
-				const struct qp_info *qp)
+static uint32_t spread_nr_paths(const struct spread *spread)
 {
-	json_t *reason = steer_flow_reason(device->steer, qp);
+	uint32_t n = 0;
+
+	for (uint32_t i = 0; i < spread->nr_ports; i++)
+		n += !i || spread->ports[i] != spread->ports[i - 1];
+	return n;
+}
+
+/* Gives NULL if the policy has had no say. */
+static json_t *policy_reason(const struct queue_pair *qp)
+{
+	const struct peer *peer = qp->peer;
+	const struct qp_info *info = &qp->info;
+
+	if (!info->steered || peer->pin)
+		return NULL;
+	if (info->sprayed)
+		return json_sprintf("sprayed over %u of %u paths", spread_nr_paths(&peer->spread),
+				    peer->viewed.n);
+	if (qp->made.port == info->port && qp->made.reason != REASON_PLAN)
+		return move_order_text(&qp->made, "moved here because ");
+	if (peer->spread.mode == SPREAD_FLOWLET && info->bytes)
+		return json_string("it draws a path in each gap");
+	if (peer->view.plan_id || paths_find_port(&peer->viewed, info->port) < 0)
+		return NULL;
+	if (peer->spread.nr_ports)
+		return json_string("it drew this path from the sound ones");
+	return peer->shunned_id ? json_string("it keeps off a bad path") : NULL;
+}
+
+static json_t *flow_live_reason(const struct queue_pair *live, const struct peer_rule *rule)
+{
+	const struct device *device = live->peer->device;
+	const struct qp_info *qp = &live->info;
+	json_t *reason = policy_reason(live);
 
 	if (reason)
 		return reason;
-	if (rule && !device->agent->config.observe)
+	if (rule && !device->engine->config.observe)
 		return rule_reason(rule);
-	if (!qp->steered && device->agent->config.observe)
+	if (!qp->steered && device->engine->config.observe)
 		return json_string("the agent only observes: the switches' hash decides");
 	return json_string(qp->steered ? "an earlier plan or policy put it there" :
 					 "no plan covered it: the switches' hash decides");
 }
 
-json_t *flow_qp_json(const struct actuator *act, const struct qp_info *qp)
+json_t *flow_qp_json(const struct device *device, const struct qp_info *qp)
 {
 	return json_pack("{so so? so? so? so? ss sb ss?}", "peer", addr_json(&qp->peer), "qpn",
 			 qp->qpn ? json_integer(qp->qpn) : NULL, "peer_qpn",
 			 qp->peer_qpn ? json_integer(qp->peer_qpn) : NULL, "pid",
 			 qp->pid ? json_integer(qp->pid) : NULL, "process",
-			 *qp->comm ? text_json(qp->comm) : NULL, "actuator", act->ops->name,
+			 *qp->comm ? text_json(qp->comm) : NULL, "actuator", device->ops->name,
 			 "movable", qp->movable, "mobility", qp->mobility);
 }
 
 /* Gives NULL unless the QP is where the rule would put it now. */
-static const struct peer_rule *rule_of_qp(const struct rule_table *table,
-					  const struct device *device, const struct qp_info *qp)
+static const struct peer_rule *rule_of_qp(const struct queue_pair *qp)
 {
-	const struct trace *trace = borrow_trace(device->borrow, &qp->peer);
-	const struct peer_rule *rule = rules_find(table, &qp->peer);
+	const struct peer *peer = qp->peer;
+	const struct peer_rule *rule = &peer->rule;
 
-	if (!rule || !qp->steered)
-		return rule && !rule->resolution.nr_ports ? rule : NULL;
-	return resolution_covers(&rule->resolution, trace ? &trace->paths : NULL, qp->port) ? rule :
-											      NULL;
+	if (!qp->info.steered)
+		return rule->resolution.nr_ports ? NULL : rule;
+	return resolution_covers(&rule->resolution, peer->trace ? &peer->paths : NULL, qp->info.port) ? rule : NULL;
 }
 
-static json_t *flow_live_row(const struct device *device, const struct peer_rule *rule,
-			     struct qp_info *qp)
+static json_t *flow_live_row(const struct queue_pair *qp, const struct peer_rule *rule)
 {
-	bool busy = phases_measure(device->phases, qp) && qp->bytes;
-	json_t *row =
-		flow_row(device, &qp->peer, qp->port, busy, rule,
-			 qp->steered ? "steered" : "unsteered", flow_live_reason(device, rule, qp));
+	const struct device *device = qp->peer->device;
+	const struct qp_info *info = &qp->info;
+	bool measured = !device->ops->counts && !info->packets;
+	uint64_t bytes = measured ? qp->metered.total.bytes : info->bytes;
+	bool busy = bytes && meter_is_busy(&qp->metered, io_now(device->io));
+	json_t *row = flow_row(qp->peer, info->port, busy, rule,
+			       info->steered ? "steered" : "unsteered", flow_live_reason(qp, rule));
 
-	json_object_update_new(row, flow_qp_json(device->act, qp));
-	json_object_update_new(row, json_pack("{sI sI}", "packets", (json_int_t)qp->packets,
-					      "bytes", (json_int_t)qp->bytes));
+	json_object_update_new(row, flow_qp_json(device, info));
+	json_set_count(row, "packets", measured ? qp->metered.total.sent : info->packets);
+	json_set_count(row, "bytes", bytes);
 	return row;
 }
 
-/* How many QPs a pin or a plan expects to send data to the peer. */
-static uint32_t rule_nr_expected(const struct peer_rule *rule)
+/* Lists the QPs that a pin or a plan expects, but for the first @nr_live. */
+static void flow_planned_rows(struct peer *peer, uint32_t nr_live, json_t *rows)
 {
-	uint32_t n = 0;
+	const struct peer_rule *rule = &peer->rule;
+	const struct resolution *resolution = &rule->resolution;
 
-	if (!rule->job)
-		return rule->plan_id != 0;
-	for (uint32_t i = 0; i < rule->nr_slots && !rule->slots->place.acks; i++)
-		n += MAX(rule->slots[i].place.nr_qps, 1);
-	return n;
+	for (uint32_t i = nr_live; i < rule->nr_expected; i++)
+		json_array_append_new(rows,
+				      flow_row(peer, resolution->ports[i % MAX(resolution->nr_ports, 1)],
+					       false, rule, "planned", rule_reason(rule)));
 }
 
-int flow_show(const struct request *request, struct device *device, json_t *rows)
+int flow_show(struct request *request)
 {
-	struct rule_table table;
-	struct qp_list qps = {};
-	int ret = device->act->ops->list(device->act, &qps, request->err);
-	uint32_t *nr_live;
+	struct intern ruled = INTERN_INIT(struct addr);
+	struct device *device = request->device;
+	VEC(uint32_t) nr_live = {};
 
-	rules_resolve(&table, device);
-	nr_live = xcalloc(table.list.n, sizeof(*nr_live));
-	vec_for_each(qp, &qps) {
-		const struct peer_rule *rule = rule_of_qp(&table, device, qp);
+	if (device_list_qps(device, true, request->err))
+		return -1;
+	device_for_each_qp(qp, device) {
+		const struct peer_rule *rule = rule_of_qp(qp);
+		uint32_t i = intern_add(&ruled, &qp->peer->addr);
 
-		if (rule)
-			nr_live[rule - table.list.at]++;
-		if (request_wants(request, &qp->peer))
-			json_array_append_new(rows, flow_live_row(device, rule, qp));
+		if (i == nr_live.n)
+			(void)vec_push(&nr_live);
+		nr_live.at[i] += rule != NULL;
+		if (request_wants(request, &qp->peer->addr))
+			json_array_append_new(request->rows, flow_live_row(qp, rule));
 	}
-	vec_for_each(rule, &table.list) {
-		const struct resolution *resolution = &rule->resolution;
+	device_for_each_peer(peer, device) {
+		uint32_t i = intern_find(&ruled, &peer->addr);
 
-		for (uint32_t i = nr_live[rule - table.list.at];
-		     i < rule_nr_expected(rule) && request_wants(request, &rule->peer); i++)
-			json_array_append_new(
-				rows, flow_row(device, &rule->peer,
-					       resolution->ports[i % MAX(resolution->nr_ports, 1)],
-					       false, rule, "planned", rule_reason(rule)));
+		if (request_wants(request, &peer->addr))
+			flow_planned_rows(peer, i < nr_live.n ? nr_live.at[i] : 0, request->rows);
 	}
-	free(nr_live);
-	rules_free(&table);
-	vec_free(&qps);
-	return ret;
+	intern_free(&ruled);
+	vec_free(&nr_live);
+	return 0;
 }

@@ -1,13 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Sums the agent up in one state, and lists all that keeps it from being well, worst first. */
-#include "engine/coord/cluster.h"
-#include "linux/nic_monitor.h"
-#include "engine/jobs/job.h"
-#include "engine/state/request.h"
-#include "engine/health/path_monitor.h"
-#include "base/text.h"
 #include "base/version.h"
-#include "linux/nic.h"
+#include "engine/report/views.h"
 
 /* The causes are listed in this order. */
 enum cause_rank {
@@ -27,14 +21,40 @@ enum wellness {
 
 static const char *const wellness_names[] = { "well", "degraded", "not working" };
 
+int device_check_steering(struct device *device, struct error *why)
+{
+	if (device_read(device, why))
+		return -1;
+	if (!json_integer_value(json_object_get(device->act_tunables, "enabled")))
+		return error_set(why, "%s is switched off; see 'rocemp on'", device->nic.name);
+	if (*device->refusal.text)
+		return error_set(why, "%s", device->refusal.text);
+	return 0;
+}
+
+int peer_check_trace(const struct peer *peer, struct error *why)
+{
+	if (!peer->trace)
+		return 0;
+	if (peer->trace->stale)
+		return error_set(why, "the paths to %s have changed, and are being traced again",
+				 addr_str(&peer->addr));
+	if (paths_are_partial(&peer->trace->paths))
+		return error_set(why,
+			"a switch on the way to %s sends no ICMP time exceeded, so its QPs "
+			"are left to ECMP; see 'rocemp doctor %s'",
+			addr_str(&peer->addr), addr_str(&peer->addr));
+	return peer_check_untraced(peer, why);
+}
+
 /* Fails if the device can do nothing for its traffic. */
-static int device_check_working(const struct device *device, struct error *why)
+static int device_check_working(struct device *device, struct error *why)
 {
 	if (!device->nic.up)
 		return error_set(why, "%s has no carrier", device->nic.name);
 	if (nic_check_rdma(&device->nic, why))
 		return -1;
-	return device->agent->config.observe ? 0 : device_check_steering(device, why);
+	return device->engine->config.observe ? 0 : device_check_steering(device, why);
 }
 
 static void causes_add_link(json_t **causes, const struct device *device,
@@ -61,16 +81,15 @@ static void causes_add_link(json_t **causes, const struct device *device,
 
 static void causes_add_device(json_t **causes, const struct device *device)
 {
-	const struct trace *trace;
 	struct link_health link;
 	struct error why;
 
-	for (uint32_t next = 0; health_link_next(watch_health(device->watch), &next, &link);)
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);)
 		causes_add_link(causes, device, &link);
 	if (device_check_actuator(device, &why))
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
-	for (size_t i = 0; (trace = tracer_nth(device->tracer, i)); i++) {
-		if (!trace_check(trace, &why))
+	device_for_each_peer(peer, device) {
+		if (!peer_check_trace(peer, &why))
 			continue;
 		json_array_append_new(causes[CAUSE_OTHER],
 				      json_sprintf("%s: %s", device->nic.name, why.text));
@@ -88,33 +107,33 @@ static void causes_add_job(json_t **causes, const struct job *job)
 		cause = json_string_value(json_array_get(json_object_get(report, "doubts"), 0));
 	if (cause)
 		json_array_append_new(causes[CAUSE_OTHER],
-				      json_sprintf("job %s: %s", job->name, cause));
+				      json_sprintf("job %s: %s", job->spec.name, cause));
 	json_decref(report);
 }
 
-json_t *health_report(const struct agent *agent)
+json_t *health_report(const struct engine *engine)
 {
 	json_t *causes[NR_CAUSE_RANKS], *all = json_array();
-	const char *trouble = cluster_trouble(agent);
+	const char *trouble = engine->cluster_trouble.text;
 	enum wellness state = NOT_WORKING;
 	struct error why;
 
 	for (int rank = 0; rank < NR_CAUSE_RANKS; rank++)
 		causes[rank] = json_array();
-	for (size_t i = 0; i < agent->config.nr_devs; i++)
-		if (follow_absence(agent->follow, i))
+	for (size_t i = 0; i < engine->config.nr_devs; i++)
+		if (*engine->absences[i].text)
 			json_array_append_new(causes[CAUSE_DEVICE],
-					      text_json(follow_absence(agent->follow, i)));
-	vec_for_each(device, &agent->devices) {
+					      text_json(engine->absences[i].text));
+	vec_for_each(device, &engine->devices) {
 		if (device_check_working(*device, &why))
 			json_array_append_new(causes[CAUSE_DEVICE], text_json(why.text));
 		else
 			state = DEGRADED;
 		causes_add_device(causes, *device);
 	}
-	vec_for_each(job, &agent->jobs)
+	vec_for_each(job, &engine->jobs)
 		causes_add_job(causes, *job);
-	if (trouble) {
+	if (*trouble) {
 		error_set(&why, "etcd: %s", trouble);
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
 	}
@@ -128,7 +147,8 @@ json_t *health_report(const struct agent *agent)
 			 all, "version", ROCEMP_VERSION);
 }
 
-json_t *health_show(const struct request *request)
+int health_show(struct request *request)
 {
-	return health_report(request->agent);
+	request->result = health_report(request->engine);
+	return 0;
 }

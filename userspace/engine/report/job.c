@@ -2,13 +2,8 @@
 /* Says where a job stands, and what its plan can and cannot promise. */
 #include <inttypes.h>
 
-#include "engine/coord/cluster.h"
-#include "engine/state/device.h"
-#include "engine/jobs/job.h"
-#include "engine/health/path_monitor.h"
 #include "decide/plan.h"
-#include "base/text.h"
-#include "linux/host.h"
+#include "engine/report/views.h"
 
 #define LOAD_ROUNDING 0.001
 
@@ -61,7 +56,7 @@ static json_t *job_error(const struct job *job, const struct tally *tally)
 		return NULL;
 	src = &job->members.at[tally->first_failed->src];
 	dst = &job->members.at[tally->first_failed->dst];
-	trace = src->device ? tracer_find(src->device->tracer, &dst->addr) : NULL;
+	trace = src->device ? device_trace(src->device, &dst->addr) : NULL;
 	return json_sprintf("%s is unreachable from %s: %s (%zu of %zu hosts; the rest are "
 			    "planned); check its link and route, or leave it out",
 			    addr_str(&dst->addr), addr_str(&src->addr),
@@ -91,64 +86,58 @@ static int path_check(const struct path_health *health, bool kept_free, const st
 }
 
 /* A path that we do not use may well be planned for another host, so every path counts. */
-static int pair_check(const struct job *job, const struct pair *pair,
-		      const struct rule_table *rules, struct error *why)
+static int peer_check(const struct job *job, const struct peer *peer, struct error *why)
 {
-	const struct device *device = job->members.at[pair->src].device;
-	const struct addr *peer = &job->members.at[pair->dst].addr;
-	const struct trace *trace = tracer_find(device->tracer, peer);
-	const struct peer_rule *rule = rules_find(rules, peer);
-	bool sends = rule && rule->job == job && !rule->slots->place.acks;
+	const struct peer_rule *rule = &peer->rule;
+	bool sends = rule->job == job && !rule->acks;
 
-	if (!trace)
-		return 0;
-	if (trace_check(trace, why))
+	if (peer_check_trace(peer, why))
 		return -1;
-	for (uint32_t i = 0; i < trace->paths.n; i++) {
-		struct path_health health = health_path(watch_health(device->watch), peer, i);
+	for (uint32_t i = 0; peer->trace && i < peer->trace->paths.n; i++) {
+		struct path_health health = health_path(peer->device->health, &peer->addr, i);
 		bool kept_free = sends && rule->load <= 1 + LOAD_ROUNDING &&
-				 resolution_covers(&rule->resolution, &trace->paths,
-						   trace->paths.ports[i][PORT_ROCE]);
+				 resolution_covers(&rule->resolution, &peer->paths,
+						   peer->paths.ports[i][PORT_ROCE]);
 
-		if (path_check(&health, kept_free, peer, why))
+		if (path_check(&health, kept_free, &peer->addr, why))
 			return -1;
 	}
 	return 0;
 }
 
-static int slot_check(const struct job *job, const struct slot *slot,
-		      const struct rule_table *rules, struct error *why)
+static int slot_check(const struct member *local, const struct slot *slot, struct error *why)
 {
-	const struct peer_rule *rule = rules_find(rules, &slot->peer);
+	const struct peer *peer = peer_find(local->device, &slot->peer);
 
-	if (!slot->place.port || slot->place.acks || rule->job == job)
+	if (!slot->place.port || slot->place.acks || (peer && peer->rule.job == local->job))
 		return 0;
-	if (!rule->job)
+	if (peer && peer->pin)
 		return error_set(why, "a pin overrides the plan for %s", addr_str(&slot->peer));
+	if (!peer || !peer->rule.job)
+		return error_set(why, "the plan for %s is not in force", addr_str(&slot->peer));
 	return error_set(why, "the plan for %s yields to that of job %s", addr_str(&slot->peer),
-			 rule->job->name);
+			 peer->rule.job->spec.name);
 }
 
 /* Fails with the first thing that is known to be other than the plan has it. */
 static int member_check(const struct member *local, struct error *why)
 {
 	const struct job *job = local->job;
-	struct rule_table rules;
-	int ret = 0;
+	struct device *device = local->device;
 
-	if (device_check_steering(local->device, why) || nic_check_bond(&local->device->nic, why) ||
-	    nic_check_driver(&local->device->nic, why))
+	if (device_check_steering(device, why) || device_check_actuator(device, why) ||
+	    nic_check_bond(&device->nic, why) || nic_check_driver(&device->nic, why))
 		return -1;
-	rules_resolve(&rules, local->device);
 	vec_for_each(slot, &job->slots)
-		if (!ret && slot->device == local->device)
-			ret = slot_check(job, slot, &rules, why);
-	for (uint32_t i = 0; !ret && i < local->nr_pairs; i++)
-		ret = pair_check(job, &local->pairs[i], &rules, why);
-	rules_free(&rules);
-	if (!ret && local->doubt)
-		ret = error_set(why, "%s", local->doubt);
-	return ret;
+		if (addr_equal(&slot->local, &local->addr) && slot_check(local, slot, why))
+			return -1;
+	for (uint32_t i = 0; i < local->nr_pairs; i++) {
+		const struct peer *peer = peer_find(device, &job->members.at[local->pairs[i].dst].addr);
+
+		if (peer && peer_check(job, peer, why))
+			return -1;
+	}
+	return local->doubt ? error_set(why, "%s", local->doubt) : 0;
 }
 
 static void tally_explain_rails(struct tally *tally, const struct job *job)
@@ -208,7 +197,7 @@ static void tally_explain(struct tally *tally, const struct job *job)
 	const struct outcome *outcome = &job->outcome;
 
 	if (job->kind == SCHEME_HANDS_OFF) {
-		tally_note(tally, "scheme %s leaves the traffic alone", job->scheme);
+		tally_note(tally, "scheme %s leaves the traffic alone", job->spec.scheme);
 		return;
 	}
 	if (job->members_only) {
@@ -230,12 +219,18 @@ static void tally_explain(struct tally *tally, const struct job *job)
 				  "they share a hash seed and no source port reaches the rest");
 }
 
+static bool job_is_apart(const struct job *job)
+{
+	return job_is_claimed(job) && !job->joint.placed;
+}
+
 static void tally_explain_cluster(struct tally *tally, const struct job *job)
 {
-	const char *why = cluster_why_apart(job);
+	const char *trouble = job->engine->cluster_trouble.text;
 
-	if (why)
-		tally_note(tally, "not planned together with other jobs yet: %s", why);
+	if (job_is_apart(job))
+		tally_note(tally, "not planned together with other jobs yet: %s",
+			   *trouble ? trouble : "the leader has not answered yet");
 	if (job->joint.placed && tally->nr_unplaced)
 		tally_doubt(tally,
 			    "%zu QPs here cannot move, and the path of their port is not known",
@@ -250,21 +245,24 @@ static void tally_explain_cluster(struct tally *tally, const struct job *job)
 
 static const char *job_state(const struct job *job)
 {
+	bool awaited = job_is_apart(job) && !*job->engine->cluster_trouble.text &&
+		       io_now(job->engine->io) < job->joint.deadline;
+
 	if (*job->failure.text)
 		return "failed";
-	return job->planned && !cluster_is_awaited(job) ? "in-force" : "learning";
+	return job->planned && !awaited ? "in-force" : "learning";
 }
 
 bool job_seeks_guarantee(const struct job *job)
 {
-	return job->planned && job->kind == SCHEME_GLOBAL && !job->members_only && !job->learned;
+	return job->planned && job->kind == SCHEME_GLOBAL && !job->members_only && !job->spec.learned;
 }
 
 static void report_add_loads(json_t *report, const struct job *job, const struct tally *tally)
 {
 	/* An open-ended or learned job knows this host's flows alone. */
 	bool known = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended &&
-		     !job->members_only && !job->learned;
+		     !job->members_only && !job->spec.learned;
 	bool joint = job->joint.placed && tally->joint_load;
 	double load = joint ? tally->joint_load : job->outcome.max_link_load;
 
@@ -289,14 +287,14 @@ json_t *job_report(const struct job *job)
 	size_t i;
 
 	tally_count(&tally, job);
-	if (job->planned && !job->learned)
+	if (job->planned && !job->spec.learned)
 		tally_explain(&tally, job);
 	tally_explain_cluster(&tally, job);
 	json_array_foreach(tally.doubts, i, doubt)
 		json_array_insert_new(tally.notes, i,
 				      json_sprintf("no guarantee: %s", json_string_value(doubt)));
-	report = json_pack("{ss ss ss ss?}", "name", job->name, "state", job_state(job), "scheme",
-			   job->scheme, "pattern", job->pattern);
+	report = json_pack("{ss ss ss ss?}", "name", job->spec.name, "state", job_state(job), "scheme",
+			   job->spec.scheme, "pattern", job->spec.pattern);
 	json_set_count(report, "hosts", job->members.n);
 	json_set_count(report, "flows", job->flows.n);
 	json_set_count(report, "pairs", job->pairs.n);
@@ -311,4 +309,23 @@ json_t *job_report(const struct job *job)
 	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
 	json_set_count(report, "moves", job->joint.nr_moves);
 	return report;
+}
+
+int job_show(struct request *request)
+{
+	if (request->name && !job_find(request->engine, request->name, request->err))
+		return -1;
+	vec_for_each(job, &request->engine->jobs)
+		if (!request->name || !strcmp(request->name, (*job)->spec.name))
+			json_array_append_new(request->rows, job_report(*job));
+	return 0;
+}
+
+int job_show_added(struct request *request)
+{
+	const json_t *name = json_object_get(json_object_get(request->args, "job"), "name");
+	const struct job *job = job_find(request->engine, json_string_value(name), request->err);
+
+	request->result = job ? job_report(job) : NULL;
+	return job ? 0 : -1;
 }

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "engine/jobs/phases.h"
-#include "engine/state/request.h"
-#include "linux/loop.h"
-#include "base/text.h"
+#include "engine/report/views.h"
 
 #define TIMELINE_BURSTS 16
 
@@ -49,12 +46,12 @@ static json_t *timeline_report(const struct activity *activity, const struct rhy
 	return timeline;
 }
 
-static const char *state_name(const struct phases *phases, const struct rhythm *rhythm)
+static const char *state_name(const struct device *device, const struct rhythm *rhythm)
 {
-	if (!phases->enabled)
+	if (!device->tunables[TUNABLE_LEARN_ENABLED])
 		return "off";
 	if (rhythm->state == RHYTHM_REPEATING)
-		return phases_in_burst(phases, rhythm) ? "communicating" : "computing";
+		return rhythm_in_burst(rhythm, &device->meter.activity) ? "communicating" : "computing";
 	if (rhythm->state == RHYTHM_STEADY)
 		return "steady";
 	return rhythm->state == RHYTHM_IDLE ? "idle" : "irregular";
@@ -70,36 +67,36 @@ static json_t *rhythm_report(const struct rhythm *rhythm, uint64_t now_us)
 			 rhythm->next_us ? seconds_between(now_us, rhythm->next_us) : NULL);
 }
 
-int phase_show(const struct request *request, struct device *device, json_t *rows)
+int phase_show(struct request *request)
 {
-	const struct phases *phases = device->phases;
-	const struct meter *meter = &phases->meter;
+	const struct device *device = request->device;
+	const struct meter *meter = &device->meter;
 	struct collective collective;
-	uint64_t now_us = loop_now();
+	uint64_t now_us = io_now(device->io);
 	struct rhythm rhythm;
 	json_t *row;
 
 	rhythm_find(&rhythm, &meter->activity);
 	collective_find(&collective, &meter->activity, &rhythm);
 	row = json_pack("{ss ss ss ss? ss sI sI sI}", "dev", device->nic.name, "state",
-			state_name(phases, &rhythm), "kind", collective_name(collective.kind),
-			"note", *phases->trouble.text ? phases->trouble.text : collective.note,
-			"source", phases->counted ? "counters" : "psn", "qps",
-			(json_int_t)meter->qps.n, "busy_qps", (json_int_t)meter->nr_busy, "queries",
+			state_name(device, &rhythm), "kind", collective_name(collective.kind),
+			"note", *device->why_no_meter.text ? device->why_no_meter.text : collective.note,
+			"source", device->ops->counts ? "counters" : "psn", "qps",
+			(json_int_t)meter->nr_qps, "busy_qps", (json_int_t)meter->nr_busy, "queries",
 			(json_int_t)meter->nr_queries);
 	json_object_update_new(row, rhythm_report(&rhythm, now_us));
 	json_object_set_new(row, "flows", flows_report(device, &collective));
 	json_object_set_new(row, "timeline", timeline_report(&meter->activity, &rhythm, now_us));
-	json_array_append_new(rows, row);
+	json_array_append_new(request->rows, row);
 	vec_free(&collective.flows);
 	return 0;
 }
 
-int phase_export(const struct request *request, struct device *device, json_t *rows)
+int phase_export(struct request *request)
 {
-	json_t *flows = flows_report(device, &device->phases->learned);
+	json_t *flows = flows_report(request->device, &request->device->learned);
 
-	json_array_extend(rows, flows);
+	json_array_extend(request->rows, flows);
 	json_decref(flows);
 	return 0;
 }

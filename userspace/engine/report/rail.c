@@ -1,10 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/nic_monitor.h"
-#include "engine/state/rail.h"
-#include "engine/state/request.h"
-#include "engine/health/path_monitor.h"
-#include "base/text.h"
-#include "linux/nic.h"
+#include "engine/report/views.h"
 
 static json_t *bond_member_json(const struct device *device, unsigned int n)
 {
@@ -12,7 +7,7 @@ static json_t *bond_member_json(const struct device *device, unsigned int n)
 	enum health_state state = HEALTH_UNKNOWN;
 	struct link_health link;
 
-	for (uint32_t next = 0; health_link_next(watch_health(device->watch), &next, &link);)
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);)
 		if (link.role == LINK_LOCAL && link.key.member == n + 1)
 			state = MAX(state, link.state);
 	return json_string(member->up ? health_state_name(state) : "down");
@@ -32,7 +27,7 @@ static json_t *rail_notes(const struct device *device, const struct rail_view *v
 							  addr_str(&view->worst)));
 	if (nic_check_bond(&device->nic, &why))
 		json_array_append_new(notes, text_json(why.text));
-	if (nic_check_subnet(&device->nic, &why))
+	if (device->io->ops->nic_check_subnet(device->io, &device->nic, &why))
 		json_array_append_new(notes, text_json(why.text));
 	return notes;
 }
@@ -50,7 +45,7 @@ static json_t *rail_trouble(const struct device *device, const struct rail_view 
 
 static json_t *rail_number(const struct device *device, const struct job *job)
 {
-	vec_for_each(each, &device->agent->jobs)
+	vec_for_each(each, &device->engine->jobs)
 		vec_for_each(member, &(*each)->locals)
 			if ((!job || job == *each) && (*member)->device == device)
 				return json_integer((*member)->rail);
@@ -85,26 +80,35 @@ static json_t *rail_row(const struct device *device, const struct job *job)
 	return row;
 }
 
-json_t *rail_show(const struct request *request)
+int rail_show(struct request *request)
 {
-	const struct agent *agent = request->agent;
-	const struct job *job = request->name ? job_find(agent, request->name, request->err) : NULL;
-	json_t *rows;
+	const struct engine *engine = request->engine;
+	const struct job *job = request->name ? job_find(engine, request->name, request->err) : NULL;
 
 	if (request->name && !job)
-		return NULL;
-	rows = json_array();
-	for (size_t i = 0, n = 0; i < agent->config.nr_devs; i++) {
-		const char *absence = follow_absence(agent->follow, i);
+		return -1;
+	for (size_t i = 0, n = 0; i < engine->config.nr_devs; i++) {
+		const char *absence = engine->absences[i].text;
 
-		json_array_append_new(rows,
-				      !absence ? rail_row(agent->devices.at[n++], job) :
+		json_array_append_new(request->rows,
+				      !*absence ? rail_row(engine->devices.at[n++], job) :
 						 json_pack("{so ss s[o]}", "dev",
-							   text_json(agent->config.devs[i]),
+							   text_json(engine->config.devs[i]),
 							   "state", rail_state_names[RAIL_ABSENT],
 							   "notes", text_json(absence)));
 	}
-	return rows;
+	return 0;
+}
+
+static enum rail_state member_state(const struct member *member)
+{
+	struct intern silent = INTERN_INIT(struct addr);
+	enum rail_state state =
+		member->device ? rail_view(member->device, member->job, &silent).state : member->state;
+
+	intern_free(&silent);
+	/* Its silence is the rail's fault only if it has an agent to answer. */
+	return member->silent && state != RAIL_UNKNOWN ? MAX(state, RAIL_CUT_OFF) : state;
 }
 
 /* Why the job should keep off a rail, or NULL. Every host reaches the same verdict. */
@@ -119,7 +123,7 @@ static json_t *rail_objection(const struct job *job, uint32_t rail)
 		return json_sprintf("rail %u is left out: the host of %s lacks it", rail,
 				    addr_str(&lacking->addr));
 	vec_for_each(member, &job->members) {
-		unsigned int state = member->rail == rail ? rail_poll_state(member) : RAIL_UNKNOWN;
+		unsigned int state = member->rail == rail ? member_state(member) : RAIL_UNKNOWN;
 
 		if (state > most) {
 			most = state;
@@ -158,10 +162,10 @@ static void job_advise(const struct job *job, json_t *ports, json_t *notes)
 	}
 }
 
-static void host_advise(const struct agent *agent, json_t *ports, json_t *notes)
+static void host_advise(const struct engine *engine, json_t *ports, json_t *notes)
 {
 	json_array_append_new(notes, json_string("there is no job, so only this host is judged"));
-	vec_for_each(device, &agent->devices) {
+	vec_for_each(device, &engine->devices) {
 		enum rail_state state = rail_view(*device, NULL, NULL).state;
 
 		if (state <= RAIL_DEGRADED)
@@ -173,27 +177,20 @@ static void host_advise(const struct agent *agent, json_t *ports, json_t *notes)
 	}
 }
 
-json_t *rail_advise(const struct request *request)
+int rail_advise(struct request *request)
 {
-	const struct agent *agent = request->agent;
-	struct job *job = agent->jobs.n ? agent->jobs.at[0] : NULL;
 	json_t *ports, *notes;
-	bool running;
+	struct job *job;
 
-	if (request->name && !(job = job_find(agent, request->name, request->err)))
-		return NULL;
-	if (!request->name && agent->jobs.n > 1) {
-		error_set(request->err, "the agent has %zu jobs; name one", agent->jobs.n);
-		return NULL;
-	}
-	if (job && (!job->poll || json_is_true(json_object_get(request->args, "fresh"))))
-		rail_poll_start(job);
-	running = job && rail_poll_is_running(job);
+	if (request_job(request, &job))
+		return -1;
 	ports = json_array();
 	notes = json_array();
 	if (!job)
-		host_advise(agent, ports, notes);
-	else if (!running)
+		host_advise(request->engine, ports, notes);
+	else if (!job->nr_polling)
 		job_advise(job, ports, notes);
-	return json_pack("{sb so so}", "running", running, "ports", ports, "notes", notes);
+	request->result = json_pack("{sb so so}", "running", job && job->nr_polling, "ports", ports,
+				    "notes", notes);
+	return 0;
 }

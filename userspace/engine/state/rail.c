@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Judges this host's rails. */
-#include "engine/state/rail.h"
-
-#include "engine/health/path_monitor.h"
-#include "base/text.h"
+#include "engine/state/job.h"
 
 /* A rail with more silent peers than a reply has room for counts as cut off. */
 #define MAX_SILENT_TOLD 1024
@@ -38,7 +35,7 @@ static void judge_links(struct judge *judge)
 	    __builtin_popcount(bond_members_up(bond)) < (int)bond->nr_members)
 		judge->view.state = RAIL_DEGRADED;
 	for (uint32_t next = 0;
-	     health_link_next(watch_health(judge->device->watch), &next, &link);) {
+	     health_link_next(judge->device->health, &next, &link);) {
 		if (link.state == HEALTH_SILENT)
 			intern_add(&judge->silent, &link.key.to);
 		else if (link.role == LINK_LOCAL && bond->nr_members && link.state >= HEALTH_LOSSY)
@@ -51,7 +48,7 @@ static void judge_links(struct judge *judge)
 /* By its best path. */
 static enum rail_state judge_peer(const struct judge *judge, const struct addr *peer)
 {
-	const struct trace *trace = tracer_find(judge->device->tracer, peer);
+	const struct trace *trace = device_trace(judge->device, peer);
 	enum health_state best = HEALTH_DEAD;
 
 	if (trace && trace->failure)
@@ -65,7 +62,7 @@ static enum rail_state judge_peer(const struct judge *judge, const struct addr *
 		return RAIL_UNKNOWN;
 	}
 	for (uint32_t i = 0; i < trace->paths.n; i++)
-		best = MIN(best, health_path(watch_health(judge->device->watch), peer, i).state);
+		best = MIN(best, health_path(judge->device->health, peer, i).state);
 	if (best < HEALTH_LOSSY)
 		return RAIL_OK;
 	return best == HEALTH_DEAD ? RAIL_CUT_OFF : RAIL_LOSSY;
@@ -97,7 +94,7 @@ struct rail_view rail_view(const struct device *device, const struct job *job,
 			       .view.state = RAIL_OK };
 
 	judge_links(&judge);
-	vec_for_each(each, &device->agent->jobs)
+	vec_for_each(each, &device->engine->jobs)
 		vec_for_each(member, &(*each)->locals)
 			if ((!job || job == *each) && (*member)->device == device)
 				judge_member(&judge, *member);
@@ -108,25 +105,4 @@ struct rail_view rail_view(const struct device *device, const struct job *job,
 	intern_free(&judge.silent);
 	intern_free(&judge.seen);
 	return judge.view;
-}
-
-json_t *rails_pack(const struct agent *agent, const struct job *job)
-{
-	struct intern silent = INTERN_INIT(struct addr);
-	json_t *rows = json_array(), *result;
-
-	vec_for_each(device, &agent->devices) {
-		const struct addr *locals[] = { &(*device)->nic.addr4, &(*device)->nic.addr6 };
-		const char *state = rail_state_names[rail_view(*device, job, &silent).state];
-
-		for (size_t i = 0; i < ARRAY_SIZE(locals); i++)
-			if (!addr_is_none(locals[i]))
-				json_array_append_new(rows, json_pack("{so ss}", "address",
-								      addr_json(locals[i]), "state",
-								      state));
-	}
-	result = json_pack("{so so}", "rails", rows, "silent",
-			   addrs_json(silent.n ? intern_key(&silent, 0) : NULL, silent.n));
-	intern_free(&silent);
-	return result;
 }

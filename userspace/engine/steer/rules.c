@@ -1,207 +1,251 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/steer/rules.h"
 
-#include "engine/paths/alt_nic.h"
-#include "engine/jobs/job.h"
-#include "engine/steer/steer.h"
-#include "engine/jobs/usage.h"
-#include "linux/loop.h"
+#include "engine/state/job.h"
+#include "engine/steer/policy_pass.h"
 
-/* Changes that come close together are applied together. */
-#define SETTLE_DELAY (20 * USEC_PER_MSEC)
 /* An unlucky order of dealing must not hold for every start of a job. */
 #define RESHUFFLE_GAP (20 * USEC_PER_SEC)
+#define RETRY_GAP USEC_PER_SEC
 
 _Static_assert(RESOLVE_MAX_PORTS == RULE_MAX_PORTS, "a resolution must fit a rule");
 
-struct peer_rule *rules_find(const struct rule_table *table, const struct addr *peer)
+/* The placements that count for one peer. */
+struct claim_on_peer {
+	const struct job *job;
+	const struct slot *slots;
+	uint32_t nr_slots;
+};
+
+struct placed_peers {
+	struct intern addrs;
+	VEC(struct claim_on_peer) list;
+};
+
+/* Whether a QP that was there at @then_us has sent data to the peer since, and lately. */
+static bool peer_was_in_use(const struct peer *peer, uint64_t then_us)
 {
-	uint32_t i = intern_find(&table->peers, peer);
-
-	return i == INTERN_NONE ? NULL : &table->list.at[i];
-}
-
-void rules_free(struct rule_table *table)
-{
-	intern_free(&table->peers);
-	vec_free(&table->list);
-}
-
-static struct peer_rule *rules_add(struct rule_table *table, const struct addr *peer)
-{
-	uint32_t i = intern_add(&table->peers, peer);
-
-	if (i == table->list.n)
-		vec_push(&table->list)->peer = *peer;
-	return &table->list.at[i];
+	return peer->usage.sent_us > then_us && peer->usage.oldest_us < then_us &&
+	       io_now(peer->device->io) - peer->usage.sent_us < METER_BUSY_US;
 }
 
 /*
  * Two plans for one peer do not add up, so one must yield. That is the older one, unless QPs that
- * were there before the newer job are still sending on it. Data counts before ACKs.
+ * were there before the newer job are still sending on it. A declared job goes before a learned one.
  */
-static bool rule_yields(const struct peer_rule *rule, const struct job *newer,
-			const struct slot *slot)
+static bool claim_yields(const struct claim_on_peer *claim, const struct job *newer,
+			 const struct peer *peer)
 {
-	if (!rule->job || rule->job->learned)
+	if (!claim->job || claim->job->spec.learned || claim->slots->place.acks)
 		return true;
-	if (newer->learned)
-		return rule->slots->place.acks;
-	return rule->slots->place.acks ||
-	       !usage_predates(slot->device, &slot->peer, newer->added_us);
+	return !newer->spec.learned && !peer_was_in_use(peer, newer->added_us);
 }
 
-static void rules_add_job(struct rule_table *table, const struct device *device,
-			  const struct job *job)
+static void placed_add_job(struct placed_peers *placed, struct device *device, const struct job *job)
 {
 	const struct slot *end = job->slots.at + job->slots.n;
 
 	for (const struct slot *slot = job->slots.at, *next; slot < end; slot = next) {
-		struct peer_rule *rule;
+		struct claim_on_peer *claim;
+		uint32_t i;
 
 		next = slot + 1;
 		while (next < end && !slot_compare(slot, next))
 			next++;
-		if (slot->device != device)
+		if (!addr_equal(&slot->local, device_addr(device, &slot->peer)))
 			continue;
-		rule = rules_add(table, &slot->peer);
-		if (!rule_yields(rule, job, slot))
-			continue;
-		rule->job = job;
-		rule->slots = slot;
-		rule->nr_slots = MIN(next - slot, RULE_MAX_PORTS);
+		i = intern_add(&placed->addrs, &slot->peer);
+		claim = i == placed->list.n ? vec_push(&placed->list) : &placed->list.at[i];
+		if (claim_yields(claim, job, peer_get(device, &slot->peer)))
+			*claim = (struct claim_on_peer){ job, slot, MIN(next - slot, RULE_MAX_PORTS) };
 	}
 }
 
-static void facts_add_paths(struct peer_facts *facts, const struct device *device,
-			    const struct addr *peer)
+static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 {
-	const struct trace *own = tracer_find(device->tracer, peer);
-	const struct paths *paths;
+	const struct device *device = peer->device;
 
-	if (!own || !own->paths.n || !own->usec)
+	if (!peer->trace || !peer->trace->complete)
 		return;
-	paths = &borrow_trace(device->borrow, peer)->paths;
-	facts->views = steer_path_views(device->steer, peer, paths);
-	/* Only the policy knows when a borrowed path may be used. */
-	facts->paths = facts->views ? paths : &own->paths;
+	facts->paths = &peer->paths;
+	facts->views = peer->viewed.n ? peer->view.paths.at : NULL;
 	/* To take a rule away would move live QPs, where the actuator can. */
-	facts->stale = own->stale && !device->act->ops->move;
+	facts->stale = peer->trace->stale && !device->ops->move;
+	if (peer->pin && facts->views) {
+		facts->pin_path = device->engine->paths->locate(peer, peer->pin);
+		facts->pin_is_dead = facts->pin_path == LOCATION_DEAD;
+	}
 }
 
-static void rule_resolve(struct peer_rule *rule, const struct device *device)
+static void rule_add_placements(struct peer_rule *rule, const struct claim_on_peer *claim)
 {
-	const struct pin *pin = device_find_pin(device, &rule->peer);
-	const struct placement *placements[RULE_MAX_PORTS];
-	struct peer_facts facts = {
-		.pin = pin ? pin->port : 0,
-		.pin_path = -1,
-		.placements = placements,
-		.nr_placements = rule->nr_slots,
-		.busy_qps =
-			MAX(usage_busy_qps(device, &rule->peer), rule->job ? rule->job->qps : 0),
-		/* An actuator that sees packets lets QPs draw their ports by themselves. */
-		.deals = !device->act->ops->spread && !device->agent->config.observe,
-		.seed = hash_bytes(&rule->peer, sizeof(rule->peer),
-				   device->seed + loop_now() / RESHUFFLE_GAP),
-	};
-
-	facts_add_paths(&facts, device, &rule->peer);
-	if (pin && facts.views)
-		facts.pin_path = tracer_locate(device->tracer, &rule->peer, pin->port);
-	for (uint32_t i = 0; i < rule->nr_slots; i++) {
-		placements[i] = &rule->slots[i].place;
-		rule->load = MAX(rule->load, rule->job->open_ended ? 1 : placements[i]->load);
-		if (placements[i]->port)
-			rule->plan_id = mix64(rule->plan_id + placements[i]->port) | 1;
+	rule->job = claim->job;
+	for (const struct slot *slot = claim->slots; slot < claim->slots + claim->nr_slots; slot++) {
+		rule->load = MAX(rule->load, claim->job->open_ended ? 1 : slot->place.load);
+		rule->acks = slot->place.acks;
+		rule->joint = slot->joint;
+		rule->meets_again |= slot->meets_again && !claim->job->open_ended;
+		rule->nr_expected += slot->place.acks ? 0 : MAX(slot->place.nr_qps, 1);
+		if (slot->place.port)
+			rule->plan_id = mix64(rule->plan_id + slot->place.port) | 1;
 	}
-	if (pin) {
-		rule->plan_id = mix64(pin->port) | 1;
-		rule->load = 1;
-		rule->job = NULL;
-	}
-	resolve_peer(&rule->resolution, &facts);
-}
-
-void rules_resolve(struct rule_table *table, const struct device *device)
-{
-	const struct trace *trace;
-
-	*table = (struct rule_table){ .peers = INTERN_INIT(struct addr) };
-	vec_for_each(pin, &device->pins)
-		rules_add(table, &pin->peer);
-	vec_for_each(job, &device->agent->jobs)
-		rules_add_job(table, device, *job);
-	for (size_t i = 0; (trace = tracer_nth(device->tracer, i)); i++)
-		rules_add(table, &trace->peer);
-	vec_for_each(rule, &table->list)
-		rule_resolve(rule, device);
 }
 
 /* Live QPs follow a new plan or pin, and under a policy that moves them, a detour too. */
-static bool rule_is_new_only(const struct peer_rule *rule, const struct device *device)
+static bool rule_is_new_only(const struct peer_rule *rule, const struct peer *peer)
 {
-	const struct peer_rule *old = rules_find(&device->rules, &rule->peer);
-	const struct resolution *now = &rule->resolution;
+	const struct resolution *now = &rule->resolution, *old = &peer->rule.resolution;
 
 	if (!rule->plan_id || now->reason == PORTS_PIN_AVOIDED)
 		return true;
-	if (!old || old->plan_id != rule->plan_id)
+	if (peer->rule.plan_id != rule->plan_id)
 		return false;
-	if (!memcmp(&old->resolution, now, sizeof(*now)))
-		return old->new_only;
-	return !steer_moves_qps(device->steer) ||
-	       (now->reason != PORTS_DETOURED && old->resolution.reason != PORTS_DETOURED);
+	if (!memcmp(old, now, sizeof(*now)))
+		return peer->rule.new_only;
+	return !peer->device->policy->judge ||
+	       (now->reason != PORTS_DETOURED && old->reason != PORTS_DETOURED);
+}
+
+static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim, struct peer_rule *rule)
+{
+	const struct placement *placements[RULE_MAX_PORTS];
+	const struct device *device = peer->device;
+	struct peer_facts facts = {
+		.pin = peer->pin,
+		.pin_path = -1,
+		.placements = placements,
+		.nr_placements = claim->nr_slots,
+		.busy_qps = MAX(peer->usage.nr_busy, claim->job ? claim->job->spec.qps : 0),
+		/* An actuator that sees packets lets QPs draw their ports by themselves. */
+		.deals = !device->ops->spread && !device->engine->config.observe,
+		.seed = hash_bytes(&peer->addr, sizeof(peer->addr),
+				   device->steer->seed + io_now(device->io) / RESHUFFLE_GAP),
+	};
+
+	for (uint32_t i = 0; i < claim->nr_slots; i++)
+		placements[i] = &claim->slots[i].place;
+	facts_add_paths(&facts, peer);
+	if (peer->pin)
+		*rule = (struct peer_rule){ .plan_id = mix64(peer->pin) | 1, .load = 1, .nr_expected = 1 };
+	else
+		rule_add_placements(rule, claim);
+	resolve_peer(&rule->resolution, &facts);
+	rule->new_only = rule_is_new_only(rule, peer);
+}
+
+static void rule_fill(struct rule *rule, const struct peer *peer, const struct peer_rule *answer)
+{
+	*rule = (struct rule){ .peer = peer->addr, .new_only = answer->new_only };
+	rule->nr_ports = answer->resolution.nr_ports;
+	memcpy(rule->ports, answer->resolution.ports, sizeof(rule->ports));
+}
+
+/* Live QPs may have a plan's ports, so the next search must find their paths again. */
+static void peer_take_rule(struct peer *peer, const struct peer_rule *rule)
+{
+	peer->rule = *rule;
+	for (uint32_t i = 0; rule->plan_id && peer->nr_qps && i < rule->resolution.nr_ports; i++)
+		peer->device->engine->paths->keep(peer, rule->resolution.ports[i]);
+}
+
+static void device_take_pins(struct device *device)
+{
+	device_for_each_peer(peer, device)
+		peer->pin = 0;
+	vec_for_each(pin, &device->engine->pins)
+		if (addr_equal(&pin->local, device_addr(device, &pin->peer)))
+			peer_get(device, &pin->peer)->pin = pin->port;
 }
 
 int rules_apply(struct device *device, struct error *err)
 {
+	struct placed_peers placed = { .addrs = INTERN_INIT(struct addr) };
+	struct peer_rule *answers, *answer;
 	VEC(struct rule) rules = {};
-	struct rule_table table;
 	size_t nr_planned = 0;
 	int ret;
 
-	rules_resolve(&table, device);
-	vec_for_each(entry, &table.list) {
-		const struct resolution *resolution = &entry->resolution;
-		struct rule *rule;
+	device_take_pins(device);
+	vec_for_each(job, &device->engine->jobs)
+		placed_add_job(&placed, device, *job);
+	answer = answers = xcalloc(HASH_COUNT(device->peers), sizeof(*answers));
+	device_for_each_peer(peer, device) {
+		uint32_t i = intern_find(&placed.addrs, &peer->addr);
 
-		entry->new_only = rule_is_new_only(entry, device);
-		entry->job = NULL;
-		entry->slots = NULL;
-		if (!resolution->nr_ports || (!entry->plan_id && rules.n >= RULES_MAX))
-			continue;
-		nr_planned += entry->plan_id != 0;
-		rule = vec_push(&rules);
-		rule->peer = entry->peer;
-		rule->new_only = entry->new_only;
-		rule->nr_ports = resolution->nr_ports;
-		memcpy(rule->ports, resolution->ports, sizeof(rule->ports));
+		peer_resolve(peer, i < placed.list.n ? &placed.list.at[i] : &(struct claim_on_peer){},
+			     answer);
+		if (answer->resolution.nr_ports && (answer->plan_id || rules.n < RULES_MAX)) {
+			rule_fill(vec_push(&rules), peer, answer);
+			nr_planned += answer->plan_id != 0;
+		}
+		answer++;
 	}
-	ret = device->act->ops->apply(device->act, rules.at, rules.n, err);
-	rules_free(ret ? &table : &device->rules);
+	ret = device->ops->apply(device->act, rules.at, rules.n, err);
 	if (!ret) {
-		device->rules = table;
+		answer = answers;
+		device_for_each_peer(peer, device)
+			peer_take_rule(peer, answer++);
 		device->nr_rules = nr_planned;
+		device->refusal = (struct error){};
 	}
-	if (ret || table.list.n)
-		loop_hasten(device->rules_timer, ret ? USEC_PER_SEC : RESHUFFLE_GAP);
+	if (ret || device->peers)
+		timer_hasten(&device->rules_timer, ret ? RETRY_GAP : RESHUFFLE_GAP);
+	intern_free(&placed.addrs);
+	vec_free(&placed.list);
 	vec_free(&rules);
+	free(answers);
 	return ret;
 }
 
-void rules_outdate(struct device *device)
-{
-	loop_hasten(device->rules_timer, SETTLE_DELAY);
-}
-
-int rules_due(sd_event_source *timer, uint64_t usec, void *context)
+void rules_due(void *context)
 {
 	struct device *device = context;
-	struct error err = {};
+	struct error err;
 
-	if (rules_apply(device, &err) && strcmp(err.text, device->refusal.text) != 0)
-		agent_log("%s: its rules are out of date: %s", device->nic.name, err.text);
+	if (!rules_apply(device, &err))
+		return;
+	if (strcmp(err.text, device->refusal.text) != 0)
+		io_log(device->io, "%s: its rules are out of date: %s", device->nic.name, err.text);
 	device->refusal = err;
-	return 0;
+}
+
+enum plan_state {
+	PLAN_NONE,
+	PLAN_MADE,
+	PLAN_COMING
+};
+
+/* Over all the jobs that have @peer. A plan that is coming counts before one that is made. */
+static enum plan_state plan_state(const struct engine *engine, const struct addr *peer)
+{
+	enum plan_state state = PLAN_NONE;
+
+	vec_for_each(job, &engine->jobs) {
+		if (!job_member(*job, peer) || (*job)->members_only)
+			continue;
+		if ((*job)->planned)
+			state = PLAN_MADE;
+		else if (!*(*job)->failure.text)
+			return PLAN_COMING;
+	}
+	return state;
+}
+
+bool rules_propose(void *context, struct rule *rule)
+{
+	struct peer *peer = peer_get(context, &rule->peer);
+	enum plan_state plan = plan_state(peer->device->engine, &peer->addr);
+	/* Its job sends it nothing, so the QP is of a library's idle mesh: no cause for haste. */
+	bool idle = plan == PLAN_MADE;
+	const struct trace *trace = idle ? peer->trace : peer_want(peer, NEED_NOW, NULL);
+	struct peer_rule answer = {};
+
+	if (!trace)
+		return true;
+	/* The switches' hash over all paths is better than the few that a first search has yet. */
+	if (trace->running && !trace->complete)
+		return idle;
+	peer_resolve(peer, &(struct claim_on_peer){}, &answer);
+	rule_fill(rule, peer, &answer);
+	return plan != PLAN_COMING;
 }

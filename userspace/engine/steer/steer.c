@@ -1,269 +1,235 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "engine/paths/alt_nic.h"
-#include "engine/steer/steer_private.h"
+/* Owns each device's actuator: opens it, lists its QPs, reads and tunes it, and sets its exits. */
+#include "engine/steer/steer.h"
 
-/* The rest wait for the next pass, so that the loop keeps turning. */
-#define MAX_MOVES_A_PASS 256
+#include "base/number.h"
+#include "engine/state/job.h"
+#include "engine/steer/policy_pass.h"
+#include "engine/steer/rules.h"
 
-_Static_assert(POLICY_MAX_SHARES == RULE_MAX_PORTS, "an offer must fit a spread");
-
-struct steer_peer *steer_find_peer(const struct steer *steer, const struct addr *addr)
+static void steer_list(struct device *device)
 {
-	uint32_t id = intern_find(&steer->peer_ids, addr);
+	struct qp_list infos = {};
 
-	return id == INTERN_NONE ? NULL : &steer->peers.at[id];
-}
-
-struct steer_flow *steer_find_flow(const struct steer *steer, const struct qp_info *qp)
-{
-	uint32_t id = intern_find(&steer->flows.ids, &(struct steer_key){ qp->peer, qp->peer_qpn });
-
-	return id == INTERN_NONE ? NULL : &steer->flows.list.at[id];
-}
-
-/* A search adds paths one by one, and what is known of the others must outlast that. */
-static void peer_set_paths(struct steer_peer *peer, const struct paths *paths)
-{
-	typeof(peer->view.paths) fresh = {};
-
-	for (uint32_t i = 0; i < paths->n; i++) {
-		int old = paths_find_hops(&peer->paths, path_hops(paths, i), paths->nr_hops);
-		struct policy_path *path = vec_push(&fresh);
-
-		if (old >= 0)
-			*path = peer->view.paths.at[old];
-		path->port = paths->ports[i][PORT_ROCE];
+	device->listed_us = io_now(device->io);
+	device->unlisted = (struct error){};
+	if (device->ops->list(device->act, &infos, &device->unlisted))
+		infos.n = 0;
+	vec_for_each(info, &infos)
+		qp_get(device, info)->listed = true;
+	device_for_each_qp(qp, device) {
+		if (qp->listed)
+			qp->listed = false;
+		else
+			qp_remove(qp);
 	}
-	vec_free(&peer->view.paths);
-	peer->view.paths = fresh;
-	paths_free(&peer->paths);
-	paths_copy(&peer->paths, paths);
-	peer->paths_id++;
+	vec_free(&infos);
 }
 
-static void peer_update(struct steer *steer, struct steer_peer *peer)
+static int steer_read(struct device *device, struct error *err)
 {
-	const struct trace *trace = borrow_trace(steer->device->borrow, &peer->addr);
-	const struct watch *watch = steer->device->watch;
-	const struct paths *paths = &(struct paths){};
+	const struct actuator_ops *ops = device->ops;
 
-	if (trace && device_has_choice(steer->device, &trace->paths))
-		paths = &trace->paths;
-	if (!paths_identical(&peer->paths, paths))
-		peer_set_paths(peer, paths);
-	for (uint32_t i = 0; i < paths->n; i++)
-		peer->view.paths.at[i].health = health_path(watch_health(watch), &peer->addr, i);
-	peer->view.reorders = watch_peer_flags(watch, &peer->addr) & PROBE_F_REORDERS;
-	peer->nr_qps = 0;
-	peer->rail.ends = peer->paths.ends;
-	rail_peer_begin(&steer->host, &steer->rails, &peer->view, &peer->rail);
+	if (ops->state)
+		ops->state(device->act, &device->act_state);
+	json_object_clear(device->act_counters);
+	json_object_clear(device->act_tunables);
+	return ops->counters(device->act, device->act_counters, err) ?:
+		       ops->tunables(device->act, device->act_tunables, err);
 }
 
-/* Gives the number of paths. */
-static size_t peers_update(struct steer *steer)
+static int steer_set_policy(struct device *device, const char *name, struct error *err)
 {
-	const struct trace *trace;
-	size_t nr_paths = 0;
+	const struct policy *policy = policy_find(name, err);
+	const struct actuator_ops *ops = device->ops;
 
-	for (size_t i = 0; (trace = tracer_nth(steer->device->tracer, i)); i++)
-		if (intern_add(&steer->peer_ids, &trace->peer) == steer->peers.n)
-			vec_push(&steer->peers)->addr = trace->peer;
-	vec_for_each(peer, &steer->peers) {
-		peer_update(steer, peer);
-		nr_paths += peer->paths.n;
+	if (!policy)
+		return -1;
+	if (policy->judge && !ops->move)
+		return error_set(err, "%s: the %s actuator cannot move a live QP; use policy static",
+				 device->nic.name, ops->name);
+	if (policy->needs_draws && !ops->spread)
+		return error_set(err, "%s: the %s actuator sees no packets; use policy adaptive",
+				 device->nic.name, ops->name);
+	device->policy = policy;
+	return 0;
+}
+
+static int steer_tune(struct device *device, const char *name, const char *text, struct error *err)
+{
+	uint64_t value;
+
+	if (strcmp(name, "policy") != 0)
+		return number_parse(&value, text, 0, INT64_MAX, name, err) ?:
+			       device->ops->tune(device->act, name, value, err);
+	if (steer_set_policy(device, text, err))
+		return -1;
+	policy_pass(device, true);
+	return 0;
+}
+
+static void steer_tuned(struct device *device, enum tunable tunable)
+{
+	if (tunable <= TUNABLE_SPRAY_WAIT_PACKETS)
+		policy_pass(device, true);
+}
+
+static bool exits_have(const struct exit *exits, size_t n, const struct exit *exit)
+{
+	for (size_t i = 0; i < n; i++)
+		if (exits[i].port == exit->port && exits[i].probe == exit->probe &&
+		    exits[i].ifindex == exit->ifindex)
+			return true;
+	return false;
+}
+
+/* An exit that stays is not touched. If one cannot be stored, none is left in force. */
+static int steer_divert(struct peer *peer, const struct paths *paths, struct error *err)
+{
+	const struct device *device = peer->device;
+	typeof(peer->exits) old = peer->exits;
+	int ret = 0;
+
+	peer->exits = (typeof(old)){};
+	for (uint32_t path = 0; path < paths->n; path++) {
+		uint8_t rail = path_ends(paths, path).near;
+		const struct device *lender = rail < DEVICE_MAX_RAILS ? device->lenders[rail] : NULL;
+
+		for (int kind = 0; lender && kind < NR_PORT_KINDS; kind++)
+			*vec_push(&peer->exits) = (struct exit){ peer->addr, paths->ports[path][kind],
+								 kind == PORT_ECHO, lender->nic.ifindex };
 	}
-	return nr_paths;
+	vec_for_each(exit, &old)
+		if (!exits_have(peer->exits.at, peer->exits.n, exit))
+			ret |= device->ops->divert(
+				device->act, &(struct exit){ exit->peer, exit->port, exit->probe, 0 }, err);
+	vec_for_each(exit, &peer->exits)
+		if (!exits_have(old.at, old.n, exit))
+			ret |= device->ops->divert(device->act, exit, err);
+	vec_free(&old);
+	if (ret && paths->n)
+		steer_divert(peer, &(struct paths){}, &(struct error){});
+	return ret;
 }
 
-static void flow_observe(struct steer *steer, struct steer_peer *peer, struct steer_flow *flow,
-			 const struct qp_info *qp)
+static void steer_peer_traced(struct peer *peer)
 {
-	const struct policy_sample sample = {
-		.path = paths_find_port(&peer->paths, qp->port),
-		.moving = qp->moving,
-		.sprayed = qp->sprayed,
-		.bytes = qp->bytes,
-		.acks_sent = qp->acks_sent,
-		.retransmissions = qp->retransmissions,
-		.duplicates = qp->duplicates,
-		.rtt_ns = qp->rtt_ns,
-		.waiting_ns = qp->waiting_ns,
-	};
-
-	peer->nr_qps++;
-	policy_flow_observe(&steer->host, &peer->view, &flow->view, &sample);
-	rail_flow_observe(&steer->host, &steer->rails, &peer->rail, &flow->view);
+	policy_follow_paths(peer);
+	if (!peer->trace || !peer->trace->running || peer->trace->stale)
+		device_outdate_rules(peer->device);
 }
 
-static void flows_free(struct steer_flows *flows)
+static void steer_peer_close(struct peer *peer)
 {
-	intern_free(&flows->ids);
-	vec_free(&flows->list);
+	const struct device *device = peer->device;
+	struct error err;
+
+	if (peer->reordered && device->ops->reorder(device->act, &peer->addr, false, &err))
+		io_log(device->io, "%s: %s", device->nic.name, err.text);
 }
 
-static void flows_update(struct steer *steer, const struct qp_list *qps)
+/* No rule may name a job that has gone, even if the actuator refuses the next ones. */
+static void steer_job_close(struct job *job)
 {
-	struct steer_flows flows = { .ids = INTERN_INIT(struct steer_key) };
-
-	vec_for_each(qp, qps) {
-		const struct steer_key key = { qp->peer, qp->peer_qpn };
-		struct steer_peer *peer = steer_find_peer(steer, &qp->peer);
-		struct steer_flow *old = steer_find_flow(steer, qp), *flow;
-
-		if (!peer || intern_add(&flows.ids, &key) != flows.list.n)
-			continue;
-		flow = vec_push(&flows.list);
-		if (old)
-			*flow = *old;
-		flow_observe(steer, peer, flow, qp);
-	}
-	flows_free(&steer->flows);
-	steer->flows = flows;
+	vec_for_each(device, &job->engine->devices)
+		device_for_each_peer(peer, *device)
+			if (peer->rule.job == job)
+				peer->rule.job = NULL;
 }
 
-static bool spreads_equal(const struct spread *a, const struct spread *b)
+static void actuator_qp_seen(void *context, const struct qp_info *info)
 {
-	return a->mode == b->mode && a->skew_ns == b->skew_ns && a->nr_ports == b->nr_ports &&
-	       !memcmp(a->ports, b->ports, a->nr_ports * sizeof(*a->ports));
-}
+	struct device *device = context;
+	struct queue_pair *qp;
 
-static void peer_spread(struct steer *steer, struct steer_peer *peer)
-{
-	static const enum spread_mode modes[] = {
-		[DRAW_ONCE] = SPREAD_STAY,
-		[DRAW_IN_GAPS] = SPREAD_FLOWLET,
-		[DRAW_EACH_PACKET] = SPREAD_SPRAY,
-	};
-	struct spread spread;
-	struct error ignored;
-	struct offer offer;
-
-	policy_offer(steer->policy, &steer->host, &peer->view, &offer);
-	spread =
-		(struct spread){ peer->addr, modes[offer.draw], offer.skew_ns, offer.nr_ports, {} };
-	memcpy(spread.ports, offer.ports, sizeof(spread.ports));
-	if (!spreads_equal(&spread, &peer->spread) &&
-	    !steer->ops->spread(steer->device->act, &spread, &ignored))
-		peer->spread = spread;
-}
-
-/* Gives whether it asked for a move. */
-static bool flow_judge(struct steer *steer, const struct qp_info *qp)
-{
-	struct steer_flow *flow = steer_find_flow(steer, qp);
-	struct steer_peer *peer = steer_find_peer(steer, &qp->peer);
-	struct verdict verdict;
-	struct error ignored;
-	int from;
-
-	if (!flow || !qp->movable)
-		return false;
-	verdict = rail_judge(steer->policy, &steer->host, &steer->rails, &peer->view, &peer->rail,
-			     &flow->view);
-	if (!verdict.reason)
-		return false;
-	from = flow->view.seen.path;
-	flow->asked = (struct steer_order){
-		.reason = verdict.reason,
-		.port = peer->view.paths.at[verdict.path].port,
-		.queue_ns = from < 0 ? 0 : policy_path_delay(&peer->view.paths.at[from]),
-	};
-	if (steer->ops->move(steer->device->act, qp, flow->asked.port, verdict.at_once, &ignored)) {
-		steer->moves_refused++;
-		policy_flow_refused(&steer->host, &flow->view);
-	}
-	return true;
-}
-
-static void delays_update(const struct steer *steer, const struct probe_pace *pace)
-{
-	uint32_t nr_flows = steer->rails.nr_others[0];
-	uint64_t host_ns = 0, fabric_ns = 0;
-
-	for (size_t rail = 0; rail < POLICY_MAX_RAILS; rail++)
-		nr_flows += steer->rails.nr_flows[rail];
-	/* Only a policy that judges flows counts them. */
-	if (steer->policy->judge && pace->byte_ns)
-		host_ns = policy_host_wait_ns(&steer->host, nr_flows);
-	vec_for_each(peer, &steer->peers)
-		fabric_ns = MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
-	steer->ops->set_delays(steer->device->act, host_ns, fabric_ns);
-}
-
-static void steer_pass(struct steer *steer)
-{
-	struct watch *watch = steer->device->watch;
-	const struct probe_pace *pace = watch_pace(watch);
-	const struct qp_list *qps = &(struct qp_list){};
-	uint64_t now_ns = loop_now() * NSEC_PER_USEC;
-	size_t nr_paths, nr_moves = 0;
-
-	steer->host.tick_ns = POLICY_TICK_PROBES * pace_slot_ns(pace);
-	steer->host.packet_ns = pace_packet_ns(pace);
-	policy_host_begin(&steer->host, now_ns);
-	steer_rails_begin(steer);
-	nr_paths = peers_update(steer);
-	steer_detours_update(steer);
-
-	if (steer->policy->judge && nr_paths)
-		qps = ration_qps(&steer->device->ration, steer->device->act);
-	flows_update(steer, qps);
-	steer->host.nr_rails =
-		steer->rails.bonded ?
-			__builtin_popcount(bond_members_up(&steer->device->nic.bond)) :
-			rails_in_use(&steer->rails);
-	policy_host_settle(&steer->host, (double)steer->host.packet_ns / pace->large_size);
-	if (steer->ops->set_delays)
-		delays_update(steer, pace);
-	steer_reorder_update(steer);
-	steer_monitor_update(steer);
-	if (steer->ops->spread)
-		vec_for_each(peer, &steer->peers)
-			peer_spread(steer, peer);
-	for (size_t i = 0; i < qps->n && nr_moves < MAX_MOVES_A_PASS; i++)
-		nr_moves += flow_judge(steer, &qps->at[i]);
-	steer_rails_update(steer);
-	steer->unfinished = nr_moves == MAX_MOVES_A_PASS;
-}
-
-void steer_run(struct steer *steer, bool changed)
-{
-	struct device *device = steer->device;
-
-	if (device->agent->config.observe ||
-	    !ration_begin(&device->ration, RATION_STEER, changed || steer->unfinished))
+	if (!device->started)
 		return;
-	steer_pass(steer);
-	ration_end(&device->ration);
+	qp = qp_find(device, info);
+	/* A QP that is reset and connected again starts new PSNs. Counts of packets go on. */
+	if (qp && !device->ops->counts)
+		qp_remove(qp);
+	if (!qp || !device->ops->counts)
+		qp = qp_get(device, info);
+	engine_tell(device->engine, qp_seen, qp);
 }
 
-struct steer *steer_new(struct device *device, const struct actuator_ops *ops, const char *policy,
-			struct error *err)
+static uint64_t actuator_packet_ns(void *context)
 {
-	struct steer *steer = xcalloc(1, sizeof(*steer));
-
-	steer->device = device;
-	steer->ops = ops;
-	steer->peer_ids = INTERN_INIT(struct addr);
-	steer->flows.ids = INTERN_INIT(struct steer_key);
-	steer->host.holds = ops->spread != NULL;
-	arc4random_buf(&steer->host.seed, sizeof(steer->host.seed));
-	if (!steer_tunables_reset(steer, policy, err))
-		return steer;
-	steer_free(steer);
-	return NULL;
+	return pace_packet_ns(&((struct device *)context)->pace);
 }
 
-void steer_free(struct steer *steer)
+static void actuator_log(void *context, const char *text)
 {
-	if (!steer)
-		return;
-	vec_for_each(peer, &steer->peers) {
-		paths_free(&peer->paths);
-		vec_free(&peer->view.paths);
-	}
-	vec_free(&steer->peers);
-	intern_free(&steer->peer_ids);
-	flows_free(&steer->flows);
-	free(steer);
+	const struct device *device = context;
+
+	io_log(device->io, "%s: %s", device->nic.name, text);
 }
+
+static int steer_open(struct device *device, struct error *err)
+{
+	const struct engine_config *config = &device->engine->config;
+	struct io *io = device->io;
+
+	device->ops = io->ops->actuator_choose(io, &device->nic, config->actuator, err);
+	if (!device->ops)
+		return -1;
+	device->steer = xcalloc(1, sizeof(*device->steer));
+	device->steer->host.holds = device->ops->spread != NULL;
+	device->steer->host.seed = io_random(io);
+	device->steer->seed = io_random(io);
+	timer_init(&device->rules_timer, io, rules_due, device);
+	return steer_set_policy(device, config->policy ?: device->ops->move ? "adaptive" : "static",
+				err);
+}
+
+static int steer_start(struct device *device, struct error *err)
+{
+	bool observe = device->engine->config.observe;
+	struct actuator_config config = {
+		.nic = &device->nic,
+		.undo_moves = observe,
+		.qp_seen = actuator_qp_seen,
+		.move_ended = policy_move_ended,
+		.propose = observe ? NULL : rules_propose,
+		.packet_ns = actuator_packet_ns,
+		.log = actuator_log,
+		.context = device,
+	};
+
+	device->act = device->io->ops->actuator_open(device->io, device->ops, &config, err);
+	if (!device->act || steer_read(device, err) || device_list_qps(device, true, err))
+		return -1;
+	/* A trace must know the ports that an earlier agent gave to QPs. */
+	device_for_each_qp(qp, device)
+		if (qp->info.steered)
+			device->engine->paths->keep(qp->peer, qp->info.port);
+	return 0;
+}
+
+static void steer_close(struct device *device, bool keep)
+{
+	keep = keep && device->nr_rules;
+	if (keep)
+		io_log(device->io, "%s: %zu rules stay in force until their lease ends",
+		       device->nic.name, device->nr_rules);
+	if (device->act)
+		device->ops->close(device->act, keep);
+	timer_free(&device->rules_timer);
+	free(device->steer);
+}
+
+const struct feature steer_feature = {
+	.device_open = steer_open,
+	.device_start = steer_start,
+	.device_close = steer_close,
+	.device_tune = steer_tune,
+	.device_tuned = steer_tuned,
+	.device_probed = policy_pass,
+	.device_apply = rules_apply,
+	.device_read = steer_read,
+	.device_list = steer_list,
+	.peer_divert = steer_divert,
+	.peer_traced = steer_peer_traced,
+	.peer_close = steer_peer_close,
+	.job_close = steer_job_close,
+};

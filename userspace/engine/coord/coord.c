@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* All that involves other agents, whether they are reached directly or through etcd. */
+#include "engine/coord/coord.h"
+
+#include "engine/coord/calls.h"
+#include "engine/coord/cluster.h"
+#include "engine/coord/collision_scan.h"
+#include "engine/coord/exchange.h"
+#include "engine/coord/rail_poll.h"
+#include "engine/coord/trace_fetch.h"
+
+static void coord_close(struct engine *engine)
+{
+	scan_close(engine);
+	cluster_close(engine);
+}
+
+static void coord_device_close(struct device *device, bool keep)
+{
+	exchange_close(device);
+	calls_leave(device);
+}
+
+static void coord_qp_seen(struct queue_pair *qp)
+{
+	cluster_wake(qp->peer->device->engine);
+}
+
+static void coord_job_close(struct job *job)
+{
+	fetch_close(job);
+	rail_poll_close(job);
+}
+
+static const struct handler handlers[] = {
+	{ "cluster-show", handle_cluster_show, false },
+	{ "collision-show", handle_scan, false },
+	{ "rail-advise", handle_rail_poll, false },
+	{},
+};
+
+const struct feature coord_feature = {
+	.handlers = handlers,
+	.open = cluster_open,
+	.close = coord_close,
+	.refresh = cluster_refresh,
+	.device_open = exchange_open,
+	.device_close = coord_device_close,
+	.device_metered = cluster_metered,
+	.qp_seen = coord_qp_seen,
+	.job_traced = fetch_advance,
+	.job_close = coord_job_close,
+	.jobs_changed = cluster_wake,
+};

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Matches the links that probes have judged with the rows of "link show". */
+#include "engine/report/views.h"
+
+static json_t *link_fields(const struct link_health *link, uint64_t now_ns)
+{
+	json_t *fields = json_pack("{ss sb}", "state", health_state_name(link->state), "ambiguous",
+				   link->ambiguous);
+	struct error detail = health_link_detail(link, now_ns);
+
+	json_set_count(fields, "delay_us", link->delay_ns / NSEC_PER_USEC);
+	json_object_set_new(fields, "loss_small", json_real(link->loss_small));
+	json_object_set_new(fields, "loss_large", json_real(link->loss_large));
+	json_object_set_new(fields, "speed", json_real(link->speed));
+	json_set_count(fields, "outages", link->outages);
+	json_object_set_new(fields, "held_seconds", json_real(health_link_held_seconds(link, now_ns)));
+	json_object_set_new(fields, "detail", *detail.text ? json_string(detail.text) : json_null());
+	return fields;
+}
+
+static const struct addr *link_from(const struct device *device, const struct link_health *link)
+{
+	return link->role == LINK_LOCAL ? device_addr(device, &link->key.to) : &link->key.from;
+}
+
+/* Finds the row of a link by both addresses, or by its far end's where that is unique. */
+struct row_index {
+	struct intern keys;
+	VEC(size_t) rows; /* for each key; SIZE_MAX if several have it */
+	VEC(enum health_state) states; /* for each row */
+};
+
+static void index_add(struct row_index *index, const struct link_key *key, size_t row)
+{
+	uint32_t id = intern_add(&index->keys, key);
+
+	if (id == index->rows.n)
+		*vec_push(&index->rows) = row;
+	else
+		index->rows.at[id] = SIZE_MAX;
+}
+
+static size_t index_find(const struct row_index *index, const struct link_key *key)
+{
+	uint32_t id = intern_find(&index->keys, key);
+
+	if (id == INTERN_NONE)
+		id = intern_find(&index->keys, &(struct link_key){ .to = key->to });
+	return id < index->rows.n ? index->rows.at[id] : SIZE_MAX;
+}
+
+/* For a link that is not in the learned tree's list, as no host's is. */
+static json_t *link_own_row(const struct device *device, const struct link_health *link)
+{
+	const struct addr *from = link_from(device, link);
+	json_t *row = link_fields(link, device_now_ns(device));
+
+	json_object_set_new(row, "from", addr_is_none(from) ? json_null() : addr_json(from));
+	json_object_set_new(row, "to", addr_json(&link->key.to));
+	if (link->key.member)
+		json_object_set_new(row, "member", json_integer(link->key.member - 1));
+	if (link->role != LINK_FABRIC)
+		json_object_update_new(
+			row,
+			json_pack("{si ss ss}", "level", 0, "direction",
+				  link->role == LINK_LOCAL ? "up" : "down",
+				  link->role == LINK_LOCAL ? "from_switch" : "to_switch", "host"));
+	return row;
+}
+
+/* A link that was dead before it could be traced has no address. */
+static json_t *untraced_row(const struct paths *paths, const struct error *why)
+{
+	json_t *row = link_fields(&(struct link_health){ .state = HEALTH_DEAD, .speed = 1 }, 0);
+
+	/* Every path has the same first switch, unless it begins at a bond. */
+	json_object_set_new(row, "from",
+			    paths->silent.ttl == 2 && !paths->ends ? addr_json(paths->hops) :
+								     json_null());
+	json_object_set_new(row, "to", json_null());
+	json_object_set_new(row, "detail", json_string(why->text));
+	return row;
+}
+
+static void device_links(const struct device *device, struct row_index *index, json_t *rows)
+{
+	struct link_health link;
+	struct error why;
+
+	device_for_each_peer(peer, device) {
+		if (peer_check_untraced(peer, &why)) {
+			json_array_append_new(rows, untraced_row(&peer->trace->paths, &why));
+			break;
+		}
+	}
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
+		size_t row = link.role == LINK_FABRIC ? index_find(index, &link.key) : SIZE_MAX;
+
+		if (row >= index->states.n) {
+			if (link.state > HEALTH_OK)
+				json_array_append_new(rows, link_own_row(device, &link));
+		} else if (link.state > index->states.at[row]) {
+			index->states.at[row] = link.state;
+			json_object_update_new(json_array_get(rows, row), link_fields(&link, device_now_ns(device)));
+		}
+	}
+}
+
+void links_add_health(const struct engine *engine, json_t *rows)
+{
+	struct row_index index = { .keys = INTERN_INIT(struct link_key) };
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		struct link_key key = {};
+
+		addr_from_json(&key.to, json_object_get(row, "to"));
+		index_add(&index, &key, i);
+		if (addr_from_json(&key.from, json_object_get(row, "from")))
+			index_add(&index, &key, i);
+		*vec_push(&index.states) = HEALTH_UNKNOWN;
+		json_object_update_new(row, link_fields(&(struct link_health){ .speed = 1 }, 0));
+	}
+	vec_for_each(device, &engine->devices)
+		device_links(*device, &index, rows);
+	intern_free(&index.keys);
+	vec_free(&index.rows);
+	vec_free(&index.states);
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Puts the reports into Prometheus's text format. */
+#include <stdio.h>
+
+#include "engine/report/views.h"
+
+#define MAX_LABELS 4
+
+enum table {
+	AGENT,
+	DEVICES,
+	EVENTS,
+	LINKS,
+	BAD_LINKS,
+	JOBS,
+	NR_TABLES
+};
+
+/* Each row of the table that has @field gives a sample, labelled with its other fields. */
+static const struct metric {
+	const char *name, *type;
+	enum table table;
+	const char *field, *labels[MAX_LABELS + 1];
+	const char *help;
+} metrics[] = {
+	{ "build_info", "gauge", AGENT, "running", { "version" }, "1, with the agent's release." },
+	{ "health", "gauge", AGENT, "code", {}, "0 if well, 1 if degraded, 2 if not working." },
+	{ "enabled",
+	  "gauge",
+	  DEVICES,
+	  "enabled",
+	  { "dev", "mode", "actuator", "policy" },
+	  "Whether steering is switched on." },
+	{ "qps", "gauge", DEVICES, "qps", { "dev" }, "Queue pairs that the actuator knows of." },
+	{ "steered_qps",
+	  "gauge",
+	  DEVICES,
+	  "steered_qps",
+	  { "dev" },
+	  "Queue pairs on a port that rocemp chose." },
+	{ "rules", "gauge", DEVICES, "rules", { "dev" }, "Peers that a plan or a pin covers." },
+	{ "events_total",
+	  "counter",
+	  EVENTS,
+	  "count",
+	  { "dev", "event" },
+	  "The counters of rocemp status." },
+	{ "links", "gauge", LINKS, "count", { "dev", "state" }, "Probed links in each state." },
+	{ "link_trouble",
+	  "gauge",
+	  BAD_LINKS,
+	  "bad",
+	  { "dev", "from", "to", "state" },
+	  "1 for each link that is lossy or out of use." },
+	{ "job_guarantee",
+	  "gauge",
+	  JOBS,
+	  "guarantee",
+	  { "name" },
+	  "Whether the job's plan is guaranteed." },
+	{ "job_max_link_load",
+	  "gauge",
+	  JOBS,
+	  "max_link_load",
+	  { "name" },
+	  "Planned flows on the job's busiest link." },
+	{ "job_lower_bound",
+	  "gauge",
+	  JOBS,
+	  "lower_bound",
+	  { "name" },
+	  "The least that any plan could put on that link." },
+};
+
+static void tables_add_links(json_t **tables, const struct device *device)
+{
+	json_int_t counts[HEALTH_SILENT + 1] = {};
+	const char *dev = device->nic.name;
+	struct link_health link;
+
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
+		counts[link.state]++;
+		if (link.state >= HEALTH_LOSSY)
+			json_array_append_new(
+				tables[BAD_LINKS],
+				json_pack("{ss so* so ss sb}", "dev", dev, "from",
+					  addr_is_none(&link.key.from) ? NULL :
+									 addr_json(&link.key.from),
+					  "to", addr_json(&link.key.to), "state",
+					  health_state_name(link.state), "bad", true));
+	}
+	for (enum health_state state = 0; state < ARRAY_SIZE(counts); state++)
+		json_array_append_new(tables[LINKS],
+				      json_pack("{ss ss sI}", "dev", dev, "state",
+						health_state_name(state), "count", counts[state]));
+}
+
+/* Some of the counters of "status" can fall. */
+static bool is_level(const char *counter)
+{
+	static const char *const levels[] = { "qps",
+					      "rules",
+					      "held_bytes",
+					      "reflect_table_full",
+					      "rules_lease_ms",
+					      "reorder_lease_ms" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(levels); i++)
+		if (!strcmp(counter, levels[i]))
+			return true;
+	return false;
+}
+
+/* A device whose actuator fails is reported as far as it can be. */
+static void tables_add_device(json_t **tables, struct device *device)
+{
+	const char *event;
+	json_t *row, *count;
+
+	device_list_qps(device, false, NULL);
+	device_read(device, &(struct error){});
+	row = status_row(device);
+	json_array_append_new(tables[DEVICES], row);
+	json_object_foreach(json_object_get(row, "counters"), event, count)
+		if (!is_level(event))
+			json_array_append_new(tables[EVENTS],
+					      json_pack("{ss ss sO}", "dev", device->nic.name,
+							"event", event, "count", count));
+	tables_add_links(tables, device);
+}
+
+static void label_print(FILE *out, const char *name, const char *value)
+{
+	fprintf(out, "%s=\"", name);
+	for (; *value; value++) {
+		if (strchr("\\\"\n", *value))
+			fputc('\\', out);
+		fputc(*value == '\n' ? 'n' : *value, out);
+	}
+	fputc('"', out);
+}
+
+static void metric_print(FILE *out, const struct metric *metric, const json_t *rows)
+{
+	json_t *row;
+	size_t i;
+
+	fprintf(out, "# HELP rocemp_%s %s\n# TYPE rocemp_%s %s\n", metric->name, metric->help,
+		metric->name, metric->type);
+	json_array_foreach(rows, i, row) {
+		const json_t *value = json_object_get(row, metric->field);
+
+		if (!json_is_number(value) && !json_is_boolean(value))
+			continue;
+		fprintf(out, "rocemp_%s", metric->name);
+		for (const char *const *label = metric->labels; *label; label++) {
+			fputc(label == metric->labels ? '{' : ',', out);
+			label_print(out, *label,
+				    json_string_value(json_object_get(row, *label)) ?: "");
+		}
+		fprintf(out, "%s %.17g\n", *metric->labels ? "}" : "",
+			json_is_true(value) ? 1 : json_number_value(value));
+	}
+}
+
+static void metrics_print(FILE *out, struct engine *engine)
+{
+	json_t *tables[NR_TABLES], *whole = health_report(engine);
+
+	for (int i = 0; i < NR_TABLES; i++)
+		tables[i] = json_array();
+	json_object_set_new(whole, "running", json_true());
+	json_array_append_new(tables[AGENT], whole);
+	vec_for_each(device, &engine->devices)
+		tables_add_device(tables, *device);
+	vec_for_each(job, &engine->jobs)
+		json_array_append_new(tables[JOBS], job_report(*job));
+	for (const struct metric *m = metrics; m < metrics + ARRAY_SIZE(metrics); m++)
+		metric_print(out, m, tables[m->table]);
+	for (int i = 0; i < NR_TABLES; i++)
+		json_decref(tables[i]);
+}
+
+int metrics_show(struct request *request)
+{
+	char *text = NULL;
+	size_t len;
+	FILE *out = open_memstream(&text, &len);
+
+	if (out)
+		metrics_print(out, request->engine);
+	if (out && !fclose(out))
+		request->result = text_json(text);
+	free(text);
+	return request->result ? 0 : error_set(request->err, "no memory is left for the metrics");
+}

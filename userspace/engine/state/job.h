@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_ENGINE_STATE_JOB_H
+#define ROCEMP_ENGINE_STATE_JOB_H
+
+#include "engine/state/state.h"
+#include "formats/job_spec.h"
+
+#define JOBS_MAX 256
+#define JOB_MAX_PATHS (1U << 23)
+#define JOB_NO_SLOT UINT32_MAX
+
+/* Worse is greater. */
+enum rail_state {
+	RAIL_UNKNOWN, /* its host's agent has not told */
+	RAIL_OK,
+	RAIL_DEGRADED, /* a link between switches is bad, or a member of its bond */
+	RAIL_LOSSY,
+	RAIL_CUT_OFF,
+	RAIL_NO_RDMA,
+	RAIL_DOWN,
+	RAIL_ABSENT,
+	RAIL_SILENT, /* nothing answers at its address */
+	NR_RAIL_STATES
+};
+
+/* Two NICs of a job, of which the first traces the second. */
+struct pair {
+	uint32_t src, dst;
+	bool private; /* the job's other hosts do not ask for it */
+	bool settled; /* what follows is up to date */
+	bool failed;
+	struct paths paths;
+};
+
+/* One NIC of a job. */
+struct member {
+	struct job *job;
+	struct addr addr;
+	struct device *device; /* set if it is ours */
+	uint32_t rank, rail; /* the first rank of its host, and its place there */
+	struct pair *pairs; /* from it, in order of destination */
+	uint32_t nr_pairs, nr_unsettled;
+	char *doubt; /* of ours: how its latest traffic differed from the plan, or NULL */
+	const char *absence; /* of another host's: why its agent gave nothing, if so */
+	enum rail_state state; /* as last polled */
+	bool silent; /* it no longer answers the probes of some host, as last polled */
+};
+
+/* The placement of one strand of ours. Those of one pair follow each other. */
+struct slot {
+	struct addr local, peer;
+	struct placement place;
+	bool meets_again; /* the peer's own link has no less to carry than ours */
+	bool joint; /* the cluster's plan chose the port, and gave the loads */
+	bool unplaced; /* the cluster's plan leaves it out */
+	double job_load;
+};
+
+struct slots {
+	struct slot *at;
+	size_t n, cap;
+};
+
+/* What a strand between two members carries in one phase. */
+struct planned_flow {
+	uint32_t src, dst, phase;
+	uint32_t path; /* among the pair's */
+	uint32_t slot; /* JOB_NO_SLOT if it is another host's */
+	uint64_t bytes;
+};
+
+/* What the job's own plan achieves, and what it had to leave out. */
+struct outcome {
+	VEC(struct planned_flow) flows;
+	double max_link_load, lower_bound;
+	uint32_t nr_unplanned, nr_crossing; /* flows; those that leave their leaf */
+	uint64_t nr_paths, nr_unreached; /* over all pairs; paths of the tree that no port takes */
+	bool ambiguous, narrow;
+	bool routed; /* a trace has shown a router */
+};
+
+/* Where a job stands with the cluster. */
+struct job_joint {
+	bool placed; /* a plan that took it into account is in force */
+	bool unapplied; /* its slots have changed */
+	uint32_t nr_moves, nr_logged;
+	uint64_t deadline; /* of the wait for that plan */
+};
+
+struct job {
+	struct engine *engine;
+	struct job_spec spec;
+	uint64_t added_us, planned_us;
+	int64_t added_at; /* in microseconds since 1970, which orders the stored jobs */
+	enum scheme_kind kind;
+	bool open_ended; /* it names no traffic, so ours may go to any host */
+	bool members_only; /* it names no traffic, and its scheme guesses none */
+	VEC(struct member) members; /* in order of address, so alike on every host */
+	VEC(struct member *) locals; /* those that are ours */
+	struct rails rails; /* each rank's members */
+	struct strays strays; /* flows between ranks that share no rail */
+	struct flows flows; /* between members */
+	VEC(struct pair) pairs;
+	size_t nr_paths;
+
+	/* Set by jobs/. */
+	struct timer timer;
+	bool started, dirty, planned;
+	bool planning, removed; /* a task has it, and so must be the one to free it */
+	struct error failure; /* empty unless the last attempt to plan failed */
+	struct slots slots;
+	struct outcome outcome;
+
+	/* Set by coord/. */
+	struct trace_fetch *fetch;
+	struct rail_poll *poll;
+	uint32_t nr_polling; /* hosts that have yet to tell of their rails */
+	struct job_joint joint;
+};
+
+struct rail_view {
+	enum rail_state state;
+	uint32_t nr_peers, nr_reached;
+	struct addr worst; /* a peer that is not reached well, or none */
+	uint32_t nr_bad_links; /* between switches */
+	struct link_health worst_link;
+};
+
+extern const char *const rail_state_names[NR_RAIL_STATES];
+
+/* These give NULL if there is none. Only the first sets @err, which may be NULL. */
+struct job *job_find(const struct engine *engine, const char *name, struct error *err);
+struct member *job_member(const struct job *job, const struct addr *addr);
+struct member *job_local(const struct job *job, const struct device *device);
+struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst);
+/* Its host's NIC on that rail. */
+struct member *member_on_rail(const struct member *member, uint32_t rail);
+/* Counts the hosts that have no NIC on the rail, and gives a member of the first. */
+const struct member *job_lacks_rail(const struct job *job, uint32_t rail, size_t *n);
+/* Sets @job to the one that the request names, or to the only one, or to NULL if there is none. */
+int request_job(const struct request *request, struct job **job);
+/* Whether any job has the NIC. */
+bool engine_has_member(const struct engine *engine, const struct addr *addr);
+
+/* Has it look at its traces again. */
+void job_wake(struct job *job);
+/* Whether other hosts would see no difference. */
+bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed);
+/* Takes @paths. */
+void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
+/* Gives 0 if the two are of one pair. */
+int slot_compare(const struct slot *a, const struct slot *b);
+
+/*
+ * How the device fares towards its peers in @job or, if that is NULL, in all jobs. A peer that has
+ * stopped answering probes is cut off, or has lost its agent. With @silent, such peers are added to
+ * that and not judged.
+ */
+struct rail_view rail_view(const struct device *device, const struct job *job,
+			   struct intern *silent);
+
+/* What the slot's own job leaves idle, another job may use, so it keeps no extras. */
+static inline void slot_set_joint(struct slot *slot, uint16_t port)
+{
+	slot->joint = true;
+	slot->place.port = port;
+	slot->place.extras.n = 0;
+}
+
+/* Whether the job's flows are the cluster's business. */
+static inline bool job_is_claimed(const struct job *job)
+{
+	return job->engine->cluster && job->planned && !*job->failure.text && !job->open_ended &&
+	       !job->members_only && job->kind != SCHEME_HANDS_OFF;
+}
+
+#endif

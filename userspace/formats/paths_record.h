@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Paths as agents tell them to each other and to etcd. Documentation/paths.md gives the format. */
+#ifndef ROCEMP_FORMATS_PATHS_RECORD_H
+#define ROCEMP_FORMATS_PATHS_RECORD_H
+
+#include <jansson.h>
+
+#include "model/path.h"
+
+json_t *paths_pack(const struct paths *paths);
+/* False, with nothing to free, if @record is malformed. */
+bool paths_unpack(const json_t *record, struct paths *paths);
+
+#endif
