@@ -117,6 +117,7 @@ refuses 'a short pin' ':1: .*level 2' "${SMALL[@]}" --flows pair --pins <(echo 0
 refuses 'a spare pin' ':2: no flow' "${SMALL[@]}" --flows pair --pins <(yes 0 2 0,1 | head -2)
 refuses 'an unknown scheme' "'best'.*optimal" "${SMALL[@]}" "${RING[@]}" --scheme best
 refuses 'a missing file' 'absent' "${SMALL[@]}" --flows absent
+refuses 'a second file' '--flows is given twice' "${SMALL[@]}" --flows pair --flows far
 refuses 'no traffic' '--pattern P or --flows' "${SMALL[@]}"
 refuses 'no tree' '--topology SPEC or --slurm' "${RING[@]}"
 refuses 'hosts beside flows' '--hosts goes with' "${SMALL[@]}" --flows pair --hosts shuffled

@@ -50,3 +50,5 @@ check_fails "an endless file is refused" '/dev/zero:1: a NUL byte' \
 	rocemp schedule "${tree[@]}" --flows /dev/zero
 check_fails "--as-flows has no JSON" 'drop -j' \
 	rocemp -j schedule "${tree[@]}" --flows matrix.csv --as-flows
+check_fails "too many messages are refused before they are made" 'limit of 1048576 flows' \
+	prlimit --as=$((40 << 20)) rocemp schedule --topology 'k-ary(16,3)' --pattern all-to-all

@@ -31,6 +31,14 @@ int cli_option(struct cli *cli, int argc, char **argv, const struct option *opti
 	return '?';
 }
 
+int cli_take_path(const char **path, const char *option, struct error *err)
+{
+	if (*path && strcmp(*path, optarg) != 0)
+		return error_set(err, "%s is given twice; join the files with cat", option);
+	*path = optarg;
+	return 0;
+}
+
 int cli_no_more(struct cli *cli, int argc, char **argv, int next)
 {
 	if (next >= argc)

@@ -32,6 +32,8 @@ struct verb {
 int cli_verb(struct cli *cli, int argc, char **argv, const struct verb *verbs);
 /* getopt_long() for long options, and -j. Gives -1 at the end, and '?' with cli->err set. */
 int cli_option(struct cli *cli, int argc, char **argv, const struct option *options);
+/* Stores optarg in @path, unless @option has already named a file that would be lost. */
+int cli_take_path(const char **path, const char *option, struct error *err);
 /* Fails if an argument is left at @next. */
 int cli_no_more(struct cli *cli, int argc, char **argv, int next);
 

@@ -51,6 +51,34 @@ static void jobs_print_notes(const json_t *jobs, bool with_errors)
 	}
 }
 
+static int job_take_option(struct job_options *o, int option, struct error *err)
+{
+	switch (option) {
+	case 'h':
+		return cli_take_path(&o->hosts, "--hosts", err);
+	case 'f':
+		return cli_take_path(&o->flows, "--flows", err);
+	case 'l':
+		*vec_push(&o->logs) = optarg;
+		return 0;
+	case 'p':
+		pattern_join(&o->pattern, optarg);
+		return 0;
+	case 's':
+		o->scheme = optarg;
+		return 0;
+	case 'n':
+		return number_parse(&o->seed, optarg, 0, UINT32_MAX, "--seed", err);
+	case 'q':
+		return number_parse(&o->qps, optarg, 1, JOB_MAX_QPS, "--qps", err);
+	case '6':
+		o->family = AF_INET6;
+		return 0;
+	default:
+		return -1;
+	}
+}
+
 static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_options *o)
 {
 	static const struct option options[] = {
@@ -65,22 +93,9 @@ static int job_parse_options(struct cli *cli, int argc, char **argv, struct job_
 		{},
 	};
 
-	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;) {
-		if (option == '?' || (option == 'n' && number_parse(&o->seed, optarg, 0, UINT32_MAX,
-								    "--seed", &cli->err)))
+	for (int option; (option = cli_option(cli, argc, argv, options)) != -1;)
+		if (job_take_option(o, option, &cli->err))
 			return -1;
-		if (option == 'q' &&
-		    number_parse(&o->qps, optarg, 1, JOB_MAX_QPS, "--qps", &cli->err))
-			return -1;
-		o->hosts = option == 'h' ? optarg : o->hosts;
-		o->flows = option == 'f' ? optarg : o->flows;
-		if (option == 'p')
-			pattern_join(&o->pattern, optarg);
-		o->scheme = option == 's' ? optarg : o->scheme;
-		o->family = option == '6' ? AF_INET6 : o->family;
-		if (option == 'l')
-			*vec_push(&o->logs) = optarg;
-	}
 	/* A caller that takes no name has set one. */
 	o->name = o->name ?: argv[optind++];
 	if (!o->name)
@@ -100,7 +115,7 @@ static void job_options_free(struct job_options *o)
 
 static const char *job_source(const struct job_options *o)
 {
-	return o->hosts ?: o->flows ?: *o->logs.at;
+	return o->hosts ?: o->flows ?: "NCCL's log";
 }
 
 /* Its address or, with several rails, a list that has an address or null for each. */

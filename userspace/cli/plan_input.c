@@ -26,16 +26,13 @@ int plan_input_option(struct plan_input *input, int option, struct error *err)
 		pattern_join(&input->pattern, optarg);
 		return 0;
 	case INPUT_HOSTS:
-		input->hosts_path = optarg;
-		return 0;
+		return cli_take_path(&input->hosts_path, "--hosts", err);
 	case INPUT_BYTES:
 		return size_parse(&input->bytes, optarg, 1, err);
 	case INPUT_FLOWS:
-		input->flows_path = optarg;
-		return 0;
+		return cli_take_path(&input->flows_path, "--flows", err);
 	case INPUT_PINS:
-		input->pins_path = optarg;
-		return 0;
+		return cli_take_path(&input->pins_path, "--pins", err);
 	case INPUT_SCHEME:
 		input->request.scheme = optarg;
 		return plan_scheme_kind(optarg, err) < 0 ? -1 : 0;
@@ -100,6 +97,7 @@ int plan_input_expand(struct flows *flows, const struct plan_input *input, const
 		.nr_ranks = nr_ranks,
 		.bytes = input->bytes ?: READ_DEFAULT_BYTES,
 		.rails = rails,
+		.max_flows = input->max_flows,
 	};
 	struct pattern_size size;
 

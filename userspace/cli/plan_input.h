@@ -15,6 +15,7 @@ struct plan_input {
 	char *pattern; /* all that were given, joined */
 	const char *hosts_path, *flows_path, *pins_path;
 	uint64_t bytes;
+	size_t max_flows; /* of a pattern; 0 for PATTERN_MAX_FLOWS */
 	bool wanted; /* some option speaks of traffic */
 	struct tree tree;
 	struct flows flows;

@@ -153,7 +153,7 @@ static int schedule_parse(struct cli *cli, struct plan_input *input, enum view *
 static int schedule_run(struct cli *cli, int argc, char **argv)
 {
 	struct schedule schedule = {};
-	struct plan_input input = {};
+	struct plan_input input = { .max_flows = SCHEDULE_MAX_MESSAGES };
 	enum view view = VIEW_ROUNDS;
 	int ret = 0;
 

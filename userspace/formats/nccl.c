@@ -569,18 +569,17 @@ static int log_check_one_run(struct nccl_log *log, struct error *err)
 		uint64_t host, bus_id;
 	};
 	struct intern gpus = INTERN_INIT(struct gpu_key);
-	VEC(const struct nccl_member *) firsts = {};
+	const struct nccl_member **firsts =
+		xcalloc(log->members.n, sizeof(const struct nccl_member *));
 	uint32_t second = INTERN_NONE;
 
 	log_join_runs(log);
 	vec_for_each(member, &log->members) {
 		struct gpu_key key = { log->processes.at[member->process].host, member->bus_id };
 		uint32_t gpu = intern_add(&gpus, &key), run = process_run(log, member->process);
-		const struct nccl_member *first;
+		const struct nccl_member *first = firsts[gpu] ?: member;
 
-		if (gpu == firsts.n)
-			*vec_push(&firsts) = member;
-		first = firsts.at[gpu];
+		firsts[gpu] = first;
 		if (run != process_run(log, first->process))
 			second = MIN(second, MAX(run, process_run(log, first->process)));
 		else if (first->process != member->process && first->comm == member->comm &&
@@ -588,7 +587,7 @@ static int log_check_one_run(struct nccl_log *log, struct error *err)
 			second = MIN(second, member->process);
 	}
 	intern_free(&gpus);
-	vec_free(&firsts);
+	free(firsts);
 	if (second == INTERN_NONE)
 		return 0;
 	return fail_second_run(log, &log->processes.at[second], log->processes.at[second].start,

@@ -740,7 +740,7 @@ int graph_fit(struct topo *topo, struct names *endpoints, struct tree_details *d
 	struct fitting fit = { .graph = graph, .request = request };
 	int ret = fit_shape(&fit, err);
 
-	if (ret && request->job) {
+	if (ret && request->job && graph->vertices[false].n) {
 		fit_free(&fit);
 		fit = (struct fitting){ .graph = graph, .request = request, .job_only = true };
 		ret = fit_shape(&fit, err);
