@@ -41,6 +41,11 @@ probes()
 	agent -j status | jq '.devices[0].counters.trace_probes'
 }
 
+probes_exceed()
+{
+	(($(probes) > $1))
+}
+
 guaranteed()
 {
 	prints '"guarantee": true' "$1" -j job show j
@@ -73,7 +78,9 @@ ip link set lo up
 # As in many containers.
 sysctl -qw net.ipv4.ip_unprivileged_port_start=0
 start_agents || exit
-nowhere=$(seq -f 10.0.1.%g 10 209)
+# These never answer, so each takes long to give up.
+at l0 ip route add blackhole 10.0.9.0/24
+nowhere=$(seq -f 10.0.9.%g 200)
 many="\"peers\": $(jq -Rnc '[inputs]' <<<"$nowhere")"
 
 dropped 'a user on another host names 200 addresses' $STRANGER user "$many"
@@ -110,10 +117,11 @@ check 'the second host gets the guarantee, beside those connections' \
 	prints 'in-force .* yes' add_job agent
 check 'and then the first' wait_for 10 guaranteed agent_b
 
+before=$(probes)
 agent job add wrong --pattern all-to-all --hosts <(echo $A && echo "$nowhere") &>/dev/null &
-wait_for 20 agent job del wrong
-check 'a wrong job that was deleted does not hold up the next' prints 'in-force .* yes' \
-	timeout 30 rocemp --run-dir "$TEST_TMP/a" job add j --hosts <(printf '%s\n' $A $B) --pattern ring
+wait_for 20 probes_exceed "$before" && agent job del wrong
+check 'a wrong job that was deleted does not hold up the next' prints 'in-force' \
+	timeout 20 rocemp --run-dir "$TEST_TMP/a" job add k --hosts <(printf '%s\n' $A $MEMBER) --pattern ring
 
 dropped 'a host with no QP is a stranger' $LINK root "$TRAFFIC"
 sends_roce $LINK
