@@ -9,7 +9,7 @@ source "$(dirname "$0")/../packet/lib.sh"
 source "$ROCEMP_ROOT/scripts/lib/unpack.sh"
 
 PREFIX=$TEST_TMP/usr CONFIG=$TEST_TMP/rocemp.conf METRICS=$TEST_TMP/rocemp.prom
-PEER=192.0.2.2
+PEER=192.0.2.2 SYSLOG=$TEST_TMP/syslog
 
 agent()
 {
@@ -65,9 +65,27 @@ programs()
 	{ tc filter show dev near egress && ip link show near; } | grep -o ' id [0-9]*'
 }
 
+# slurm prolog|epilog NODES [VARIABLE=VALUE...]
 slurm()
 {
-	env -i SLURM_JOB_ID=7 SLURM_JOB_NODELIST="$2" "$PREFIX/share/rocemp/slurm-$1"
+	: >"$SYSLOG"
+	env -i SLURM_JOB_ID=7 SLURM_JOB_NODELIST="$2" "${@:3}" "$PREFIX/share/rocemp/slurm-$1"
+}
+
+# slurm_logs REGEX SLURM-ARGUMENT...
+slurm_logs()
+{
+	slurm "${@:2}" && cat "$SYSLOG" && grep -Eq -- "$1" "$SYSLOG"
+}
+
+slurm_settings()
+{
+	printf '%s\n' "RUN_DIR=$TEST_TMP/run" "$@" >"$TEST_TMP/etc/rocemp/slurm"
+}
+
+slurm_job()
+{
+	agent -j job show | jq -r '.[] | "\(.name) \(.hosts) \(.flows) \(.guarantee)"'
 }
 
 # in_state LETTER PID
@@ -170,10 +188,22 @@ refused 'a new option' 'restart' '[agent]' 'scheme = random'
 check_eq 'none of those changed anything' '50 adaptive 9' "$(tunables probe_max_rate policy link_hold_ms)"
 
 mkdir -p "$TEST_TMP/etc/rocemp"
-printf '%s\n' "RUN_DIR=$TEST_TMP/run" 'HOST_SUFFIX=.1' "JOB_OPTIONS='--scheme ecmp'" >"$TEST_TMP/etc/rocemp/slurm"
+printf '#!/bin/sh\necho "$*" >>%q\n' "$SYSLOG" >"$PREFIX/bin/logger" && chmod +x "$PREFIX/bin/logger"
+slurm_settings
+check 'names on the management network are logged' \
+	slurm_logs 'daemon.err.*job 7: .*no host of the job.*HOST_SUFFIX' prolog '198.51.100.[1-4]'
+check_eq 'and no job is guessed' '[]' "$(agent -j job show)"
+check 'so is a bad list' slurm_logs 'daemon.err.*job 7: rocemp' prolog '192.0.[2'
+slurm_settings 'if'
+check 'and bad settings' slurm_logs 'daemon.err.*job 7: .*rocemp/slurm' prolog 192.0.2.1
+slurm_settings HOST_SUFFIX=.1 "JOB_OPTIONS='--pattern ring'"
+check 'a part of a heterogeneous job is logged' \
+	slurm_logs 'heterogeneous job 6' prolog '192.0.[2,4]' SLURM_HET_JOB_ID=6
+check_eq 'and gets no pattern' 'slurm-7 2 0 false' "$(slurm_job)"
+slurm_settings HOST_SUFFIX=.1
 slurm prolog '192.0.[2,4-5],192.0.9'
-check_eq "the prolog adds Slurm's job" 'slurm-7 4' "$(agent -j job show | jq -r '.[] | "\(.name) \(.hosts)"')"
-check 'the prolog of a bad job succeeds' slurm prolog '192.0.[2'
+check_eq "the prolog names a job's members, no traffic, and no failure" 'slurm-7 4 0 false' \
+	"$(slurm_job && cat "$SYSLOG")"
 
 agent path pin $PEER 50000 >/dev/null
 kill $pid && wait $pid
@@ -186,7 +216,7 @@ check 'promtool accepts them' metrics_are_sound
 slurm epilog ''
 check_eq 'the epilog removes the job' '[]' "$(agent -j job show)"
 kill -KILL $pid && wait $pid 2>/dev/null
-check 'the epilog succeeds with no agent' slurm epilog ''
+check 'with no agent it succeeds, and logs that' slurm_logs 'job 7: not deleted: .*no agent' epilog ''
 
 wire_start
 check_eq "a dead agent's rule still steers" 50000 "$(wire out $PEER 1 only 1)"
