@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# Spines that are mute or dead, behind Linux's limit on ICMP replies.
+# What tracing alone makes of peers and spines that do not answer. B runs no agent.
 
 # shellcheck source=selftests/doctor/lib.sh
 source "$(dirname "$0")/../doctor/lib.sh"
@@ -28,6 +28,12 @@ link_is()
 	prints " $1 +[0-9-]+ +$2 +[0-9]+ +${3:-}" agent link show
 }
 
+# first_finding REGEX [PEER]
+first_finding()
+{
+	prints $'^DEV[^\n]*\n[^ ]+ +fabric +problem +'"$1" agent doctor "${@:2}" --dev near
+}
+
 # comes_to SECONDS COMMAND...
 comes_to()
 {
@@ -44,27 +50,42 @@ at l1 ip rule add iif host ipproto icmp table 9 &&
 
 drops s1 own
 check 'doctor finds a spine that forwards and sends no ICMP' \
-	comes_to 0 finds icmp problem 'forwards but sends no ICMP.*50%' 'every switch' $B --dev near
-heals s1 && drops s1 all
-check "a dead spine is told from that, comes first, and is not blamed on the peer" \
-	comes_to 0 prints $'^DEV[^\n]*\nnear +fabric +problem +about 50%.* icmp +ok' \
-	agent doctor $B --dev near
+	finds icmp problem 'forwards but sends no ICMP.*50%' 'every switch' $B --dev near
 heals s1
+
+spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
+wait_for 20 agent status >/dev/null || exit
+at l0 ip route add blackhole 10.0.9.0/24
+for host in {1..20}; do
+	spawn eval "agent path show 10.0.9.$host 2>/dev/null; touch $TEST_TMP/given-up"
+done
+wait_for 20 prints 'trace_probes=([2-9][0-9]|[0-9]{3})' agent status >/dev/null
+check 'a peer is traced' prints $S1 agent path show $B
+check 'before any of the silent ones ahead of it is given up' test ! -e "$TEST_TMP/given-up"
 
 for node in l0 l1 s0 s1; do
 	at $node sysctl -qw net.ipv4.icmp_ratemask=6168
 done
-check 'a rate limit passes for neither' comes_to 0 lacks 'fabric|icmp +problem' \
-	prints . agent doctor $B --dev near
-
-spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
-wait_for 20 agent status >/dev/null || exit
 agent path pin $B 50000 >/dev/null || exit
-check 'the paths to a pinned peer with no agent are checked' comes_to 90 link_is $S1 ok
+check 'the paths to a pinned peer with no agent are checked' comes_to 60 link_is $S1 ok
 drops s1 all
-check 'a spine that dies is named' comes_to 30 link_is $S1 dead
-check 'and doctor shows it first' prints $'^DEV[^\n]*\n- +fabric +problem +the link to '$S1' is dead' \
-	agent doctor --dev near
+check 'a spine that dies is named' comes_to 60 link_is $S1 dead
+check 'and doctor shows it first' first_finding "the link to $S1 is dead"
 check 'the other is well' link_is 172.16.0.2 ok
 heals s1
-check 'it is ok again once it has healed' comes_to 30 link_is $S1 ok
+check 'it is ok again once it has healed' comes_to 60 link_is $S1 ok
+check 'a rate limit passes for no fault' lacks 'fabric|icmp +problem' \
+	prints . agent doctor $B --dev near
+
+for node in l0 l1 s0 s1; do
+	at $node sysctl -qw net.ipv4.icmp_ratemask=0
+done
+at b ip address add 10.0.1.3/24 dev eth0
+agent path unpin $B >/dev/null && drops s1 all && agent path pin 10.0.1.3 50000 >/dev/null || exit
+check "a spine that is dead beforehand is not blamed on the peer" \
+	first_finding '.*about 50% of source ports.* icmp +ok' 10.0.1.3
+check 'the agent shows it too' comes_to 60 prints 'dead .*about 50% of source' agent link show
+heals s1
+check 'its path is found once it has healed' comes_to 90 prints "10.0.1.3 [^"$'\n'"]* $S1 " \
+	agent path show
+check 'and the row is gone' lacks 'of source ports' agent link show

@@ -399,10 +399,12 @@ static void test_traffic_does_not_pass_for_a_slow_link(void **state)
 		for (int link = 0; link < 3; link++) {
 			double phase = rng_below(&world.seed, 1000) * (GAUGE_GAPS / 1000.0);
 
-			for (int gap = 0; gap < GAUGE_GAPS; gap++)
-				for (phase += stretch[gap]; phase >= GAUGE_GAPS;
-				     phase -= GAUGE_GAPS)
-					stretch[gap] += GAUGE_GAPS;
+			for (int gap = 0; gap < GAUGE_GAPS; gap++) {
+				int packets = (int)((phase + stretch[gap]) / GAUGE_GAPS);
+
+				phase += stretch[gap] - packets * GAUGE_GAPS;
+				stretch[gap] += packets * GAUGE_GAPS;
+			}
 		}
 		for (int gap = 0; gap < GAUGE_GAPS; gap++)
 			stretch[gap] += rng_below(&world.seed, 1000) / 1000.0 - 0.5;

@@ -106,6 +106,7 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 	if (paths.n) {
 		assert_int_equal(paths_are_partial(&paths), t->mute_spine);
 		assert_int_equal(paths.dead > 0, t->dead_spine);
+		assert_int_equal(paths.silent.ttl, t->dead_spine || t->mute_spine ? 2 : 0);
 	}
 	for (n = 0; n < paths.n; n++) {
 		for (int kind = 0; kind <= echo; kind++) {

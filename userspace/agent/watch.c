@@ -62,7 +62,7 @@ static struct link_key *paths_link_keys(const struct paths *paths)
 static bool paths_are_probed_alike(const struct paths *a, const struct paths *b)
 {
 	return paths_equal(a, b) &&
-	       (!a->n || !memcmp(a->ports, b->ports, a->n * sizeof(*a->ports)));
+	       (!b->n || !memcmp(a->ports, b->ports, b->n * sizeof(*b->ports)));
 }
 
 static void peer_sync(struct watch *watch, struct watch_peer *peer, const struct trace *trace)

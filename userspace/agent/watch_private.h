@@ -59,6 +59,7 @@ struct watch {
 	struct watch_flows flows;
 	size_t nr_probed, nr_not_allowed;
 	uint64_t review_due_ns, generation;
+	bool logged_unnamed; /* a dead link that no trace has crossed */
 	VEC(struct link_news) logged; /* for each link */
 };
 

@@ -174,10 +174,44 @@ static const struct addr *link_from(const struct device *device, const struct li
 	return link->role == LINK_LOCAL ? device_addr(device, &link->key.to) : &link->key.from;
 }
 
+/* A link that was dead before it could be traced has no address. Gives a trace that met one. */
+static const struct trace *watch_unnamed_dead(const struct watch *watch)
+{
+	vec_for_each(peer, &watch->peers) {
+		const struct trace *trace =
+			peer->paths.n ? tracer_find(watch->device->tracer, &peer->addr) : NULL;
+
+		if (trace && trace->paths.n && trace->paths.dead > 0 && !trace->stale)
+			return trace;
+	}
+	return NULL;
+}
+
+static json_t *unnamed_dead_detail(const struct trace *trace)
+{
+	return json_sprintf("about %.0f%% of source ports get no packet through to %s",
+			    100 * trace->paths.dead, addr_str(&trace->peer));
+}
+
+static void watch_log_unnamed_dead(struct watch *watch)
+{
+	const struct trace *trace = watch_unnamed_dead(watch);
+
+	if (trace && !watch->logged_unnamed) {
+		json_t *detail = unnamed_dead_detail(trace);
+
+		agent_log("%s: a link that was never traced is dead: %s", watch->device->nic.name,
+			  json_string_value(detail));
+		json_decref(detail);
+	}
+	watch->logged_unnamed = trace;
+}
+
 void watch_log_links(struct watch *watch)
 {
 	struct link_health link;
 
+	watch_log_unnamed_dead(watch);
 	for (uint32_t next = 0; health_link_next(watch_health(watch), &next, &link);) {
 		/* Queues come and go too often. */
 		bool bad = link.state >= HEALTH_LOSSY || link.speed < 1;
@@ -249,10 +283,27 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 	return row;
 }
 
+static json_t *unnamed_dead_row(const struct trace *trace)
+{
+	json_t *row = link_fields(&(struct link_health){ .state = HEALTH_DEAD, .speed = 1 });
+	const struct paths *paths = &trace->paths;
+
+	/* Every path has the same first switch, unless it begins at a bond. */
+	json_object_set_new(row, "from",
+			    paths->silent.ttl == 2 && !paths->ends ? addr_json(paths->hops) :
+								     json_null());
+	json_object_set_new(row, "to", json_null());
+	json_object_set_new(row, "detail", unnamed_dead_detail(trace));
+	return row;
+}
+
 static void device_links(const struct device *device, struct row_index *index, json_t *rows)
 {
+	const struct trace *unnamed = watch_unnamed_dead(device->watch);
 	struct link_health link;
 
+	if (unnamed)
+		json_array_append_new(rows, unnamed_dead_row(unnamed));
 	for (uint32_t next = 0; health_link_next(watch_health(device->watch), &next, &link);) {
 		size_t row = link.role == LINK_FABRIC ? index_find(index, &link.key) : SIZE_MAX;
 

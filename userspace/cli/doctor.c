@@ -268,7 +268,7 @@ static void examine_links_in(json_t *rows, json_t *links, enum health_state stat
 		notef(rows, NULL, "fabric", state == HEALTH_DEAD ? PROBLEM : WARNING,
 		      "the link to %s is %s: %.*s; check its cable and both ends, and see 'rocemp "
 		      "link show'",
-		      json_string_value(json_object_get(link, "to")) ?: "a switch", name,
+		      json_string_value(json_object_get(link, "to")) ?: "an untraced switch", name,
 		      (int)strcspn(detail, ";"), detail);
 		rows_raise_last(rows);
 	}

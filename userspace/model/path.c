@@ -101,6 +101,7 @@ void paths_copy(struct paths *to, const struct paths *from)
 		.loose = from->loose,
 		.unseen = from->unseen,
 		.dead = from->dead,
+		.silent = from->silent,
 	};
 	if (!from->n)
 		return;

@@ -28,6 +28,12 @@ enum path_looseness {
 	PATHS_BY_CHANCE
 };
 
+/* A RoCE port that gets no answer from the switch at that TTL. Both are 0 if there is none. */
+struct silent_port {
+	uint16_t port;
+	uint8_t ttl;
+};
+
 /* The distinct ways from one NIC to another, as the switches' replies show them, sorted by hops. */
 struct paths {
 	uint32_t n;
@@ -43,6 +49,7 @@ struct paths {
 	/* Estimated shares of all ports that take none of these paths. */
 	double unseen; /* they get through, by a switch that does not answer */
 	double dead; /* they do not get through */
+	struct silent_port silent; /* one of either kind */
 };
 
 static inline const struct addr *path_hops(const struct paths *paths, uint32_t path)

@@ -97,6 +97,7 @@ struct search {
 	struct inquiry inquiry;
 	uint32_t doubts; /* telling losses of ports that were answered in the end */
 	double unseen, dead;
+	struct silent_port silent;
 };
 
 void search_free(struct search *search)
@@ -446,6 +447,8 @@ static void inquiry_conclude(struct search *search, double *share)
 	if (sample->node == search->inquiry.node) {
 		sample->silent = tier->silent = true;
 		sample_set(search, PORT_ROCE, sample, sample->node, SAMPLE_RETIRED);
+		search->silent = (struct silent_port){ search->inquiry.probe.port,
+						       node->depth + 1 - search->nic };
 		if (share)
 			*share += 1.0 / (node->nr_children + 1) / tier->nr_nodes;
 	}
@@ -709,16 +712,24 @@ static void search_list_spares(const struct search *search, struct paths *paths,
 	free(wide);
 }
 
-/* The share of ports that reach a switch just before the last, and never get further. */
-static double search_dead_ends(const struct search *search)
+static bool node_is_dead_end(const struct search *search, const struct node *node)
 {
-	double share = 0;
+	return node->depth + 1 == search->nr_hops && !node->nr_children &&
+	       node->losses >= NODE_MAX_LOSSES;
+}
 
+/* Counts the ports that reach a switch just before the last, and never get further. */
+static void search_list_dead_ends(const struct search *search, struct paths *paths)
+{
 	vec_for_each(node, &search->nodes)
-		if (node->depth + 1 == search->nr_hops && !node->nr_children &&
-		    node->losses >= NODE_MAX_LOSSES)
-			share += 1.0 / search->tiers[node->depth].nr_nodes;
-	return share;
+		if (node_is_dead_end(search, node))
+			paths->dead += 1.0 / search->tiers[node->depth].nr_nodes;
+	for (uint32_t i = 0; !paths->silent.port && i < search->samples[PORT_ROCE].n; i++) {
+		const struct sample *sample = &search->samples[PORT_ROCE].at[i];
+
+		if (sample->tries && node_is_dead_end(search, &search->nodes.at[sample->node]))
+			paths->silent = (struct silent_port){ sample_port(i), paths->nr_hops };
+	}
 }
 
 void search_paths(const struct search *search, struct paths *paths)
@@ -729,12 +740,14 @@ void search_paths(const struct search *search, struct paths *paths)
 	*paths = (struct paths){
 		.nr_hops = search->nr_hops - search->nic,
 		.unseen = search->unseen,
-		.dead = search->dead + search_dead_ends(search),
+		.dead = search->dead,
+		.silent = search->silent,
 		.ends = search->nic ? xcalloc(n, sizeof(*paths->ends)) : NULL,
 		.hops = xcalloc((size_t)n * search->nr_hops, sizeof(*paths->hops)),
 		.ports = xcalloc(n, sizeof(*paths->ports)),
 	};
 	node_list_paths(search, 0, paths, numbers);
+	search_list_dead_ends(search, paths);
 	if (paths->n)
 		search_list_spares(search, paths, numbers);
 	free(numbers);

@@ -71,7 +71,7 @@ void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
 		peer_hear_loose_check(tracer, peer, hop);
 		return;
 	}
-	for (uint32_t i = 0; i < paths->n; i++)
+	for (uint32_t i = 0; probe->port != paths->silent.port && i < paths->n; i++)
 		if ((path < 0 || (int)i == path) &&
 		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
 			return;
@@ -91,6 +91,12 @@ static void tracer_check(struct tracer *tracer, struct peer *peer)
 	if (paths->loose) {
 		probe.port = paths->ports[0][PORT_ROCE];
 		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
+	} else if (paths->silent.port) {
+		/* An unknown port may take the missing path, whose other hops are no news. */
+		if (rng_below(&tracer->rng, 2))
+			probe.port = paths->silent.port;
+		if (paths_find_port(paths, probe.port) < 0)
+			probe.ttl = paths->silent.ttl;
 	}
 	tracer->check = (struct check){ peer, probe };
 	probe_send_as(tracer, peer, &probe, audit_any_qpn(&tracer->rng),
