@@ -229,14 +229,20 @@ static struct paths stage_paths(const struct addr *peer)
 	return paths;
 }
 
+static struct peer *stage_next_peer(const struct tracer *tracer)
+{
+	for (int queue = QUEUE_NONE + 1; queue < NR_QUEUES; queue++)
+		if (tracer->queues[queue].n)
+			return tracer->queues[queue].at[0];
+	return NULL;
+}
+
 void stage_trace(struct agent *agent)
 {
 	vec_for_each(device, &agent->devices) {
 		struct tracer *tracer = (*device)->tracer;
 
-		while (tracer->queue.n) {
-			struct peer *peer = tracer->queue.at[0];
-
+		for (struct peer *peer; (peer = stage_next_peer(tracer));) {
 			peer_drop_search(tracer, peer);
 			paths_free(&peer->trace.paths);
 			peer->trace.paths = stage_paths(&peer->trace.peer);
