@@ -46,6 +46,14 @@ probes_exceed()
 	(($(probes) > $1))
 }
 
+# Known paths are checked now and then.
+tracer_rests()
+{
+	local before
+
+	before=$(probes) && sleep 1 && ! probes_exceed $((before + 20))
+}
+
 guaranteed()
 {
 	prints '"guarantee": true' "$1" -j job show j
@@ -122,6 +130,7 @@ agent job add wrong --pattern all-to-all --hosts <(echo $A && echo "$nowhere") &
 wait_for 20 probes_exceed "$before" && agent job del wrong
 check 'a wrong job that was deleted does not hold up the next' prints 'in-force' \
 	timeout 20 rocemp --run-dir "$TEST_TMP/a" job add k --hosts <(printf '%s\n' $A $MEMBER) --pattern ring
+check 'and its traces have ended' tracer_rests
 
 dropped 'a host with no QP is a stranger' $LINK root "$TRAFFIC"
 sends_roce $LINK
