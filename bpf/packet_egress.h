@@ -75,10 +75,10 @@ static __always_inline __u32 flow_spray(struct packet_flow *flow, const struct r
 /* The peer may have stopped restoring order, and then each sprayed window would be sent twice. */
 static __always_inline void flow_pause_spray(struct packet_flow *flow, __u64 now)
 {
-	if (!flow->has_sprayed)
-		return;
-	flow->mode = PACKET_STAY;
-	flow->review_ns = now + SPRAY_PAUSE_NS;
+	if (flow->has_sprayed && flow->mode == PACKET_SPRAY) {
+		flow->mode = PACKET_STAY;
+		flow->review_ns = now + SPRAY_PAUSE_NS;
+	}
 	flow->has_sprayed = false;
 }
 

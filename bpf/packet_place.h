@@ -245,7 +245,6 @@ __noinline int flow_review(struct packet_flow *flow, const struct roce_packet *p
 
 	flow->cursor -= flow->nr_ahead;
 	flow->nr_ahead = 0;
-	flow->has_sprayed = false;
 	spread = now < state.lease_ns ? spread_find(p) : NULL;
 	flow->mode = spread && state.enabled ? spread->mode : PACKET_STAY;
 	flow->skew_ns = spread ? spread->skew_ns : 0;
