@@ -6,6 +6,8 @@
 # shellcheck source=selftests/agent_lib.sh
 source "$(dirname "$0")/../agent_lib.sh"
 
+COUNTERS=/sys/class/net/h1/rocemp/counters
+
 is_sprayed()
 {
 	agent_prints 0 'sprayed over 2 of 3' flow show
@@ -72,4 +74,11 @@ kill $load
 wait $load
 check 'and the QP lives through it all' holds '.failed_qps == 0 and .corrupt_messages == 0' \
 	cat "$TEST_TMP/load"
+
+agent_run 0 set policy adaptive >/dev/null && insmod "$ROCEMP_KO" || exit
+wait_for 60 grep -qv '^0$' $COUNTERS/reorder_lease_ms || exit
+fabric_loss_even s1.0 's2.*' 50 2000
+check 'beside a receiver that reorders, a QP on one path recovers from loss' \
+	holds '.ok and .counters.completer_retry_err > 0' rocemp-load --flows <(echo '0 1 512K')
+check_eq 'without waiting for the module' 0 "$(<$COUNTERS/reorder_timeouts)"
 check 'the agents end cleanly' agents_stop

@@ -205,7 +205,7 @@ test_reads()
 {
 	local other
 
-	other=$(agent_run 0 path show "$(fabric_addr 2)" | grep -Eow '[0-9]{5}' | grep -vm 1 "$planned")
+	other=$(agent_run 0 path show "$(fabric_addr 2)" | grep -Eow '[4-6][0-9]{4}' | grep -vm 1 "$planned")
 	agent_run 0 path pin "$(fabric_addr 2)" "$planned" >/dev/null || exit
 	forget_events
 	load_start --duration 600 --op read
