@@ -101,6 +101,7 @@ static void test_only_the_job_need_fit(void **state)
 	expect(LOOSE, "2 y,x", "2/1 xy");
 	expect(LOOSE, "2 a,x", "!:4: x shares no switch with the job");
 	expect(LOOSE, "2 a,z", "!'z' is not in");
+	expect(TOP "SwitchName=x Switches=l0\nSwitchName=y Switches=x", "2 a,c", "1/1 2/2 ac");
 	expect(TOP, "2 a,c", "2/1 2/2 abcd");
 	expect(TOP, "- a,b", "2/1 ab");
 	expect(TOP, "- a,c", "!give --spines N,");

@@ -35,12 +35,14 @@ struct node {
 	uint32_t nr_parents;
 	uint32_t inserted; /* the unnamed switch above it, or 0 */
 	uint32_t group; /* an earlier node that cables join it to, or itself */
+	uint32_t visit; /* the last count that reached it */
 	uint32_t rail; /* of a leaf, plus one */
 	uint32_t subtree, plane;
 };
 
 struct host {
 	bool wanted;
+	uint32_t visit; /* as in struct node */
 	VEC(uint32_t) leaves;
 };
 
@@ -305,6 +307,41 @@ static int fit_want_hosts(struct fitting *fit, struct error *err)
 	return 0;
 }
 
+/* Counts the wanted hosts below a switch, but for those that this @visit has already reached. */
+static uint32_t node_count_hosts(struct fitting *fit, uint32_t id, uint32_t visit)
+{
+	const struct vertex *vertex = &fit->graph->vertices[true].at[id];
+	uint32_t n = 0;
+
+	if (!fit->nodes.at[id].level || fit->nodes.at[id].visit == visit)
+		return 0;
+	fit->nodes.at[id].visit = visit;
+	vec_for_each(child, &vertex->children) {
+		if (!vertex->is_leaf) {
+			n += node_count_hosts(fit, *child, visit);
+		} else if (fit->hosts[*child].visit != visit) {
+			fit->hosts[*child].visit = visit;
+			n += fit->hosts[*child].wanted;
+		}
+	}
+	return n;
+}
+
+/* The level of the highest switch that has all of the job below it, or 0. */
+static unsigned int fit_common_level(struct fitting *fit)
+{
+	uint32_t nr_wanted = 0;
+
+	for (size_t id = 0; id < fit->graph->vertices[false].n; id++)
+		nr_wanted += fit->hosts[id].wanted;
+	for (unsigned int level = fit->height; level; level--)
+		for (uint32_t id = 0; id < fit->nodes.n; id++)
+			if (fit->nodes.at[id].level == level &&
+			    node_count_hosts(fit, id, id + 1) == nr_wanted)
+				return level;
+	return 0;
+}
+
 static int fit_select_switches(struct fitting *fit, struct error *err)
 {
 	const struct switch_graph *graph = fit->graph;
@@ -319,6 +356,8 @@ static int fit_select_switches(struct fitting *fit, struct error *err)
 		return error_set(err,
 				 "%s names no switch with hosts; write SwitchName=NAME Nodes=LIST",
 				 graph->path);
+	if (fit->job_only)
+		fit->height = fit_common_level(fit) ?: fit->height;
 	for (uint32_t id = 0; id < n; id++)
 		if (fit->nodes.at[id].level == fit->height)
 			node_attach(fit, id);
