@@ -62,12 +62,12 @@ load_ends()
 	check "$1" holds "$2" cat "$TEST_TMP/load"
 }
 
-# Sets planned, a port, and spine.
+# add_job [FLOWS]: sets planned, a port, and spine.
 add_job()
 {
 	local regex=' planned +test +([0-9]+) [^.]* [0-9.]+ ([0-9.]+) '
 
-	agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
+	agents_run job add test --flows "${1:-$TEST_TMP/flows}" >/dev/null || exit
 	shows 0 "$regex" flow show >/dev/null || exit
 	planned=${BASH_REMATCH[1]}
 	spine=$(fabric_owner "${BASH_REMATCH[2]}") || exit
@@ -120,7 +120,7 @@ test_label()
 	agents_stop
 }
 
-# The ACKs start on a port of the QP's own, and leave it at the first sign of trouble.
+# Each spine dies in turn, so one of them is the ACKs'.
 test_acks()
 {
 	forget_events
@@ -147,7 +147,10 @@ test_flapping()
 
 test_failover()
 {
-	add_job
+	# A pair that is alone gets both spines. A second pair, which stays idle, leaves it one.
+	agent_start 1 --actuator packet && agent_start 3 --actuator packet || exit
+	echo "$(fabric_addr 1) $(fabric_addr 3) 16384" | cat "$TEST_TMP/flows" - >"$TEST_TMP/pairs"
+	add_job "$TEST_TMP/pairs"
 	forget_events
 	load_start --rounds 1000 --gap 0.5
 	await_probes
@@ -164,6 +167,7 @@ test_failover()
 	sleep 12
 	test_flapping
 	load_ends 'the job lives through it all' '.failed_qps == 0 and all(.rounds[:-1][]; .ok) and .rounds[-1].start > 60'
+	agents_run job del test >/dev/null && agent_stop 1 && agent_stop 3 || exit
 }
 
 # Host 1, which has no agent, tries flow labels until one takes the planned spine. Sets rival.
@@ -185,6 +189,7 @@ test_collision()
 {
 	local rival
 
+	agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
 	agent_run 0 set move_patience_percent 5
 	agent_run 0 path pin "$(fabric_addr 2)" "$planned" >/dev/null
 	forget_events
@@ -223,6 +228,8 @@ test_transfers()
 {
 	local turn
 
+	# The policy offers its paths again in its first pass after the pin.
+	sleep 1
 	for turn in 1 2 3; do
 		check "with no job, the 16 QPs of transfer $turn split evenly" \
 			each_carries 45 s1.0 --qps 16 --rounds 4
