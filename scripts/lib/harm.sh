@@ -191,10 +191,15 @@ harm_share()
 	echo "${BASH_REMATCH[1]}"
 }
 
-# A start that only has to match ECMP's is short, so that there can be many.
+# A start that only has to match ECMP's is short, so that there can be many. One with a target must be
+# longer: flows that share links lose about 75 ms to their start and end, however evenly they are spread.
 harm_measure()
 {
-	harm_share --bytes $((${#TARGETS[q]} ? 524288 : q < 16 ? 131072 : 262144))
+	if [[ ${TARGETS[q]:-} ]]; then
+		harm_share --bytes $((q < 16 ? 524288 : 2097152))
+	else
+		harm_share --bytes $((q < 16 ? 131072 : 262144))
+	fi
 }
 
 # Sets spine to the one that carries most of the layout's traffic under rocemp, and to the same for ECMP.
@@ -233,7 +238,7 @@ harm_layout()
 {
 	local title="$SITUATION$1, $q QP${WHAT:+: $WHAT}" target='' draw=0 spine starts
 
-	starts=${STARTS[q]:-$((${#TARGETS[q]} || q >= 16 ? 3 : 6))}
+	starts=${STARTS[q]:-$((${#TARGETS[q]} ? 2 : q < 16 ? 6 : 3))}
 	"$2"
 	if [[ $1 != ECMP ]]; then
 		target=${TARGETS[q]:-}
