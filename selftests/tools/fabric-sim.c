@@ -20,6 +20,7 @@
 #include <stdio.h>
 
 #include "bpf/reflect_abi.h"
+#include "linux/sys/loop.h"
 #include "base/datagram.h"
 #include "linux/loop.h"
 #include "base/util.h"

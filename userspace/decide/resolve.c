@@ -46,7 +46,8 @@ static void list_add_shuffled(struct port_list *list, const struct peer_facts *f
 		order[i] = order[other];
 		order[other] = i;
 	}
-	/* The policy shuns a path for less than a fault, such as for leaving through another NIC. */
+	/* The policy shuns a path for less than a fault, such as for leaving through another NIC.
+	 */
 	for (uint32_t i = 0; i < n; i++)
 		if (!facts->views || !facts->views[order[i]].shunned)
 			list_add_sound(list, facts, facts->paths->ports[order[i]][PORT_ROCE]);

@@ -100,8 +100,9 @@ static void changes_list(struct changes *changes, struct device *device, const j
 
 	json_object_foreach(new, name, entry)
 		if (!entry_agrees(entry, json_object_get(old, name), "value"))
-			*vec_push(changes) = (struct change){ device, entry_get(entry, "name") ?: "",
-							      .entry = entry };
+			*vec_push(changes) =
+				(struct change){ device, entry_get(entry, "name") ?: "",
+						 .entry = entry };
 	json_object_foreach(old, name, entry)
 		if (!json_object_get(new, name))
 			*vec_push(changes) =

@@ -15,8 +15,8 @@
 
 /* The reflector may be part of the actuator's program, so health/ starts after steer/. */
 static const struct feature *const features[] = {
-	&paths_feature,	 &coord_feature,  &steer_feature,     &health_feature,
-	&jobs_feature,	 &report_feature, &configure_feature, NULL,
+	&paths_feature, &coord_feature,	 &steer_feature,     &health_feature,
+	&jobs_feature,	&report_feature, &configure_feature, NULL,
 };
 
 static struct device **engine_place(const struct engine *engine, size_t number)
@@ -127,7 +127,8 @@ bool engine_nic_present(struct engine *engine, size_t n, const struct nic *nic)
 	if (device)
 		engine_close_device(engine, device, device->nic.ifindex == nic->ifindex);
 	device = engine_open_device(engine, n, nic, &err);
-	if (!device || engine_start_device(engine, device, &err) || configure_device(device, &err)) {
+	if (!device || engine_start_device(engine, device, &err) ||
+	    configure_device(device, &err)) {
 		engine_nic_absent(engine, n, err.text, false);
 		return false;
 	}
@@ -201,9 +202,11 @@ static int handler_run(const struct handler *handler, struct request *request)
 	if (request->device)
 		return 0;
 	if (!dev)
-		return error_set(request->err, "all devices are absent; 'rocemp rail show' says why");
+		return error_set(request->err,
+				 "all devices are absent; 'rocemp rail show' says why");
 	return error_set(request->err,
-			 "the agent does not serve '%.64s'; 'rocemp status' lists its devices", dev);
+			 "the agent does not serve '%.64s'; 'rocemp status' lists its devices",
+			 dev);
 }
 
 static int request_run(struct request *request, const char *command)

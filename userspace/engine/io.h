@@ -93,8 +93,8 @@ struct call_config {
 	 * NULL if the agent answered with an error. Otherwise @error is:
 	 *
 	 *   ECONNREFUSED  no agent listens          EKEYREJECTED  the reply lacks our key
-	 *   ECONNRESET    it does not know us       EBADMSG       the reply is malformed or too long
-	 *   ETIMEDOUT     no connection was made    EPROTO        it speaks another version
+	 *   ECONNRESET    it does not know us       EBADMSG       the reply is malformed or too
+	 * long ETIMEDOUT     no connection was made    EPROTO        it speaks another version
 	 *   ENODATA       no reply came in time     or another errno of the network's
 	 */
 	void (*ended)(void *context, json_t *result, int error);
@@ -184,7 +184,8 @@ struct io_ops {
 	int (*probe_replies)(struct probe_socket *sock, struct probe_heard out[PROBE_BATCH]);
 
 	/* Network: the answers to others' probes. A new reflector allows nobody. */
-	struct reflector *(*reflector_open)(struct io *io, const struct nic *nic, struct error *err);
+	struct reflector *(*reflector_open)(struct io *io, const struct nic *nic,
+					    struct error *err);
 	void (*reflector_close)(struct reflector *reflector);
 	/* Replaces all allowances. It may sort @list. Gives how many did not fit. */
 	size_t (*reflector_allow)(struct reflector *reflector, struct allowance *list, size_t n);
@@ -195,8 +196,9 @@ struct io_ops {
 	void (*reflector_state)(const struct reflector *reflector, struct reflector_state *state);
 
 	/*
-	 * Network: other agents. call_open() takes @request. It gives NULL and sets @error, to EAGAIN
-	 * while too many calls to that host are open, or to EACCES if it lacks the privilege.
+	 * Network: other agents. call_open() takes @request. It gives NULL and sets @error, to
+	 * EAGAIN while too many calls to that host are open, or to EACCES if it lacks the
+	 * privilege.
 	 */
 	struct call *(*call_open)(struct io *io, const struct call_config *config, json_t *request,
 				  int *error);

@@ -26,9 +26,9 @@ static int check_name(const char *name, bool learned, struct error *err)
 	if (!learned && len && len <= JOB_MAX_NAME && strspn(name, NAME_LETTERS) == len &&
 	    *name != '.')
 		return 0;
-	return error_set(err,
-			 "bad job name '%.80s'; use up to %d letters, digits, '_', '-' and inner '.'",
-			 name, JOB_MAX_NAME);
+	return error_set(
+		err, "bad job name '%.80s'; use up to %d letters, digits, '_', '-' and inner '.'",
+		name, JOB_MAX_NAME);
 }
 
 /* A host is an address, or a list that has an address or null for each rail. */
@@ -48,7 +48,8 @@ static int unpack_hosts(struct job_spec *spec, const json_t *hosts, struct error
 	spec->nr_rails = nr_rails;
 	spec->nics = xcalloc(spec->nr_ranks * nr_rails, sizeof(*spec->nics));
 	json_array_foreach(hosts, rank, host) {
-		for (size_t rail = 0; rail < (json_is_array(host) ? json_array_size(host) : 1); rail++) {
+		for (size_t rail = 0; rail < (json_is_array(host) ? json_array_size(host) : 1);
+		     rail++) {
 			const json_t *nic = json_is_array(host) ? json_array_get(host, rail) : host;
 			struct addr *addr = &spec->nics[rank * nr_rails + rail];
 
@@ -58,7 +59,8 @@ static int unpack_hosts(struct job_spec *spec, const json_t *hosts, struct error
 				return error_set(err, "a host of the job is not an address");
 			if (!addr_is_routable(addr))
 				return error_set(
-					err, "host %s has no routable address; give that of its RoCE NIC",
+					err,
+					"host %s has no routable address; give that of its RoCE NIC",
 					addr_str(addr));
 		}
 	}
@@ -119,8 +121,8 @@ static json_t *pack_host(const struct addr *nics, uint32_t nr_rails)
 	json_t *list = json_array();
 
 	for (uint32_t rail = 0; rail < nr_rails; rail++)
-		json_array_append_new(list,
-				      addr_is_none(&nics[rail]) ? json_null() : addr_json(&nics[rail]));
+		json_array_append_new(list, addr_is_none(&nics[rail]) ? json_null() :
+									addr_json(&nics[rail]));
 	if (nr_rails > 1 || addr_is_none(nics))
 		return list;
 	json_decref(list);
@@ -132,8 +134,8 @@ json_t *job_spec_pack(const struct job_spec *spec)
 	json_t *hosts = json_array(), *flows = spec->has_flows ? json_array() : NULL, *json;
 
 	for (size_t rank = 0; rank < spec->nr_ranks; rank++)
-		json_array_append_new(hosts,
-				      pack_host(&spec->nics[rank * spec->nr_rails], spec->nr_rails));
+		json_array_append_new(
+			hosts, pack_host(&spec->nics[rank * spec->nr_rails], spec->nr_rails));
 	vec_for_each(flow, &spec->flows)
 		json_array_append_new(flows, json_pack("[iiIi]", flow->src, flow->dst,
 						       (json_int_t)flow->bytes, flow->phase));

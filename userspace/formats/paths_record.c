@@ -68,8 +68,7 @@ bool paths_unpack(const json_t *record, struct paths *paths)
 	paths->unseen = json_number_value(json_object_get(record, "unseen"));
 	for (size_t i = 0; i < MIN(n, json_array_size(speeds)); i++)
 		paths_set_speed(paths, i, json_number_value(json_array_get(speeds, i)));
-	if (unpack_hops(list, paths) &&
-	    unpack_ends(json_object_get(record, "members"), paths))
+	if (unpack_hops(list, paths) && unpack_ends(json_object_get(record, "members"), paths))
 		return true;
 	paths_free(paths);
 	return false;

@@ -331,7 +331,8 @@ void health_forget(struct health *health, uint64_t now_ns)
 		if (now_ns - link->crossed_ns > LINK_LINGERS_NS)
 			free(link);
 		else
-			health->links.at[intern_add(&kept, intern_key(&health->link_ids, i))] = link;
+			health->links.at[intern_add(&kept, intern_key(&health->link_ids, i))] =
+				link;
 	}
 	intern_free(&health->link_ids);
 	health->link_ids = kept;

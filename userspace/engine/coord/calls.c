@@ -59,13 +59,14 @@ static void call_heard(void *context, json_t *result, int error)
 static void call_send(struct agent_call *call)
 {
 	struct device *device = engine_device(call->caller->engine, &call->local);
-	struct call_config config = { device ? &device->nic : NULL, call->host, CALL_MAX_REPLY,
-				      TIMEOUT, call_heard, call };
+	struct call_config config = {
+		device ? &device->nic : NULL, call->host, CALL_MAX_REPLY, TIMEOUT, call_heard, call
+	};
 	int error = ENODEV;
 
 	if (device)
-		call->open = device->io->ops->call_open(device->io, &config, json_copy(call->request),
-							&error);
+		call->open = device->io->ops->call_open(device->io, &config,
+							json_copy(call->request), &error);
 	if (call->open) {
 		call->caller->nr_open++;
 		LIST_INSERT_HEAD(&device->calls, call, of_device);

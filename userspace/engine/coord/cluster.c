@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * In each turn, every address of the agent's devices drafts its claim and follows the last plan that
- * etcd gave it. A plan that would move a live QP waits for the end of the device's burst. Turns pause
- * while a job that has slots is being traced again, so that it does not drop out of the claim.
+ * In each turn, every address of the agent's devices drafts its claim and follows the last plan
+ * that etcd gave it. A plan that would move a live QP waits for the end of the device's burst.
+ * Turns pause while a job that has slots is being traced again, so that it does not drop out of the
+ * claim.
  */
 #include "engine/coord/cluster.h"
 
@@ -40,7 +41,8 @@ struct cluster {
 void cluster_wake(struct engine *engine)
 {
 	if (engine->cluster)
-		timer_hasten(&engine->cluster->timer, WAKE_GAP + WAKE_FACTOR * engine->cluster->turn_time);
+		timer_hasten(&engine->cluster->timer,
+			     WAKE_GAP + WAKE_FACTOR * engine->cluster->turn_time);
 }
 
 void cluster_metered(struct device *device)
@@ -48,7 +50,8 @@ void cluster_metered(struct device *device)
 	if (!device->engine->cluster || device->in_burst)
 		return;
 	vec_for_each(claimant, &device->engine->cluster->claimants)
-		if (claimant->waiting_since && engine_device(device->engine, &claimant->addr) == device)
+		if (claimant->waiting_since &&
+		    engine_device(device->engine, &claimant->addr) == device)
 			cluster_wake(device->engine);
 }
 
@@ -78,7 +81,8 @@ static bool claim_add_rhythm(struct claim *claim, struct claimant *claimant,
 	claim->rhythm = device->beat;
 	if (claim->rhythm.period_us)
 		claim->rhythm.start_us += device->io->ops->wall_clock(device->io) - now;
-	if (!json_is_true(json_object_get(plan, "timekeeper")) || now < claimant->told_at + RETELL_GAP ||
+	if (!json_is_true(json_object_get(plan, "timekeeper")) ||
+	    now < claimant->told_at + RETELL_GAP ||
 	    !rhythm_has_drifted(&device->beat, &claimant->told))
 		return false;
 	claimant->told = device->beat;
@@ -139,7 +143,8 @@ static void origin_follow(const struct origin *origin, const struct claim *claim
 	slot->job_load = place->job_load;
 }
 
-static void job_follow_mirrors(struct job *job, const struct device *device, const struct cluster_nic *nic)
+static void job_follow_mirrors(struct job *job, const struct device *device,
+			       const struct cluster_nic *nic)
 {
 	uint32_t n = 0;
 
@@ -190,8 +195,8 @@ static bool job_follow(struct job *job)
 	if (engine_apply(job->engine, &refused))
 		return false;
 	if (joint->nr_moves != joint->nr_logged)
-		io_log(job->engine->io, "job %s: the cluster's plan moves %u QPs here", job->spec.name,
-		       joint->nr_moves - joint->nr_logged);
+		io_log(job->engine->io, "job %s: the cluster's plan moves %u QPs here",
+		       job->spec.name, joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;
 	engine_tell(job->engine, job_placed, job);
@@ -211,9 +216,9 @@ static void cluster_turn(struct cluster *cluster, struct engine *engine)
 	bool follows = true;
 
 	vec_for_each(claimant, &cluster->claimants)
-		follows &= claimant_turn(claimant,
-					 session_nic(cluster->session, claimant - cluster->claimants.at),
-					 engine_device(engine, &claimant->addr));
+		follows &= claimant_turn(
+			claimant, session_nic(cluster->session, claimant - cluster->claimants.at),
+			engine_device(engine, &claimant->addr));
 	vec_for_each(job, &engine->jobs)
 		if (job_follow(*job) && follows && job_is_claimed(*job))
 			(*job)->joint.placed |= session_settled(cluster->session);
@@ -281,7 +286,8 @@ static void cluster_due(void *context)
 void cluster_refresh(struct engine *engine)
 {
 	if (engine->cluster)
-		error_set(&engine->cluster_trouble, "%s", session_trouble(engine->cluster->session) ?: "");
+		error_set(&engine->cluster_trouble, "%s",
+			  session_trouble(engine->cluster->session) ?: "");
 }
 
 int handle_cluster_show(struct request *request)

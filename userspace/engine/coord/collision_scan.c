@@ -53,7 +53,8 @@ static json_t *packing_record(struct packing *packing, const struct addr *peer)
 	return json_array_get(packing->records, id);
 }
 
-static void packing_add_flow(struct packing *packing, const struct queue_pair *qp, enum trace_need need)
+static void packing_add_flow(struct packing *packing, const struct queue_pair *qp,
+			     enum trace_need need)
 {
 	struct peer *peer = qp->peer;
 	json_t *record = packing_record(packing, &peer->addr);
@@ -76,7 +77,8 @@ static void packing_add_flow(struct packing *packing, const struct queue_pair *q
 static int device_check_meter(const struct device *device, struct error *err)
 {
 	if (!device->tunables[TUNABLE_LEARN_ENABLED])
-		return error_set(err, "%s: traffic is not measured; see 'rocemp set learn_enabled 1'",
+		return error_set(err,
+				 "%s: traffic is not measured; see 'rocemp set learn_enabled 1'",
 				 device->nic.name);
 	return *device->why_no_meter.text ? error_set(err, "%s", device->why_no_meter.text) : 0;
 }
@@ -97,14 +99,16 @@ json_t *traffic_pack(struct device *device, enum trace_need need, struct error *
 	vec_for_each(tally, &tallies.list)
 		most = MAX(most, tally->bytes);
 	packing.records = json_array();
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		uint32_t id = intern_find(&tallies.names, &qp->metered.total.qp);
 
 		if (id >= tallies.list.n)
 			continue;
 		/* A host that only sends to us is part of the same job. */
 		packing_record(&packing, &qp->peer->addr);
-		if (tallies.list.at[id].first_us && tallies.list.at[id].bytes >= most / METER_LIGHT_PART)
+		if (tallies.list.at[id].first_us &&
+		    tallies.list.at[id].bytes >= most / METER_LIGHT_PART)
 			packing_add_flow(&packing, qp, need);
 	}
 	intern_free(&packing.peers);
@@ -127,11 +131,13 @@ static void host_ask(struct host *host, uint64_t delay_us)
 	}
 	host->call.host = host->found.addr;
 	host->call.ended = host_heard;
-	call_make(&host->call, &host->scanner->caller, json_pack("{sb}", "traffic", true), delay_us);
+	call_make(&host->call, &host->scanner->caller, json_pack("{sb}", "traffic", true),
+		  delay_us);
 }
 
 /* @via is our own address from which it is asked. */
-static uint32_t scanner_add_host(struct scanner *scanner, const struct addr *addr, const struct addr *via)
+static uint32_t scanner_add_host(struct scanner *scanner, const struct addr *addr,
+				 const struct addr *via)
 {
 	struct collision_scan *scan = &scanner->scan;
 	uint32_t id = intern_add(&scanner->ids, addr);
@@ -183,7 +189,8 @@ static bool host_take_flows(struct host *host, uint32_t dst, const json_t *recor
 		return false;
 	json_array_foreach(flows, i, path) {
 		if (json_is_integer(path) && (uint64_t)json_integer_value(path) < pair.paths.n)
-			*vec_push(&scan->flows) = (struct scan_flow){ scan->pairs.n, json_integer_value(path) };
+			*vec_push(&scan->flows) =
+				(struct scan_flow){ scan->pairs.n, json_integer_value(path) };
 		else
 			scan->nr_unplaced++;
 	}
@@ -203,7 +210,8 @@ static void host_take(struct host *host, const json_t *traffic)
 	size_t i;
 
 	host->first_asked = host->first_asked ?: now;
-	last = json_is_true(json_object_get(traffic, "ready")) || now - host->first_asked > TRACING_LIMIT;
+	last = json_is_true(json_object_get(traffic, "ready")) ||
+	       now - host->first_asked > TRACING_LIMIT;
 	if (!json_is_array(records)) {
 		host_end(host, call_failure(0));
 		return;
@@ -214,7 +222,8 @@ static void host_take(struct host *host, const json_t *traffic)
 
 		if (scanner->scan.too_large)
 			return;
-		if (!addr_from_json(&peer, json_object_get(record, "peer")) || !addr_is_routable(&peer) ||
+		if (!addr_from_json(&peer, json_object_get(record, "peer")) ||
+		    !addr_is_routable(&peer) ||
 		    addr_family(&peer) != addr_family(&host->found.addr))
 			continue;
 		dst = scanner_add_host(scanner, &peer, &host->call.local);
@@ -297,7 +306,8 @@ static int scanner_add_device(struct scanner *scanner, struct device *device, st
 	json_array_foreach(json_object_get(traffic, "peers"), i, record)
 		if (addr_from_json(&peer, json_object_get(record, "peer")) &&
 		    !addr_is_none(device_addr(device, &peer)))
-			scanner_add_host(scanner, device_addr(device, &peer), device_addr(device, &peer));
+			scanner_add_host(scanner, device_addr(device, &peer),
+					 device_addr(device, &peer));
 	json_decref(traffic);
 	return traffic ? 0 : -1;
 }

@@ -122,9 +122,10 @@ static void watch_heard_events(void *context, json_t *reply)
 	size_t i;
 
 	if (json_is_true(json_object_get(reply, "canceled"))) {
-		watch->ops->etcd_fail(watch->etcd, etcd_number(reply, "compact_revision") ?
-					       "changes were compacted before they were read" :
-					       "it cancelled a watch");
+		watch->ops->etcd_fail(watch->etcd,
+				      etcd_number(reply, "compact_revision") ?
+					      "changes were compacted before they were read" :
+					      "it cancelled a watch");
 		return;
 	}
 	/* A put is type zero, and so has none. */
@@ -138,7 +139,7 @@ static void watch_follow(struct etcd_watch *watch)
 
 	json_object_set_new(range, "start_revision", etcd_number_json(watch->revision + 1));
 	watch->ops->etcd_stream(watch->etcd, "watch", json_pack("{so}", "create_request", range),
-		    watch_heard_events, watch);
+				watch_heard_events, watch);
 	watch->listed(watch);
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * With no key, an agent answers the hosts that share a job with it, those that one of its QPs leads
- * to, and those that such a host has vouched for. Each link of a chain of QPs can so let a caller in
- * at the next. With a key, it answers whoever has that.
+ * to, and those that such a host has vouched for. Each link of a chain of QPs can so let a caller
+ * in at the next. With a key, it answers whoever has that.
  */
 #include "engine/coord/exchange.h"
 
@@ -87,9 +87,11 @@ static int exchange_introduce(struct device *device, const struct addr *host,
 		return error_set(err, "no QP of this agent leads to %s", addr_str(peer));
 	while (!call_is_idle(call))
 		if (++call == exchange->introductions + MAX_INTRODUCTIONS)
-			return error_set(err, "this agent makes %d introductions at once; ask again",
+			return error_set(err,
+					 "this agent makes %d introductions at once; ask again",
 					 MAX_INTRODUCTIONS);
-	*call = (struct agent_call){ .local = *device_addr(device, peer), .host = *peer,
+	*call = (struct agent_call){ .local = *device_addr(device, peer),
+				     .host = *peer,
 				     .ended = introduction_ended };
 	call_make(call, &exchange->caller, json_pack("{so}", "vouch", addr_json(host)), 0);
 	return 0;
@@ -165,7 +167,8 @@ static json_t *exchange_pack_traces(struct device *device, const json_t *peers, 
 			json_decref(records);
 			return NULL;
 		}
-		size = RECORD_TEXT_MAX + (size_t)trace->paths.n * (trace->paths.nr_hops + 1) * HOP_TEXT_MAX;
+		size = RECORD_TEXT_MAX +
+		       (size_t)trace->paths.n * (trace->paths.nr_hops + 1) * HOP_TEXT_MAX;
 		if ((!trace->running || trace->failure) && size <= room) {
 			json_array_append_new(records, peer_pack_trace(peer));
 			room -= size;

@@ -86,10 +86,10 @@ static void leader_skip(struct leader *leader, const struct etcd_record *record)
 	/* Each doubling of the count is logged, so that a flood cannot fill the log. */
 	leader->nr_skipped++;
 	if (!(leader->nr_skipped & (leader->nr_skipped - 1)))
-		io_log(leader->config.io, "cluster: skipped %s%.*s: malformed, or not of version %d (%lld so far)",
-			  leader->watch.prefix,
-			  (int)strspn(record->key, "0123456789abcdef.:/lmipn"), record->key,
-			  RECORD_VERSION, leader->nr_skipped);
+		io_log(leader->config.io,
+		       "cluster: skipped %s%.*s: malformed, or not of version %d (%lld so far)",
+		       leader->watch.prefix, (int)strspn(record->key, "0123456789abcdef.:/lmipn"),
+		       record->key, RECORD_VERSION, leader->nr_skipped);
 	leader->stale = true;
 }
 
@@ -265,7 +265,8 @@ static void leader_written(void *context, json_t *reply)
 	if (json_is_true(json_object_get(reply, "succeeded")))
 		leader_write(leader);
 	else
-		leader->config.io->ops->etcd_fail(leader->config.etcd, "this agent no longer leads");
+		leader->config.io->ops->etcd_fail(leader->config.etcd,
+						  "this agent no longer leads");
 }
 
 static void leader_write(struct leader *leader)
@@ -274,9 +275,10 @@ static void leader_write(struct leader *leader)
 
 	leader->writing = json_array_size(puts);
 	if (leader->writing) {
-		leader->config.io->ops->etcd_call(leader->config.etcd, "kv/txn",
-			  etcd_if(etcd_lease_is(leader->key, leader->config.lease), puts),
-			  leader_written, leader);
+		leader->config.io->ops->etcd_call(
+			leader->config.etcd, "kv/txn",
+			etcd_if(etcd_lease_is(leader->key, leader->config.lease), puts),
+			leader_written, leader);
 		return;
 	}
 	json_decref(puts);
@@ -302,10 +304,12 @@ static void leader_take_plan(struct leader *leader, const struct planning *p)
 		struct entry *entry = &leader->entries.at[intern_find(&leader->addrs, &claim->nic)];
 
 		if (entry->held)
-			entry_set_plan(entry, container_of(claim, struct held_claim, claim), &joint->nics[i]);
+			entry_set_plan(entry, container_of(claim, struct held_claim, claim),
+				       &joint->nics[i]);
 	}
 	if (joint->nr_moves)
-		io_log(leader->config.io, "cluster: the new plan moves %u of %u QPs, for a load of at most %g",
+		io_log(leader->config.io,
+		       "cluster: the new plan moves %u of %u QPs, for a load of at most %g",
 		       joint->nr_moves, joint->nr_qps, joint->max_link_load);
 	leader->nr_moves += joint->nr_moves;
 	json_decref(leader->summary);
@@ -377,7 +381,7 @@ struct leader *leader_open(const struct leader_config *config)
 	timer_init(&leader->timer, config->io, leader_run, leader);
 	leader->watch = (struct etcd_watch){
 		.ops = config->io->ops,
-.etcd = config->etcd,
+		.etcd = config->etcd,
 		.prefix = xasprintf("%s" RECORD_NICS, config->prefix),
 		.changed = leader_changed,
 		.listed = leader_listed,

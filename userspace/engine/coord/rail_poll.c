@@ -99,7 +99,8 @@ static bool ask_again(struct ask *ask)
 		member_choose_way(ask->member, ask->tries++, &ask->call);
 		if (job_member(job, &ask->call.host)->state != RAIL_SILENT)
 			continue;
-		call_make(&ask->call, &job->poll->caller, json_pack("{ss}", "rails", job->spec.name), 0);
+		call_make(&ask->call, &job->poll->caller,
+			  json_pack("{ss}", "rails", job->spec.name), 0);
 		return true;
 	}
 	return false;

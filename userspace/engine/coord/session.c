@@ -41,9 +41,9 @@ struct session {
 	size_t nr_nics;
 };
 
-#define for_each_nic(nic, session)                                                              \
-	for (struct cluster_nic *nic = (session)->nics; nic < (session)->nics + (session)->nr_nics; \
-	     nic++)
+#define for_each_nic(nic, session)                      \
+	for (struct cluster_nic *nic = (session)->nics; \
+	     nic < (session)->nics + (session)->nr_nics; nic++)
 
 static void json_replace(json_t **place, json_t *value)
 {
@@ -79,9 +79,10 @@ static void nic_write(struct cluster_nic *nic)
 		return;
 	key = xasprintf("%s" RECORD_CLAIM, nic->watch.prefix);
 	json_replace(&nic->sent, record_pack_claim(&nic->claim, true));
-	session->io->ops->etcd_call(session->etcd, "kv/txn",
-		  etcd_if(NULL, json_pack("[o]", etcd_put(key, nic->sent, session->lease))), NULL,
-		  nic);
+	session->io->ops->etcd_call(
+		session->etcd, "kv/txn",
+		etcd_if(NULL, json_pack("[o]", etcd_put(key, nic->sent, session->lease))), NULL,
+		nic);
 	nic->writing = true;
 	nic->unsent = false;
 	free(key);
@@ -151,10 +152,11 @@ static void session_campaign(struct session *session)
 	    (session->leader_lease && strcmp(name ?: "", session->name.text) != 0))
 		return;
 	record = leader_record(session->name.text, NULL);
-	session->io->ops->etcd_call(session->etcd, "kv/txn",
-		  etcd_if(etcd_revision_is(key, session->leader_revision),
-			  json_pack("[o]", etcd_put(key, record, session->lease))),
-		  NULL, session);
+	session->io->ops->etcd_call(
+		session->etcd, "kv/txn",
+		etcd_if(etcd_revision_is(key, session->leader_revision),
+			json_pack("[o]", etcd_put(key, record, session->lease))),
+		NULL, session);
 	session->campaigning = true;
 	json_decref(record);
 }
@@ -169,8 +171,7 @@ static void session_sync(void *context)
 {
 	struct session *session = context;
 
-	for_each_nic(nic, session)
-		nic_write(nic);
+	for_each_nic(nic, session) nic_write(nic);
 	if (!session->listed)
 		return;
 	if (session->leader_lease != session->lease) {
@@ -199,7 +200,7 @@ static void session_changed(struct etcd_watch *watch, const struct etcd_record *
 	if (record->lease != session->lease)
 		session_resign(session);
 	timer_hasten(&session->sync,
-		    record->lease && record->lease != session->lease ? CONTEST_GAP : 0);
+		     record->lease && record->lease != session->lease ? CONTEST_GAP : 0);
 }
 
 static void session_listed(struct etcd_watch *watch)
@@ -207,7 +208,8 @@ static void session_listed(struct etcd_watch *watch)
 	struct session *session = container_of(watch, struct session, watch);
 
 	if (*session->trouble.text)
-		io_log(session->io, "cluster: in contact with %s again", session_etcd(session).endpoint);
+		io_log(session->io, "cluster: in contact with %s again",
+		       session_etcd(session).endpoint);
 	session->trouble = (struct error){};
 	session->listed = true;
 	timer_hasten(&session->sync, 0);
@@ -218,20 +220,22 @@ static void session_failed(void *context, const char *why)
 	struct session *session = context;
 
 	if (!*session->trouble.text)
-		io_log(session->io, "cluster: %s; traffic keeps its plan, and the agent keeps trying", why);
+		io_log(session->io,
+		       "cluster: %s; traffic keeps its plan, and the agent keeps trying", why);
 	error_set(&session->trouble, "%s", why);
 	session_resign(session);
 	json_replace(&session->leader_value, NULL);
 	session->leader_lease = session->leader_revision = 0;
 	session->watching = session->listed = session->campaigning = false;
-	for_each_nic(nic, session) {
+	for_each_nic(nic, session)
+	{
 		nic->listed = nic->writing = false;
 		nic->revision = 0;
 	}
 	session->retry_gap =
 		MIN(MAX(2 * session->retry_gap, RETRY_GAP_MIN), session_renewal_gap(session));
 	timer_arm(&session->renewal,
-		 session->retry_gap / 2 + session_draw(session, session->retry_gap / 2));
+		  session->retry_gap / 2 + session_draw(session, session->retry_gap / 2));
 }
 
 /* Hears both grants and renewals. */
@@ -253,8 +257,7 @@ static void session_leased(void *context, json_t *reply)
 	}
 	session->watching = true;
 	etcd_watch(&session->watch);
-	for_each_nic(nic, session)
-		etcd_watch(&nic->watch);
+	for_each_nic(nic, session) etcd_watch(&nic->watch);
 }
 
 static void session_renew(void *context)
@@ -262,10 +265,11 @@ static void session_renew(void *context)
 	struct session *session = context;
 	int64_t lease = session->lease;
 
-	session->io->ops->etcd_call(session->etcd, lease ? "lease/keepalive" : "lease/grant",
-		  json_pack("{so}", lease ? "ID" : "TTL",
-			    etcd_number_json(lease ?: (int64_t)session->config.ttl)),
-		  session_leased, session);
+	session->io->ops->etcd_call(
+		session->etcd, lease ? "lease/keepalive" : "lease/grant",
+		json_pack("{so}", lease ? "ID" : "TTL",
+			  etcd_number_json(lease ?: (int64_t)session->config.ttl)),
+		session_leased, session);
 }
 
 static int session_set_prefix(struct session *session, struct error *err)
@@ -287,12 +291,13 @@ static void session_add_nics(struct session *session, const struct addr *addrs, 
 {
 	session->nics = xcalloc(nr_addrs, sizeof(*session->nics));
 	session->nr_nics = nr_addrs;
-	for_each_nic(nic, session) {
+	for_each_nic(nic, session)
+	{
 		nic->session = session;
 		nic->claim.nic = addrs[nic - session->nics];
 		nic->watch = (struct etcd_watch){
 			.ops = session->io->ops,
-.etcd = session->etcd,
+			.etcd = session->etcd,
 			.prefix = xasprintf("%s" RECORD_NICS "%s/", session->prefix,
 					    addr_str(&nic->claim.nic)),
 			.changed = nic_changed,
@@ -310,14 +315,14 @@ struct session *session_open(const struct cluster_config *config, struct io *io,
 	*session = (struct session){ *config, io, planned, context, .name = addr_format(addrs) };
 	if (!session_set_prefix(session, err))
 		session->etcd = io->ops->etcd_open(io, &config->etcd, session_renewal_gap(session),
-					  session_failed, session, err);
+						   session_failed, session, err);
 	if (!session->etcd) {
 		session_close(session);
 		return NULL;
 	}
 	session->watch = (struct etcd_watch){
 		.ops = session->io->ops,
-.etcd = session->etcd,
+		.etcd = session->etcd,
 		.prefix = xasprintf("%s" RECORD_LEADER, session->prefix),
 		.changed = session_changed,
 		.listed = session_listed,
@@ -338,7 +343,8 @@ void session_close(struct session *session)
 		session->io->ops->etcd_close(session->etcd);
 	timer_free(&session->renewal);
 	timer_free(&session->sync);
-	for_each_nic(nic, session) {
+	for_each_nic(nic, session)
+	{
 		claim_free(&nic->claim);
 		json_decref(nic->plan);
 		json_decref(nic->digest);
@@ -361,18 +367,18 @@ const char *session_trouble(const struct session *session)
 {
 	if (*session->trouble.text)
 		return session->trouble.text;
-	for_each_nic(nic, session)
-		if (nic->too_large)
-			return "a NIC has over 1 MiB of paths and flows to tell etcd";
-	return json_string_value(json_object_get(json_object_get(session->leader_value, "plan"), "error"));
+	for_each_nic(nic, session) if (
+		nic->too_large) return "a NIC has over 1 MiB of paths and flows to tell etcd";
+	return json_string_value(
+		json_object_get(json_object_get(session->leader_value, "plan"), "error"));
 }
 
 bool session_settled(const struct session *session)
 {
-	for_each_nic(nic, session)
-		if (!nic->revision || nic->unsent || nic->writing || nic->too_large ||
-		    json_integer_value(json_object_get(nic->plan, "claim")) != nic->revision)
-			return false;
+	for_each_nic(nic, session) if (!nic->revision || nic->unsent || nic->writing ||
+				       nic->too_large ||
+				       json_integer_value(json_object_get(nic->plan, "claim")) !=
+					       nic->revision) return false;
 	return true;
 }
 
@@ -392,9 +398,11 @@ json_t *session_report(const struct session *session)
 	json_object_set_new(report, "prefix", text_json(session->prefix));
 	json_object_set_new(report, "connected", json_boolean(session->listed));
 	json_object_set_new(report, "settled", json_boolean(session_settled(session)));
-	json_object_set(report, "leader", json_object_get(session->leader_value, "agent") ?: json_null());
+	json_object_set(report, "leader",
+			json_object_get(session->leader_value, "agent") ?: json_null());
 	json_object_set_new(report, "leading", json_boolean(session->leader));
-	json_object_set(report, "plan", json_object_get(session->leader_value, "plan") ?: json_null());
+	json_object_set(report, "plan",
+			json_object_get(session->leader_value, "plan") ?: json_null());
 	json_object_set_new(report, "error", trouble ? text_json(trouble) : json_null());
 	json_object_set_new(report, "counters", counters);
 	return report;

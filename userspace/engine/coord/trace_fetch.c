@@ -65,7 +65,8 @@ static void source_give_up(struct source *source, const char *why)
 {
 	source->failures = MAX(source->failures, FETCH_TRIES);
 	source->member->absence = why;
-	source->due = source_now(source) + MIN(POLL_GAP << MIN(source->failures, 16), ABSENT_GAP_MAX);
+	source->due =
+		source_now(source) + MIN(POLL_GAP << MIN(source->failures, 16), ABSENT_GAP_MAX);
 	source->progress_at = source->due;
 }
 
@@ -74,7 +75,8 @@ static void source_fail(struct source *source, int error)
 	source->failures++;
 	source->way++;
 	if (error == ECONNRESET) {
-		/* An agent refuses until it has the job too. It then calls us, so we need not poll. */
+		/* An agent refuses until it has the job too. It then calls us, so we need not poll.
+		 */
 		source->due = source->first_asked + JOIN_GRACE;
 		if (source_now(source) >= source->due)
 			source_give_up(source, "its agent does not have the job");
@@ -139,7 +141,8 @@ static void source_ask(struct source *source)
 
 	for (uint32_t i = 0; i < member->nr_pairs && json_array_size(peers) < FETCH_MAX_PEERS; i++)
 		if (!member->pairs[i].settled)
-			json_array_append_new(peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
+			json_array_append_new(
+				peers, addr_json(&job->members.at[member->pairs[i].dst].addr));
 	if (!source->asked)
 		source->progress_at = source_now(source);
 	source->first_asked = source->first_asked ?: source_now(source);
@@ -181,8 +184,8 @@ static void fetch_open(struct job *job)
 	job->fetch = xcalloc(1, sizeof(*job->fetch) + job->members.n * sizeof(struct source));
 	caller_init(&job->fetch->caller, job->engine);
 	for (size_t i = 0; i < job->members.n; i++)
-		job->fetch->sources[i] =
-			(struct source){ .call.ended = source_heard, .member = &job->members.at[i] };
+		job->fetch->sources[i] = (struct source){ .call.ended = source_heard,
+							  .member = &job->members.at[i] };
 }
 
 void fetch_advance(struct job *job, bool traced, bool moved)

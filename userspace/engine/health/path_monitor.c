@@ -63,7 +63,8 @@ static void monitor_hasten(struct device *device)
 	struct path_monitor *monitor = device->monitor;
 
 	/* While probes flow, an early tick would overspend. */
-	monitor->review_due_ns = MIN(monitor->review_due_ns, device_now_ns(device) + REVIEW_MIN_NS / 4);
+	monitor->review_due_ns =
+		MIN(monitor->review_due_ns, device_now_ns(device) + REVIEW_MIN_NS / 4);
 	if (!device->nr_probed)
 		timer_hasten(&monitor->timer, REVIEW_MIN_NS / 4 / NSEC_PER_USEC);
 }
@@ -144,7 +145,8 @@ static void review_peer(struct peer *peer, uint64_t now_ns)
 	if (peer->pin)
 		device->engine->paths->keep(peer, peer->pin);
 	if (enabled && in_use && !addr_equal(device_addr(device, &peer->addr), &peer->addr)) {
-		peer_want(peer, in_job && !peer->seen_sending && !peer->pin ? NEED_SOME_DAY : NEED_NOW,
+		peer_want(peer,
+			  in_job && !peer->seen_sending && !peer->pin ? NEED_SOME_DAY : NEED_NOW,
 			  NULL);
 		if (peer->seen_sending)
 			peer_want(peer, NEED_FIRST, NULL);
@@ -168,7 +170,8 @@ static void review_allowed(struct device *device, uint64_t now_ns)
 
 	for (size_t i = 0; i < engine->config.nr_allowed; i++)
 		*vec_push(&list) = engine->config.allowed[i];
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		bool busy = is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS);
 
 		if (peer_is_answered(peer, now_ns))
@@ -181,7 +184,8 @@ static void review_allowed(struct device *device, uint64_t now_ns)
 				intern_add(&members, &member->addr);
 	for (uint32_t i = 0; i < members.n; i++)
 		*vec_push(&list) = allowance_make(intern_key(&members, i), HOST_BITS, 0);
-	device->nr_not_allowed = device->io->ops->reflector_allow(device->reflector, list.at, list.n);
+	device->nr_not_allowed =
+		device->io->ops->reflector_allow(device->reflector, list.at, list.n);
 	intern_free(&members);
 	vec_free(&list);
 }
@@ -195,17 +199,20 @@ static void troubles_free(struct troubles *troubles)
 /* Queues come and go too often to be logged. */
 static void review_links(struct device *device, uint64_t now_ns)
 {
-	struct troubles *logged = &device->monitor->logged, now = { INTERN_INIT(struct link_key), {} };
+	struct troubles *logged = &device->monitor->logged,
+			now = { INTERN_INIT(struct link_key), {} };
 	struct link_health link;
 
 	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
 		uint32_t i = intern_find(&logged->links, &link.key);
-		struct link_news old = i < logged->news.n ? logged->news.at[i] : (struct link_news){};
+		struct link_news old =
+			i < logged->news.n ? logged->news.at[i] : (struct link_news){};
 		struct link_news news = {};
 		struct error detail;
 
 		if (link.state >= HEALTH_LOSSY || link.speed < 1) {
-			news = (struct link_news){ link.state, link.ambiguous, lround(1 / link.speed) };
+			news = (struct link_news){ link.state, link.ambiguous,
+						   lround(1 / link.speed) };
 			intern_add(&now.links, &link.key);
 			*vec_push(&now.news) = news;
 		}
@@ -225,9 +232,7 @@ static void review_untraced(struct device *device)
 {
 	struct error why = {};
 
-	device_for_each_peer(peer, device)
-		if (peer_check_untraced(peer, &why))
-			break;
+	device_for_each_peer(peer, device) if (peer_check_untraced(peer, &why)) break;
 	if (*why.text && !device->monitor->logged_untraced)
 		io_log(device->io, "%s: a link that was never traced is dead: %s", device->nic.name,
 		       why.text);
@@ -237,10 +242,8 @@ static void review_untraced(struct device *device)
 static void monitor_review(struct device *device, uint64_t now_ns)
 {
 	device_list_qps(device, false, NULL);
-	device_for_each_qp(qp, device)
-		review_qp(qp, now_ns);
-	device_for_each_peer(peer, device)
-		review_peer(peer, now_ns);
+	device_for_each_qp(qp, device) review_qp(qp, now_ns);
+	device_for_each_peer(peer, device) review_peer(peer, now_ns);
 	if (device->reflector)
 		review_allowed(device, now_ns);
 	review_links(device, now_ns);

@@ -126,8 +126,10 @@ void prober_configure(struct prober *prober)
 static void pace_set_family(struct prober *prober, int family)
 {
 	prober->pace->mtu = prober->device->nic.mtu;
-	prober->pace->small_size = probe_length(family, prober->device->nic.mtu, false) + ETHERNET_OVERHEAD;
-	prober->pace->large_size = probe_length(family, prober->device->nic.mtu, true) + ETHERNET_OVERHEAD;
+	prober->pace->small_size =
+		probe_length(family, prober->device->nic.mtu, false) + ETHERNET_OVERHEAD;
+	prober->pace->large_size =
+		probe_length(family, prober->device->nic.mtu, true) + ETHERNET_OVERHEAD;
 }
 
 struct prober *prober_create(struct device *device)
@@ -154,7 +156,8 @@ int prober_start(struct prober *prober, struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		if (addr_is_none(locals[i]))
 			continue;
-		prober->sockets[i] = prober->ops->probe_open(prober->device->io, nic, locals[i], err);
+		prober->sockets[i] =
+			prober->ops->probe_open(prober->device->io, nic, locals[i], err);
 		ret = prober->sockets[i] ? ret : -1;
 	}
 	return ret;
@@ -165,8 +168,7 @@ void prober_destroy(struct prober *prober)
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
 		if (prober->sockets[i])
 			prober->ops->probe_close(prober->sockets[i]);
-	device_for_each_peer(entry, prober->device)
-		probed_free(entry);
+	device_for_each_peer(entry, prober->device) probed_free(entry);
 	vec_free(&prober->urgent);
 	vec_free(&prober->idle);
 	free(prober);
@@ -359,7 +361,7 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 	if (size == SPACER)
 		length = gauge_spacer_size(prober->pace) - ETHERNET_OVERHEAD;
 	if (!sock || !prober->ops->probe_send(sock, &header, peer->log.next_seq, ask,
-							     peer->passes.probe, length)) {
+					      peer->passes.probe, length)) {
 		prober->counters[PROBES_FAILED]++;
 		return;
 	}
@@ -519,9 +521,8 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 		prober->any_busy = false;
 		prober->to_gauge.peer = NULL;
 		prober->gauge_need = GAUGE_NONE;
-		device_for_each_peer(entry, prober->device)
-			if (entry->probed)
-				peer_survey(prober, entry->probed, now_ns);
+		device_for_each_peer(entry, prober->device) if (entry->probed)
+			peer_survey(prober, entry->probed, now_ns);
 		/* Traffic would feel a gauge, so it gets none without a cause. */
 		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
 			prober->to_gauge.peer = NULL;

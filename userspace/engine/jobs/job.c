@@ -29,7 +29,8 @@ struct slot_key {
 /* Gives true if the other hosts may hold an older version of it. */
 static bool job_trace_pair(struct job *job, struct pair *pair)
 {
-	struct peer *peer = peer_get(job->members.at[pair->src].device, &job->members.at[pair->dst].addr);
+	struct peer *peer =
+		peer_get(job->members.at[pair->src].device, &job->members.at[pair->dst].addr);
 	bool fresh = !job->started && !job->spec.learned;
 	const struct trace *trace = peer_want(peer, fresh ? NEED_FRESH : NEED_NOW, NULL);
 	bool failed = !trace || trace->failure, moved;
@@ -52,7 +53,8 @@ static void job_trace_ahead(const struct job *job)
 	vec_for_each(local, &job->locals)
 		vec_for_each(member, &job->members)
 			if (!member->device && member->rail == (*local)->rail)
-				peer_want(peer_get((*local)->device, &member->addr), NEED_SOME_DAY, NULL);
+				peer_want(peer_get((*local)->device, &member->addr), NEED_SOME_DAY,
+					  NULL);
 }
 
 /* Gives true once every pair is traced, or its host has been given up. */
@@ -126,12 +128,14 @@ static void job_keep_joint_ports(struct job *job, struct slots *slots)
 	vec_for_each(old, &job->slots)
 		slot_number(&olds, old);
 	vec_for_each(slot, slots) {
-		const struct trace *trace = device_trace(engine_device(engine, &slot->local), &slot->peer);
+		const struct trace *trace =
+			device_trace(engine_device(engine, &slot->local), &slot->peer);
 		struct slot_key key = slot_number(&news, slot);
 		uint32_t i = intern_find(&olds, &key);
 		const struct slot *old = i == INTERN_NONE ? NULL : &job->slots.at[i];
 
-		if (old && old->joint && trace && paths_find_port(&trace->paths, old->place.port) >= 0) {
+		if (old && old->joint && trace &&
+		    paths_find_port(&trace->paths, old->place.port) >= 0) {
 			slot_set_joint(slot, old->place.port);
 			slot->place.load = old->place.load;
 			slot->job_load = old->job_load;
@@ -142,8 +146,8 @@ static void job_keep_joint_ports(struct job *job, struct slots *slots)
 	intern_free(&olds);
 	intern_free(&news);
 	if (!job->joint.deadline)
-		job->joint.deadline =
-			io_now(engine->io) + engine->config.cluster.ttl * USEC_PER_SEC + LEADER_PATIENCE;
+		job->joint.deadline = io_now(engine->io) +
+				      engine->config.cluster.ttl * USEC_PER_SEC + LEADER_PATIENCE;
 }
 
 static void job_take_plan(struct job *job, struct plan_result *result)
@@ -166,8 +170,8 @@ static void job_take_plan(struct job *job, struct plan_result *result)
 	job->planned = true;
 	job->planned_us = io_now(engine->io);
 	if (!job->spec.learned && !job->members_only)
-		io_log(engine->io, "job %s: in force, with at most %g flows on a link", job->spec.name,
-		       job->outcome.max_link_load);
+		io_log(engine->io, "job %s: in force, with at most %g flows on a link",
+		       job->spec.name, job->outcome.max_link_load);
 	store_update_job(job);
 }
 
@@ -228,14 +232,16 @@ static int job_check_room(const struct job *job, struct error *err)
 	if (job->spec.learned && !engine->cluster)
 		return error_set(err, "a learned job needs --etcd");
 	if (engine->jobs.n == JOBS_MAX && !job_find(engine, job->spec.name, NULL))
-		return error_set(err, "the agent has reached the limit of %d jobs; delete one", JOBS_MAX);
+		return error_set(err, "the agent has reached the limit of %d jobs; delete one",
+				 JOBS_MAX);
 	return 0;
 }
 
 static bool engine_needs_trace(const struct engine *engine, const struct peer *peer)
 {
 	vec_for_each(job, &engine->jobs) {
-		const struct member *src = job_local(*job, peer->device), *first = (*job)->members.at;
+		const struct member *src = job_local(*job, peer->device),
+				    *first = (*job)->members.at;
 		const struct member *dst = job_member(*job, &peer->addr);
 
 		if (src && dst && job_pair(*job, src - first, dst - first))
@@ -250,9 +256,10 @@ static void job_end(struct job *job)
 	engine_tell(job->engine, job_close, job);
 	timer_free(&job->timer);
 	vec_for_each(local, &job->locals)
-		device_for_each_peer(peer, (*local)->device)
-			if (job_member(job, &peer->addr) && !engine_needs_trace(job->engine, peer))
-				peer_want(peer, NEED_NOTHING, NULL);
+		device_for_each_peer(peer,
+				     (*local)->device) if (job_member(job, &peer->addr) &&
+							   !engine_needs_trace(job->engine, peer))
+			peer_want(peer, NEED_NOTHING, NULL);
 	job->removed = true;
 	if (!job->planning)
 		job_free(job);

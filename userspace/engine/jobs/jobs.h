@@ -7,11 +7,13 @@
 extern const struct feature jobs_feature;
 
 /* job.c */
-/* Takes @spec. It replaces any job of that name, whose plan stays in force until this one's is made. */
+/* Takes @spec. It replaces any job of that name, whose plan stays in force until this one's is
+ * made. */
 int job_add(struct engine *engine, struct job_spec *spec, struct error *err);
 int job_delete(struct engine *engine, const char *name, struct error *err);
 
-/* members.c: turns the job's spec into its members, its flows, and the pairs that must be traced. */
+/* members.c: turns the job's spec into its members, its flows, and the pairs that must be traced.
+ */
 int job_expand(struct job *job, struct error *err);
 
 /* plan.c */

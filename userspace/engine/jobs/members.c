@@ -27,13 +27,14 @@ static int job_list_members(struct job *job, struct error *err)
 		if (addr_is_none(&nics[i]) || intern_add(&seen, &nics[i]) < job->members.n)
 			continue;
 		if (job->members.n && addr_family(&nics[i]) != addr_family(&job->members.at->addr))
-			ret = error_set(err, "hosts %s and %s differ in IP version; use one throughout",
+			ret = error_set(err,
+					"hosts %s and %s differ in IP version; use one throughout",
 					addr_str(&job->members.at->addr), addr_str(&nics[i]));
 		else if (job->members.n == JOB_MAX_HOSTS)
 			ret = error_set(err, "the job has over %d hosts; split it", JOB_MAX_HOSTS);
-		*vec_push(&job->members) = (struct member){
-			job, nics[i], engine_device(job->engine, &nics[i]), .rank = RAIL_NONE
-		};
+		*vec_push(&job->members) =
+			(struct member){ job, nics[i], engine_device(job->engine, &nics[i]),
+					 .rank = RAIL_NONE };
 	}
 	intern_free(&seen);
 	if (job->members.n)
@@ -81,7 +82,8 @@ static int job_check_rank(const struct job *job, uint32_t rank, struct error *er
 static int job_list_rails(struct job *job, struct error *err)
 {
 	job->rails.nr_rails = job->spec.nr_rails;
-	job->rails.nics = xcalloc((size_t)job->spec.nr_ranks * job->spec.nr_rails, sizeof(uint32_t));
+	job->rails.nics =
+		xcalloc((size_t)job->spec.nr_ranks * job->spec.nr_rails, sizeof(uint32_t));
 	for (uint32_t rank = 0; rank < job->spec.nr_ranks; rank++) {
 		for (uint32_t rail = 0; rail < job->rails.nr_rails; rail++)
 			if (job_place_nic(job, rank, rail, err))
@@ -108,7 +110,8 @@ static void job_place_flows(struct job *job)
 
 static int job_place_pattern(struct job *job, struct error *err)
 {
-	struct pattern_request request = job_pattern_request(job->spec.pattern, job->spec.nr_ranks, &job->rails);
+	struct pattern_request request =
+		job_pattern_request(job->spec.pattern, job->spec.nr_ranks, &job->rails);
 	struct pattern_size size;
 
 	if (pattern_place(&job->flows, &size, &request, err))

@@ -11,7 +11,8 @@ static uint16_t pin_set(struct engine *engine, const struct pin *wanted)
 	size_t n = 0;
 
 	vec_for_each(pin, &engine->pins) {
-		if (addr_equal(&pin->local, &wanted->local) && addr_equal(&pin->peer, &wanted->peer))
+		if (addr_equal(&pin->local, &wanted->local) &&
+		    addr_equal(&pin->peer, &wanted->peer))
 			old = pin->port;
 		else
 			engine->pins.at[n++] = *pin;
@@ -61,7 +62,8 @@ int handle_pin(struct request *request)
 	if (addr_is_none(&pin.local))
 		return error_set(request->err, "%s has no address to reach %s from; give --dev",
 				 device->nic.name, addr_str(&pin.peer));
-	if (engine_may_steer(request->engine, request->err) || pin_change(device, pin, request->err))
+	if (engine_may_steer(request->engine, request->err) ||
+	    pin_change(device, pin, request->err))
 		return -1;
 	if (port)
 		json_array_append_new(request->rows,

@@ -37,7 +37,8 @@ static void planning_list_sightings(struct planning *p)
 				continue;
 			p->sighting_of[pair - job->pairs.at] = p->sightings.n;
 			*vec_push(&p->sightings) =
-				(struct sighting){ pair->src, pair->dst, .paths = &p->paths[pair - job->pairs.at] };
+				(struct sighting){ pair->src, pair->dst,
+						   .paths = &p->paths[pair - job->pairs.at] };
 		}
 	}
 }
@@ -253,8 +254,8 @@ static int planning_run(struct planning *p, struct error *err)
 	};
 
 	planning_list_sightings(p);
-	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n,
-			 p->salt, err))
+	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n, p->salt,
+			 err))
 		return -1;
 	planning_list_flows(p);
 	planning_count_paths(p);
@@ -301,7 +302,8 @@ void job_plan(struct job *job, void (*done)(struct job *job, struct plan_result 
 	struct planning *p;
 
 	if (job->nr_paths > JOB_MAX_PATHS)
-		error_set(&none.failure, "the job's hosts have over %u paths between them; split it",
+		error_set(&none.failure,
+			  "the job's hosts have over %u paths between them; split it",
 			  JOB_MAX_PATHS);
 	if (job->kind == SCHEME_HANDS_OFF || job->members_only || *none.failure.text) {
 		done(job, &none);

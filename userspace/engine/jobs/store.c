@@ -74,8 +74,8 @@ int store_save_pins(const struct engine *engine, struct error *err)
 	vec_for_each(pin, &engine->pins)
 		json_array_append_new(ports, pack_port(&pin->local, &pin->peer, pin->port));
 	return engine->io->ops->store_write(
-		engine->io, STORE_PINS, json_pack("{si so}", "version", STORE_VERSION, "ports", ports),
-		err);
+		engine->io, STORE_PINS,
+		json_pack("{si so}", "version", STORE_VERSION, "ports", ports), err);
 }
 
 static bool port_from_json(uint16_t *port, const json_t *value)
@@ -151,7 +151,8 @@ static int store_take(void *context, json_t *value, int64_t written_at, struct e
 		ret = -1;
 	vec_for_each(slot, &job.slots)
 		if (!ret)
-			*vec_push(&engine->pins) = (struct pin){ slot->local, slot->peer, slot->place.port };
+			*vec_push(&engine->pins) =
+				(struct pin){ slot->local, slot->peer, slot->place.port };
 	vec_free(&job.slots);
 	return ret;
 }
@@ -160,6 +161,6 @@ int store_load(struct engine *engine,
 	       int (*restore)(struct engine *engine, struct stored_job *job, struct error *err),
 	       struct error *err)
 {
-	return engine->io->ops->store_load(engine->io, store_take, &(struct loading){ engine, restore },
-					   err);
+	return engine->io->ops->store_load(engine->io, store_take,
+					   &(struct loading){ engine, restore }, err);
 }

@@ -13,7 +13,8 @@ struct stored_job {
 
 /* Jobs and pins are stored so that the next agent can take them over. */
 int store_save_job(const struct job *job, struct error *err);
-/* Stores a new plan for a job that is stored already. A failure is logged: plans can be made again. */
+/* Stores a new plan for a job that is stored already. A failure is logged: plans can be made again.
+ */
 void store_update_job(const struct job *job);
 int store_delete_job(const struct job *job, struct error *err);
 int store_save_pins(const struct engine *engine, struct error *err);

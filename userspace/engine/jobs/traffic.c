@@ -45,7 +45,8 @@ static void traffic_count(struct device *device)
 	device->why_no_meter = (struct error){};
 	if (device_list_qps(device, false, &device->why_no_meter))
 		return;
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		const struct qp_info *info = &qp->info;
 		struct tally total = { qp->metered.total.qp, info->packets, info->received,
 				       .bytes = info->bytes };
@@ -68,7 +69,8 @@ static void traffic_query(struct device *device, uint64_t now_us)
 		if (!traffic->psns)
 			return;
 	}
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		enum meter_answer answer;
 		struct psns psns;
 
@@ -112,7 +114,8 @@ static void traffic_review(struct device *device, uint64_t now_us)
 	device_learn(device, device->learned.flows.at, device->learned.flows.n);
 	device->beat = (struct claim_rhythm){};
 	if (rhythm->period_us)
-		device->beat = (struct claim_rhythm){ rhythm->period_us, rhythm->start_us, rhythm->busy_us };
+		device->beat = (struct claim_rhythm){ rhythm->period_us, rhythm->start_us,
+						      rhythm->busy_us };
 }
 
 static void traffic_poll(void *context)
@@ -160,8 +163,8 @@ void traffic_tuned(struct device *device, enum tunable tunable)
 	}
 	meter_free(&device->meter);
 	meter_init(&device->meter);
-	device_for_each_qp(qp, device)
-		qp->metered = (struct meter_qp){ .total.qp = qp->metered.total.qp };
+	device_for_each_qp(qp, device) qp->metered =
+		(struct meter_qp){ .total.qp = qp->metered.total.qp };
 	device->traffic->review_due_us = 0;
 	device->in_burst = false;
 	traffic_withdraw(device);

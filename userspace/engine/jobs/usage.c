@@ -17,9 +17,8 @@ static uint64_t device_least_data(const struct device *device, uint64_t now_us)
 {
 	uint64_t most = 0;
 
-	device_for_each_qp(qp, device)
-		if (qp_is_busy(&qp->metered, now_us))
-			most = MAX(most, MAX(qp->metered.total.sent, qp->metered.total.received));
+	device_for_each_qp(qp, device) if (qp_is_busy(&qp->metered, now_us)) most =
+		MAX(most, MAX(qp->metered.total.sent, qp->metered.total.received));
 	return DIV_ROUND_UP(most, METER_LIGHT_PART);
 }
 
@@ -35,19 +34,22 @@ void usage_count(struct device *device)
 
 	if (!least)
 		return;
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		const struct meter_qp *metered = &qp->metered;
 		typeof(qp->peer->usage) *usage = &qp->peer->usage;
 
 		if (!qp_sends_data(metered, least, now_us)) {
-			usage->nr_receiving += qp_is_busy(metered, now_us) && metered->total.received >= least;
+			usage->nr_receiving +=
+				qp_is_busy(metered, now_us) && metered->total.received >= least;
 			continue;
 		}
 		if (!usage->nr_sending++ || metered->added_us < usage->oldest_us)
 			usage->oldest_us = metered->added_us;
 		usage->sent_us = MAX(usage->sent_us, metered->moved_us);
 	}
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		typeof(peer->usage) *usage = &peer->usage;
 		uint32_t n = usage->nr_sending ?: usage->nr_receiving;
 
@@ -69,7 +71,8 @@ static int job_check_qp(const struct job *job, const struct queue_pair *qp, stru
 	if (peer->rule.job != job || peer->rule.acks)
 		return error_set(why, "a QP sends data to %s, which the plan does not expect",
 				 addr_str(&peer->addr));
-	if (qp->info.sprayed || !resolution_covers(&peer->rule.resolution, &peer->paths, qp->info.port))
+	if (qp->info.sprayed ||
+	    !resolution_covers(&peer->rule.resolution, &peer->paths, qp->info.port))
 		return error_set(why, "a QP to %s is not on a planned path; see 'rocemp flow show'",
 				 addr_str(&peer->addr));
 	return 0;
@@ -81,7 +84,8 @@ static void member_check_traffic(struct member *local, uint64_t least, uint64_t 
 	struct error why = {};
 	bool sends = false;
 
-	device_for_each_qp(qp, local->device) {
+	device_for_each_qp(qp, local->device)
+	{
 		const struct peer *peer = qp->peer;
 
 		if (!qp_sends_data(&qp->metered, least, now_us) ||

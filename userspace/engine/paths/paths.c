@@ -89,7 +89,8 @@ static uint8_t device_enlist(struct device *device, struct device *other)
 	if (!free_rail)
 		return 0;
 	device->lenders[free_rail] = other;
-	device->tracers[free_rail] = tracer_open(device, free_rail, true, peer_update_paths, &refused);
+	device->tracers[free_rail] =
+		tracer_open(device, free_rail, true, peer_update_paths, &refused);
 	if (device->tracers[free_rail])
 		return free_rail;
 	device->lenders[free_rail] = NULL;
@@ -118,9 +119,9 @@ static void device_expire_loans(struct device *device, bool changed)
 
 	for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++)
 		if (device->lenders[rail])
-			device_for_each_peer(peer, device)
-				if (now - peer->borrowed_us[rail] > BORROW_FOR)
-					peer_give_back(peer, rail);
+			device_for_each_peer(peer,
+					     device) if (now - peer->borrowed_us[rail] > BORROW_FOR)
+				peer_give_back(peer, rail);
 }
 
 /* Nothing leaves through @lender from now on. */
@@ -132,8 +133,7 @@ static void device_stop_lending(const struct device *lender)
 		for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++) {
 			if (device->lenders[rail] != lender)
 				continue;
-			device_for_each_peer(peer, device)
-				peer_give_back(peer, rail);
+			device_for_each_peer(peer, device) peer_give_back(peer, rail);
 			tracer_close(device->tracers[rail]);
 			device->tracers[rail] = NULL;
 			device->lenders[rail] = NULL;
@@ -199,9 +199,9 @@ static int handle_path_trace(struct request *request)
 	if (!trace)
 		return -1;
 	json_array_append_new(request->rows,
-			      json_pack("{ss sb ss? si}", "dev", request->device->nic.name, "running",
-					trace->running, "failure", trace->failure, "paths",
-					trace->paths.n));
+			      json_pack("{ss sb ss? si}", "dev", request->device->nic.name,
+					"running", trace->running, "failure", trace->failure,
+					"paths", trace->paths.n));
 	return 0;
 }
 

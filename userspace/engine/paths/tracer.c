@@ -50,7 +50,8 @@
 #define KEPT_MAX 256
 
 /* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
-static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port, uint8_t hop)
+static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port,
+			 uint8_t hop)
 {
 	uint64_t seed = mix64(tracer->secret ^ peer->started_at) + port;
 
@@ -59,8 +60,8 @@ static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer,
 }
 
 /* A TTL of 0 asks for the distance. */
-static int probe_send_as(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
-		  uint32_t qpn, uint16_t id)
+static int probe_send_as(struct tracer *tracer, struct tracee *peer,
+			 const struct search_probe *probe, uint32_t qpn, uint16_t id)
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
@@ -360,7 +361,7 @@ static uint64_t tracer_timeout(const struct tracer *tracer)
 }
 
 static void pending_start(struct tracer *tracer, struct pending *slot, struct tracee *peer,
-		   const struct search_probe *probe, uint64_t now)
+			  const struct search_probe *probe, uint64_t now)
 {
 	*slot = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
 	peer->nr_pending++;
@@ -508,8 +509,8 @@ static void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t 
 	peer_doubt(tracer, peer);
 }
 
-static void peer_hear_ends(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
-		    uint8_t far)
+static void peer_hear_ends(struct tracer *tracer, struct tracee *peer,
+			   const struct search_probe *probe, uint8_t far)
 {
 	if (!far)
 		return;
@@ -521,7 +522,8 @@ static void peer_hear_ends(struct tracer *tracer, struct tracee *peer, const str
 }
 
 /* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
-static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer, const struct addr *hop)
+static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer,
+				  const struct addr *hop)
 {
 	if (!addr_is_none(&peer->last_hop))
 		tracer->nr_steady = addr_equal(&peer->last_hop, hop) ? tracer->nr_steady + 1 : 0;
@@ -639,7 +641,8 @@ static bool peer_gives_way(const struct tracer *tracer, const struct tracee *pee
 		for (size_t i = 0; i < MIN(tracer->queues[own[q]].n, MAX_ACTIVE); i++) {
 			const struct tracee *other = tracer->queues[own[q]].at[i];
 
-			if (other->urgent && !other->trace.complete && now - other->started_at < HEAD_START)
+			if (other->urgent && !other->trace.complete &&
+			    now - other->started_at < HEAD_START)
 				return true;
 		}
 	}
@@ -701,7 +704,8 @@ static void peer_judge(struct tracer *tracer, struct tracee *peer)
 	}
 }
 
-static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *slot, uint64_t now)
+static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *slot,
+			    uint64_t now)
 {
 	struct search_probe probe;
 	uint32_t qpn;
@@ -733,7 +737,7 @@ static uint8_t probe_near(struct tracer *tracer, const struct tracee *peer)
 	if (!peer->up.near)
 		return 0;
 	return tracer->io->ops->trace_member(tracer_socket(tracer, &peer->trace.peer),
-				   &tracer->device->nic.bond);
+					     &tracer->device->nic.bond);
 }
 
 static void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
@@ -744,7 +748,8 @@ static void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
 }
 
 /* Gives true if it sent a probe that sets the pace. */
-static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *slot, uint64_t now)
+static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *slot,
+		      uint64_t now)
 {
 	struct search_probe probe;
 
@@ -909,8 +914,9 @@ static void tracer_upkeep(void *context)
 	tracer_forget(tracer, now);
 	tracer_check_ends(tracer, now);
 	vec_for_each(peer, &tracer->peers)
-		if ((*peer)->trace.complete && !(*peer)->trace.running && (*peer)->trace.paths.nr_hops > 1 &&
-		    peer_is_in_use(*peer, now) && !rng_below(&tracer->rng, ++n))
+		if ((*peer)->trace.complete && !(*peer)->trace.running &&
+		    (*peer)->trace.paths.nr_hops > 1 && peer_is_in_use(*peer, now) &&
+		    !rng_below(&tracer->rng, ++n))
 			chosen = *peer;
 	if (chosen && !tracer_is_searching(tracer) && now >= tracer->relearn_due)
 		tracer_check(tracer, chosen);
@@ -929,8 +935,8 @@ static struct tracee *tracer_add(struct tracer *tracer, struct peer *entry, stru
 	if (peer)
 		return peer;
 	if (!tracer_socket(tracer, addr))
-		error_set(&why, "%s has no routable IPv%d address to reach %s from; give it one", name,
-			  addr_family(addr) == AF_INET ? 4 : 6, addr_str(addr));
+		error_set(&why, "%s has no routable IPv%d address to reach %s from; give it one",
+			  name, addr_family(addr) == AF_INET ? 4 : 6, addr_str(addr));
 	else if (!addr_is_routable(addr))
 		error_set(&why, "%s is not the routable address of a host; give that of its NIC",
 			  addr_str(addr));
@@ -986,7 +992,8 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 				struct error *err)
 {
 	bool starts = need <= NEED_FOR_OTHER && (need != NEED_SOME_DAY || tracer_is_idle(tracer));
-	struct tracee *peer = starts ? tracer_add(tracer, entry, err) : entry->tracees[tracer->rail];
+	struct tracee *peer =
+		starts ? tracer_add(tracer, entry, err) : entry->tracees[tracer->rail];
 	uint64_t now = io_now(tracer->io);
 
 	if (!peer)
@@ -1091,7 +1098,8 @@ struct tracer *tracer_open(struct device *device, uint8_t rail, bool echo,
 	struct tracer *tracer = xcalloc(1, sizeof(*tracer));
 	struct io *io = device->io;
 
-	*tracer = (struct tracer){ device, io, rail, echo, changed, .relearn_gap = RELEARN_GAP_MIN };
+	*tracer =
+		(struct tracer){ device, io, rail, echo, changed, .relearn_gap = RELEARN_GAP_MIN };
 	tracer->counters = rail ? &tracer->lent_counters : &device->trace_counters;
 	tracer->secret = io_random(io);
 	tracer->rng = io_random(io);

@@ -151,11 +151,9 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	json_t *result;
 
 	for (size_t i = 0; i < scan->pairs.n; i++)
-		c->sightings[i] =
-			(struct sighting){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
-					   .paths = &scan->pairs.at[i].paths };
-	if (learned_init(&c->learned, c->sightings, scan->pairs.n, MAX(scan->hosts.n, 1), 0,
-			 err))
+		c->sightings[i] = (struct sighting){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
+						     .paths = &scan->pairs.at[i].paths };
+	if (learned_init(&c->learned, c->sightings, scan->pairs.n, MAX(scan->hosts.n, 1), 0, err))
 		return NULL;
 	comparison_list_flows(c);
 	result = c->flows.n ? comparison_judge(c, err) :
@@ -164,8 +162,8 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 		result,
 		json_pack("{sI so sI sI sb}", "hosts", (json_int_t)scan->hosts.n, "left_out",
 			  scan_absent(scan), "flows", (json_int_t)c->flows.n, "unplaced_flows",
-			  (json_int_t)(scan->nr_unplaced + scan->flows.n - c->flows.n),
-			  "ambiguous", c->learned.ambiguous));
+			  (json_int_t)(scan->nr_unplaced + scan->flows.n - c->flows.n), "ambiguous",
+			  c->learned.ambiguous));
 	return result;
 }
 
@@ -195,9 +193,9 @@ int collision_show(struct request *request)
 	const struct collision_scan *scan = request->engine->scan;
 
 	if (scan_is_running(scan))
-		request->result = json_pack("{sb sI sI}", "running", true, "hosts",
-					    (json_int_t)scan->hosts.n, "hosts_done",
-					    (json_int_t)scan->nr_done);
+		request->result =
+			json_pack("{sb sI sI}", "running", true, "hosts", (json_int_t)scan->hosts.n,
+				  "hosts_done", (json_int_t)scan->nr_done);
 	else
 		request->result = scan_report(scan, request->err);
 	return request->result ? 0 : -1;

@@ -10,7 +10,7 @@ static int host_compare(const void *a, const void *b)
 }
 
 static void fabric_view_sight(struct fabric_view *view, struct intern *seen, const struct addr *src,
-			 const struct addr *dst, const struct paths *paths)
+			      const struct addr *dst, const struct paths *paths)
 {
 	struct sighting *sighting = vec_push(&view->sightings);
 
@@ -34,12 +34,11 @@ static void fabric_view_collect(struct fabric_view *view, const struct engine *e
 	vec_for_each(job, &engine->jobs)
 		vec_for_each(pair, &(*job)->pairs)
 			fabric_view_sight(view, &seen, &(*job)->members.at[pair->src].addr,
-				     &(*job)->members.at[pair->dst].addr, &pair->paths);
+					  &(*job)->members.at[pair->dst].addr, &pair->paths);
 	vec_for_each(device, &engine->devices)
-		device_for_each_peer(peer, *device)
-			if (peer->trace)
-				fabric_view_sight(view, &seen, device_addr(*device, &peer->addr),
-					     &peer->addr, &peer->trace->paths);
+		device_for_each_peer(peer, *device) if (peer->trace)
+			fabric_view_sight(view, &seen, device_addr(*device, &peer->addr),
+					  &peer->addr, &peer->trace->paths);
 	for (uint32_t i = 0; i < seen.n; i++)
 		*vec_push(&view->hosts) = *(const struct addr *)intern_key(&seen, i);
 	if (view->hosts.n)
@@ -63,7 +62,7 @@ static int flow_path(const struct job *job, const struct planned_flow *flow)
 }
 
 static void fabric_view_add_loads(struct fabric_view *view, const struct job *job,
-			     const struct sighting *sightings)
+				  const struct sighting *sightings)
 {
 	const struct learned *learned = &view->learned;
 	struct intern phases = INTERN_INIT(uint32_t);

@@ -57,17 +57,14 @@ static json_t *flow_row(struct peer *peer, uint16_t port, bool busy, const struc
 	if (peer->trace && path < 0 && busy)
 		path = device->engine->paths->locate(peer, port);
 	if (path >= 0)
-		hops = addrs_json(path_hops(paths, path),
-				  path_nr_hops(paths, path));
-	return json_pack(
-		"{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
-		path < 0 ? NULL :
-			   device_rail_name(device, path_ends(paths, path).near),
-		"peer", addr_json(&peer->addr), "state", state, "job",
-		rule && rule->job ? rule->job->spec.name : NULL, "port",
-		port ? json_integer(port) : NULL, "label",
-		port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops, "reason",
-		reason);
+		hops = addrs_json(path_hops(paths, path), path_nr_hops(paths, path));
+	return json_pack("{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
+			 path < 0 ? NULL : device_rail_name(device, path_ends(paths, path).near),
+			 "peer", addr_json(&peer->addr), "state", state, "job",
+			 rule && rule->job ? rule->job->spec.name : NULL, "port",
+			 port ? json_integer(port) : NULL, "label",
+			 port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops,
+			 "reason", reason);
 }
 
 static uint32_t spread_nr_paths(const struct spread *spread)
@@ -135,7 +132,10 @@ static const struct peer_rule *rule_of_qp(const struct queue_pair *qp)
 
 	if (!qp->info.steered)
 		return rule->resolution.nr_ports ? NULL : rule;
-	return resolution_covers(&rule->resolution, peer->trace ? &peer->paths : NULL, qp->info.port) ? rule : NULL;
+	return resolution_covers(&rule->resolution, peer->trace ? &peer->paths : NULL,
+				 qp->info.port) ?
+		       rule :
+		       NULL;
 }
 
 static json_t *flow_live_row(const struct queue_pair *qp, const struct peer_rule *rule)
@@ -161,9 +161,9 @@ static void flow_planned_rows(struct peer *peer, uint32_t nr_live, json_t *rows)
 	const struct resolution *resolution = &rule->resolution;
 
 	for (uint32_t i = nr_live; i < rule->nr_expected; i++)
-		json_array_append_new(rows,
-				      flow_row(peer, resolution->ports[i % MAX(resolution->nr_ports, 1)],
-					       false, rule, "planned", rule_reason(rule)));
+		json_array_append_new(
+			rows, flow_row(peer, resolution->ports[i % MAX(resolution->nr_ports, 1)],
+				       false, rule, "planned", rule_reason(rule)));
 }
 
 int flow_show(struct request *request)
@@ -174,7 +174,8 @@ int flow_show(struct request *request)
 
 	if (device_list_qps(device, true, request->err))
 		return -1;
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		const struct peer_rule *rule = rule_of_qp(qp);
 		uint32_t i = intern_add(&ruled, &qp->peer->addr);
 
@@ -184,7 +185,8 @@ int flow_show(struct request *request)
 		if (request_wants(request, &qp->peer->addr))
 			json_array_append_new(request->rows, flow_live_row(qp, rule));
 	}
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		uint32_t i = intern_find(&ruled, &peer->addr);
 
 		if (request_wants(request, &peer->addr))

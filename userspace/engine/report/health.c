@@ -40,7 +40,8 @@ int peer_check_trace(const struct peer *peer, struct error *why)
 		return error_set(why, "the paths to %s have changed, and are being traced again",
 				 addr_str(&peer->addr));
 	if (paths_are_partial(&peer->trace->paths))
-		return error_set(why,
+		return error_set(
+			why,
 			"a switch on the way to %s sends no ICMP time exceeded, so its QPs "
 			"are left to ECMP; see 'rocemp doctor %s'",
 			addr_str(&peer->addr), addr_str(&peer->addr));
@@ -88,7 +89,8 @@ static void causes_add_device(json_t **causes, const struct device *device)
 		causes_add_link(causes, device, &link);
 	if (device_check_actuator(device, &why))
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		if (!peer_check_trace(peer, &why))
 			continue;
 		json_array_append_new(causes[CAUSE_OTHER],

@@ -7,7 +7,7 @@
 
 #define LOAD_ROUNDING 0.001
 
-struct tally {
+struct account {
 	json_t *unreachable, *absent, *notes;
 	json_t *doubts; /* all that speaks against a guarantee */
 	const struct pair *first_failed, *first_loose, *first_partial;
@@ -16,57 +16,59 @@ struct tally {
 	double joint_load;
 };
 
-static void tally_count(struct tally *tally, const struct job *job)
+static void account_count(struct account *account, const struct job *job)
 {
 	bool *failed = xcalloc(job->members.n, sizeof(*failed));
 
 	vec_for_each(pair, &job->pairs) {
-		tally->nr_settled += pair->settled || job->members.at[pair->src].absence;
+		account->nr_settled += pair->settled || job->members.at[pair->src].absence;
 		failed[pair->dst] |= pair->failed;
-		if (pair->paths.loose && !tally->first_loose)
-			tally->first_loose = pair;
-		if (paths_are_partial(&pair->paths) && !tally->first_partial)
-			tally->first_partial = pair;
-		if (pair->failed && (!tally->first_failed || job->members.at[pair->src].device))
-			tally->first_failed = pair;
+		if (pair->paths.loose && !account->first_loose)
+			account->first_loose = pair;
+		if (paths_are_partial(&pair->paths) && !account->first_partial)
+			account->first_partial = pair;
+		if (pair->failed && (!account->first_failed || job->members.at[pair->src].device))
+			account->first_failed = pair;
 	}
 	vec_for_each(member, &job->members) {
 		if (failed[member - job->members.at]) {
-			json_array_append_new(tally->unreachable, addr_json(&member->addr));
+			json_array_append_new(account->unreachable, addr_json(&member->addr));
 		} else if (member->absence) {
-			json_array_append_new(tally->absent, addr_json(&member->addr));
-			tally->first_absent = tally->first_absent ?: member;
+			json_array_append_new(account->absent, addr_json(&member->addr));
+			account->first_absent = account->first_absent ?: member;
 		}
 	}
 	vec_for_each(slot, &job->slots) {
-		tally->nr_unplaced += slot->unplaced;
-		tally->joint_load = MAX(tally->joint_load, slot->job_load);
+		account->nr_unplaced += slot->unplaced;
+		account->joint_load = MAX(account->joint_load, slot->job_load);
 	}
 	free(failed);
 }
 
-static json_t *job_error(const struct job *job, const struct tally *tally)
+static json_t *job_error(const struct job *job, const struct account *account)
 {
 	const struct member *src, *dst;
 	const struct trace *trace;
 
 	if (*job->failure.text)
 		return text_json(job->failure.text);
-	if (!job->planned || !tally->first_failed)
+	if (!job->planned || !account->first_failed)
 		return NULL;
-	src = &job->members.at[tally->first_failed->src];
-	dst = &job->members.at[tally->first_failed->dst];
+	src = &job->members.at[account->first_failed->src];
+	dst = &job->members.at[account->first_failed->dst];
 	trace = src->device ? device_trace(src->device, &dst->addr) : NULL;
 	return json_sprintf("%s is unreachable from %s: %s (%zu of %zu hosts; the rest are "
 			    "planned); check its link and route, or leave it out",
 			    addr_str(&dst->addr), addr_str(&src->addr),
 			    trace && trace->failure ? trace->failure : "it cannot be traced",
-			    json_array_size(tally->unreachable), job->members.n);
+			    json_array_size(account->unreachable), job->members.n);
 }
 
-#define tally_note(tally, ...) json_array_append_new((tally)->notes, json_sprintf(__VA_ARGS__))
+#define account_note(account, ...) \
+	json_array_append_new((account)->notes, json_sprintf(__VA_ARGS__))
 
-#define tally_doubt(tally, ...) json_array_append_new((tally)->doubts, json_sprintf(__VA_ARGS__))
+#define account_doubt(account, ...) \
+	json_array_append_new((account)->doubts, json_sprintf(__VA_ARGS__))
 
 static int path_check(const struct path_health *health, bool kept_free, const struct addr *peer,
 		      struct error *why)
@@ -132,7 +134,8 @@ static int member_check(const struct member *local, struct error *why)
 		if (addr_equal(&slot->local, &local->addr) && slot_check(local, slot, why))
 			return -1;
 	for (uint32_t i = 0; i < local->nr_pairs; i++) {
-		const struct peer *peer = peer_find(device, &job->members.at[local->pairs[i].dst].addr);
+		const struct peer *peer =
+			peer_find(device, &job->members.at[local->pairs[i].dst].addr);
 
 		if (peer && peer_check(job, peer, why))
 			return -1;
@@ -140,26 +143,26 @@ static int member_check(const struct member *local, struct error *why)
 	return local->doubt ? error_set(why, "%s", local->doubt) : 0;
 }
 
-static void tally_explain_rails(struct tally *tally, const struct job *job)
+static void account_explain_rails(struct account *account, const struct job *job)
 {
 	for (uint32_t rail = 0; rail < job->rails.nr_rails; rail++) {
 		size_t n;
 		const struct member *lacking = job_lacks_rail(job, rail, &n);
 
 		if (lacking)
-			tally_note(
-				tally,
+			account_note(
+				account,
 				"%zu hosts lack rail %u, such as that of %s; their traffic is planned on the others",
 				n, rail, addr_str(&lacking->addr));
 	}
 	if (job->strays.n)
-		tally_doubt(
-			tally,
+		account_doubt(
+			account,
 			"%zu flows are left to ECMP, such as from rank %u to %u: they share no rail",
 			job->strays.n, job->strays.src, job->strays.dst);
 }
 
-static void tally_list_doubts(struct tally *tally, const struct job *job)
+static void account_list_doubts(struct account *account, const struct job *job)
 {
 	const struct outcome *outcome = &job->outcome;
 	const struct member *members = job->members.at;
@@ -167,56 +170,60 @@ static void tally_list_doubts(struct tally *tally, const struct job *job)
 
 	vec_for_each(local, &job->locals)
 		if (member_check(*local, &why))
-			json_array_append_new(tally->doubts, text_json(why.text));
-	if (tally->first_absent)
-		tally_doubt(tally, "%zu of %zu hosts share no traces, such as %s: %s",
-			    json_array_size(tally->absent), job->members.n,
-			    addr_str(&tally->first_absent->addr), tally->first_absent->absence);
-	if (tally->first_loose)
-		tally_doubt(tally, "from %s to %s, %s",
-			    addr_str(&members[tally->first_loose->src].addr),
-			    addr_str(&members[tally->first_loose->dst].addr),
-			    paths_why_loose(&tally->first_loose->paths));
-	if (tally->first_partial && !members[tally->first_partial->src].device)
-		tally_doubt(tally, "%s cannot trace all paths to %s, and leaves them to ECMP",
-			    addr_str(&members[tally->first_partial->src].addr),
-			    addr_str(&members[tally->first_partial->dst].addr));
+			json_array_append_new(account->doubts, text_json(why.text));
+	if (account->first_absent)
+		account_doubt(account, "%zu of %zu hosts share no traces, such as %s: %s",
+			      json_array_size(account->absent), job->members.n,
+			      addr_str(&account->first_absent->addr),
+			      account->first_absent->absence);
+	if (account->first_loose)
+		account_doubt(account, "from %s to %s, %s",
+			      addr_str(&members[account->first_loose->src].addr),
+			      addr_str(&members[account->first_loose->dst].addr),
+			      paths_why_loose(&account->first_loose->paths));
+	if (account->first_partial && !members[account->first_partial->src].device)
+		account_doubt(account, "%s cannot trace all paths to %s, and leaves them to ECMP",
+			      addr_str(&members[account->first_partial->src].addr),
+			      addr_str(&members[account->first_partial->dst].addr));
 	if (outcome->nr_unplanned)
-		tally_doubt(tally, "%u of %zu flows have no traced path and are left to ECMP",
-			    outcome->nr_unplanned, job->flows.n);
+		account_doubt(account, "%u of %zu flows have no traced path and are left to ECMP",
+			      outcome->nr_unplanned, job->flows.n);
 	if (outcome->ambiguous)
-		tally_doubt(tally, "switches answer from a mix of loopback and inbound "
-				   "addresses that hides which are the same; set all tiers alike");
+		account_doubt(account,
+			      "switches answer from a mix of loopback and inbound "
+			      "addresses that hides which are the same; set all tiers alike");
 	if (job->flows.n > outcome->nr_unplanned && !outcome->routed)
-		tally_doubt(tally, "no router was seen between its hosts: if their subnet is "
-				   "bridged over several leaves, its paths cannot be traced");
+		account_doubt(account, "no router was seen between its hosts: if their subnet is "
+				       "bridged over several leaves, its paths cannot be traced");
 }
 
-static void tally_explain(struct tally *tally, const struct job *job)
+static void account_explain(struct account *account, const struct job *job)
 {
 	const struct outcome *outcome = &job->outcome;
 
 	if (job->kind == SCHEME_HANDS_OFF) {
-		tally_note(tally, "scheme %s leaves the traffic alone", job->spec.scheme);
+		account_note(account, "scheme %s leaves the traffic alone", job->spec.scheme);
 		return;
 	}
 	if (job->members_only) {
-		tally_note(tally,
-			   "it names no traffic, so QPs are dealt over the paths that are known");
+		account_note(account,
+			     "it names no traffic, so QPs are dealt over the paths that are known");
 		return;
 	}
 	if (!outcome->nr_crossing && !outcome->nr_unplanned && (outcome->routed || !job->flows.n))
-		tally_note(tally, "all traffic stays under one leaf: there is nothing to steer");
-	tally_list_doubts(tally, job);
-	tally_explain_rails(tally, job);
+		account_note(account,
+			     "all traffic stays under one leaf: there is nothing to steer");
+	account_list_doubts(account, job);
+	account_explain_rails(account, job);
 	if (outcome->nr_unreached)
-		tally_note(tally,
-			   "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
-			   "missing, or tiers share a hash seed",
-			   outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
+		account_note(account,
+			     "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
+			     "missing, or tiers share a hash seed",
+			     outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
 	if (outcome->narrow)
-		tally_note(tally, "a tier shows fewer uplinks than the one below: if it has more, "
-				  "they share a hash seed and no source port reaches the rest");
+		account_note(account,
+			     "a tier shows fewer uplinks than the one below: if it has more, "
+			     "they share a hash seed and no source port reaches the rest");
 }
 
 static bool job_is_apart(const struct job *job)
@@ -224,23 +231,23 @@ static bool job_is_apart(const struct job *job)
 	return job_is_claimed(job) && !job->joint.placed;
 }
 
-static void tally_explain_cluster(struct tally *tally, const struct job *job)
+static void account_explain_cluster(struct account *account, const struct job *job)
 {
 	const char *trouble = job->engine->cluster_trouble.text;
 
 	if (job_is_apart(job))
-		tally_note(tally, "not planned together with other jobs yet: %s",
-			   *trouble ? trouble : "the leader has not answered yet");
-	if (job->joint.placed && tally->nr_unplaced)
-		tally_doubt(tally,
-			    "%zu QPs here cannot move, and the path of their port is not known",
-			    tally->nr_unplaced);
-	if (job->joint.placed && tally->joint_load > job->outcome.max_link_load + LOAD_ROUNDING)
-		tally_doubt(tally, "other jobs raise the load on its links to %.3g",
-			    tally->joint_load);
+		account_note(account, "not planned together with other jobs yet: %s",
+			     *trouble ? trouble : "the leader has not answered yet");
+	if (job->joint.placed && account->nr_unplaced)
+		account_doubt(account,
+			      "%zu QPs here cannot move, and the path of their port is not known",
+			      account->nr_unplaced);
+	if (job->joint.placed && account->joint_load > job->outcome.max_link_load + LOAD_ROUNDING)
+		account_doubt(account, "other jobs raise the load on its links to %.3g",
+			      account->joint_load);
 	if (job->joint.nr_moves)
-		tally_note(tally, "the cluster's plans have made %u moves here",
-			   job->joint.nr_moves);
+		account_note(account, "the cluster's plans have made %u moves here",
+			     job->joint.nr_moves);
 }
 
 static const char *job_state(const struct job *job)
@@ -255,16 +262,17 @@ static const char *job_state(const struct job *job)
 
 bool job_seeks_guarantee(const struct job *job)
 {
-	return job->planned && job->kind == SCHEME_GLOBAL && !job->members_only && !job->spec.learned;
+	return job->planned && job->kind == SCHEME_GLOBAL && !job->members_only &&
+	       !job->spec.learned;
 }
 
-static void report_add_loads(json_t *report, const struct job *job, const struct tally *tally)
+static void report_add_loads(json_t *report, const struct job *job, const struct account *account)
 {
 	/* An open-ended or learned job knows this host's flows alone. */
 	bool known = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended &&
 		     !job->members_only && !job->spec.learned;
-	bool joint = job->joint.placed && tally->joint_load;
-	double load = joint ? tally->joint_load : job->outcome.max_link_load;
+	bool joint = job->joint.placed && account->joint_load;
+	double load = joint ? account->joint_load : job->outcome.max_link_load;
 
 	json_object_set_new(report, "max_link_load",
 			    known || joint ? json_real(load) : json_null());
@@ -272,12 +280,13 @@ static void report_add_loads(json_t *report, const struct job *job, const struct
 			    known ? json_real(job->outcome.lower_bound) : json_null());
 	json_object_set_new(report, "guarantee",
 			    json_boolean(job_seeks_guarantee(job) && !*job->failure.text &&
-					 !tally->first_failed && !json_array_size(tally->doubts)));
+					 !account->first_failed &&
+					 !json_array_size(account->doubts)));
 }
 
 json_t *job_report(const struct job *job)
 {
-	struct tally tally = {
+	struct account account = {
 		.unreachable = json_array(),
 		.absent = json_array(),
 		.notes = json_array(),
@@ -286,26 +295,26 @@ json_t *job_report(const struct job *job)
 	json_t *report, *doubt;
 	size_t i;
 
-	tally_count(&tally, job);
+	account_count(&account, job);
 	if (job->planned && !job->spec.learned)
-		tally_explain(&tally, job);
-	tally_explain_cluster(&tally, job);
-	json_array_foreach(tally.doubts, i, doubt)
-		json_array_insert_new(tally.notes, i,
+		account_explain(&account, job);
+	account_explain_cluster(&account, job);
+	json_array_foreach(account.doubts, i, doubt)
+		json_array_insert_new(account.notes, i,
 				      json_sprintf("no guarantee: %s", json_string_value(doubt)));
-	report = json_pack("{ss ss ss ss?}", "name", job->spec.name, "state", job_state(job), "scheme",
-			   job->spec.scheme, "pattern", job->spec.pattern);
+	report = json_pack("{ss ss ss ss?}", "name", job->spec.name, "state", job_state(job),
+			   "scheme", job->spec.scheme, "pattern", job->spec.pattern);
 	json_set_count(report, "hosts", job->members.n);
 	json_set_count(report, "flows", job->flows.n);
 	json_set_count(report, "pairs", job->pairs.n);
-	json_set_count(report, "pairs_traced", tally.nr_settled);
-	report_add_loads(report, job, &tally);
+	json_set_count(report, "pairs_traced", account.nr_settled);
+	report_add_loads(report, job, &account);
 	json_set_count(report, "unreached_paths", job->outcome.nr_unreached);
-	json_object_set_new(report, "unreachable", tally.unreachable);
-	json_object_set_new(report, "without_agent", tally.absent);
-	json_object_set_new(report, "doubts", tally.doubts);
-	json_object_set_new(report, "notes", tally.notes);
-	json_object_set_new(report, "error", job_error(job, &tally) ?: json_null());
+	json_object_set_new(report, "unreachable", account.unreachable);
+	json_object_set_new(report, "without_agent", account.absent);
+	json_object_set_new(report, "doubts", account.doubts);
+	json_object_set_new(report, "notes", account.notes);
+	json_object_set_new(report, "error", job_error(job, &account) ?: json_null());
 	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
 	json_set_count(report, "moves", job->joint.nr_moves);
 	return report;

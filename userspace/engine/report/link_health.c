@@ -13,8 +13,10 @@ static json_t *link_fields(const struct link_health *link, uint64_t now_ns)
 	json_object_set_new(fields, "loss_large", json_real(link->loss_large));
 	json_object_set_new(fields, "speed", json_real(link->speed));
 	json_set_count(fields, "outages", link->outages);
-	json_object_set_new(fields, "held_seconds", json_real(health_link_held_seconds(link, now_ns)));
-	json_object_set_new(fields, "detail", *detail.text ? json_string(detail.text) : json_null());
+	json_object_set_new(fields, "held_seconds",
+			    json_real(health_link_held_seconds(link, now_ns)));
+	json_object_set_new(fields, "detail",
+			    *detail.text ? json_string(detail.text) : json_null());
 	return fields;
 }
 
@@ -87,7 +89,8 @@ static void device_links(const struct device *device, struct row_index *index, j
 	struct link_health link;
 	struct error why;
 
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		if (peer_check_untraced(peer, &why)) {
 			json_array_append_new(rows, untraced_row(&peer->trace->paths, &why));
 			break;
@@ -101,7 +104,8 @@ static void device_links(const struct device *device, struct row_index *index, j
 				json_array_append_new(rows, link_own_row(device, &link));
 		} else if (link.state > index->states.at[row]) {
 			index->states.at[row] = link.state;
-			json_object_update_new(json_array_get(rows, row), link_fields(&link, device_now_ns(device)));
+			json_object_update_new(json_array_get(rows, row),
+					       link_fields(&link, device_now_ns(device)));
 		}
 	}
 }

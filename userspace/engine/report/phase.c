@@ -51,7 +51,8 @@ static const char *state_name(const struct device *device, const struct rhythm *
 	if (!device->tunables[TUNABLE_LEARN_ENABLED])
 		return "off";
 	if (rhythm->state == RHYTHM_REPEATING)
-		return rhythm_in_burst(rhythm, &device->meter.activity) ? "communicating" : "computing";
+		return rhythm_in_burst(rhythm, &device->meter.activity) ? "communicating" :
+									  "computing";
 	if (rhythm->state == RHYTHM_STEADY)
 		return "steady";
 	return rhythm->state == RHYTHM_IDLE ? "idle" : "irregular";
@@ -78,12 +79,12 @@ int phase_show(struct request *request)
 
 	rhythm_find(&rhythm, &meter->activity);
 	collective_find(&collective, &meter->activity, &rhythm);
-	row = json_pack("{ss ss ss ss? ss sI sI sI}", "dev", device->nic.name, "state",
-			state_name(device, &rhythm), "kind", collective_name(collective.kind),
-			"note", *device->why_no_meter.text ? device->why_no_meter.text : collective.note,
-			"source", device->ops->counts ? "counters" : "psn", "qps",
-			(json_int_t)meter->nr_qps, "busy_qps", (json_int_t)meter->nr_busy, "queries",
-			(json_int_t)meter->nr_queries);
+	row = json_pack(
+		"{ss ss ss ss? ss sI sI sI}", "dev", device->nic.name, "state",
+		state_name(device, &rhythm), "kind", collective_name(collective.kind), "note",
+		*device->why_no_meter.text ? device->why_no_meter.text : collective.note, "source",
+		device->ops->counts ? "counters" : "psn", "qps", (json_int_t)meter->nr_qps,
+		"busy_qps", (json_int_t)meter->nr_busy, "queries", (json_int_t)meter->nr_queries);
 	json_object_update_new(row, rhythm_report(&rhythm, now_us));
 	json_object_set_new(row, "flows", flows_report(device, &collective));
 	json_object_set_new(row, "timeline", timeline_report(&meter->activity, &rhythm, now_us));

@@ -83,7 +83,8 @@ static json_t *rail_row(const struct device *device, const struct job *job)
 int rail_show(struct request *request)
 {
 	const struct engine *engine = request->engine;
-	const struct job *job = request->name ? job_find(engine, request->name, request->err) : NULL;
+	const struct job *job =
+		request->name ? job_find(engine, request->name, request->err) : NULL;
 
 	if (request->name && !job)
 		return -1;
@@ -92,10 +93,10 @@ int rail_show(struct request *request)
 
 		json_array_append_new(request->rows,
 				      !*absence ? rail_row(engine->devices.at[n++], job) :
-						 json_pack("{so ss s[o]}", "dev",
-							   text_json(engine->config.devs[i]),
-							   "state", rail_state_names[RAIL_ABSENT],
-							   "notes", text_json(absence)));
+						  json_pack("{so ss s[o]}", "dev",
+							    text_json(engine->config.devs[i]),
+							    "state", rail_state_names[RAIL_ABSENT],
+							    "notes", text_json(absence)));
 	}
 	return 0;
 }
@@ -103,8 +104,9 @@ int rail_show(struct request *request)
 static enum rail_state member_state(const struct member *member)
 {
 	struct intern silent = INTERN_INIT(struct addr);
-	enum rail_state state =
-		member->device ? rail_view(member->device, member->job, &silent).state : member->state;
+	enum rail_state state = member->device ?
+					rail_view(member->device, member->job, &silent).state :
+					member->state;
 
 	intern_free(&silent);
 	/* Its silence is the rail's fault only if it has an agent to answer. */

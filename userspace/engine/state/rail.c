@@ -34,8 +34,7 @@ static void judge_links(struct judge *judge)
 	if (bond->choice != BOND_BY_MODE &&
 	    __builtin_popcount(bond_members_up(bond)) < (int)bond->nr_members)
 		judge->view.state = RAIL_DEGRADED;
-	for (uint32_t next = 0;
-	     health_link_next(judge->device->health, &next, &link);) {
+	for (uint32_t next = 0; health_link_next(judge->device->health, &next, &link);) {
 		if (link.state == HEALTH_SILENT)
 			intern_add(&judge->silent, &link.key.to);
 		else if (link.role == LINK_LOCAL && bond->nr_members && link.state >= HEALTH_LOSSY)

@@ -75,7 +75,8 @@ void peer_share_paths(const struct peer *peer, struct paths *paths)
 {
 	paths_share(paths, &peer->trace->paths);
 	for (uint32_t i = 0; i < paths->n; i++)
-		paths_set_speed(paths, i, health_path(peer->device->health, &peer->addr, i).speed ?: 1);
+		paths_set_speed(paths, i,
+				health_path(peer->device->health, &peer->addr, i).speed ?: 1);
 }
 
 static struct qp_key qp_key_of(const struct device *device, const struct qp_info *info)
@@ -138,7 +139,8 @@ static void device_expire(void *context)
 {
 	struct device *device = context;
 
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		if (peer_is_in_use(peer))
 			continue;
 		engine_tell(device->engine, peer_close, peer);

@@ -272,7 +272,8 @@ struct feature {
 	/* Nothing that is in force may change before a device starts. */
 	int (*device_open)(struct device *device, struct error *err);
 	int (*device_start)(struct device *device, struct error *err);
-	void (*device_listed)(struct device *device, bool present); /* it joins the list, or leaves */
+	void (*device_listed)(struct device *device,
+			      bool present); /* it joins the list, or leaves */
 	void (*device_changed)(struct device *device, const struct nic *old); /* its carrier */
 	/* It may not have opened. With @keep, its rules stay until their lease ends. */
 	void (*device_close)(struct device *device, bool keep);
@@ -302,19 +303,19 @@ struct feature {
 	void (*jobs_changed)(struct engine *engine);
 };
 
-#define engine_tell(engine, event, ...)                                             \
+#define engine_tell(engine, event, ...)                                                \
 	for (const struct feature *const *each_ = (engine)->features; *each_; each_++) \
-		if ((*each_)->event)                                                \
+		if ((*each_)->event)                                                   \
 	(*each_)->event(__VA_ARGS__)
 
 /* Stops at the first feature that gives other than 0, and gives that. */
-#define engine_try(engine, event, ...)                                                       \
-	({                                                                                   \
-		int ret_ = 0;                                                                \
+#define engine_try(engine, event, ...)                                                         \
+	({                                                                                     \
+		int ret_ = 0;                                                                  \
 		for (const struct feature *const *each_ = (engine)->features; *each_ && !ret_; \
-		     each_++)                                                                \
-			ret_ = (*each_)->event ? (*each_)->event(__VA_ARGS__) : 0;           \
-		ret_;                                                                        \
+		     each_++)                                                                  \
+			ret_ = (*each_)->event ? (*each_)->event(__VA_ARGS__) : 0;             \
+		ret_;                                                                          \
 	})
 
 #define device_for_each_peer(each, device) hash_for_each(struct peer, each, (device)->peers)

@@ -33,7 +33,8 @@ const struct tunable_info tunable_infos[NR_TUNABLES] = {
 	[TUNABLE_LEARN_ENABLED] = { "learn_enabled", 0, 1, 1,
 				    .help = "With 0, the QPs' traffic is not measured" },
 	[TUNABLE_CPU_SHARE_PPM] = { "cpu_share_ppm", 100, 8000, MILLION,
-				    "Millionths of a core for reading QPs and running the policy", 100 },
+				    "Millionths of a core for reading QPs and running the policy",
+				    100 },
 };
 
 void tunables_reset(uint64_t values[NR_TUNABLES], size_t nr_devices)

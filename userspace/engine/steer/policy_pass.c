@@ -27,9 +27,8 @@ _Static_assert(BOND_MAX_MEMBERS < POLICY_MAX_RAILS && DEVICE_MAX_RAILS <= POLICY
 	       "every rail has its counts");
 
 /* A peer that was never traced is none of the policy's business. */
-#define for_each_traced_peer(peer, device)  \
-	device_for_each_peer(peer, device) \
-		if (peer->trace || peer->spread.nr_ports)
+#define for_each_traced_peer(peer, device) \
+	device_for_each_peer(peer, device) if (peer->trace || peer->spread.nr_ports)
 
 static bool is_monitored(const struct device *device)
 {
@@ -41,13 +40,15 @@ static json_t *port_hops(const struct peer *peer, uint16_t port)
 	const struct paths *paths = peer ? &peer->viewed : NULL;
 	int path = paths ? paths_find_port(paths, port) : -1;
 
-	return path < 0 ? json_null() : addrs_json(path_hops(paths, path), path_nr_hops(paths, path));
+	return path < 0 ? json_null() :
+			  addrs_json(path_hops(paths, path), path_nr_hops(paths, path));
 }
 
 static json_t *event_new(const struct device *device, const struct addr *peer, const char *name)
 {
-	return json_pack("{sI ss so ss}", "time_us", (json_int_t)device->io->ops->wall_clock(device->io),
-			 "dev", device->nic.name, "peer", addr_json(peer), "event", name);
+	return json_pack("{sI ss so ss}", "time_us",
+			 (json_int_t)device->io->ops->wall_clock(device->io), "dev",
+			 device->nic.name, "peer", addr_json(peer), "event", name);
 }
 
 static void publish_move(const struct device *device, const struct move_report *report,
@@ -67,7 +68,8 @@ static void publish_move(const struct device *device, const struct move_report *
 	json_object_set_new(event, "to_hops", port_hops(peer, report->to));
 	json_object_set_new(event, "cause", json_string(in_gap ? "gap" : move_order_cause(order)));
 	json_object_set_new(event, "reason",
-			    in_gap ? json_string("it drew a path in a gap") : move_order_text(order, ""));
+			    in_gap ? json_string("it drew a path in a gap") :
+				     move_order_text(order, ""));
 	json_set_count(event, "took_us", report->took_ns / NSEC_PER_USEC);
 	device->io->ops->publish(device->io, event);
 }
@@ -84,9 +86,10 @@ static void publish_detour(const struct peer *peer)
 							health_state_name(path->health.state)));
 	json_object_set_new(event, "avoided", avoided);
 	json_object_set_new(event, "reason",
-			    peer->shunned_id ? json_sprintf("new QPs avoid %zu of %u paths",
-							    json_array_size(avoided), peer->viewed.n) :
-					       json_string("new QPs may take any path again"));
+			    peer->shunned_id ?
+				    json_sprintf("new QPs avoid %zu of %u paths",
+						 json_array_size(avoided), peer->viewed.n) :
+				    json_string("new QPs may take any path again"));
 	peer->device->io->ops->publish(peer->device->io, event);
 }
 
@@ -150,10 +153,14 @@ static bool peer_observe(struct peer *peer)
 	vec_for_each(path, &peer->view.paths) {
 		const struct path_health *health = &path->health;
 
-		if (path->shunned && health->state >= HEALTH_LOSSY && health->state != HEALTH_SILENT)
-			shunned_id = mix64(shunned_id + peer->paths_id + ((uint64_t)path->port << 32)) | 1;
+		if (path->shunned && health->state >= HEALTH_LOSSY &&
+		    health->state != HEALTH_SILENT)
+			shunned_id =
+				mix64(shunned_id + peer->paths_id + ((uint64_t)path->port << 32)) |
+				1;
 		if (health->speed && health->speed < 1)
-			speeds_id = hash_bytes(&health->speed, sizeof(health->speed), speeds_id + path->port);
+			speeds_id = hash_bytes(&health->speed, sizeof(health->speed),
+					       speeds_id + path->port);
 	}
 	if (speeds_id != peer->speeds_id) {
 		peer->speeds_id = speeds_id;
@@ -232,7 +239,8 @@ static bool reorder_start(struct device *device)
 
 	if (retry)
 		steer->reorder_retry_ns = steer->host.now_ns + REORDER_RETRY_NS;
-	for_each_traced_peer(peer, device) {
+	for_each_traced_peer(peer, device)
+	{
 		bool changed = !peer->reordered || peer->nr_qps != peer->nr_qps_reordered;
 
 		if (peer->reorder_refused ? retry : changed) {
@@ -252,7 +260,8 @@ static bool reorder_start(struct device *device)
 /* If the actuator cannot stop, the module has gone or its lease will end. */
 static void reorder_stop(struct device *device)
 {
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		if (peer->reordered)
 			device->ops->reorder(device->act, &peer->addr, false, &(struct error){});
 		peer->reordered = peer->reorder_refused = false;
@@ -267,8 +276,8 @@ static void reorder_update(struct device *device)
 	bool wanted = false, offered;
 
 	device->ops->state(device->act, &device->act_state);
-	for_each_traced_peer(peer, device)
-		wanted |= device->policy->reorders && device->policy->reorders(&steer->host, &peer->view);
+	for_each_traced_peer(peer, device) wanted |=
+		device->policy->reorders && device->policy->reorders(&steer->host, &peer->view);
 	offered = wanted && state->can_reorder && reorder_start(device);
 	if (offered) {
 		reorder_set_wait(device);
@@ -296,8 +305,8 @@ static void delays_update(struct device *device)
 	/* Only a policy that judges flows counts them. */
 	if (device->policy->judge && device->pace.byte_ns)
 		host_ns = policy_host_wait_ns(&steer->host, nr_flows);
-	for_each_traced_peer(peer, device)
-		fabric_ns = MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
+	for_each_traced_peer(peer, device) fabric_ns =
+		MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
 	device->ops->set_delays(device->act, host_ns, fabric_ns);
 }
 
@@ -321,9 +330,11 @@ static void peer_spread(struct peer *peer)
 	struct offer offer;
 
 	policy_offer(device->policy, &device->steer->host, &peer->view, &offer);
-	spread = (struct spread){ peer->addr, modes[offer.draw], offer.skew_ns, offer.nr_ports, {} };
+	spread =
+		(struct spread){ peer->addr, modes[offer.draw], offer.skew_ns, offer.nr_ports, {} };
 	memcpy(spread.ports, offer.ports, sizeof(spread.ports));
-	if (!spreads_equal(&spread, &peer->spread) && !device->ops->spread(device->act, &spread, &refused))
+	if (!spreads_equal(&spread, &peer->spread) &&
+	    !device->ops->spread(device->act, &spread, &refused))
 		peer->spread = spread;
 }
 
@@ -430,7 +441,8 @@ static bool pass_observe(struct device *device)
 	struct steer *steer = device->steer;
 	bool detoured = false, judges = false;
 
-	for_each_traced_peer(peer, device) {
+	for_each_traced_peer(peer, device)
+	{
 		detoured |= peer_observe(peer);
 		judges |= device->policy->judge && peer->viewed.n;
 	}
@@ -439,9 +451,9 @@ static bool pass_observe(struct device *device)
 		rules_due(device);
 	if (judges)
 		device_list_qps(device, false, NULL);
-	for_each_traced_peer(peer, device)
-		peer_read_rule(peer);
-	device_for_each_qp(qp, device) {
+	for_each_traced_peer(peer, device) peer_read_rule(peer);
+	device_for_each_qp(qp, device)
+	{
 		if (judges && qp->peer->trace)
 			qp_observe(steer, qp);
 		else
@@ -483,16 +495,13 @@ void policy_pass(struct device *device, bool changed)
 		delays_update(device);
 	if (device->ops->spread) {
 		reports_update(device);
-		for_each_traced_peer(peer, device)
-			peer_spread(peer);
+		for_each_traced_peer(peer, device) peer_spread(peer);
 	}
 	for (struct queue_pair *qp = device->qps; judges && qp && nr_moves < MAX_MOVES_A_PASS;
 	     qp = qp->hh.next)
 		nr_moves += qp_judge(qp);
 	steer->unfinished = nr_moves == MAX_MOVES_A_PASS;
 	if (device->engine->config.nr_devs > 1 && !steer->rails.bonded)
-		for_each_traced_peer(peer, device)
-			if (!peer->pin)
-				peer_borrow(peer);
+		for_each_traced_peer(peer, device) if (!peer->pin) peer_borrow(peer);
 	budget_end(device);
 }

@@ -31,7 +31,8 @@ static bool peer_was_in_use(const struct peer *peer, uint64_t then_us)
 
 /*
  * Two plans for one peer do not add up, so one must yield. That is the older one, unless QPs that
- * were there before the newer job are still sending on it. A declared job goes before a learned one.
+ * were there before the newer job are still sending on it. A declared job goes before a learned
+ * one.
  */
 static bool claim_yields(const struct claim_on_peer *claim, const struct job *newer,
 			 const struct peer *peer)
@@ -41,7 +42,8 @@ static bool claim_yields(const struct claim_on_peer *claim, const struct job *ne
 	return !newer->spec.learned && !peer_was_in_use(peer, newer->added_us);
 }
 
-static void placed_add_job(struct placed_peers *placed, struct device *device, const struct job *job)
+static void placed_add_job(struct placed_peers *placed, struct device *device,
+			   const struct job *job)
 {
 	const struct slot *end = job->slots.at + job->slots.n;
 
@@ -57,7 +59,8 @@ static void placed_add_job(struct placed_peers *placed, struct device *device, c
 		i = intern_add(&placed->addrs, &slot->peer);
 		claim = i == placed->list.n ? vec_push(&placed->list) : &placed->list.at[i];
 		if (claim_yields(claim, job, peer_get(device, &slot->peer)))
-			*claim = (struct claim_on_peer){ job, slot, MIN(next - slot, RULE_MAX_PORTS) };
+			*claim = (struct claim_on_peer){ job, slot,
+							 MIN(next - slot, RULE_MAX_PORTS) };
 	}
 }
 
@@ -80,7 +83,8 @@ static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 static void rule_add_placements(struct peer_rule *rule, const struct claim_on_peer *claim)
 {
 	rule->job = claim->job;
-	for (const struct slot *slot = claim->slots; slot < claim->slots + claim->nr_slots; slot++) {
+	for (const struct slot *slot = claim->slots; slot < claim->slots + claim->nr_slots;
+	     slot++) {
 		rule->load = MAX(rule->load, claim->job->open_ended ? 1 : slot->place.load);
 		rule->acks = slot->place.acks;
 		rule->joint = slot->joint;
@@ -106,7 +110,8 @@ static bool rule_is_new_only(const struct peer_rule *rule, const struct peer *pe
 	       (now->reason != PORTS_DETOURED && old->reason != PORTS_DETOURED);
 }
 
-static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim, struct peer_rule *rule)
+static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim,
+			 struct peer_rule *rule)
 {
 	const struct placement *placements[RULE_MAX_PORTS];
 	const struct device *device = peer->device;
@@ -126,7 +131,9 @@ static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim, s
 		placements[i] = &claim->slots[i].place;
 	facts_add_paths(&facts, peer);
 	if (peer->pin)
-		*rule = (struct peer_rule){ .plan_id = mix64(peer->pin) | 1, .load = 1, .nr_expected = 1 };
+		*rule = (struct peer_rule){ .plan_id = mix64(peer->pin) | 1,
+					    .load = 1,
+					    .nr_expected = 1 };
 	else
 		rule_add_placements(rule, claim);
 	resolve_peer(&rule->resolution, &facts);
@@ -150,8 +157,7 @@ static void peer_take_rule(struct peer *peer, const struct peer_rule *rule)
 
 static void device_take_pins(struct device *device)
 {
-	device_for_each_peer(peer, device)
-		peer->pin = 0;
+	device_for_each_peer(peer, device) peer->pin = 0;
 	vec_for_each(pin, &device->engine->pins)
 		if (addr_equal(&pin->local, device_addr(device, &pin->peer)))
 			peer_get(device, &pin->peer)->pin = pin->port;
@@ -169,10 +175,12 @@ int rules_apply(struct device *device, struct error *err)
 	vec_for_each(job, &device->engine->jobs)
 		placed_add_job(&placed, device, *job);
 	answer = answers = xcalloc(HASH_COUNT(device->peers), sizeof(*answers));
-	device_for_each_peer(peer, device) {
+	device_for_each_peer(peer, device)
+	{
 		uint32_t i = intern_find(&placed.addrs, &peer->addr);
 
-		peer_resolve(peer, i < placed.list.n ? &placed.list.at[i] : &(struct claim_on_peer){},
+		peer_resolve(peer,
+			     i < placed.list.n ? &placed.list.at[i] : &(struct claim_on_peer){},
 			     answer);
 		if (answer->resolution.nr_ports && (answer->plan_id || rules.n < RULES_MAX)) {
 			rule_fill(vec_push(&rules), peer, answer);
@@ -183,8 +191,7 @@ int rules_apply(struct device *device, struct error *err)
 	ret = device->ops->apply(device->act, rules.at, rules.n, err);
 	if (!ret) {
 		answer = answers;
-		device_for_each_peer(peer, device)
-			peer_take_rule(peer, answer++);
+		device_for_each_peer(peer, device) peer_take_rule(peer, answer++);
 		device->nr_rules = nr_planned;
 		device->refusal = (struct error){};
 	}

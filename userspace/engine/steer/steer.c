@@ -17,7 +17,8 @@ static void steer_list(struct device *device)
 		infos.n = 0;
 	vec_for_each(info, &infos)
 		qp_get(device, info)->listed = true;
-	device_for_each_qp(qp, device) {
+	device_for_each_qp(qp, device)
+	{
 		if (qp->listed)
 			qp->listed = false;
 		else
@@ -46,7 +47,8 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 	if (!policy)
 		return -1;
 	if (policy->judge && !ops->move)
-		return error_set(err, "%s: the %s actuator cannot move a live QP; use policy static",
+		return error_set(err,
+				 "%s: the %s actuator cannot move a live QP; use policy static",
 				 device->nic.name, ops->name);
 	if (policy->needs_draws && !ops->spread)
 		return error_set(err, "%s: the %s actuator sees no packets; use policy adaptive",
@@ -93,16 +95,19 @@ static int steer_divert(struct peer *peer, const struct paths *paths, struct err
 	peer->exits = (typeof(old)){};
 	for (uint32_t path = 0; path < paths->n; path++) {
 		uint8_t rail = path_ends(paths, path).near;
-		const struct device *lender = rail < DEVICE_MAX_RAILS ? device->lenders[rail] : NULL;
+		const struct device *lender =
+			rail < DEVICE_MAX_RAILS ? device->lenders[rail] : NULL;
 
 		for (int kind = 0; lender && kind < NR_PORT_KINDS; kind++)
-			*vec_push(&peer->exits) = (struct exit){ peer->addr, paths->ports[path][kind],
-								 kind == PORT_ECHO, lender->nic.ifindex };
+			*vec_push(&peer->exits) =
+				(struct exit){ peer->addr, paths->ports[path][kind],
+					       kind == PORT_ECHO, lender->nic.ifindex };
 	}
 	vec_for_each(exit, &old)
 		if (!exits_have(peer->exits.at, peer->exits.n, exit))
 			ret |= device->ops->divert(
-				device->act, &(struct exit){ exit->peer, exit->port, exit->probe, 0 }, err);
+				device->act,
+				&(struct exit){ exit->peer, exit->port, exit->probe, 0 }, err);
 	vec_for_each(exit, &peer->exits)
 		if (!exits_have(old.at, old.n, exit))
 			ret |= device->ops->divert(device->act, exit, err);
@@ -132,9 +137,8 @@ static void steer_peer_close(struct peer *peer)
 static void steer_job_close(struct job *job)
 {
 	vec_for_each(device, &job->engine->devices)
-		device_for_each_peer(peer, *device)
-			if (peer->rule.job == job)
-				peer->rule.job = NULL;
+		device_for_each_peer(peer, *device) if (peer->rule.job == job) peer->rule.job =
+			NULL;
 }
 
 static void actuator_qp_seen(void *context, const struct qp_info *info)
@@ -178,7 +182,10 @@ static int steer_open(struct device *device, struct error *err)
 	device->steer->host.seed = io_random(io);
 	device->steer->seed = io_random(io);
 	timer_init(&device->rules_timer, io, rules_due, device);
-	return steer_set_policy(device, config->policy ?: device->ops->move ? "adaptive" : "static",
+	return steer_set_policy(device,
+				config->policy		  ?:
+					device->ops->move ? "adaptive" :
+							    "static",
 				err);
 }
 
@@ -200,9 +207,8 @@ static int steer_start(struct device *device, struct error *err)
 	if (!device->act || steer_read(device, err) || device_list_qps(device, true, err))
 		return -1;
 	/* A trace must know the ports that an earlier agent gave to QPs. */
-	device_for_each_qp(qp, device)
-		if (qp->info.steered)
-			device->engine->paths->keep(qp->peer, qp->info.port);
+	device_for_each_qp(qp, device) if (qp->info.steered)
+		device->engine->paths->keep(qp->peer, qp->info.port);
 	return 0;
 }
 
