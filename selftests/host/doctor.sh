@@ -94,7 +94,8 @@ start_agents || exit
 check 'left to choose, the agent starts without the module, and says why' \
 	prints "state +not steering: only programs under 'rocemp run'.*Secure Boot" agent status
 add_job agent_b >/dev/null
-check 'it traces and plans' prints 'in-force .* yes' add_job agent
+check 'it traces and plans, but cannot vouch for programs that it does not see' \
+	prints 'in-force .* no.*no guarantee: only programs under' add_job agent
 check 'its probes are answered' wait_for 20 prints '1 of 1 peers answer; 2 of 2 paths' agent status
 check 'its rules do not pass for steering' prints '"steering": false.*"rules": 1' agent -j status
 kill $pid && wait $pid

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "agent/job.h"
+#include "engine/jobs/jobs.h"
 
 static json_t *hosts_make(unsigned int nr_hosts, unsigned int nr_rails)
 {
@@ -28,12 +28,13 @@ static void expect_too_large(json_t *hosts, const char *key, json_t *traffic)
 {
 	json_t *spec = json_pack("{ss ss so so}", "name", "big", "scheme", "optimal", "hosts",
 				 hosts, key, traffic);
-	struct agent agent = { .config.nr_devs = 1 };
+	struct engine engine = { .config.nr_devs = 1 };
 	struct job *job = xcalloc(1, sizeof(*job));
 	struct error err;
 
-	job->agent = &agent;
-	assert_int_equal(job_parse(job, spec, &err), -1);
+	job->engine = &engine;
+	assert_int_equal(job_spec_unpack(&job->spec, spec, NULL, &err) ?: job_expand(job, &err),
+			 -1);
 	assert_non_null(strstr(err.text, "1048576"));
 	assert_null(job->flows.at);
 	job_free(job);

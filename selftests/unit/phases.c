@@ -35,6 +35,7 @@ struct sim {
 	double sent[MAX_RANKS], received[MAX_RANKS], posted[MAX_RANKS];
 	uint64_t asked[MAX_RANKS], seed;
 	struct meter meter;
+	struct meter_qp qps[MAX_RANKS];
 	struct rhythm rhythm;
 	struct collective found;
 };
@@ -44,17 +45,27 @@ static struct qp_name name_of(uint32_t rank)
 	return (struct qp_name){ { { 0xfd, [15] = rank } }, 100 + rank };
 }
 
-static enum meter_answer sim_read(void *context, uint32_t qpn, const struct qp_name *name,
-				  struct psns *psns)
+static void sim_read(struct sim *sim, uint32_t qpn, struct psns *psns)
 {
-	struct sim *sim = context;
 	double acked = floor(sim->sent[qpn] / sim->link.step) * sim->link.step;
 	double sent = fmin(acked + sim->link.window, sim->posted[qpn]);
 
 	sim->asked[qpn]++;
 	psns->send = (0xfffff0 + (uint64_t)sent) & 0xffffff;
 	psns->receive = (0xffff00 + (uint64_t)sim->received[qpn]) & 0xffffff;
-	return METER_READ;
+}
+
+static void sim_poll(struct sim *sim, uint64_t now_us)
+{
+	for (uint32_t r = 0; r < sim->nr_ranks; r++) {
+		struct psns psns;
+
+		if (!meter_is_due(&sim->meter, &sim->qps[r], now_us))
+			continue;
+		sim_read(sim, r, &psns);
+		meter_read(&sim->meter, &sim->qps[r], METER_READ, &psns, PAYLOAD, now_us);
+	}
+	meter_end_poll(&sim->meter, now_us, false);
 }
 
 /* For @time, moves these packets to and from each rank at an even pace. */
@@ -74,7 +85,7 @@ static void sim_run(struct sim *sim, double time, const double *out, const doubl
 		sim->now = until;
 		if (until < sim->due)
 			break;
-		meter_poll(&sim->meter, (uint64_t)sim->now, PAYLOAD, sim_read, sim);
+		sim_poll(sim, (uint64_t)sim->now);
 		sim->due += (double)meter_delay(&sim->meter);
 	}
 }
@@ -91,7 +102,7 @@ static void sim_start(struct sim *sim, const struct link *link, uint32_t rank, u
 	for (uint32_t r = 0; r < nr_ranks; r++) {
 		struct qp_name name = name_of(r);
 
-		meter_add(&sim->meter, &name, r, true, SEC);
+		meter_add(&sim->qps[r], &name, SEC);
 	}
 	sim_rest(sim, link->gap);
 }

@@ -17,8 +17,7 @@ static void draft_add_peers(struct draft *d)
 {
 	struct paths paths;
 
-	device_for_each_peer(peer, d->device)
-	{
+	device_for_each_peer(peer, d->device) {
 		if (!peer->trace || !peer->trace->complete ||
 		    addr_family(&peer->addr) != addr_family(&d->claim->nic))
 			continue;
@@ -151,9 +150,9 @@ static bool job_has_yielded(const struct job *job, const struct device *device)
 	vec_for_each(other, &job->engine->jobs)
 		succeeded |= (*other)->added_at > job->added_at && !(*other)->spec.learned &&
 			     job_local(*other, device);
-	device_for_each_peer(peer,
-			     device) if (succeeded && peer->rule.job == job && !peer->rule.acks)
-		used_us = MAX(used_us, peer->qp_ns / NSEC_PER_USEC);
+	device_for_each_peer(peer, device)
+		if (succeeded && peer->rule.job == job && !peer->rule.acks)
+			used_us = MAX(used_us, peer->qp_ns / NSEC_PER_USEC);
 	return succeeded && now - used_us > UNUSED_FOR;
 }
 
@@ -169,7 +168,8 @@ int cluster_draft(struct claim *claim, struct origins *origins, struct device *d
 		return 0;
 	if (device_list_qps(device, true, NULL))
 		return -1;
-	device_for_each_qp(qp, device) * vec_push(&live) = qp->info;
+	device_for_each_qp(qp, device)
+		*vec_push(&live) = qp->info;
 	draft_add_peers(&d);
 	vec_for_each(job, &device->engine->jobs)
 		if (job_is_claimed(*job) && !job_has_yielded(*job, device))

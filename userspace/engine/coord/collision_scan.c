@@ -99,8 +99,7 @@ json_t *traffic_pack(struct device *device, enum trace_need need, struct error *
 	vec_for_each(tally, &tallies.list)
 		most = MAX(most, tally->bytes);
 	packing.records = json_array();
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		uint32_t id = intern_find(&tallies.names, &qp->metered.total.qp);
 
 		if (id >= tallies.list.n)

@@ -170,8 +170,7 @@ static void review_allowed(struct device *device, uint64_t now_ns)
 
 	for (size_t i = 0; i < engine->config.nr_allowed; i++)
 		*vec_push(&list) = engine->config.allowed[i];
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		bool busy = is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS);
 
 		if (peer_is_answered(peer, now_ns))
@@ -232,7 +231,9 @@ static void review_untraced(struct device *device)
 {
 	struct error why = {};
 
-	device_for_each_peer(peer, device) if (peer_check_untraced(peer, &why)) break;
+	device_for_each_peer(peer, device)
+		if (peer_check_untraced(peer, &why))
+			break;
 	if (*why.text && !device->monitor->logged_untraced)
 		io_log(device->io, "%s: a link that was never traced is dead: %s", device->nic.name,
 		       why.text);
@@ -242,8 +243,10 @@ static void review_untraced(struct device *device)
 static void monitor_review(struct device *device, uint64_t now_ns)
 {
 	device_list_qps(device, false, NULL);
-	device_for_each_qp(qp, device) review_qp(qp, now_ns);
-	device_for_each_peer(peer, device) review_peer(peer, now_ns);
+	device_for_each_qp(qp, device)
+		review_qp(qp, now_ns);
+	device_for_each_peer(peer, device)
+		review_peer(peer, now_ns);
 	if (device->reflector)
 		review_allowed(device, now_ns);
 	review_links(device, now_ns);

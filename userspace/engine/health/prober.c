@@ -168,7 +168,8 @@ void prober_destroy(struct prober *prober)
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
 		if (prober->sockets[i])
 			prober->ops->probe_close(prober->sockets[i]);
-	device_for_each_peer(entry, prober->device) probed_free(entry);
+	device_for_each_peer(entry, prober->device)
+		probed_free(entry);
 	vec_free(&prober->urgent);
 	vec_free(&prober->idle);
 	free(prober);
@@ -521,8 +522,9 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 		prober->any_busy = false;
 		prober->to_gauge.peer = NULL;
 		prober->gauge_need = GAUGE_NONE;
-		device_for_each_peer(entry, prober->device) if (entry->probed)
-			peer_survey(prober, entry->probed, now_ns);
+		device_for_each_peer(entry, prober->device)
+			if (entry->probed)
+				peer_survey(prober, entry->probed, now_ns);
 		/* Traffic would feel a gauge, so it gets none without a cause. */
 		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
 			prober->to_gauge.peer = NULL;

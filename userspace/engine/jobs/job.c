@@ -76,23 +76,6 @@ static bool job_trace(struct job *job)
 	return fetched;
 }
 
-static void job_free(struct job *job)
-{
-	vec_for_each(member, &job->members)
-		free(member->doubt);
-	vec_for_each(pair, &job->pairs)
-		paths_free(&pair->paths);
-	free(job->rails.nics);
-	vec_free(&job->locals);
-	vec_free(&job->members);
-	vec_free(&job->pairs);
-	vec_free(&job->flows);
-	vec_free(&job->slots);
-	vec_free(&job->outcome.flows);
-	job_spec_free(&job->spec);
-	free(job);
-}
-
 /* Swaps the job's slots with @slots, unless an actuator refuses. */
 static int job_enforce(struct job *job, struct slots *slots, struct error *err)
 {
@@ -256,10 +239,9 @@ static void job_end(struct job *job)
 	engine_tell(job->engine, job_close, job);
 	timer_free(&job->timer);
 	vec_for_each(local, &job->locals)
-		device_for_each_peer(peer,
-				     (*local)->device) if (job_member(job, &peer->addr) &&
-							   !engine_needs_trace(job->engine, peer))
-			peer_want(peer, NEED_NOTHING, NULL);
+		device_for_each_peer(peer, (*local)->device)
+			if (job_member(job, &peer->addr) && !engine_needs_trace(job->engine, peer))
+				peer_want(peer, NEED_NOTHING, NULL);
 	job->removed = true;
 	if (!job->planning)
 		job_free(job);

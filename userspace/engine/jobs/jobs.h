@@ -12,9 +12,10 @@ extern const struct feature jobs_feature;
 int job_add(struct engine *engine, struct job_spec *spec, struct error *err);
 int job_delete(struct engine *engine, const char *name, struct error *err);
 
-/* members.c: turns the job's spec into its members, its flows, and the pairs that must be traced.
- */
+/* members.c */
+/* Turns the job's spec into its members, its flows, and the pairs that must be traced. */
 int job_expand(struct job *job, struct error *err);
+void job_free(struct job *job);
 
 /* plan.c */
 struct plan_result {

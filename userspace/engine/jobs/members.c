@@ -235,3 +235,20 @@ int job_expand(struct job *job, struct error *err)
 		job_list_pairs(job);
 	return 0;
 }
+
+void job_free(struct job *job)
+{
+	vec_for_each(member, &job->members)
+		free(member->doubt);
+	vec_for_each(pair, &job->pairs)
+		paths_free(&pair->paths);
+	free(job->rails.nics);
+	vec_free(&job->locals);
+	vec_free(&job->members);
+	vec_free(&job->pairs);
+	vec_free(&job->flows);
+	vec_free(&job->slots);
+	vec_free(&job->outcome.flows);
+	job_spec_free(&job->spec);
+	free(job);
+}

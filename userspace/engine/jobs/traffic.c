@@ -45,8 +45,7 @@ static void traffic_count(struct device *device)
 	device->why_no_meter = (struct error){};
 	if (device_list_qps(device, false, &device->why_no_meter))
 		return;
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		const struct qp_info *info = &qp->info;
 		struct tally total = { qp->metered.total.qp, info->packets, info->received,
 				       .bytes = info->bytes };
@@ -69,8 +68,7 @@ static void traffic_query(struct device *device, uint64_t now_us)
 		if (!traffic->psns)
 			return;
 	}
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		enum meter_answer answer;
 		struct psns psns;
 
@@ -163,8 +161,8 @@ void traffic_tuned(struct device *device, enum tunable tunable)
 	}
 	meter_free(&device->meter);
 	meter_init(&device->meter);
-	device_for_each_qp(qp, device) qp->metered =
-		(struct meter_qp){ .total.qp = qp->metered.total.qp };
+	device_for_each_qp(qp, device)
+		qp->metered = (struct meter_qp){ .total.qp = qp->metered.total.qp };
 	device->traffic->review_due_us = 0;
 	device->in_burst = false;
 	traffic_withdraw(device);

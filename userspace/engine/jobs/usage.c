@@ -17,8 +17,9 @@ static uint64_t device_least_data(const struct device *device, uint64_t now_us)
 {
 	uint64_t most = 0;
 
-	device_for_each_qp(qp, device) if (qp_is_busy(&qp->metered, now_us)) most =
-		MAX(most, MAX(qp->metered.total.sent, qp->metered.total.received));
+	device_for_each_qp(qp, device)
+		if (qp_is_busy(&qp->metered, now_us))
+			most = MAX(most, MAX(qp->metered.total.sent, qp->metered.total.received));
 	return DIV_ROUND_UP(most, METER_LIGHT_PART);
 }
 
@@ -34,8 +35,7 @@ void usage_count(struct device *device)
 
 	if (!least)
 		return;
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		const struct meter_qp *metered = &qp->metered;
 		typeof(qp->peer->usage) *usage = &qp->peer->usage;
 
@@ -48,8 +48,7 @@ void usage_count(struct device *device)
 			usage->oldest_us = metered->added_us;
 		usage->sent_us = MAX(usage->sent_us, metered->moved_us);
 	}
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		typeof(peer->usage) *usage = &peer->usage;
 		uint32_t n = usage->nr_sending ?: usage->nr_receiving;
 
@@ -84,8 +83,7 @@ static void member_check_traffic(struct member *local, uint64_t least, uint64_t 
 	struct error why = {};
 	bool sends = false;
 
-	device_for_each_qp(qp, local->device)
-	{
+	device_for_each_qp(qp, local->device) {
 		const struct peer *peer = qp->peer;
 
 		if (!qp_sends_data(&qp->metered, least, now_us) ||

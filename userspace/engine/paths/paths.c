@@ -119,9 +119,9 @@ static void device_expire_loans(struct device *device, bool changed)
 
 	for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++)
 		if (device->lenders[rail])
-			device_for_each_peer(peer,
-					     device) if (now - peer->borrowed_us[rail] > BORROW_FOR)
-				peer_give_back(peer, rail);
+			device_for_each_peer(peer, device)
+				if (now - peer->borrowed_us[rail] > BORROW_FOR)
+					peer_give_back(peer, rail);
 }
 
 /* Nothing leaves through @lender from now on. */
@@ -133,7 +133,8 @@ static void device_stop_lending(const struct device *lender)
 		for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++) {
 			if (device->lenders[rail] != lender)
 				continue;
-			device_for_each_peer(peer, device) peer_give_back(peer, rail);
+			device_for_each_peer(peer, device)
+				peer_give_back(peer, rail);
 			tracer_close(device->tracers[rail]);
 			device->tracers[rail] = NULL;
 			device->lenders[rail] = NULL;

@@ -36,9 +36,10 @@ static void fabric_view_collect(struct fabric_view *view, const struct engine *e
 			fabric_view_sight(view, &seen, &(*job)->members.at[pair->src].addr,
 					  &(*job)->members.at[pair->dst].addr, &pair->paths);
 	vec_for_each(device, &engine->devices)
-		device_for_each_peer(peer, *device) if (peer->trace)
-			fabric_view_sight(view, &seen, device_addr(*device, &peer->addr),
-					  &peer->addr, &peer->trace->paths);
+		device_for_each_peer(peer, *device)
+			if (peer->trace)
+				fabric_view_sight(view, &seen, device_addr(*device, &peer->addr),
+						  &peer->addr, &peer->trace->paths);
 	for (uint32_t i = 0; i < seen.n; i++)
 		*vec_push(&view->hosts) = *(const struct addr *)intern_key(&seen, i);
 	if (view->hosts.n)

@@ -174,8 +174,7 @@ int flow_show(struct request *request)
 
 	if (device_list_qps(device, true, request->err))
 		return -1;
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		const struct peer_rule *rule = rule_of_qp(qp);
 		uint32_t i = intern_add(&ruled, &qp->peer->addr);
 
@@ -185,8 +184,7 @@ int flow_show(struct request *request)
 		if (request_wants(request, &qp->peer->addr))
 			json_array_append_new(request->rows, flow_live_row(qp, rule));
 	}
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		uint32_t i = intern_find(&ruled, &peer->addr);
 
 		if (request_wants(request, &peer->addr))

@@ -89,8 +89,7 @@ static void causes_add_device(json_t **causes, const struct device *device)
 		causes_add_link(causes, device, &link);
 	if (device_check_actuator(device, &why))
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		if (!peer_check_trace(peer, &why))
 			continue;
 		json_array_append_new(causes[CAUSE_OTHER],

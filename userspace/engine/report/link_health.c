@@ -89,8 +89,7 @@ static void device_links(const struct device *device, struct row_index *index, j
 	struct link_health link;
 	struct error why;
 
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		if (peer_check_untraced(peer, &why)) {
 			json_array_append_new(rows, untraced_row(&peer->trace->paths, &why));
 			break;

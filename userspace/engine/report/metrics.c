@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Puts the reports into Prometheus's text format. */
-#include <stdio.h>
-
 #include "engine/report/views.h"
 
 #define MAX_LABELS 4
@@ -129,41 +127,52 @@ static void tables_add_device(json_t **tables, struct device *device)
 	tables_add_links(tables, device);
 }
 
-static void label_print(FILE *out, const char *name, const char *value)
+struct page {
+	char *at;
+	size_t n, cap;
+};
+
+/* Takes @text. */
+static void page_add(struct page *page, char *text)
 {
-	fprintf(out, "%s=\"", name);
-	for (; *value; value++) {
-		if (strchr("\\\"\n", *value))
-			fputc('\\', out);
-		fputc(*value == '\n' ? 'n' : *value, out);
-	}
-	fputc('"', out);
+	for (const char *c = text; *c; c++)
+		*vec_push(page) = *c;
+	free(text);
 }
 
-static void metric_print(FILE *out, const struct metric *metric, const json_t *rows)
+static void label_print(struct page *out, char before, const char *name, const char *value)
+{
+	page_add(out, xasprintf("%c%s=\"", before, name));
+	for (; *value; value++) {
+		if (strchr("\\\"\n", *value))
+			*vec_push(out) = '\\';
+		*vec_push(out) = *value == '\n' ? 'n' : *value;
+	}
+	*vec_push(out) = '"';
+}
+
+static void metric_print(struct page *out, const struct metric *metric, const json_t *rows)
 {
 	json_t *row;
 	size_t i;
 
-	fprintf(out, "# HELP rocemp_%s %s\n# TYPE rocemp_%s %s\n", metric->name, metric->help,
-		metric->name, metric->type);
+	page_add(out, xasprintf("# HELP rocemp_%s %s\n# TYPE rocemp_%s %s\n", metric->name,
+				metric->help, metric->name, metric->type));
 	json_array_foreach(rows, i, row) {
 		const json_t *value = json_object_get(row, metric->field);
 
 		if (!json_is_number(value) && !json_is_boolean(value))
 			continue;
-		fprintf(out, "rocemp_%s", metric->name);
-		for (const char *const *label = metric->labels; *label; label++) {
-			fputc(label == metric->labels ? '{' : ',', out);
-			label_print(out, *label,
+		page_add(out, xasprintf("rocemp_%s", metric->name));
+		for (const char *const *label = metric->labels; *label; label++)
+			label_print(out, label == metric->labels ? '{' : ',', *label,
 				    json_string_value(json_object_get(row, *label)) ?: "");
-		}
-		fprintf(out, "%s %.17g\n", *metric->labels ? "}" : "",
-			json_is_true(value) ? 1 : json_number_value(value));
+		page_add(out, xasprintf("%s %.17g\n", *metric->labels ? "}" : "",
+					json_is_true(value) ? 1 : json_number_value(value)));
 	}
 }
 
-static void metrics_print(FILE *out, struct engine *engine)
+static void metrics_print(struct page *out, struct engine *engine)
 {
 	json_t *tables[NR_TABLES], *whole = health_report(engine);
 
@@ -183,14 +192,11 @@ static void metrics_print(FILE *out, struct engine *engine)
 
 int metrics_show(struct request *request)
 {
-	char *text = NULL;
-	size_t len;
-	FILE *out = open_memstream(&text, &len);
+	struct page page = {};
 
-	if (out)
-		metrics_print(out, request->engine);
-	if (out && !fclose(out))
-		request->result = text_json(text);
-	free(text);
-	return request->result ? 0 : error_set(request->err, "no memory is left for the metrics");
+	metrics_print(&page, request->engine);
+	*vec_push(&page) = 0;
+	request->result = text_json(page.at);
+	vec_free(&page);
+	return 0;
 }

@@ -19,8 +19,7 @@ static json_t *path_row(const struct device *device, const struct trace *trace, 
 
 int path_show(struct request *request)
 {
-	device_for_each_peer(peer, request->device)
-	{
+	device_for_each_peer(peer, request->device) {
 		if (!peer->trace || !request_wants(request, &peer->addr))
 			continue;
 		for (uint32_t path = 0; path < peer->trace->paths.n; path++)

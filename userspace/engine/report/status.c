@@ -74,8 +74,7 @@ static void status_add_qps(json_t *row, const struct device *device)
 	json_t *list = json_array();
 	struct error doubt;
 
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		nr_steered += qp->info.steered;
 		nr_movable += qp->info.movable;
 		if (json_array_size(list) < STATUS_MAX_QPS)
@@ -132,8 +131,7 @@ static struct coverage probing_coverage(const struct device *device)
 {
 	struct coverage coverage = {};
 
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		if (!peer->probed)
 			continue;
 		coverage.peers += peer->answers;

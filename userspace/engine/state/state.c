@@ -139,8 +139,7 @@ static void device_expire(void *context)
 {
 	struct device *device = context;
 
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		if (peer_is_in_use(peer))
 			continue;
 		engine_tell(device->engine, peer_close, peer);

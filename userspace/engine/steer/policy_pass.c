@@ -28,7 +28,8 @@ _Static_assert(BOND_MAX_MEMBERS < POLICY_MAX_RAILS && DEVICE_MAX_RAILS <= POLICY
 
 /* A peer that was never traced is none of the policy's business. */
 #define for_each_traced_peer(peer, device) \
-	device_for_each_peer(peer, device) if (peer->trace || peer->spread.nr_ports)
+	device_for_each_peer(peer, device) \
+		if (peer->trace || peer->spread.nr_ports)
 
 static bool is_monitored(const struct device *device)
 {
@@ -239,8 +240,7 @@ static bool reorder_start(struct device *device)
 
 	if (retry)
 		steer->reorder_retry_ns = steer->host.now_ns + REORDER_RETRY_NS;
-	for_each_traced_peer(peer, device)
-	{
+	for_each_traced_peer(peer, device) {
 		bool changed = !peer->reordered || peer->nr_qps != peer->nr_qps_reordered;
 
 		if (peer->reorder_refused ? retry : changed) {
@@ -260,8 +260,7 @@ static bool reorder_start(struct device *device)
 /* If the actuator cannot stop, the module has gone or its lease will end. */
 static void reorder_stop(struct device *device)
 {
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		if (peer->reordered)
 			device->ops->reorder(device->act, &peer->addr, false, &(struct error){});
 		peer->reordered = peer->reorder_refused = false;
@@ -276,8 +275,9 @@ static void reorder_update(struct device *device)
 	bool wanted = false, offered;
 
 	device->ops->state(device->act, &device->act_state);
-	for_each_traced_peer(peer, device) wanted |=
-		device->policy->reorders && device->policy->reorders(&steer->host, &peer->view);
+	for_each_traced_peer(peer, device)
+		wanted |= device->policy->reorders &&
+			  device->policy->reorders(&steer->host, &peer->view);
 	offered = wanted && state->can_reorder && reorder_start(device);
 	if (offered) {
 		reorder_set_wait(device);
@@ -305,8 +305,8 @@ static void delays_update(struct device *device)
 	/* Only a policy that judges flows counts them. */
 	if (device->policy->judge && device->pace.byte_ns)
 		host_ns = policy_host_wait_ns(&steer->host, nr_flows);
-	for_each_traced_peer(peer, device) fabric_ns =
-		MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
+	for_each_traced_peer(peer, device)
+		fabric_ns = MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
 	device->ops->set_delays(device->act, host_ns, fabric_ns);
 }
 
@@ -441,8 +441,7 @@ static bool pass_observe(struct device *device)
 	struct steer *steer = device->steer;
 	bool detoured = false, judges = false;
 
-	for_each_traced_peer(peer, device)
-	{
+	for_each_traced_peer(peer, device) {
 		detoured |= peer_observe(peer);
 		judges |= device->policy->judge && peer->viewed.n;
 	}
@@ -451,9 +450,9 @@ static bool pass_observe(struct device *device)
 		rules_due(device);
 	if (judges)
 		device_list_qps(device, false, NULL);
-	for_each_traced_peer(peer, device) peer_read_rule(peer);
-	device_for_each_qp(qp, device)
-	{
+	for_each_traced_peer(peer, device)
+		peer_read_rule(peer);
+	device_for_each_qp(qp, device) {
 		if (judges && qp->peer->trace)
 			qp_observe(steer, qp);
 		else
@@ -495,13 +494,16 @@ void policy_pass(struct device *device, bool changed)
 		delays_update(device);
 	if (device->ops->spread) {
 		reports_update(device);
-		for_each_traced_peer(peer, device) peer_spread(peer);
+		for_each_traced_peer(peer, device)
+			peer_spread(peer);
 	}
 	for (struct queue_pair *qp = device->qps; judges && qp && nr_moves < MAX_MOVES_A_PASS;
 	     qp = qp->hh.next)
 		nr_moves += qp_judge(qp);
 	steer->unfinished = nr_moves == MAX_MOVES_A_PASS;
 	if (device->engine->config.nr_devs > 1 && !steer->rails.bonded)
-		for_each_traced_peer(peer, device) if (!peer->pin) peer_borrow(peer);
+		for_each_traced_peer(peer, device)
+			if (!peer->pin)
+				peer_borrow(peer);
 	budget_end(device);
 }

@@ -157,7 +157,8 @@ static void peer_take_rule(struct peer *peer, const struct peer_rule *rule)
 
 static void device_take_pins(struct device *device)
 {
-	device_for_each_peer(peer, device) peer->pin = 0;
+	device_for_each_peer(peer, device)
+		peer->pin = 0;
 	vec_for_each(pin, &device->engine->pins)
 		if (addr_equal(&pin->local, device_addr(device, &pin->peer)))
 			peer_get(device, &pin->peer)->pin = pin->port;
@@ -175,8 +176,7 @@ int rules_apply(struct device *device, struct error *err)
 	vec_for_each(job, &device->engine->jobs)
 		placed_add_job(&placed, device, *job);
 	answer = answers = xcalloc(HASH_COUNT(device->peers), sizeof(*answers));
-	device_for_each_peer(peer, device)
-	{
+	device_for_each_peer(peer, device) {
 		uint32_t i = intern_find(&placed.addrs, &peer->addr);
 
 		peer_resolve(peer,
@@ -191,7 +191,8 @@ int rules_apply(struct device *device, struct error *err)
 	ret = device->ops->apply(device->act, rules.at, rules.n, err);
 	if (!ret) {
 		answer = answers;
-		device_for_each_peer(peer, device) peer_take_rule(peer, answer++);
+		device_for_each_peer(peer, device)
+			peer_take_rule(peer, answer++);
 		device->nr_rules = nr_planned;
 		device->refusal = (struct error){};
 	}

@@ -17,8 +17,7 @@ static void steer_list(struct device *device)
 		infos.n = 0;
 	vec_for_each(info, &infos)
 		qp_get(device, info)->listed = true;
-	device_for_each_qp(qp, device)
-	{
+	device_for_each_qp(qp, device) {
 		if (qp->listed)
 			qp->listed = false;
 		else
@@ -137,8 +136,9 @@ static void steer_peer_close(struct peer *peer)
 static void steer_job_close(struct job *job)
 {
 	vec_for_each(device, &job->engine->devices)
-		device_for_each_peer(peer, *device) if (peer->rule.job == job) peer->rule.job =
-			NULL;
+		device_for_each_peer(peer, *device)
+			if (peer->rule.job == job)
+				peer->rule.job = NULL;
 }
 
 static void actuator_qp_seen(void *context, const struct qp_info *info)
@@ -207,8 +207,9 @@ static int steer_start(struct device *device, struct error *err)
 	if (!device->act || steer_read(device, err) || device_list_qps(device, true, err))
 		return -1;
 	/* A trace must know the ports that an earlier agent gave to QPs. */
-	device_for_each_qp(qp, device) if (qp->info.steered)
-		device->engine->paths->keep(qp->peer, qp->info.port);
+	device_for_each_qp(qp, device)
+		if (qp->info.steered)
+			device->engine->paths->keep(qp->peer, qp->info.port);
 	return 0;
 }
 
