@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The simulator, which scripts/sim runs, and the tests that are built on it. build/rocemp has none of it.
+
+SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
+SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_%,$(UNITS))
+
+all: build/rocemp-sim
+
+build/rocemp-sim: build/obj/userspace/sim/main.o $(SIM_SOURCES:%.c=build/obj/%.o) build/librocemp.a
+	$(call say,LD)
+	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(SIM_UNITS): build/unit/%: build/san/selftests/unit/%.o $(SIM_SOURCES:%.c=build/san/%.o) \
+		build/san/librocemp.a
+	$(call say,LD)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(LDFLAGS) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
