@@ -69,3 +69,11 @@ check "receivers that allow atomics use up no sender's turn" ports_are $A $A $B 
 start "$PEER=$A,$B,$C"
 client 'ece 1' 'connect 1' 'ece 0' 'connect 2' 'ece 1' 'connect 3' 'ece 0' 'connect 4'
 check 'nor do those that alone ask for no ECE options' ports_are $A $A $B $B
+
+for bond in active-backup:$A 802.3ad:$OWN; do
+	actuator_kill near
+	ACTUATOR_BOND=${bond%:*} ROCEMP_RUN_DIR=$RUN actuator_start verbs near
+	start "$PEER=$A"
+	client 'connect 1'
+	check "on an offloaded bond in mode ${bond%:*}, a QP gets port ${bond#*:}" ports_are "${bond#*:}"
+done

@@ -5,6 +5,7 @@
 declare -A actuator_pid actuator_in actuator_out
 
 # actuator_start label|packet DEV...: they open side by side; the first command waits for that.
+# With ACTUATOR_BOND, each passes for an offloaded bond of that mode.
 actuator_start()
 {
 	local dev fifo fd
@@ -13,7 +14,7 @@ actuator_start()
 		fifo=$TEST_TMP/actuator.$dev
 		rm -f "$fifo".{in,out}
 		mkfifo "$fifo".{in,out}
-		rocemp-actuator "$1" "$dev" - <"$fifo.in" >"$fifo.out" &
+		rocemp-actuator ${ACTUATOR_BOND:+"--offloaded=$ACTUATOR_BOND"} "$1" "$dev" - <"$fifo.in" >"$fifo.out" &
 		actuator_pid[$dev]=$!
 		exec {fd}<>"$fifo.in"
 		actuator_in[$dev]=$fd
