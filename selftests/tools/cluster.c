@@ -18,7 +18,7 @@
 
 #include "formats/cluster_record.h"
 #include "engine/coord/session.h"
-#include "linux/sys/loop.h"
+#include "linux/io.h"
 #include "selftests/unit/cluster_case.h"
 
 #define POLL_GAP (50 * USEC_PER_MSEC)
@@ -27,12 +27,12 @@
 
 /* Each has its own loop: one loop would look at every ready socket for each event. */
 struct peer {
-	sd_event *loop;
+	struct linux_io world;
 	struct session *session;
 	json_int_t bytes; /* until the last "settle" */
 };
 
-static struct session_config config = { .prefix = SESSION_DEFAULT_PREFIX };
+static struct cluster_config config = { .prefix = CLUSTER_DEFAULT_PREFIX };
 static struct rings rings;
 static struct peer *peers;
 static int poller; /* of the loops */
@@ -48,7 +48,7 @@ static void die(const char *why)
 /* Its last turn arms its timers. */
 static void peer_run(struct peer *peer)
 {
-	while (sd_event_run(peer->loop, 0) > 0)
+	while (sd_event_run(peer->world.loop, 0) > 0)
 		;
 }
 
@@ -62,11 +62,13 @@ static void peers_run(int msec)
 
 static void peers_init(void)
 {
+	struct error err;
+
 	poller = epoll_create1(0);
 	peers = xcalloc(rings.topo.nr_endpoints, sizeof(*peers));
 	for (struct peer *peer = peers; peer < peers + rings.topo.nr_endpoints; peer++)
-		if (sd_event_new(&peer->loop) < 0 ||
-		    epoll_ctl(poller, EPOLL_CTL_ADD, sd_event_get_fd(peer->loop),
+		if (linux_io_open(&peer->world, &err) ||
+		    epoll_ctl(poller, EPOLL_CTL_ADD, sd_event_get_fd(peer->world.loop),
 			      &(struct epoll_event){ EPOLLIN, .data.ptr = peer }))
 			die("too many agents for the limit on open files");
 }
@@ -78,17 +80,17 @@ static void peer_claim(uint32_t host)
 	if (!peers[host].session)
 		return;
 	claim = rings_claim(&rings, host);
-	seat_claim(session_seat(peers[host].session, 0), &claim, false);
+	nic_claim(session_nic(peers[host].session, 0), &claim, false);
 }
 
 static void peer_planned(void *context)
 {
 	uint32_t host = (struct peer *)context - peers;
-	struct seat *seat = session_seat(peers[host].session, 0);
-	struct joint_place *places = record_unpack_plan(seat->plan, &seat->claim);
+	struct cluster_nic *nic = session_nic(peers[host].session, 0);
+	struct joint_place *places = record_unpack_plan(nic->plan, &nic->claim);
 
-	if (seat->claim.qps.n && seat->claim.qps.at->state != CLAIM_FIXED &&
-	    seat->claim.qps.at->path != places->path) {
+	if (nic->claim.qps.n && nic->claim.qps.at->state != CLAIM_FIXED &&
+	    nic->claim.qps.at->path != places->path) {
 		nr_moves += rings_follow(&rings, host, places);
 		peer_claim(host);
 	}
@@ -102,11 +104,12 @@ static void peer_set_running(uint32_t host, bool running)
 	struct error err;
 
 	session_close(peers[host].session);
-	peers[host] = (struct peer){ .loop = peers[host].loop };
+	peers[host].session = NULL;
+	peers[host].bytes = 0;
 	if (!running)
 		return;
-	peers[host].session =
-		session_open(&config, peers[host].loop, &addr, 1, peer_planned, &peers[host], &err);
+	peers[host].session = session_open(&config, &peers[host].world.io, &addr, 1, peer_planned,
+					   &peers[host], &err);
 	if (!peers[host].session)
 		die(err.text);
 	peer_claim(host);
@@ -224,7 +227,7 @@ static void command_run(const char *line)
 	if (!strcmp(verb, "settle")) {
 		settle(n * USEC_PER_SEC);
 	} else if (!strcmp(verb, "ttl")) {
-		config.ttl = MAX(n, SESSION_MIN_TTL);
+		config.ttl = MAX(n, CLUSTER_MIN_TTL);
 	} else if (!strcmp(verb, "start") || !strcmp(verb, "stop")) {
 		for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++)
 			if (host == n || !strcmp(word, "all"))
@@ -264,7 +267,7 @@ int main(int argc, char **argv)
 	config.ttl = strtoul(argv[4], NULL, 10);
 	if (rings_init(&rings, argv[2], 1, &err))
 		die(err.text);
-	if (2 * nr_jobs > rings.topo.nr_endpoints || config.ttl < SESSION_MIN_TTL)
+	if (2 * nr_jobs > rings.topo.nr_endpoints || config.ttl < CLUSTER_MIN_TTL)
 		die("give each job two hosts, and leases two seconds");
 	if (getrlimit(RLIMIT_NOFILE, &files) ||
 	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }))
@@ -272,8 +275,10 @@ int main(int argc, char **argv)
 	peers_init();
 	commands_run();
 	command_run("stop all");
-	for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++)
-		sd_event_unref(peers[host].loop);
+	for (uint32_t host = 0; host < rings.topo.nr_endpoints; host++) {
+		linux_tasks_drain(&peers[host].world.io);
+		linux_io_close(&peers[host].world);
+	}
 	rings_free(&rings);
 	free(peers);
 	return 0;

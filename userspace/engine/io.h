@@ -93,8 +93,8 @@ struct call_config {
 	 * NULL if the agent answered with an error. Otherwise @error is:
 	 *
 	 *   ECONNREFUSED  no agent listens          EKEYREJECTED  the reply lacks our key
-	 *   ECONNRESET    it does not know us       EBADMSG       the reply is malformed or too
-	 * long ETIMEDOUT     no connection was made    EPROTO        it speaks another version
+	 *   ECONNRESET    it does not know us       EBADMSG       it is malformed or too long
+	 *   ETIMEDOUT     no connection was made    EPROTO        it speaks another version
 	 *   ENODATA       no reply came in time     or another errno of the network's
 	 */
 	void (*ended)(void *context, json_t *result, int error);
