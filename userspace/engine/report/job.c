@@ -127,8 +127,8 @@ static int member_check(const struct member *local, struct error *why)
 	const struct job *job = local->job;
 	struct device *device = local->device;
 
-	if (device_check_steering(device, why) || device_check_actuator(device, why) ||
-	    nic_check_bond(&device->nic, why) || nic_check_driver(&device->nic, why))
+	if (device_check_steering(device, why) || nic_check_bond(&device->nic, why) ||
+	    nic_check_driver(&device->nic, why))
 		return -1;
 	vec_for_each(slot, &job->slots)
 		if (addr_equal(&slot->local, &local->addr) && slot_check(local, slot, why))
