@@ -128,7 +128,7 @@ static int member_check(const struct member *local, struct error *why)
 	struct device *device = local->device;
 
 	if (device_check_steering(device, why) || nic_check_bond(&device->nic, why) ||
-	    nic_check_driver(&device->nic, why) || device_check_actuator(device, why))
+	    nic_check_driver(&device->nic, why))
 		return -1;
 	vec_for_each(slot, &job->slots)
 		if (addr_equal(&slot->local, &local->addr) && slot_check(local, slot, why))
