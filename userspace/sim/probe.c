@@ -35,8 +35,7 @@ struct probe_flight {
 };
 
 struct sender {
-	uint64_t judged; /* the version of the allowances from which the next two come */
-	bool allowed;
+	uint32_t endpoint;
 	uint8_t flags;
 	bool noted;
 	uint64_t due_ns;
@@ -47,9 +46,7 @@ struct sender {
 struct reflector {
 	struct sim_nic *nic;
 	VEC(struct allowance) allowed;
-	uint64_t version; /* of those */
-	struct intern ids; /* of the senders' endpoints */
-	VEC(struct sender) senders;
+	VEC(struct sender) senders; /* only those allowed, in order of endpoint */
 	uint8_t flags, thin;
 	uint64_t interval_ns, due_ns;
 	uint64_t offered, offered_ns;
@@ -70,36 +67,48 @@ static bool allowance_covers(const struct allowance *allowance, const struct add
 	       (!rest || !((prefix[whole] ^ addr->bytes[whole]) >> (8 - rest)));
 }
 
-static void sender_judge(struct sender *sender, const struct reflector *reflector,
-			 const struct addr *addr)
+/* Sets its flags, and gives whether it is allowed. */
+static bool sender_judge(struct sender *sender, const struct reflector *reflector)
 {
+	struct addr addr = fabric_addr(&reflector->nic->host->sim->fabric, sender->endpoint);
 	uint32_t longest = 0;
+	bool allowed = false;
 
-	sender->judged = reflector->version;
-	sender->allowed = false;
 	sender->flags = 0;
 	vec_for_each(allowance, &reflector->allowed) {
-		if (allowance->prefix.bits < longest || !allowance_covers(allowance, addr))
+		if (allowance->prefix.bits < longest || !allowance_covers(allowance, &addr))
 			continue;
 		if (allowance->prefix.bits > longest)
 			sender->flags = 0;
 		longest = allowance->prefix.bits;
-		sender->allowed = true;
+		allowed = true;
 		sender->flags |= allowance->flags;
 	}
+	return allowed;
 }
 
+static int sender_compare(const void *endpoint, const void *sender)
+{
+	return COMPARE(*(const uint32_t *)endpoint, ((const struct sender *)sender)->endpoint);
+}
+
+/* Gives NULL if it is not allowed. */
 static struct sender *sender_find(struct reflector *reflector, uint32_t endpoint)
 {
-	uint32_t id = intern_add(&reflector->ids, &endpoint);
-	struct sender *sender = id == reflector->senders.n ? vec_push(&reflector->senders) :
-							     &reflector->senders.at[id];
+	struct sender *sender = NULL, fresh;
 
-	if (sender->judged != reflector->version) {
-		struct addr addr = fabric_addr(&reflector->nic->host->sim->fabric, endpoint);
-
-		sender_judge(sender, reflector, &addr);
-	}
+	if (reflector->senders.n)
+		sender = bsearch(&endpoint, reflector->senders.at, reflector->senders.n,
+				 sizeof(*sender), sender_compare);
+	if (sender)
+		return sender;
+	fresh = (struct sender){ .endpoint = endpoint };
+	if (!sender_judge(&fresh, reflector))
+		return NULL;
+	for (sender = vec_push(&reflector->senders);
+	     sender > reflector->senders.at && sender[-1].endpoint > endpoint; sender--)
+		*sender = sender[-1];
+	*sender = fresh;
 	return sender;
 }
 
@@ -144,7 +153,7 @@ static enum reflect_counter reflector_hear(struct reflector *reflector,
 	struct sender *sender = sender_find(reflector, probe->from->endpoint);
 	uint64_t now_ns = nic_clock_ns(reflector->nic);
 
-	if (!sender->allowed)
+	if (!sender)
 		return REFLECT_NOT_ALLOWED;
 	if (probe->pass)
 		return REFLECT_OTHER_KEY;
@@ -310,7 +319,6 @@ static struct reflector *sim_reflector_open(struct io *io, const struct nic *nic
 	}
 	own->reflector = xcalloc(1, sizeof(*own->reflector));
 	own->reflector->nic = own;
-	own->reflector->ids = INTERN_INIT(uint32_t);
 	return own->reflector;
 }
 
@@ -320,17 +328,23 @@ static void sim_reflector_close(struct reflector *reflector)
 		return;
 	reflector->nic->reflector = NULL;
 	vec_free(&reflector->allowed);
-	intern_free(&reflector->ids);
 	vec_free(&reflector->senders);
 	free(reflector);
 }
 
 static size_t sim_reflector_allow(struct reflector *reflector, struct allowance *list, size_t n)
 {
-	reflector->version++;
+	size_t kept = 0;
+
 	reflector->allowed.n = 0;
 	for (size_t i = 0; i < MIN(n, REFLECT_MAX_ALLOWED); i++)
 		*vec_push(&reflector->allowed) = list[i];
+	vec_for_each(sender, &reflector->senders)
+		if (sender_judge(sender, reflector))
+			reflector->senders.at[kept++] = *sender;
+	reflector->senders.n = kept;
+	if (!kept)
+		vec_free(&reflector->senders);
 	return n - reflector->allowed.n;
 }
 

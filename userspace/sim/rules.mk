@@ -4,11 +4,16 @@
 SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
 SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_%,$(UNITS))
 
-all: build/rocemp-sim
+all: build/rocemp-sim build/rocemp-sim-cluster
 
 build/rocemp-sim: build/obj/userspace/sim/main.o $(SIM_SOURCES:%.c=build/obj/%.o) build/librocemp.a
 	$(call say,LD)
 	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+build/rocemp-sim-cluster: build/obj/selftests/unit/sim_cluster.o $(SIM_SOURCES:%.c=build/obj/%.o) \
+		build/librocemp.a
+	$(call say,LD)
+	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka
 
 $(SIM_UNITS): build/unit/%: build/san/selftests/unit/%.o $(SIM_SOURCES:%.c=build/san/%.o) \
 		build/san/librocemp.a
