@@ -95,6 +95,13 @@ static struct span *activity_begin(struct activity *activity, uint64_t start_us)
 	return span;
 }
 
+/* No new span pushes out the old ones of a NIC that has fallen silent. */
+static void activity_expire(struct activity *activity)
+{
+	if (activity->spans.n && activity_silence(activity) > ACTIVITY_MEMORY_US)
+		activity_free(activity);
+}
+
 void activity_record(struct activity *activity, uint64_t now_us, const struct tally *moved,
 		     size_t n, bool in_flight)
 {
@@ -102,6 +109,7 @@ void activity_record(struct activity *activity, uint64_t now_us, const struct ta
 	bool open = activity->spans.n && !activity_silence(activity);
 	struct span *span;
 
+	activity_expire(activity);
 	activity->polled_us = now_us;
 	for (size_t i = 0; i < n; i++)
 		packets += moved[i].sent + moved[i].received;
