@@ -108,7 +108,7 @@ static inline uint32_t spine_of(uint32_t src, uint32_t dst, uint16_t port)
 	struct way way;
 
 	assert_true(fabric_route(&sim->fabric, fabric_host(src), &tuple, &way));
-	return fabric_link_end(&sim->fabric, way.links[way.n / 2 - 1]).number;
+	return sim->fabric.links[way.links[way.n / 2 - 1]].end.number;
 }
 
 static inline uint32_t qp_spine(const struct fluid_qp *qp)

@@ -21,6 +21,10 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 #define TURN_SECONDS 15
 #endif
 
+#define PEERS_A_TURN 10
+/* In bytes. It is far less than any record of a peer. */
+#define SLACK_A_PEER 64
+
 /* A tenth of the default, because probes are most of the cost. */
 #define PROBE_RATE "50"
 
@@ -98,7 +102,8 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 {
 	struct ring *changed, *other;
 	struct sim_nic *nic, *beside;
-	uint64_t nr_changes, nr_store_uses;
+	uint64_t nr_changes;
+	json_t *stored;
 
 	begin(RAIL_SHAPE, true);
 	changed = ring_scatter(0, 0, 1, 0);
@@ -110,7 +115,7 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	beside = &sim_host(sim, 0)->nics[1];
 	run(2);
 	nr_changes = beside->module.nr_changes;
-	nr_store_uses = nic->host->nr_store_uses;
+	stored = json_incref(field(nic->host->store, "job.ring1.json"));
 
 	nic->nic.ifindex += TOPO_MAX_RAILS;
 	sim_nic_changed(nic);
@@ -122,7 +127,9 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	}
 	ring_await(changed);
 	assert_int_equal(beside->module.nr_changes, nr_changes);
-	assert_int_equal(nic->host->nr_store_uses, nr_store_uses);
+	assert_int_equal(nic->host->nr_store_loads, 1);
+	assert_ptr_equal(field(nic->host->store, "job.ring1.json"), stored);
+	json_decref(stored);
 	assert_line_rate(ring_start(other, 1));
 	assert_line_rate(ring_start(changed, 1));
 }
@@ -149,35 +156,34 @@ static void after_the_leader_dies_another_keeps_jobs_apart(void **state)
 	assert_line_rate(second);
 }
 
-/* Ring @n joins host @n of the first leaf to a host of another, which is new to it if it can be. */
-static struct ring *ring_draw(uint32_t n, uint32_t turn)
-{
-	uint32_t own = topo.children[0];
-
-	return ring_of(n, n, own + (turn + n) % (topo.nr_endpoints - own));
-}
-
-/* One ring is a job, and the engines meet the other only as QPs. Each lasts half a turn. */
+/*
+ * One host from each quarter of the cluster joins a job for a few seconds, and two of them also
+ * meet outside it. Every host has had a turn within 16 minutes, and has new peers at its next one.
+ */
 static void churn(uint32_t turn)
 {
 	uint64_t ends_ns = sim_now(sim) + SIM_SECONDS(TURN_SECONDS);
-	struct ring *job = ring_add(ring_draw(0, turn)), *stranger = ring_draw(1, turn);
+	uint32_t quarter = topo.nr_endpoints / 4, hosts[4];
+	struct ring *job, *strangers;
 
-	assert_int_equal(ring_nr_steered(ring_start(job, 1)), 2);
+	for (uint32_t i = 0; i < ARRAY_SIZE(hosts); i++)
+		hosts[i] = i * quarter + (turn + i * (turn / quarter)) % quarter;
+	job = ring_start(ring_add(ring_from(0, hosts, ARRAY_SIZE(hosts))), 1);
+	assert_int_equal(ring_nr_steered(job), ARRAY_SIZE(hosts));
 	assert_line_rate(job);
-	ring_start(stranger, 1);
-	run(TURN_SECONDS / 2.0);
+	strangers = ring_start(ring_of(1, hosts[0], hosts[2]), 1);
+	run(3);
 	ring_stop(job);
-	ring_stop(stranger);
+	ring_stop(strangers);
 	assert_ok(sim_job_del(sim, &job->job, &err));
 	sim_run(sim, MAX(ends_ns, sim_now(sim)) - sim_now(sim));
 }
 
-/* Paths are kept for ten minutes, so the first third of the hour is left for tables to fill. */
+/* The first half of the hour lets the tables fill. */
 static void memory_is_flat_through_an_hour_of_sparse_traffic_to_new_peers(void **state)
 {
 	const uint32_t nr_turns = 3600 / TURN_SECONDS;
-	size_t peaks[3] = {}, at_rest;
+	size_t peaks[4] = {}, at_rest;
 
 	begin(CHURN_SHAPE, true);
 	run(1);
@@ -189,10 +195,10 @@ static void memory_is_flat_through_an_hour_of_sparse_traffic_to_new_peers(void *
 		bytes = heap_bytes();
 		*peak = MAX(*peak, bytes);
 	}
-	print_message("# heap: %zu at rest, then at most %zu, %zu and %zu\n", at_rest, peaks[0],
-		      peaks[1], peaks[2]);
+	print_message("# heap: %zu at rest, then at most %zu, %zu, %zu and %zu\n", at_rest,
+		      peaks[0], peaks[1], peaks[2], peaks[3]);
 	assert_true(peaks[0] > at_rest);
-	assert_true(peaks[2] <= peaks[1] + (peaks[0] - at_rest) / 10);
+	assert_true(peaks[3] <= peaks[2] + (size_t)nr_turns / 4 * PEERS_A_TURN * SLACK_A_PEER);
 }
 
 int main(int argc, char **argv)

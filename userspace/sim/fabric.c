@@ -56,6 +56,11 @@ void fabric_init(struct fabric *fabric, const struct fabric_config *config)
 	};
 	hash_init(&fabric->hash, config->hash);
 	for (uint32_t link = 0; link < topo->nr_links; link++) {
+		struct cable cable = topo_cable(topo, link / 2);
+		struct fabric_node ends[] = { { cable.level + 1, cable.upper },
+					      { cable.level, cable.lower } };
+
+		fabric->links[link].end = ends[link % 2];
 		fabric->links[link].speed = topo_link_speed(topo, link);
 		if (!topo_link_speed(topo, link))
 			fabric_shut(fabric, link / 2, true);
@@ -106,15 +111,6 @@ uint32_t fabric_endpoint(const struct fabric *fabric, const struct addr *addr)
 										 FABRIC_NOBODY;
 }
 
-struct fabric_node fabric_link_end(const struct fabric *fabric, uint32_t link)
-{
-	struct cable cable = topo_cable(fabric->topo, link / 2);
-
-	if (link % 2)
-		return (struct fabric_node){ cable.level, cable.lower };
-	return (struct fabric_node){ cable.level + 1, cable.upper };
-}
-
 /* Switches' addresses are shuffled, so that they tell nothing about the tree. */
 static uint32_t number_shuffle(const struct fabric *fabric, uint32_t number)
 {
@@ -124,7 +120,7 @@ static uint32_t number_shuffle(const struct fabric *fabric, uint32_t number)
 
 struct addr fabric_link_addr(const struct fabric *fabric, uint32_t link)
 {
-	struct fabric_node end = fabric_link_end(fabric, link);
+	struct fabric_node end = fabric->links[link].end;
 	uint32_t number = end.number;
 
 	if (!end.level)
@@ -168,7 +164,7 @@ static struct exits node_exits(const struct topo *topo, struct fabric_node node,
 
 static bool link_leads_to(const struct fabric *fabric, uint32_t link, uint32_t dst)
 {
-	struct fabric_node end = fabric_link_end(fabric, link);
+	struct fabric_node end = fabric->links[link].end;
 	struct exits exits;
 
 	if (fabric->links[link].shut || !end.level)
@@ -221,7 +217,7 @@ bool fabric_route(const struct fabric *fabric, struct fabric_node from, const st
 		if (link == FABRIC_NOBODY)
 			return false;
 		way->links[way->n++] = link;
-		from = fabric_link_end(fabric, link);
+		from = fabric->links[link].end;
 	}
 	return true;
 }
@@ -345,7 +341,7 @@ bool fabric_trace(struct fabric *fabric, uint32_t from, const struct tuple *tupl
 	way.n = MIN(way.n, ttl);
 	error->ttl = ttl - way.n + 1;
 	error->from = back.src = fabric_link_addr(fabric, way.links[way.n - 1]);
-	end = fabric_link_end(fabric, way.links[way.n - 1]);
+	end = fabric->links[way.links[way.n - 1]].end;
 	at_ns = fabric_carry(fabric, &way, TRACE_LENGTH, at_ns);
 	if (!at_ns || (error->arrived && !refused) ||
 	    !node_may_answer(fabric, end, fabric_endpoint(fabric, &tuple->src), at_ns) ||

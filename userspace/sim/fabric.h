@@ -39,6 +39,7 @@ struct fabric_node {
 
 /* One direction of a cable, numbered as in struct topo. */
 struct fabric_link {
+	struct fabric_node end; /* to which it leads */
 	double speed; /* a share of line rate */
 	double loss; /* the chance of each packet */
 	bool dead; /* it drops everything, and routes still lead over it */
@@ -88,8 +89,7 @@ void fabric_free(struct fabric *fabric);
 struct addr fabric_addr(const struct fabric *fabric, uint32_t endpoint);
 /* Gives FABRIC_NOBODY unless an endpoint has @addr. */
 uint32_t fabric_endpoint(const struct fabric *fabric, const struct addr *addr);
-/* The node to which @link leads, and the address from which it answers what came that way. */
-struct fabric_node fabric_link_end(const struct fabric *fabric, uint32_t link);
+/* The address from which the end of @link answers what came that way. */
 struct addr fabric_link_addr(const struct fabric *fabric, uint32_t link);
 
 void fabric_shut(struct fabric *fabric, uint32_t cable, bool shut);

@@ -162,8 +162,8 @@ static void fault_find_busiest(struct fault *fault, struct sim *sim)
 	for (uint32_t link = busiest; link < fabric->topo->nr_links; link++)
 		if (fabric->links[link].bytes > fabric->links[busiest].bytes)
 			busiest = link;
-	fault->nodes[0] = fabric_link_end(fabric, busiest);
-	fault->nodes[1] = fabric_link_end(fabric, busiest ^ 1);
+	fault->nodes[0] = fabric->links[busiest].end;
+	fault->nodes[1] = fabric->links[busiest ^ 1].end;
 	fault->busiest = false;
 }
 

@@ -139,7 +139,6 @@ static int host_store_write(struct io *io, const char *name, json_t *value, stru
 	json_decref(value);
 	if (!text)
 		return error_set(err, "cannot write %s: it is not JSON", name);
-	host->nr_store_uses++;
 	json_object_set_new(host->store, name,
 			    json_pack("[sI]", text, (json_int_t)host_wall_clock(io)));
 	free(text);
@@ -148,7 +147,6 @@ static int host_store_write(struct io *io, const char *name, json_t *value, stru
 
 static int host_store_remove(struct io *io, const char *name, struct error *err)
 {
-	sim_io_host(io)->nr_store_uses++;
 	json_object_del(sim_io_host(io)->store, name);
 	return 0;
 }
@@ -158,7 +156,7 @@ static int host_store_load(struct io *io, store_take_t *take, void *context, str
 	json_t *files = json_copy(sim_io_host(io)->store), *file;
 	const char *name;
 
-	sim_io_host(io)->nr_store_uses++;
+	sim_io_host(io)->nr_store_loads++;
 	json_object_foreach(files, name, file) {
 		json_t *value = json_loads(json_string_value(json_array_get(file, 0)), 0, NULL);
 		struct error why;

@@ -66,7 +66,7 @@ struct sim_host {
 	VEC(struct sim_task) tasks;
 	struct event task_end;
 	json_t *store; /* for each name, its text and when it was written */
-	uint64_t nr_store_uses;
+	uint64_t nr_store_loads;
 	struct engine_config config; /* may be changed while there is no engine */
 	struct engine *engine; /* NULL while it is not running */
 	bool has_run;
