@@ -13,7 +13,8 @@
 #define CLOCK_START (1000000000 * USEC_PER_SEC)
 #define MAX_TURNS 256
 #define TRACE_STEP (2 * USEC_PER_MSEC)
-#define TRACE_QUIET_STEPS 32
+/* A step that draws no packet doubles the next, which outlasts the tracer's longest pause. */
+#define TRACE_QUIET_STEPS 9
 #define TRACE_MAX_STEPS 1000
 
 WRAP(engine_start);
@@ -237,13 +238,12 @@ void harness_report(void)
 
 void harness_trace(void)
 {
-	for (int step = 0, quiet = 0; step < TRACE_MAX_STEPS && quiet++ < TRACE_QUIET_STEPS;
-	     step++) {
+	for (int step = 0, quiet = 0; step < TRACE_MAX_STEPS && quiet < TRACE_QUIET_STEPS; step++) {
 		for (struct sent sent; network_take(&sent, false); quiet = 0) {
 			struct answer answer = network_icmp(sent);
 
 			network_deliver_icmp(&sent, &answer.from, answer.bytes, answer.len);
 		}
-		harness_wait(TRACE_STEP);
+		harness_wait(TRACE_STEP << quiet++);
 	}
 }
