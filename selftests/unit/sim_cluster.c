@@ -16,8 +16,8 @@
 size_t __sanitizer_get_current_allocated_bytes(void);
 #else
 #define SHAPE "leaf-spine(32,8,9)"
-#define RAIL_SHAPE "leaf-spine(64,8,8)+rails(2,planes)"
-#define CHURN_SHAPE "leaf-spine(64,4,4)"
+#define RAIL_SHAPE "leaf-spine(128,4,4)+rails(2,planes)"
+#define CHURN_SHAPE "leaf-spine(128,2,2)"
 #define TURN_SECONDS 15
 #endif
 
@@ -82,7 +82,7 @@ static void job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine(void **state)
 	assert_true(ring_share(ring_start(ring, 1)) >= 0.5 - 1e-6);
 }
 
-static void engines_that_restart_during_tracing_reach_the_same_plan(void **state)
+static void engines_that_restart_during_tracing_still_reach_line_rate(void **state)
 {
 	struct ring *ring;
 
@@ -205,7 +205,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		engine_test(job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine),
-		engine_test(engines_that_restart_during_tracing_reach_the_same_plan),
+		engine_test(engines_that_restart_during_tracing_still_reach_line_rate),
 		engine_test(a_nic_that_changes_disturbs_only_the_jobs_that_use_it),
 		engine_test(after_the_leader_dies_another_keeps_jobs_apart),
 		engine_test(memory_is_flat_through_an_hour_of_sparse_traffic_to_new_peers),
