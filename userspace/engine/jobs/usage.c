@@ -6,6 +6,12 @@
 #define AT_ONCE USEC_PER_SEC
 /* A count holds for this long against a lower one, as at the start or end of a burst. */
 #define COUNT_HOLDS (10 * USEC_PER_SEC)
+/*
+ * A job's hosts must all spread their QPs over every path, or none of them. Polling would catch a
+ * brief exchange, such as a library's warm-up, on some hosts only. So QPs count once they have
+ * been in use for several of the longest gaps between polls.
+ */
+#define LASTING (3ULL * METER_IDLE_INTERVAL_US)
 
 static bool qp_is_busy(const struct meter_qp *qp, uint64_t now_us)
 {
@@ -39,6 +45,7 @@ void usage_count(struct device *device)
 		const struct meter_qp *metered = &qp->metered;
 		typeof(qp->peer->usage) *usage = &qp->peer->usage;
 
+		usage->lasting |= metered->moved_us > metered->added_us + LASTING;
 		if (!qp_sends_data(metered, least, now_us)) {
 			usage->nr_receiving +=
 				qp_is_busy(metered, now_us) && metered->total.received >= least;
@@ -50,8 +57,9 @@ void usage_count(struct device *device)
 	}
 	device_for_each_peer(peer, device) {
 		typeof(peer->usage) *usage = &peer->usage;
-		uint32_t n = usage->nr_sending ?: usage->nr_receiving;
+		uint32_t n = usage->lasting ? usage->nr_sending ?: usage->nr_receiving : 0;
 
+		usage->lasting = false;
 		usage->nr_sending = usage->nr_receiving = 0;
 		if (!n || (n < usage->nr_busy && now_us - usage->counted_us < COUNT_HOLDS))
 			continue;

@@ -74,6 +74,7 @@ struct peer {
 	/* Set by jobs/. */
 	struct {
 		uint32_t nr_sending, nr_receiving; /* in the poll that is being counted */
+		bool lasting; /* likewise: a QP has been in use for long enough to count */
 		uint32_t nr_busy; /* at once, when it last had any */
 		uint64_t counted_us;
 		uint64_t sent_us, oldest_us; /* its latest data, and the oldest QP that sent it */
