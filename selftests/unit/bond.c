@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Bonded hosts, from the search for their paths to the plan. Two hashes pick the members. */
-#include "fabric_case.h"
+#include "sim/address.h"
 #include "model/learned.h"
 #include "model/search.h"
 #include "plan_case.h"
@@ -39,7 +39,8 @@ static struct way world_way(const struct world *w, uint32_t src, uint32_t dst, u
 	way.dst = topo_rail_port(topo, dst, far);
 	way.ends = (struct path_ends){ near + 1, far + 1 };
 	way.route = route_nth(topo, height, rng_next(&rng) % route_count(topo, height));
-	way.nr_hops = fabric_hops(topo, w->loopbacks, way.src, way.dst, &way.route, way.hops);
+	way.nr_hops = address_hops(topo, ADDRESSES_HARDEST(w->loopbacks), way.src, way.dst,
+				   &way.route, way.hops);
 	return way;
 }
 
@@ -148,7 +149,7 @@ static void check_ring(const char *spec, unsigned int loopbacks, uint64_t seed)
 static void check_rings(const char *spec)
 {
 	for (uint64_t seed = 0; seed < 8; seed++)
-		check_ring(spec, seed % 2 ? LOOPBACK : INBOUND, seed);
+		check_ring(spec, seed % 2 ? ADDRESS_LOOPBACK : ADDRESS_INBOUND, seed);
 }
 
 static void on_one_leaf(void **state)
@@ -173,7 +174,7 @@ static void paths_outlive_a_member(void **state)
 	struct paths left;
 	struct world w;
 
-	world_init(&w, "leaf-spine(2,2,3)+rails(2,leaf)", INBOUND, 0);
+	world_init(&w, "leaf-spine(2,2,3)+rails(2,leaf)", ADDRESS_INBOUND, 0);
 	assert_int_equal(w.paths->n, 3 * MEMBERS * MEMBERS);
 	paths_through(&left, w.paths, (struct path_ends){ .near = 2, .far = 3 });
 	assert_int_equal(left.n, 3 * MEMBERS);

@@ -7,7 +7,7 @@
 
 #include "decide/joint.h"
 #include "decide/plan.h"
-#include "fabric_case.h"
+#include "sim/address.h"
 #include "model/load.h"
 #include "model/route.h"
 
@@ -29,7 +29,7 @@ struct rings {
 
 static inline struct addr host_addr(uint32_t host)
 {
-	return fabric_addr(1ULL << 48 | host);
+	return address_make(ADDRESSES_HARDEST(0), ADDRESS_HOST_NET | address_shuffle(host) << 1);
 }
 
 static inline int rings_init(struct rings *rings, const char *spec, uint64_t seed,
@@ -159,8 +159,8 @@ static inline void rings_trace(const struct rings *rings, uint32_t src, uint32_t
 	for (uint32_t path = 0; path < paths.n; path++) {
 		struct route route = rings_route(rings, src, dst, path);
 
-		fabric_hops(&rings->topo, rings->loopbacks, src, dst, &route,
-			    paths.hops + (size_t)path * paths.nr_hops);
+		address_hops(&rings->topo, ADDRESSES_HARDEST(rings->loopbacks), src, dst, &route,
+			     paths.hops + (size_t)path * paths.nr_hops);
 	}
 	claim_add_peer(claim, &peer, &paths);
 	paths_free(&paths);

@@ -58,7 +58,9 @@ static void every_path_is_found_under_each_hash(void **state)
 
 		config.fabric.hash = kind;
 		config.fabric.hash_offset = 5;
-		config.fabric.ipv6 = config.fabric.loopback = kind % 2;
+		if (kind)
+			config.fabric.addresses =
+				*ADDRESSES_HARDEST(kind % 2 ? ADDRESS_LOOPBACK : 0);
 		start_h0("xgft(3;1,2,2;1,3,4)", config);
 		trace(3);
 		assert_int_equal(count_true_paths(3), 12);

@@ -22,7 +22,7 @@ static void scene_init(struct scene *s, const char *spec, uint64_t seed, uint32_
 
 	*s = (struct scene){};
 	assert_int_equal(rings_init(&s->rings, spec, seed, &err), 0);
-	s->rings.loopbacks = seed % 2 ? LOOPBACK : INBOUND;
+	s->rings.loopbacks = seed % 2 ? ADDRESS_LOOPBACK : ADDRESS_INBOUND;
 	for (uint32_t job = 0; job < nr_jobs; job++)
 		rings_add(&s->rings, job, nr_jobs);
 }

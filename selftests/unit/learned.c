@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/learned.h"
 
-#include "fabric_case.h"
+#include "sim/address.h"
 #include "plan_case.h"
 #include "model/load.h"
 
@@ -30,8 +30,8 @@ static void ring_trace(struct ring *r, unsigned int loopbacks, size_t s, uint32_
 
 		if (!route_is_intact(&r->c.topo, &flow, &route))
 			continue;
-		fabric_hops(&r->c.topo, loopbacks, flow.src, flow.dst, &route,
-			    paths->hops + (size_t)paths->n * paths->nr_hops);
+		address_hops(&r->c.topo, ADDRESSES_HARDEST(loopbacks), flow.src, flow.dst, &route,
+			     paths->hops + (size_t)paths->n * paths->nr_hops);
 		r->real[s][paths->n++] = route;
 	}
 	r->sightings[s] = (struct sighting){ src, dst, .paths = paths };
@@ -164,17 +164,18 @@ static void regular_trees_are_learned_in_both_reply_modes(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++) {
-		check_rings(specs[i], INBOUND);
-		check_rings(specs[i], LOOPBACK);
+		check_rings(specs[i], ADDRESS_INBOUND);
+		check_rings(specs[i], ADDRESS_LOOPBACK);
 	}
 }
 
 static void parallel_and_missing_cables_are_learned(void **state)
 {
-	check_rings("xgft(2;4,4;1,2;1,2)", INBOUND);
-	check_rings("xgft(3;2,2,2;1,1,2;1,2,2)", INBOUND);
+	check_rings("xgft(2;4,4;1,2;1,2)", ADDRESS_INBOUND);
+	check_rings("xgft(3;2,2,2;1,1,2;1,2,2)", ADDRESS_INBOUND);
 	for (unsigned int i = 0; i < 2; i++)
-		check_rings("xgft(2;4,4;1,4)+missing(s1.0-s2.1,s1.2-s2.3)", i ? LOOPBACK : INBOUND);
+		check_rings("xgft(2;4,4;1,4)+missing(s1.0-s2.1,s1.2-s2.3)",
+			    i ? ADDRESS_LOOPBACK : ADDRESS_INBOUND);
 }
 
 static void loopback_spines_over_inbound_leaves_are_learned(void **state)
@@ -210,7 +211,9 @@ static void arbitrary_traces_give_valid_routes_or_none(void **state)
 
 		for (int s = 0; s < SIGHTINGS; s++) {
 			for (size_t i = 0; i < ARRAY_SIZE(hops[s]); i++)
-				hops[s][i] = fabric_addr(rng_below(&rng, 2 + seed % 40));
+				hops[s][i] = address_make(
+					ADDRESSES_HARDEST(0),
+					address_shuffle(rng_below(&rng, 2 + seed % 40)));
 			paths[s] = (struct paths){ draw(&rng, 0, PATHS),
 						   .nr_hops = draw(&rng, 0, seed % 12),
 						   .hops = hops[s] };

@@ -3,7 +3,8 @@
 
 #include <inttypes.h>
 
-#include "fabric_case.h"
+#include "model/roce.h"
+#include "sim/fabric.h"
 #include "plan_case.h"
 
 #define WINDOW 8
@@ -17,34 +18,57 @@ struct trial {
 	bool mute_spine; /* it passes everything, and answers nothing */
 	uint16_t kept[13]; /* ends with 0 */
 	struct plan_case c;
-	uint64_t hash_seed, nr_ports, nr_replies, nr_by_hop[PATH_MAX_HOPS];
+	struct fabric fabric;
+	uint64_t nr_ports, nr_replies, nr_by_hop[PATH_MAX_HOPS];
 };
 
-static struct route trial_route(const struct trial *t, uint16_t port, int kind)
+static void trial_begin(struct trial *t, uint64_t seed)
 {
 	const struct topo *topo = &t->c.topo;
 
-	return route_nth(topo, topo->height,
-			 mix64(t->hash_seed ^ (port << 1 | kind)) %
-				 route_count(topo, topo->height));
+	case_init(&t->c, t->spec, seed);
+	fabric_init(&t->fabric,
+		    &(struct fabric_config){ topo, seed,
+					     .addresses = *ADDRESSES_HARDEST(t->loopbacks) });
+	if (t->dead_spine)
+		t->fabric.links[(size_t)2 * topo_uplink(topo, 1, 0, 0)].dead = true;
+	if (t->mute_spine)
+		t->fabric.switches[2][0].mute = true;
+}
+
+static void trial_end(struct trial *t)
+{
+	fabric_free(&t->fabric);
+	case_free(&t->c);
+}
+
+static struct way trial_way(const struct trial *t, uint16_t port, int kind)
+{
+	const struct tuple tuple = { fabric_addr(&t->fabric, 0),
+				     fabric_addr(&t->fabric, t->c.topo.nr_endpoints - 1), port,
+				     kind == PORT_ECHO ? ROCEMP_PORT : ROCE_UDP_PORT, IPPROTO_UDP };
+	struct way way;
+
+	assert_true(fabric_route(&t->fabric, fabric_host(0), &tuple, &way));
+	return way;
 }
 
 static void trial_hops(const struct trial *t, uint16_t port, int kind, struct addr *hops)
 {
-	struct route route = trial_route(t, port, kind);
+	struct way way = trial_way(t, port, kind);
 
-	fabric_hops(&t->c.topo, t->loopbacks, 0, t->c.topo.nr_endpoints - 1, &route, hops);
+	for (uint32_t i = 0; i + 1 < way.n; i++)
+		hops[i] = fabric_link_addr(&t->fabric, way.links[i]);
 }
 
 static void trial_deliver(struct trial *t, struct search *search, const struct search_probe *probe)
 {
+	struct way way = trial_way(t, probe->port, probe->kind);
+	struct fabric_node last = t->fabric.links[way.links[probe->ttl - 1]].end;
 	struct addr hops[PATH_MAX_HOPS];
 
-	if (t->dead_spine && probe->ttl > 1 && !trial_route(t, probe->port, probe->kind).up[1]) {
-		search_lost(search, probe, true);
-		return;
-	}
-	if (t->mute_spine && probe->ttl == 2 && !trial_route(t, probe->port, probe->kind).up[1]) {
+	way.n = probe->ttl;
+	if (!fabric_passes(&t->fabric, &way) || t->fabric.switches[last.level][last.number].mute) {
 		search_lost(search, probe, true);
 		return;
 	}
@@ -86,8 +110,7 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 	struct paths paths;
 	uint32_t n = 0;
 
-	case_init(&t->c, t->spec, seed);
-	t->hash_seed = rng_next(&t->c.rng);
+	trial_begin(t, seed);
 	search = search_new(2 * t->c.topo.height - 1, echo);
 	for (int i = 0; t->kept[i]; i++)
 		search_keep(search, t->kept[i]);
@@ -122,7 +145,7 @@ static uint32_t trial_run(struct trial *t, bool echo, uint64_t seed)
 		assert_true(paths_find_port(&paths, t->kept[i]) >= 0);
 	paths_free(&paths);
 	search_free(search);
-	case_free(&t->c);
+	trial_end(t);
 	return n;
 }
 
@@ -137,10 +160,12 @@ static void every_path_is_found_with_ports_that_take_it(void **state)
 	for (uint32_t loss = 0; loss <= 40; loss += 40) {
 		check_finds((struct trial){ "xgft(1;2;1)", .loss = loss }, 1);
 		check_finds((struct trial){ "xgft(2;1,2;1,5)", .loss = loss }, 5);
-		check_finds((struct trial){ "xgft(2;1,2;1,32)", LOOPBACK, .loss = loss }, 32);
+		check_finds((struct trial){ "xgft(2;1,2;1,32)", ADDRESS_LOOPBACK, .loss = loss },
+			    32);
 		check_finds((struct trial){ "xgft(2;1,2;1,3;1,2)", .loss = loss }, 12);
 		check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", .loss = loss }, 12);
-		check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", LOOPBACK, .loss = loss }, 12);
+		check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", ADDRESS_LOOPBACK, .loss = loss },
+			    12);
 	}
 }
 
@@ -158,9 +183,9 @@ static void a_mute_spine_is_told_from_a_dead_one_and_from_losses(void **state)
 			    3);
 		check_finds((struct trial){ "xgft(2;1,2;1,4)", .loss = loss, .dead_spine = true },
 			    3);
-		check_finds(
-			(struct trial){ "xgft(2;1,2;1,32)", LOOPBACK, loss, .mute_spine = true },
-			31);
+		check_finds((struct trial){ "xgft(2;1,2;1,32)", ADDRESS_LOOPBACK, loss,
+					    .mute_spine = true },
+			    31);
 	}
 	check_finds((struct trial){ "xgft(2;1,2;1,2)", .mute_spine = true, .kept = { 50000 } }, 1);
 	check_finds((struct trial){ "xgft(3;1,2,2;1,4,3)", .mute_spine = true }, 9);
@@ -211,19 +236,19 @@ static void a_burst_is_not_spent_before_a_path_can_be_probed(void **state)
 {
 	struct trial trial = { .spec = "xgft(2;1,2;1,4)" };
 
-	case_init(&trial.c, trial.spec, 1);
-	for (trial.hash_seed = 0; trial.hash_seed < 10; trial.hash_seed++) {
+	for (uint64_t seed = 0; seed < 10; seed++) {
 		struct search *search = search_new(3, true);
 		struct search_probe probe;
 
+		trial_begin(&trial, seed);
 		trial.nr_by_hop[1] = 0;
 		while (search_next(search, &probe))
 			if (probe.ttl < 3)
 				trial_deliver(&trial, search, &probe);
 		assert_in_range(trial.nr_by_hop[1], 2, 4 * 6 - 4);
 		search_free(search);
+		trial_end(&trial);
 	}
-	case_free(&trial.c);
 }
 
 /* Prints the counts that Documentation/paths.md quotes. */

@@ -167,7 +167,8 @@ static void a_trace_names_each_hop_by_its_port_or_its_loopback(void **state)
 		struct sim_config config = case_config();
 		struct icmp_error first, second;
 
-		config.fabric.loopback = config.fabric.ipv6 = loopback;
+		if (loopback)
+			config.fabric.addresses = *ADDRESSES_HARDEST(ADDRESS_LOOPBACK);
 		case_begin_with("leaf-spine(3,1,2)", config);
 		assert_true(trace(0, 2, port_to(0, 2, 1), 2, &first));
 		assert_true(trace(1, 2, port_to(1, 2, 1), 2, &second));

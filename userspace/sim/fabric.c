@@ -17,11 +17,6 @@
 #define TRACE_LENGTH 64
 #define ICMP_LENGTH 96
 
-#define HOST_NET 0x0a000000 /* 10.0.0.0/8, with a /24 for each endpoint */
-#define PORT_NET 0xac100000 /* 172.16.0.0/12 */
-#define PORT_MASK 0xfffff
-#define LOOPBACK_NET 0x64400000 /* 100.64.0.0/10 */
-
 int fabric_check(const struct fabric_config *config, struct error *err)
 {
 	const struct topo *topo = config->topo;
@@ -56,11 +51,7 @@ void fabric_init(struct fabric *fabric, const struct fabric_config *config)
 	};
 	hash_init(&fabric->hash, config->hash);
 	for (uint32_t link = 0; link < topo->nr_links; link++) {
-		struct cable cable = topo_cable(topo, link / 2);
-		struct fabric_node ends[] = { { cable.level + 1, cable.upper },
-					      { cable.level, cable.lower } };
-
-		fabric->links[link].end = ends[link % 2];
+		fabric->links[link].end = fabric_link_end(topo, link);
 		fabric->links[link].speed = topo_link_speed(topo, link);
 		if (!topo_link_speed(topo, link))
 			fabric_shut(fabric, link / 2, true);
@@ -85,51 +76,23 @@ void fabric_free(struct fabric *fabric)
 	vec_free(&fabric->asker_full_ns);
 }
 
-/* An IPv6 address ends in the same 32 bits. */
-static struct addr addr_make(const struct fabric *fabric, uint32_t number)
-{
-	struct addr addr = { { [10] = 0xff, 0xff } };
-
-	if (fabric->config.ipv6)
-		addr = (struct addr){ { 0xfd } };
-	number = htonl(number);
-	memcpy(addr.bytes + 12, &number, sizeof(number));
-	return addr;
-}
-
 struct addr fabric_addr(const struct fabric *fabric, uint32_t endpoint)
 {
-	return addr_make(fabric, HOST_NET | endpoint << 8 | 2);
+	return address_of_endpoint(&fabric->config.addresses, endpoint);
 }
 
 uint32_t fabric_endpoint(const struct fabric *fabric, const struct addr *addr)
 {
-	uint32_t endpoint = addr->bytes[13] << 8 | addr->bytes[14];
+	uint32_t endpoint = address_endpoint(addr);
 	struct addr own = fabric_addr(fabric, endpoint);
 
 	return endpoint < fabric->topo->nr_endpoints && addr_equal(addr, &own) ? endpoint :
 										 FABRIC_NOBODY;
 }
 
-/* Switches' addresses are shuffled, so that they tell nothing about the tree. */
-static uint32_t number_shuffle(const struct fabric *fabric, uint32_t number)
-{
-	number = (number + fabric->config.seed) * 0x9e377 & PORT_MASK;
-	return (number ^ number >> 10) * 0x85ebd & PORT_MASK;
-}
-
 struct addr fabric_link_addr(const struct fabric *fabric, uint32_t link)
 {
-	struct fabric_node end = fabric->links[link].end;
-	uint32_t number = end.number;
-
-	if (!end.level)
-		return fabric_addr(fabric, end.number);
-	if (!fabric->config.loopback)
-		return addr_make(fabric, PORT_NET | number_shuffle(fabric, link));
-	for (unsigned int level = 1; level < end.level; level++)
-		number += topo_nr_nodes(fabric->topo, level);
-	return addr_make(fabric, LOOPBACK_NET | number_shuffle(fabric, number));
+	return address_of_hop(fabric->topo, &fabric->config.addresses, link);
 }
 
 void fabric_shut(struct fabric *fabric, uint32_t cable, bool shut)

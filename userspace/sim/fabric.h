@@ -5,7 +5,7 @@
 
 #include "base/intern.h"
 #include "base/util.h"
-#include "model/topo.h"
+#include "sim/address.h"
 #include "sim/hash.h"
 
 #define FABRIC_MAX_ENDPOINTS 65536
@@ -20,8 +20,7 @@ struct fabric_config {
 	uint64_t mbit; /* line rate */
 	uint64_t mtu;
 	uint64_t queue_bytes; /* that stand at a link which holds a QP back */
-	bool ipv6;
-	bool loopback; /* a switch answers from one address, and not from the inbound port's */
+	struct address_plan addresses;
 	enum hash_kind hash;
 	bool same_seeds; /* for the hashes of all switches */
 	uint64_t hash_offset; /* the bits by which each level rotates a CRC further */
@@ -31,11 +30,6 @@ struct fabric_config {
 
 #define FABRIC_DEFAULTS \
 	.seed = 1, .mbit = 400000, .mtu = 4200, .queue_bytes = 1 << 20, .icmp_per_host = true
-
-/* Level 0 holds the endpoints. */
-struct fabric_node {
-	uint32_t level, number;
-};
 
 /* One direction of a cable, numbered as in struct topo. */
 struct fabric_link {

@@ -36,7 +36,7 @@ uint32_t fluid_payload(const struct fluid *fluid)
 static size_t fluid_frame(const struct fluid *fluid)
 {
 	return FABRIC_ETHERNET_HEADER + ROCE_HEADERS + fluid_payload(fluid) +
-	       datagram_headers(fluid->fabric->config.ipv6 ? AF_INET6 : AF_INET);
+	       datagram_headers(fluid->fabric->config.addresses.ipv6 ? AF_INET6 : AF_INET);
 }
 
 static bool qp_route(const struct fabric *fabric, const struct fluid_qp *qp, enum qp_side side,

@@ -83,7 +83,7 @@ struct request {
 	VEC(uint32_t) hosts; /* that have traffic, in order of first mention */
 	VEC(const char *) faults;
 	uint64_t first_seed, nr_seeds;
-	bool shuffle, log, help;
+	bool shuffle, loopback, log, help;
 };
 
 static int hash_parse(enum hash_kind *kind, const char *text, struct error *err)
@@ -212,8 +212,8 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "etcd", .field = &trial->sim.etcd },
 		{ "log", .field = &request->log },
 		{ "same-seeds", .field = &fabric->same_seeds },
-		{ "loopback", .field = &fabric->loopback },
-		{ "ipv6", .field = &fabric->ipv6 },
+		{ "loopback", .field = &request->loopback },
+		{ "ipv6", .field = &fabric->addresses.ipv6 },
 	};
 	struct option options[ARRAY_SIZE(settings) + ARRAY_SIZE(others)];
 	int option, index;
@@ -341,6 +341,7 @@ static int request_load(struct request *request, struct error *err)
 	if (trial->nr_declared == ALL_JOBS)
 		trial->nr_declared = trial->nr_jobs;
 	trial->sim.fabric.topo = &request->input.tree.topo;
+	trial->sim.fabric.addresses.loopbacks = request->loopback ? ADDRESS_LOOPBACK : 0;
 	trial->sim.log = request->log ? stderr : NULL;
 	if (request_load_flows(request, err) || request_check(request, err))
 		return -1;

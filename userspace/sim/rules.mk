@@ -2,7 +2,7 @@
 # The simulator, which scripts/sim runs, and the tests that are built on it. build/rocemp has none of it.
 
 SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
-SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_%,$(UNITS))
+SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search,$(UNITS))
 
 all: build/rocemp-sim build/rocemp-sim-cluster
 

@@ -285,7 +285,8 @@ static void nic_init(struct sim_host *host, uint32_t rail)
 		.up = !fabric->links[(size_t)2 * endpoint].shut,
 		.numa_node = -1,
 	};
-	*(fabric->config.ipv6 ? &nic->nic.addr6 : &nic->nic.addr4) = fabric_addr(fabric, endpoint);
+	*(fabric->config.addresses.ipv6 ? &nic->nic.addr6 : &nic->nic.addr4) =
+		fabric_addr(fabric, endpoint);
 	snprintf(nic->nic.name, sizeof(nic->nic.name), "h%u", endpoint);
 	snprintf(nic->nic.rdma_name, sizeof(nic->nic.rdma_name), "mlx5_%u", rail);
 	host->config.devs[host->config.nr_devs++] = nic->nic.name;
