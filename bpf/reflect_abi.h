@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The format of probes, and the reflector's maps. Documentation/probing.md explains both. */
+/* The reflector's maps, and the probes of Documentation/internals/protocols.md. */
 #ifndef ROCEMP_BPF_REFLECT_ABI_H
 #define ROCEMP_BPF_REFLECT_ABI_H
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# A fat-tree inside the guest, and ways to look at it. See Documentation/testbed.md.
+# A fat-tree inside the guest, and ways to look at it. See Documentation/internals/testbed.md.
 #
 # Each switch is a network namespace. Soft-RoCE lives in the initial namespace only, so each host is
 # a veth there, with a routing table of its own. All state is in files, for any process to use.

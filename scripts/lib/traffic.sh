@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# Other people's RDMA programs, on the fabric's hosts. See Documentation/workload.md.
+# Other people's RDMA programs, on the fabric's hosts. See Documentation/internals/testbed.md.
 
 # 4.3 s, as in NCCL. The usual 67 ms is less than a loaded round trip on the testbed's links.
 TRAFFIC_ACK_TIMEOUT=20

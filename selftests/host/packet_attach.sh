@@ -20,7 +20,7 @@ manual()
 {
 	local commands
 
-	commands=$(sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" "$ROCEMP_ROOT/Documentation/ebpf.md")
+	commands=$(sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" "$ROCEMP_ROOT/Documentation/internals/packet.md")
 	[[ $commands ]] && (cd "$ROCEMP_ROOT" && bash -ec "$commands")
 }
 

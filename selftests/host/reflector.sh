@@ -68,7 +68,7 @@ ignores()
 # manual NAME: runs the manual's commands that follow the comment "# NAME".
 manual()
 {
-	sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" "$ROCEMP_ROOT/Documentation/probing.md" |
+	sed -n "/^    # $1\$/,/^\$/{s/eth0/near/g;p}" "$ROCEMP_ROOT/Documentation/internals/probing.md" |
 		(cd "$ROCEMP_ROOT" && bash -e)
 }
 

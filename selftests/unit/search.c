@@ -251,7 +251,7 @@ static void a_burst_is_not_spent_before_a_path_can_be_probed(void **state)
 	}
 }
 
-/* Prints the counts that Documentation/paths.md quotes. */
+/* Prints the counts that Documentation/internals/tracing.md quotes. */
 static void check_cost(const char *spec, uint32_t nr_paths, uint32_t per_path)
 {
 	struct trial trial = { .spec = spec };

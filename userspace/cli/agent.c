@@ -163,7 +163,7 @@ const struct command agent_command = {
 		"  --key-file F      heed only agents that have the same key\n"
 		"  --scheme S        for jobs that name none (default " PLAN_DEFAULT_SCHEME ")\n"
 		"  --policy P        what may move a placed flow: static (nothing; the default with\n"
-		"                    label), flowlet, adaptive (the default with packet) or spray\n\n"
+		"                    label), flowlet, adaptive (the default otherwise) or spray\n\n"
 		"To plan all the jobs of a cluster together, and traffic that has no job:\n"
 		"  --etcd URL[,URL]  etcd's members, such as https://HOST:2379\n"
 		"  --etcd-cacert F   the PEM file of the authority that signed their certificates\n"

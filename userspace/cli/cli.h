@@ -17,6 +17,7 @@ struct command {
 	const char *name;
 	const char *summary;
 	const char *help;
+	void (*print_table)(void); /* optional; it follows the help */
 	/* argv[0] is the command's name. Returns the exit status, or -1 to have cli->err printed.
 	 */
 	int (*run)(struct cli *cli, int argc, char **argv);

@@ -44,6 +44,14 @@ static bool wants_help(int argc, char **argv)
 	return false;
 }
 
+static int command_help(const struct command *command)
+{
+	fputs(command->help, stdout);
+	if (command->print_table)
+		command->print_table();
+	return 0;
+}
+
 static int dispatch(struct cli *cli, int argc, char **argv)
 {
 	if (!argc || !strcmp(argv[0], "help"))
@@ -52,7 +60,7 @@ static int dispatch(struct cli *cli, int argc, char **argv)
 		if (strcmp(argv[0], (*command)->name) != 0)
 			continue;
 		if (wants_help(argc, argv))
-			return fputs((*command)->help, stdout) < 0;
+			return command_help(*command);
 		optind = 0;
 		return (*command)->run(cli, argc, argv);
 	}

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <inttypes.h>
+
 #include "actuators/actuators.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "base/text.h"
+#include "engine/state/tunables.h"
 
 static int get_run(struct cli *cli, int argc, char **argv)
 {
@@ -42,6 +45,21 @@ static int set_run(struct cli *cli, int argc, char **argv)
 	return ret;
 }
 
+static void tunables_print(void)
+{
+	puts("\nBesides its actuator's tunables, each device has these:");
+	for (int i = 0; i < NR_TUNABLES; i++) {
+		const struct tunable_info *info = &tunable_infos[i];
+
+		printf("  %-23s%" PRIu64 " to %" PRIu64 ", default %" PRIu64, info->name, info->min,
+		       info->max, info->initial);
+		if (info->least_share)
+			printf(" shared by the devices, at least %" PRIu64 " each",
+			       info->least_share);
+		printf("\n      %s\n", info->help);
+	}
+}
+
 const struct command get_command = {
 	.name = "get",
 	.summary = "print tunables",
@@ -56,5 +74,6 @@ const struct command set_command = {
 		"Applies at once, to all of the agent's devices unless one is named.\n"
 		"'rocemp get' lists the names. 'rocemp set policy P' changes what may move a flow,\n"
 		"and 'rocemp set enabled 0' is the off switch.\n",
+	.print_table = tunables_print,
 	.run = set_run,
 };

@@ -2,7 +2,7 @@
 #ifndef ROCEMP_DECIDE_JOINT_H
 #define ROCEMP_DECIDE_JOINT_H
 
-/* One plan for the jobs of many NICs. Documentation/cluster.md says what it aims for. */
+/* One plan for the jobs of many NICs. Documentation/internals/cluster.md says what it aims for. */
 
 #include "base/error.h"
 #include "model/claim.h"

@@ -2,7 +2,7 @@
 /*
  * A job that is scattered over all spines can leave a later one no way round it, and may never
  * move. So a job that has not connected yet gets as few spines as it needs, among those that its
- * leaves do not use. Documentation/cluster.md has the argument.
+ * leaves do not use. Documentation/internals/cluster.md has the argument.
  */
 #include "decide/joint_private.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Colours the flows level by level, a colour being a parent, and then repairs what the colouring
- * cannot see. Documentation/planning.md has the argument.
+ * cannot see. Documentation/internals/planning.md has the argument.
  */
 #include <math.h>
 

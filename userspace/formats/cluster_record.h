@@ -2,7 +2,7 @@
 #ifndef ROCEMP_FORMATS_CLUSTER_RECORD_H
 #define ROCEMP_FORMATS_CLUSTER_RECORD_H
 
-/* What agents keep in etcd. Documentation/cluster.md gives the formats. */
+/* What agents keep in etcd. Documentation/internals/protocols.md gives the formats. */
 
 #include <jansson.h>
 

@@ -7,7 +7,7 @@
 
 #define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
 
-/* By the name of the driver that is bound to the card. See Documentation/hardware.md. */
+/* By the name of the driver that is bound to the card. See Documentation/reference/hardware.md. */
 static const struct {
 	const char *name, *doubt;
 } drivers[] = {

@@ -7,7 +7,7 @@
 
 #define PATTERN_MAX_FLOWS (1U << 24)
 
-/* For help texts. Documentation/patterns.md has the detail. */
+/* For help texts. Documentation/reference/patterns.md has the detail. */
 #define PATTERN_HELP                                                                    \
 	"Patterns: ring, all-reduce, all-gather, reduce-scatter, double-binary-tree,\n" \
 	"  halving-doubling, hierarchical(GROUP), all-to-all, all-to-all-pairwise,\n"   \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The grammar of SPEC is in Documentation/topologies.md. */
+/* The grammar of SPEC is in Documentation/reference/topologies.md. */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>

@@ -21,7 +21,7 @@
 static const char help[] =
 	"Usage: scripts/sim [-j] TREE TRAFFIC [OPTION...]\n\n"
 	"Runs rocemp's agents on a simulated fabric, and prints the slowest flow's share of\n"
-	"line rate beside that under ECMP. Documentation/simulator.md says what is modelled.\n\n" TREE_HELP
+	"line rate beside that under ECMP. Documentation/internals/simulator.md says what is modelled.\n\n" TREE_HELP
 	"\nTRAFFIC is one of:\n"
 	"  --pattern P       a collective, such as ring\n"
 	"    --hosts FILE    its ranks, one host a line (default: every host, in order)\n"

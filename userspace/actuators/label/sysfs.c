@@ -106,8 +106,9 @@ int module_tune(const struct nic *nic, const char *name, uint64_t value, struct 
 	if (code == ENOENT || code == EISDIR)
 		return error_set(err, "no tunable \"%s\"; \"rocemp get\" lists them", name);
 	if (code == ERANGE)
-		return error_set(err, "%s cannot be %" PRIu64 "; %s", name, value,
-				 "Documentation/module.md gives its range");
+		return error_set(
+			err, "%s cannot be %" PRIu64 "; %s", name, value,
+			"Documentation/ABI/testing/sysfs-class-net-rocemp gives its range");
 	if (code)
 		return error_set(err, "cannot write " SYSFS_DIR ": %s; %s", nic->name, name,
 				 strerror(code), "that needs root and a writable /sys");
