@@ -124,6 +124,33 @@ static int agent_lock(struct agent *agent, struct error *err)
 	return 0;
 }
 
+/* It may be called again. */
+static void agent_retire(struct agent *agent)
+{
+	if (agent->host.control)
+		unlinkat(agent->run_dir, CONTROL_SOCKET, 0);
+	server_close(agent->host.control);
+	agent->host.control = NULL;
+	/* No collector may take the file for a live agent's. */
+	if (agent->metrics.io)
+		unlink(agent->config->metrics_file);
+	timer_free(&agent->metrics);
+	nic_monitor_close(&agent->monitor);
+	if (agent->engine)
+		engine_stop(agent->engine);
+	agent->metrics = (struct timer){};
+	agent->monitor = (struct nic_monitor){};
+	agent->engine = NULL;
+}
+
+/* An engine may arm timers as it stops, which a loop that has finished would refuse. */
+static int agent_signalled(sd_event_source *source, const struct signalfd_siginfo *info,
+			   void *context)
+{
+	agent_retire(context);
+	return sd_event_exit(sd_event_source_get_event(source), 0);
+}
+
 static int agent_open_loop(struct agent *agent, struct error *err)
 {
 	struct rlimit files;
@@ -133,8 +160,8 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 		return -1;
 	for (int i = 0; ret >= 0 && i < 2; i++)
 		ret = sd_event_add_signal(agent->host.loop, NULL,
-					  (i ? SIGINT : SIGTERM) | SD_EVENT_SIGNAL_PROCMASK, NULL,
-					  NULL);
+					  (i ? SIGINT : SIGTERM) | SD_EVENT_SIGNAL_PROCMASK,
+					  agent_signalled, agent);
 	if (ret < 0)
 		return error_set(err, "cannot start the event loop: %s", strerror(-ret));
 	/* A closed log must not end the agent. */
@@ -171,17 +198,7 @@ static int agent_start(struct agent *agent, struct error *err)
 
 static void agent_stop(struct agent *agent)
 {
-	if (agent->host.control)
-		unlinkat(agent->run_dir, CONTROL_SOCKET, 0);
-	server_close(agent->host.control);
-	agent->host.control = NULL;
-	/* No collector may take the file for a live agent's. */
-	if (agent->metrics.io)
-		unlink(agent->config->metrics_file);
-	timer_free(&agent->metrics);
-	nic_monitor_close(&agent->monitor);
-	if (agent->engine)
-		engine_stop(agent->engine);
+	agent_retire(agent);
 	linux_io_close(&agent->host);
 	if (agent->run_dir >= 0)
 		close(agent->run_dir);
