@@ -191,10 +191,10 @@ static int label_apply(struct actuator *act, const struct rule *rules, size_t n,
 		memcpy(copy->ports, rule->ports,
 		       MIN(rule->nr_ports, RULE_MAX_PORTS) * sizeof(*rule->ports));
 	}
-	if (n)
+	if (table.at)
 		qsort(table.at, n, sizeof(*rules), rule_compare);
-	for (size_t i = 0; i < n; i++) {
-		const struct rule *rule = &table.at[i];
+	vec_for_each(rule, &table) {
+		size_t i = rule - table.at;
 
 		if (!rule->nr_ports || rule->nr_ports > RULE_MAX_PORTS || i == RULES_MAX ||
 		    (i && !rule_compare(rule - 1, rule))) {

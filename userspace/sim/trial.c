@@ -65,14 +65,13 @@ static void run_find_scale(struct run *run)
 {
 	struct intern keys = INTERN_INIT(uint32_t[3]);
 	double *most = xcalloc(run->nr_phases, sizeof(*most)), total = 0;
-	VEC(double) sums = {};
+	double *sums = xcalloc(2 * run->trial->flows.n, sizeof(*sums));
 
 	vec_for_each(flow, &run->trial->flows) {
 		for (uint32_t side = 0; side < 2; side++) {
 			uint32_t key[] = { run_phase(run, flow), side,
 					   side ? flow->dst : flow->src };
-			uint32_t id = intern_add(&keys, key);
-			double *sum = id == sums.n ? vec_push(&sums) : &sums.at[id];
+			double *sum = &sums[intern_add(&keys, key)];
 
 			*sum += (double)flow->bytes;
 			most[*key] = MAX(most[*key], *sum);
@@ -81,7 +80,7 @@ static void run_find_scale(struct run *run)
 	for (uint32_t phase = 0; phase < run->nr_phases; phase++)
 		total += most[phase];
 	run->scale = ROUND_NS * fabric_line_rate(&run->sim->fabric) / total;
-	vec_free(&sums);
+	free(sums);
 	intern_free(&keys);
 	free(most);
 }
