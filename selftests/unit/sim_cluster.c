@@ -199,6 +199,10 @@ static void memory_is_flat_through_an_hour_of_sparse_traffic_to_new_peers(void *
 		      peaks[0], peaks[1], peaks[2], peaks[3]);
 	assert_true(peaks[0] > at_rest);
 	assert_true(peaks[3] <= peaks[2] + (size_t)nr_turns / 4 * PEERS_A_TURN * SLACK_A_PEER);
+
+	/* Most of it is given back once the last traffic has been forgotten. */
+	run(16 * 60);
+	assert_in_range(heap_bytes(), 0, at_rest + (peaks[3] - at_rest) / 2);
 }
 
 int main(int argc, char **argv)
