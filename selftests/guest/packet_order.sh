@@ -120,6 +120,10 @@ actuator_do h0 tune drain_time_us 300000
 actuator_do h0 apply "$H1=$SLOW"
 stream_start --op read
 check 'READ responses move to and fro' moves_to_and_fro
+actuator_do h0 apply "$H1=$FAST"
+carries s2.0 || exit
+check 'a new rule does not make them seem to be moving, which would keep a policy from moving them' \
+	flow_is "port == $SLOW && !moving"
 check 'in order' stream_stop
 
 actuator_do h0 spread "$H1=$SLOW,$FAST" spray 40000

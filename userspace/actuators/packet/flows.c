@@ -39,6 +39,13 @@ static void describe_pair(const struct packet_flow *flow, const struct packet_in
 		qp->waiting_ns = packet_now() - MAX(flow->asked_ns, flow->acked_ns);
 }
 
+/* BPF holds READ responses only when it is told to, so until then they may never find a gap. */
+static bool needs_order(const struct packet *pk, const struct packet_flow *flow)
+{
+	return pk->state->hold_ifindex && flow->main == PACKET_RESPONSES && !flow->ordered &&
+	       !flow->streams[PACKET_RESPONSES].hold_id;
+}
+
 static void describe(const struct packet *pk, const struct packet_key *key,
 		     const struct packet_flow *flow, struct qp_info *qp)
 {
@@ -59,7 +66,7 @@ static void describe(const struct packet *pk, const struct packet_key *key,
 		.packets = flow->packets,
 		.bytes = flow->bytes,
 		.sprayed = flow->mode == PACKET_SPRAY && flow->packets,
-		.moving = !settled,
+		.moving = !settled && !needs_order(pk, flow),
 		.moves = flow->moves,
 		.acks_sent = flow->acks_sent,
 		.retransmissions = flow->retransmissions,
