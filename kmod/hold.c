@@ -5,8 +5,9 @@
  *	idle	A packet with a new request ID begins a move. A packet with the last move's ID is
  *		given that move's result.
  *	moving	Packets queue. The awaited ACK, or the end of a timed wait, sends them on the new
- *		port. A timeout, a retransmission, a full budget or the loss of permission sends
- *them on the old one. Either way the stream is then idle. A new request ID takes them over.
+ *		port. A timeout, a retransmission, a full budget or the loss of permission
+ *		sends them on the old one. Either way the stream is then idle. A new request ID
+ *		takes them over.
  */
 #include <linux/netfilter_netdev.h>
 

@@ -6,10 +6,12 @@
  *	steady	Gaps pass at once. A change of port makes the stream unsure.
  *	unsure	The stream is new, or has changed its port once, as a move does. Gaps wait. Another
  *		change makes it sprayed. A timeout or a short run makes it steady.
- *	sprayed	Gaps wait. A timeout makes the stream unsure, and a long run makes it steady.
+ *	sprayed	Gaps wait. A timeout or a long run makes the stream paused.
+ *	paused	Gaps wait, because a spray may resume with a gap on the same port. A change of port
+ *		makes the stream sprayed, and a timeout makes it steady.
  *
  * A run is a series of new packets with one port and consecutive PSNs. Retransmissions do not
- *count, because even a spraying sender keeps them to one port.
+ * count, because even a spraying sender keeps them to one port.
  */
 #include <rdma/ib_pack.h>
 
@@ -32,10 +34,10 @@ static void rocemp_spray_change_port(struct rocemp_spray *spray)
 
 static void rocemp_spray_extend_run(struct rocemp_spray *spray)
 {
-	u16 enough = spray->state == ROCEMP_SPRAY_SPRAYED ? ROCEMP_LONG_RUN : ROCEMP_SHORT_RUN;
-
-	if (spray->state != ROCEMP_SPRAY_STEADY && ++spray->run >= enough)
+	if (spray->state == ROCEMP_SPRAY_UNSURE && ++spray->run >= ROCEMP_SHORT_RUN)
 		spray->state = ROCEMP_SPRAY_STEADY;
+	else if (spray->state == ROCEMP_SPRAY_SPRAYED && ++spray->run >= ROCEMP_LONG_RUN)
+		spray->state = ROCEMP_SPRAY_PAUSED;
 }
 
 void rocemp_spray_observe(struct rocemp_spray *spray, const struct rocemp_packet *packet,
@@ -62,7 +64,7 @@ void rocemp_spray_timeout(struct rocemp_spray *spray)
 {
 	spray->run = 0;
 	if (spray->state == ROCEMP_SPRAY_SPRAYED)
-		spray->state = ROCEMP_SPRAY_UNSURE;
+		spray->state = ROCEMP_SPRAY_PAUSED;
 	else
 		spray->state = ROCEMP_SPRAY_STEADY;
 }

@@ -8,6 +8,7 @@ enum rocemp_spray_state {
 	ROCEMP_SPRAY_UNSURE,
 	ROCEMP_SPRAY_STEADY,
 	ROCEMP_SPRAY_SPRAYED,
+	ROCEMP_SPRAY_PAUSED,
 };
 
 /* What the source ports of one incoming stream have shown. All zeroes is a stream not yet seen. */

@@ -25,6 +25,15 @@ still_reorders()
 	wait_for 10 counters h1 'd_reorder_packets > 50 && !reorder_lease_ms'
 }
 
+# Sprays a QP that is on the fast way. Each time that it goes back, the spray pauses for 2 s.
+spray_begins()
+{
+	stream_start --op write && carries s2.1 || return
+	actuator_do h0 spread "$H1=$SLOW,$FAST" spray 40000
+	sleep 5
+	carries s2.0 && stream_stop 'out_of_seq_request <= 1'
+}
+
 # programs DEV
 programs()
 {
@@ -59,7 +68,7 @@ tune h1 reorder 0
 fabric_heal
 
 actuator_do h1 reorder "$H0" 1
-actuator_do h0 spread "$H1=$SLOW,$FAST" spray 40000
+check 'a spray that begins on a live QP costs one gap at most, and then goes on' spray_begins
 sleep 50
 check 'a running actuator renews its lease' counters h1 'reorder_lease_ms > 30000'
 actuator_kill h1
