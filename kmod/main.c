@@ -58,6 +58,7 @@ err_order:
 /* Devices release their packets before the packet hooks go, so nothing overtakes a buffered one. */
 static void __exit rocemp_exit(void)
 {
+	rocemp_order_wind_down();
 	rocemp_hook_exit();
 	rocemp_netlink_exit();
 	rocemp_netdev_exit();

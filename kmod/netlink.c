@@ -160,6 +160,8 @@ static int rocemp_netlink_explain_order(struct genl_info *info, int err)
 		GENL_SET_ERR_MSG(
 			info,
 			"built without holding and reordering; rebuild it with CONFIG_ROCEMP_ORDER=y");
+	else if (err == -ESHUTDOWN)
+		GENL_SET_ERR_MSG(info, "it is being unloaded");
 	return err;
 }
 

@@ -15,12 +15,14 @@
 int rocemp_order_own_holds(struct rocemp_dev *dev, u32 portid);
 /* Returns the ifindex of the namespace's hold device, which it creates if need be. Takes RTNL. */
 int rocemp_order_open_holddev(struct net *net);
-/* Reorders sprayed QPs for the next @ms. */
+/* Reorders sprayed QPs for the next @ms. Unless that is 0, it needs rocemp_dev_mutex. */
 int rocemp_order_lease(struct rocemp_dev *dev, u32 ms);
 /* Releases the packets that the device's settings no longer let it buffer. */
 void rocemp_order_settle(struct rocemp_dev *dev);
 /* Returns whether @ndev is a hold device, whose events concern nobody else. */
 bool rocemp_order_netdev_event(const struct net_device *ndev, unsigned long event);
+/* Refuses new holds and leases, and waits some seconds at most for the sprays under way to end. */
+void rocemp_order_wind_down(void);
 
 int rocemp_order_init(void);
 void rocemp_order_exit(void);
@@ -49,6 +51,10 @@ static inline void rocemp_order_settle(struct rocemp_dev *dev)
 static inline bool rocemp_order_netdev_event(const struct net_device *ndev, unsigned long event)
 {
 	return false;
+}
+
+static inline void rocemp_order_wind_down(void)
+{
 }
 
 static inline int rocemp_order_init(void)

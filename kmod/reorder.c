@@ -275,6 +275,16 @@ void rocemp_reorder_settle(struct rocemp_reorder *reorder)
 	spin_unlock_bh(&reorder->lock);
 }
 
+bool rocemp_reorder_sprayed(struct rocemp_reorder *reorder)
+{
+	bool sprayed;
+
+	spin_lock_bh(&reorder->lock);
+	sprayed = reorder->spray.state == ROCEMP_SPRAY_SPRAYED;
+	spin_unlock_bh(&reorder->lock);
+	return sprayed;
+}
+
 void rocemp_reorder_init(struct rocemp_reorder *reorder, struct rocemp_dev *dev,
 			 enum rocemp_stream stream, u16 mtu, u32 first_psn)
 {

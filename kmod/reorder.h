@@ -35,6 +35,7 @@ void rocemp_reorder_init(struct rocemp_reorder *reorder, struct rocemp_dev *dev,
 void rocemp_reorder_destroy(struct rocemp_reorder *reorder);
 /* Delivers the waiting packets if the device no longer reorders the stream. */
 void rocemp_reorder_settle(struct rocemp_reorder *reorder);
+bool rocemp_reorder_sprayed(struct rocemp_reorder *reorder);
 
 /* Needs bottom halves off. Returns whether it has taken @skb. */
 bool rocemp_reorder_receive(struct rocemp_reorder *reorder, const struct rocemp_packet *packet,

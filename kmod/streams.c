@@ -53,6 +53,12 @@ void rocemp_streams_settle(struct rocemp_streams *streams)
 	}
 }
 
+bool rocemp_streams_sprayed(struct rocemp_streams *streams)
+{
+	return rocemp_reorder_sprayed(&streams->reorder[ROCEMP_REQUESTS]) ||
+	       rocemp_reorder_sprayed(&streams->reorder[ROCEMP_RESPONSES]);
+}
+
 void rocemp_streams_init(struct rocemp_streams *streams, struct rocemp_dev *dev, u16 mtu,
 			 u32 first_psn)
 {

@@ -23,6 +23,8 @@ void rocemp_streams_init(struct rocemp_streams *streams, struct rocemp_dev *dev,
 void rocemp_streams_destroy(struct rocemp_streams *streams);
 /* Releases the packets that the device no longer lets the QP buffer. */
 void rocemp_streams_settle(struct rocemp_streams *streams);
+/* Returns whether either of the QP's incoming streams was being sprayed when last seen. */
+bool rocemp_streams_sprayed(struct rocemp_streams *streams);
 /* Makes held packets leave as @sk's. Call it under RCU. */
 void rocemp_streams_note_socket(struct rocemp_streams *streams, struct sock *sk);
 

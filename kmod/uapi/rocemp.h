@@ -53,6 +53,9 @@
  * The last two fail with EOPNOTSUPP in a module that was built without CONFIG_ROCEMP_ORDER. Leases
  * came with version 2 of the family.
  *
+ * While the module unloads, it refuses new holds and leases for reordering with ESHUTDOWN. It then
+ * serves the sprays that are under way for up to 10 s, so that their senders can be told to stop.
+ *
  * Holding packets
  * ===============
  *
@@ -84,8 +87,9 @@
  *
  * ROCEMP_CMD_REORDER does the same, but only for streams whose UDP source port keeps changing. If a
  * stream has kept to one port, the first packet to overtake another must come from a different
- * port, or the QP sees a gap. A stream that is being sprayed when the lease ends is served until
- * its spray ends or it loses a packet.
+ * port, or the QP sees a gap. That does not hold for a spray that resumes, unless a packet was lost
+ * meanwhile. A stream that is being sprayed when the lease ends is served until its spray ends or
+ * it loses a packet.
  */
 #ifndef _UAPI_ROCEMP_H
 #define _UAPI_ROCEMP_H

@@ -69,7 +69,7 @@ check 'nor does one whose agent is killed' ends_spray 0 agent_stop 1 KILL
 agent_start 1 --actuator packet --policy spray || exit
 check 'or stopped' ends_spray 0 agent_stop 1
 agent_start 1 --actuator packet --policy spray || exit
-check 'one that loses its module costs what was on its way' ends_spray 1 rmmod rocemp
+check 'or whose module is unloaded' ends_spray 0 rmmod rocemp
 kill $load
 wait $load
 check 'and the QP lives through it all' holds '.failed_qps == 0 and .corrupt_messages == 0' \
