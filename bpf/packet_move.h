@@ -73,7 +73,8 @@ static __always_inline bool hold_may_begin(const struct packet_flow *flow,
 {
 	if (!state.hold_ifindex || stream->hold_barred || psn_diff(p->psn, stream->psn) <= 0)
 		return false;
-	/* Nothing acknowledges READ responses. They must sit out a whole gap, so only on request.
+	/*
+	 * Nothing acknowledges READ responses. They must sit out a whole gap, so only on request.
 	 */
 	if (p->op & OPS_RESPONSE)
 		return flow->ordered && flow->main == PACKET_RESPONSES && p->op != OP(ACK);

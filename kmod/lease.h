@@ -5,7 +5,8 @@
 #include <linux/atomic.h>
 #include <linux/jiffies.h>
 
-/* A deadline that user space keeps moving. Readers compare it with the clock, so it needs no timer.
+/*
+ * A deadline that user space keeps moving. Readers compare it with the clock, so it needs no timer.
  */
 struct rocemp_lease {
 	atomic64_t end; /* in jiffies; 0 has always passed */

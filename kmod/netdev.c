@@ -37,7 +37,8 @@ static void rocemp_netdev_remove(const struct net_device *ndev)
 		return;
 	kobject_del(&dev->kobj);
 
-	/* Packets that can no longer find the device pass, so the buffered ones must leave first.
+	/*
+	 * Packets that can no longer find the device pass, so the buffered ones must leave first.
 	 */
 	WRITE_ONCE(dev->dead, true);
 	rocemp_order_settle(dev);

@@ -31,7 +31,8 @@ void rocemp_rules_renew(struct rocemp_dev *dev, u32 lease_ms);
 /* Removes both the draft and the table. */
 void rocemp_rules_clear(struct rocemp_dev *dev);
 
-/* Call it under RCU. It fails with -ENOENT if the peer has no rule, or -ETIME if that has expired.
+/*
+ * Call it under RCU. It fails with -ENOENT if the peer has no rule, or -ETIME if that has expired.
  */
 const struct rocemp_rule *rocemp_rules_find(const struct rocemp_dev *dev,
 					    const struct in6_addr *peer);

@@ -28,7 +28,8 @@ bool rocemp_streams_sprayed(struct rocemp_streams *streams);
 /* Makes held packets leave as @sk's. Call it under RCU. */
 void rocemp_streams_note_socket(struct rocemp_streams *streams, struct sock *sk);
 
-/* These need bottom halves off. They return as rocemp_hold_submit() and rocemp_reorder_receive().
+/*
+ * These need bottom halves off. They return as rocemp_hold_submit() and rocemp_reorder_receive().
  */
 int rocemp_streams_send(struct rocemp_streams *streams, const struct rocemp_packet *packet,
 			const struct rocemp_hold_request *request, struct sk_buff *skb);

@@ -39,7 +39,8 @@ extern char harness_dir[];
 
 /* Writes a file in the run directory, and gives its path, which holds until the next call. */
 const char *harness_file(const char *name, struct text text);
-/* Starts an agent with what @config adds, calls @play, stops the agent and empties its directory.
+/*
+ * Starts an agent with what @config adds, calls @play, stops the agent and empties its directory.
  */
 void harness_run(struct engine_config config, void (*play)(struct text script), struct text script);
 /* Moves the clock on, and lets the agent do all that is due. */

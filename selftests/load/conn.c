@@ -155,7 +155,8 @@ void conn_complete(struct load *load, struct conn *conn, const struct ibv_wc *wc
 
 	if (!conn->failure && wc->status != IBV_WC_SUCCESS)
 		conn->failure = ibv_wc_status_str(wc->status);
-	/* The data is in place before its ACK leaves, so the sender's completion serves for both.
+	/*
+	 * The data is in place before its ACK leaves, so the sender's completion serves for both.
 	 */
 	if (conn->failure || wc->opcode == IBV_WC_RECV)
 		return;

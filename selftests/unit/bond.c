@@ -13,7 +13,7 @@ struct world {
 	unsigned int loopbacks;
 	uint32_t nr_hosts, ring[MAX_HOSTS];
 	struct paths paths[2 * MAX_HOSTS];
-	struct sighting sightings[2 * MAX_HOSTS];
+	struct pair_paths traced[2 * MAX_HOSTS];
 };
 
 /* What really happens to a packet. */
@@ -69,7 +69,7 @@ static void world_trace(struct world *w, size_t s, uint32_t src, uint32_t dst)
 		assert_memory_equal(way.hops, path_hops(paths, path),
 				    way.nr_hops * sizeof(*way.hops));
 	}
-	w->sightings[s] = (struct sighting){ src, dst, .paths = paths };
+	w->traced[s] = (struct pair_paths){ src, dst, .paths = paths };
 }
 
 static void world_init(struct world *w, const char *spec, unsigned int loopbacks, uint64_t seed)
@@ -96,7 +96,7 @@ static void world_free(struct world *w)
 	case_free(&w->c);
 }
 
-static void assert_alone_on_links(const struct world *w, const struct sighting *s,
+static void assert_alone_on_links(const struct world *w, const struct pair_paths *s,
 				  const struct route *route, bool *used)
 {
 	uint32_t links[ROUTE_MAX_LINKS], path = 0;
@@ -122,10 +122,10 @@ static void check_ring(const char *spec, unsigned int loopbacks, uint64_t seed)
 	bool *used;
 
 	world_init(&w, spec, loopbacks, seed);
-	assert_int_equal(learned_init(&learned, w.sightings, 2UL * w.nr_hosts, w.nr_hosts, 0, &err),
+	assert_int_equal(learned_init(&learned, w.traced, 2UL * w.nr_hosts, w.nr_hosts, 0, &err),
 			 0);
 	for (size_t f = 0; f < (size_t)MEMBERS * w.nr_hosts; f++) {
-		const struct sighting *s = &w.sightings[f / MEMBERS * 2];
+		const struct pair_paths *s = &w.traced[f / MEMBERS * 2];
 
 		*vec_push(&w.c.flows) =
 			(struct flow){ learned.endpoints[s->src], learned.endpoints[s->dst],
@@ -139,7 +139,7 @@ static void check_ring(const char *spec, unsigned int loopbacks, uint64_t seed)
 		0);
 	used = xcalloc(w.c.topo.nr_links, sizeof(*used));
 	for (size_t f = 0; f < w.c.flows.n; f++)
-		assert_alone_on_links(&w, &w.sightings[f / MEMBERS * 2], &plan.routes[f], used);
+		assert_alone_on_links(&w, &w.traced[f / MEMBERS * 2], &plan.routes[f], used);
 	free(used);
 	plan_free(&plan);
 	learned_free(&learned);

@@ -90,7 +90,8 @@ static inline double rings_load(const struct rings *rings, uint32_t job)
 	return load;
 }
 
-/* Puts @job on the paths that are best for it alone, and gives the least load that it could have.
+/*
+ * Puts @job on the paths that are best for it alone, and gives the least load that it could have.
  */
 static inline double rings_plan(struct rings *rings, uint32_t job)
 {

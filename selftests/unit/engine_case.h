@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Engines in the simulator, with rings for jobs. Traffic is judged by what the switches do to it.
+/*
+ * Engines in the simulator, with rings for jobs. Traffic is judged by what the switches do to it.
  */
 #ifndef ROCEMP_SELFTESTS_ENGINE_CASE_H
 #define ROCEMP_SELFTESTS_ENGINE_CASE_H

@@ -201,7 +201,7 @@ static void test_flapping_link_stays_out_for_ever_longer(void **state)
 		assert_string_equal(named(), "10 held");
 	}
 	run(36000);
-	assert_int_equal(path(0, 0).state, HEALTH_HELD);
+	assert_int_equal(path(0, 0).state, HEALTH_QUARANTINED);
 	run(1400);
 	assert_int_equal(path(0, 0).state, HEALTH_OK);
 	assert_int_equal(link_of(UP(0)).outages, 4);

@@ -5,13 +5,13 @@
 #include "plan_case.h"
 #include "model/load.h"
 
-/* A shuffled ring over part of a tree, traced both ways. Sighting 2 * i is flow i. */
+/* A shuffled ring over part of a tree, traced both ways. traced pair 2 * i is flow i. */
 struct ring {
 	struct plan_case c;
 	uint32_t nr_hosts, *endpoints;
 	struct paths *paths;
-	struct sighting *sightings;
-	struct route **real; /* for each sighting and path */
+	struct pair_paths *traced;
+	struct route **real; /* for each traced pair and path */
 	struct learned learned;
 };
 
@@ -34,7 +34,7 @@ static void ring_trace(struct ring *r, unsigned int loopbacks, size_t s, uint32_
 			     paths->hops + (size_t)paths->n * paths->nr_hops);
 		r->real[s][paths->n++] = route;
 	}
-	r->sightings[s] = (struct sighting){ src, dst, .paths = paths };
+	r->traced[s] = (struct pair_paths){ src, dst, .paths = paths };
 }
 
 static void ring_init(struct ring *r, const char *spec, unsigned int loopbacks, uint64_t seed)
@@ -53,7 +53,7 @@ static void ring_init(struct ring *r, const char *spec, unsigned int loopbacks, 
 	}
 	n = r->nr_hosts = seed % 2 ? n : draw(&r->c.rng, 2, n);
 	r->paths = xcalloc(2 * n, sizeof(*r->paths));
-	r->sightings = xcalloc(2 * n, sizeof(*r->sightings));
+	r->traced = xcalloc(2 * n, sizeof(*r->traced));
 	r->real = xcalloc(2 * n, sizeof(struct route *));
 	for (size_t i = 0; i < n; i++) {
 		ring_trace(r, loopbacks, 2 * i, i, (i + 1) % n);
@@ -61,7 +61,7 @@ static void ring_init(struct ring *r, const char *spec, unsigned int loopbacks, 
 		*vec_push(&r->c.flows) =
 			(struct flow){ r->endpoints[i], r->endpoints[(i + 1) % n], .bytes = 1 };
 	}
-	if (learned_init(&r->learned, r->sightings, 2 * n, n, 0, &err))
+	if (learned_init(&r->learned, r->traced, 2 * n, n, 0, &err))
 		fail_msg("%s", err.text);
 }
 
@@ -74,7 +74,7 @@ static void ring_free(struct ring *r)
 	learned_free(&r->learned);
 	free(r->paths);
 	free(r->real);
-	free(r->sightings);
+	free(r->traced);
 	free(r->endpoints);
 	case_free(&r->c);
 }
@@ -92,13 +92,13 @@ static void assert_faithful(const struct ring *r)
 	uint32_t *to_real = xcalloc(learned->topo.nr_links, sizeof(*to_real));
 	uint32_t *to_learned = xcalloc(r->c.topo.nr_links, sizeof(*to_learned));
 
-	for (const struct sighting *s = r->sightings; s < r->sightings + 2UL * r->nr_hosts; s++) {
+	for (const struct pair_paths *s = r->traced; s < r->traced + 2UL * r->nr_hosts; s++) {
 		assert_non_null(s->routes);
 		for (uint32_t path = 0; path < s->paths->n; path++) {
 			uint32_t real[ROUTE_MAX_LINKS], ours[ROUTE_MAX_LINKS];
 			unsigned int n = topo_route_links(&r->c.topo, r->endpoints[s->src],
 							  r->endpoints[s->dst],
-							  &r->real[s - r->sightings][path], real);
+							  &r->real[s - r->traced][path], real);
 
 			assert_int_equal(n, topo_route_links(&learned->topo,
 							     learned->endpoints[s->src],
@@ -132,7 +132,7 @@ static void assert_plans_as_well(const struct ring *r)
 {
 	struct flows flows = {};
 
-	for (const struct sighting *s = r->sightings; s < r->sightings + 2UL * r->nr_hosts; s += 2)
+	for (const struct pair_paths *s = r->traced; s < r->traced + 2UL * r->nr_hosts; s += 2)
 		*vec_push(&flows) =
 			(struct flow){ r->learned.endpoints[s->src], r->learned.endpoints[s->dst],
 				       .bytes = 1, .choices = s->routes,
@@ -197,19 +197,19 @@ static void arbitrary_traces_give_valid_routes_or_none(void **state)
 {
 	enum {
 		HOSTS = 5,
-		SIGHTINGS = 8,
+		TRACED_PAIRS = 8,
 		PATHS = 4
 	};
 	size_t nr_routes = 0;
 
 	for (uint64_t seed = 0, rng = 0; seed < 2000; seed++) {
-		struct addr hops[SIGHTINGS][PATHS * PATH_MAX_HOPS];
-		struct sighting sightings[SIGHTINGS];
-		struct paths paths[SIGHTINGS];
+		struct addr hops[TRACED_PAIRS][PATHS * PATH_MAX_HOPS];
+		struct pair_paths traced[TRACED_PAIRS];
+		struct paths paths[TRACED_PAIRS];
 		struct learned learned;
 		struct error err;
 
-		for (int s = 0; s < SIGHTINGS; s++) {
+		for (int s = 0; s < TRACED_PAIRS; s++) {
 			for (size_t i = 0; i < ARRAY_SIZE(hops[s]); i++)
 				hops[s][i] = address_make(
 					ADDRESSES_HARDEST(0),
@@ -217,13 +217,13 @@ static void arbitrary_traces_give_valid_routes_or_none(void **state)
 			paths[s] = (struct paths){ draw(&rng, 0, PATHS),
 						   .nr_hops = draw(&rng, 0, seed % 12),
 						   .hops = hops[s] };
-			sightings[s] =
-				(struct sighting){ rng_below(&rng, HOSTS), rng_below(&rng, HOSTS),
-						   .paths = &paths[s] };
+			traced[s] =
+				(struct pair_paths){ rng_below(&rng, HOSTS), rng_below(&rng, HOSTS),
+						     .paths = &paths[s] };
 		}
-		if (learned_init(&learned, sightings, SIGHTINGS, HOSTS, seed, &err))
+		if (learned_init(&learned, traced, TRACED_PAIRS, HOSTS, seed, &err))
 			continue;
-		for (const struct sighting *s = sightings; s < sightings + SIGHTINGS; s++) {
+		for (const struct pair_paths *s = traced; s < traced + TRACED_PAIRS; s++) {
 			struct flow flow = { learned.endpoints[s->src],
 					     .dst = learned.endpoints[s->dst] };
 

@@ -94,7 +94,7 @@ static void data_and_acks_leave_a_dead_path_at_once(void **state)
 		w.rate = i % 2 ? 50 : 0;
 		w.peer.reorders = w.qp.moving = true;
 		w.paths[0].health.state = HEALTH_DEAD;
-		w.paths[1].health.state = HEALTH_HELD;
+		w.paths[1].health.state = HEALTH_QUARANTINED;
 		w.paths[2].health.state = HEALTH_LOSSY;
 		verdict = run(1);
 		assert_int_equal(verdict.reason, REASON_DEAD);
@@ -106,7 +106,7 @@ static void data_and_acks_leave_a_dead_path_at_once(void **state)
 
 static void a_path_that_still_delivers_is_left_in_order(void **state)
 {
-	for (enum health_state bad = HEALTH_LOSSY; bad <= HEALTH_HELD; bad++) {
+	for (enum health_state bad = HEALTH_LOSSY; bad <= HEALTH_QUARANTINED; bad++) {
 		struct verdict verdict;
 
 		start(&policy_adaptive, 1);
@@ -216,7 +216,7 @@ static void check_goes_back(enum move_reason reason)
 {
 	w.paths[0].health.state = HEALTH_DEAD;
 	assert_int_equal(run(1).reason, REASON_DEAD);
-	w.paths[0].health.state = HEALTH_HELD;
+	w.paths[0].health.state = HEALTH_QUARANTINED;
 	assert_false(run(LONG).reason);
 	w.paths[0].health.state = HEALTH_OK;
 	assert_int_equal(run(1).reason, reason);
@@ -301,8 +301,10 @@ static void an_outage_is_sprayed_around_for_as_long_as_it_lasts(void **state)
 	for (enum health_state last = HEALTH_OK; last <= HEALTH_DEAD; last++) {
 		w.paths[PATHS - 1].health.state = last;
 		run(1);
-		assert_int_equal(w.offer.draw, last >= HEALTH_HELD ? DRAW_EACH_PACKET : DRAW_ONCE);
-		assert_int_equal(policy_adaptive.reorders(&w.host, &w.peer), last >= HEALTH_HELD);
+		assert_int_equal(w.offer.draw,
+				 last >= HEALTH_QUARANTINED ? DRAW_EACH_PACKET : DRAW_ONCE);
+		assert_int_equal(policy_adaptive.reorders(&w.host, &w.peer),
+				 last >= HEALTH_QUARANTINED);
 	}
 	assert_int_equal(shares_of(0), 21);
 	assert_int_equal(shares_of(PATHS - 1), 0);

@@ -28,11 +28,11 @@ static void test_budget_holds_at_any_rate(void **state)
 		for (int i = 0; i < 8; i++)
 			pace_sample(&pace, 2000, gap_ns(mbit));
 		assert_in_range(pace_bits_per_second(&pace), mbit * 990000, mbit * 1010000);
-		bytes_per_ns = 2.0 * SMALL / (double)pace_slot_ns(&pace) +
+		bytes_per_ns = 2.0 * SMALL / (double)pace_interval_ns(&pace) +
 			       pace_train_length(&pace) * LARGE /
 				       (double)pace_train_ns(&pace, pace_train_length(&pace));
 		assert_true(bytes_per_ns * 8000 / (double)mbit <= 0.00801);
-		assert_true(pace_slot_ns(&pace) >= 2000000);
+		assert_true(pace_interval_ns(&pace) >= 2000000);
 		assert_int_equal(pace_train_is_felt(&pace), mbit <= 10);
 	}
 }

@@ -20,7 +20,8 @@
 #define STRESS_THREADS 4
 #define STRESS_QPN 1000
 
-/* ThreadSanitizer lets no child start a thread, so there a child's QP is one that is not steered.
+/*
+ * ThreadSanitizer lets no child start a thread, so there a child's QP is one that is not steered.
  */
 #ifdef __SANITIZE_THREAD__
 #define CHILD_GID_INDEX 0

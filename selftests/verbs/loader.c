@@ -86,7 +86,8 @@ static void check_is_providers(const void *function)
 		errx(2, "posting or polling does not go straight to the provider");
 }
 
-/* Posting and polling are calls through this table, so no run passes with code of rocemp's there.
+/*
+ * Posting and polling are calls through this table, so no run passes with code of rocemp's there.
  */
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Stands in for libibverbs: a device with no traffic, whose QPs keep to the states of the standard.
+/*
+ * Stands in for libibverbs: a device with no traffic, whose QPs keep to the states of the standard.
  */
 #include <errno.h>
 #include <stdlib.h>

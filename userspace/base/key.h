@@ -2,8 +2,10 @@
 #ifndef ROCEMP_BASE_KEY_H
 #define ROCEMP_BASE_KEY_H
 
-/* The secret that a cluster's agents share. Documentation/reference/security.md says what it
- * covers. */
+/*
+ * The secret that a cluster's agents share. Documentation/reference/security.md says what it
+ * covers.
+ */
 
 #include <stddef.h>
 

@@ -18,7 +18,8 @@ struct command {
 	const char *summary;
 	const char *help;
 	void (*print_table)(void); /* optional; it follows the help */
-	/* argv[0] is the command's name. Returns the exit status, or -1 to have cli->err printed.
+	/*
+	 * argv[0] is the command's name. Returns the exit status, or -1 to have cli->err printed.
 	 */
 	int (*run)(struct cli *cli, int argc, char **argv);
 };

@@ -68,7 +68,8 @@ static FILE *client_connect(struct cli *cli)
 
 	if (control_address(&sa, cli->run_dir, &cli->err))
 		return NULL;
-	/* It does not block until it has connected, since only a full queue would make that wait.
+	/*
+	 * It does not block until it has connected, since only a full queue would make that wait.
 	 */
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd >= 0 && !connect(fd, (struct sockaddr *)&sa, sizeof(sa)) && !fcntl(fd, F_SETFL, 0) &&

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* The bytes that this process may use: the least of the RAM, its rlimits and its cgroups' limits.
+/*
+ * The bytes that this process may use: the least of the RAM, its rlimits and its cgroups' limits.
  */
 uint64_t memory_limit(void);
 

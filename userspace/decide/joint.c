@@ -11,7 +11,7 @@ struct job_key {
 };
 
 struct way {
-	uint32_t claim, sighting;
+	uint32_t claim, pair_paths;
 };
 
 struct reading {
@@ -20,8 +20,8 @@ struct reading {
 	const struct claim *const *claims;
 	size_t nr_claims;
 	struct intern hosts;
-	VEC(struct sighting) sightings; /* each claim's peers in turn */
-	uint32_t *first_sighting; /* of each claim */
+	VEC(struct pair_paths) traced; /* each claim's peers in turn */
+	uint32_t *first_traced; /* of each claim */
 	struct intern jobs, roots;
 	struct sets same; /* of jobs */
 	uint32_t *shunned; /* for each link: by the claim at hand, if that has a lower number */
@@ -35,9 +35,9 @@ static int reading_learn_tree(struct reading *r, struct error *err)
 		const struct claim *claim = r->claims[c];
 		uint32_t src = intern_add(&r->hosts, &claim->nic);
 
-		r->first_sighting[c] = r->sightings.n;
+		r->first_traced[c] = r->traced.n;
 		for (uint32_t peer = 0; peer < claim->peers.n; peer++) {
-			*vec_push(&r->sightings) = (struct sighting){
+			*vec_push(&r->traced) = (struct pair_paths){
 				src, intern_add(&r->hosts, &claim->peers.at[peer].addr),
 				.paths = claim_paths(claim, peer)
 			};
@@ -48,8 +48,8 @@ static int reading_learn_tree(struct reading *r, struct error *err)
 		return error_set(
 			err, "the NICs have over %u paths; split the cluster with --etcd-prefix",
 			JOINT_MAX_PATHS);
-	return learned_init(&r->problem->learned, r->sightings.at, r->sightings.n,
-			    MAX(r->hosts.n, 1), 0, err);
+	return learned_init(&r->problem->learned, r->traced.at, r->traced.n, MAX(r->hosts.n, 1), 0,
+			    err);
 }
 
 static uint32_t reading_job(struct reading *r, const struct claim_job *job, uint32_t host)
@@ -72,7 +72,7 @@ static void reading_list_qps(struct reading *r, size_t c)
 	for (uint32_t q = 0; q < claim->qps.n; q++) {
 		const struct claim_qp *claimed = &claim->qps.at[q];
 		const struct claim_job *job = &claim->jobs.at[claimed->job];
-		const struct sighting *s = &r->sightings.at[r->first_sighting[c] + claimed->peer];
+		const struct pair_paths *s = &r->traced.at[r->first_traced[c] + claimed->peer];
 		struct joint_qp qp = { claimed, s, send, .place = &places[q], .claim = c };
 
 		for (; send && send < claim->sends.at + claim->sends.n && send->qp == q; send++)
@@ -112,7 +112,7 @@ static int qp_compare(const void *a, const void *b)
 {
 	const struct joint_qp *x = a, *y = b;
 
-	return COMPARE(x->sighting, y->sighting) ?: COMPARE(x->claimed, y->claimed);
+	return COMPARE(x->pair_paths, y->pair_paths) ?: COMPARE(x->claimed, y->claimed);
 }
 
 static void reading_find_jobs(struct reading *r)
@@ -137,21 +137,21 @@ static void reading_find_jobs(struct reading *r)
 	joint->nr_jobs = problem->groups.n;
 }
 
-static unsigned int sighting_links(const struct learned *learned, const struct sighting *s,
-				   uint32_t path, uint32_t links[ROUTE_MAX_LINKS])
+static unsigned int pair_paths_links(const struct learned *learned, const struct pair_paths *s,
+				     uint32_t path, uint32_t links[ROUTE_MAX_LINKS])
 {
 	return topo_route_links(&learned->topo, learned->endpoints[s->src],
 				learned->endpoints[s->dst], &s->routes[path], links);
 }
 
 /* Only the NIC that names a link knows it by those addresses, so its own paths tell which it is. */
-static void reading_mark_path(struct reading *r, const struct sighting *s, uint32_t path,
+static void reading_mark_path(struct reading *r, const struct pair_paths *s, uint32_t path,
 			      const struct intern *keys, uint32_t mark)
 {
 	const struct addr *hops = path_hops(s->paths, path);
 	uint32_t links[ROUTE_MAX_LINKS];
 
-	sighting_links(&r->problem->learned, s, path, links);
+	pair_paths_links(&r->problem->learned, s, path, links);
 	for (uint32_t i = 1; i < s->paths->nr_hops; i++) {
 		struct link_key pair = { .from = hops[i - 1], .to = hops[i] };
 		struct link_key end = { .to = hops[i] };
@@ -172,7 +172,7 @@ static void reading_mark(struct reading *r, size_t c, const struct link_keys *li
 	vec_for_each(key, list)
 		intern_add(&keys, key);
 	for (size_t peer = 0; keys.n && peer < r->claims[c]->peers.n; peer++) {
-		const struct sighting *s = &r->sightings.at[r->first_sighting[c] + peer];
+		const struct pair_paths *s = &r->traced.at[r->first_traced[c] + peer];
 
 		for (uint32_t path = 0; s->routes && path < s->paths->n; path++)
 			reading_mark_path(r, s, path, &keys, mark);
@@ -182,12 +182,12 @@ static void reading_mark(struct reading *r, size_t c, const struct link_keys *li
 
 static void reading_steer_clear(const struct reading *r, struct joint_qp *qp)
 {
-	const struct sighting *s = qp->sighting;
+	const struct pair_paths *s = qp->pair_paths;
 
 	qp->open = xcalloc(s->paths->n, sizeof(*qp->open));
 	for (uint32_t path = 0; path < s->paths->n; path++) {
 		uint32_t links[ROUTE_MAX_LINKS];
-		unsigned int n = sighting_links(&r->problem->learned, s, path, links);
+		unsigned int n = pair_paths_links(&r->problem->learned, s, path, links);
 
 		while (n && r->shunned[links[n - 1]] <= qp->claim)
 			n--;
@@ -219,28 +219,28 @@ static void reading_mirror_acks(struct reading *r)
 
 	for (uint32_t c = 0; c < r->nr_claims; c++) {
 		for (uint32_t peer = 0; peer < r->claims[c]->peers.n; peer++) {
-			uint32_t i = r->first_sighting[c] + peer;
-			uint32_t key[] = { r->sightings.at[i].src, r->sightings.at[i].dst };
+			uint32_t i = r->first_traced[c] + peer;
+			uint32_t key[] = { r->traced.at[i].src, r->traced.at[i].dst };
 
 			if (intern_add(&pairs, key) == ways.n)
 				*vec_push(&ways) = (struct way){ c, i };
 		}
 	}
 	vec_for_each(qp, &r->problem->qps) {
-		uint32_t i =
-			intern_find(&pairs, (uint32_t[]){ qp->sighting->dst, qp->sighting->src });
-		const struct sighting *back;
+		uint32_t i = intern_find(&pairs,
+					 (uint32_t[]){ qp->pair_paths->dst, qp->pair_paths->src });
+		const struct pair_paths *back;
 		uint32_t path, claim;
 
 		if (i >= ways.n)
 			continue;
 		claim = ways.at[i].claim;
-		back = &r->sightings.at[ways.at[i].sighting];
-		path = route_find_mirror(&qp->sighting->routes[qp->place->path], back->routes,
+		back = &r->traced.at[ways.at[i].pair_paths];
+		path = route_find_mirror(&qp->pair_paths->routes[qp->place->path], back->routes,
 					 back->paths->n);
 		if (path != PATH_SET_NONE)
 			*vec_push(&r->joint->nics[claim].mirrors) = (struct joint_mirror){
-				ways.at[i].sighting - r->first_sighting[claim], path
+				ways.at[i].pair_paths - r->first_traced[claim], path
 			};
 	}
 	intern_free(&pairs);
@@ -281,7 +281,7 @@ int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
 		.claims = claims,
 		.nr_claims = n,
 		.hosts = INTERN_INIT(struct addr),
-		.first_sighting = xcalloc(n, sizeof(*r.first_sighting)),
+		.first_traced = xcalloc(n, sizeof(*r.first_traced)),
 		.jobs = INTERN_INIT(struct job_key),
 		.roots = INTERN_INIT(uint32_t),
 	};
@@ -296,8 +296,8 @@ int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
 	intern_free(&r.jobs);
 	intern_free(&r.roots);
 	sets_free(&r.same);
-	vec_free(&r.sightings);
-	free(r.first_sighting);
+	vec_free(&r.traced);
+	free(r.first_traced);
 	return ret;
 }
 

@@ -82,7 +82,7 @@ static void laying_weigh(struct laying *l)
 	}
 	sums = xcalloc(nr_sends, sizeof(*sums));
 	for_each_send(qp, send, l->problem) {
-		struct sender sender = { { qp->group, send->phase }, qp->sighting->src };
+		struct sender sender = { { qp->group, send->phase }, qp->pair_paths->src };
 		double *sum = &sums[intern_add(&senders, &sender)];
 		struct scale *scale = laying_scale(l, qp, send);
 
@@ -130,7 +130,7 @@ static void laying_add(struct laying *l, uint32_t first_qp, uint32_t qp, uint32_
 		       uint64_t weight)
 {
 	struct joint_problem *problem = l->problem;
-	const struct sighting *s = problem->qps.at[qp].sighting;
+	const struct pair_paths *s = problem->qps.at[qp].pair_paths;
 	struct layer *layer = &l->layers[number];
 
 	if (layer->first_qp != first_qp)
@@ -176,7 +176,7 @@ int joint_lay_flows(struct joint_problem *problem, struct error *err)
 	laying_choose_layers(&l);
 	l.layers = xcalloc(l.nr_layers, sizeof(*l.layers));
 	for_each_send(qp, send, problem) {
-		if (qp->sighting != problem->qps.at[first_qp].sighting)
+		if (qp->pair_paths != problem->qps.at[first_qp].pair_paths)
 			first_qp = qp - problem->qps.at;
 		if (problem->flows.n <= JOINT_MAX_FLOWS)
 			laying_add_send(&l, first_qp, qp, send);

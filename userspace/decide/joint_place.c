@@ -6,7 +6,8 @@
 #include "decide/plan.h"
 #include "model/load.h"
 
-/* A freer plan pays if it lowers the peak by this share, or takes this load off QPs for each move.
+/*
+ * A freer plan pays if it lowers the peak by this share, or takes this load off QPs for each move.
  */
 #define PEAK_GAIN 0.05
 #define GAIN_A_MOVE 0.1
@@ -30,7 +31,8 @@ struct attempt {
 
 static const struct route *qp_home(const struct joint_qp *qp)
 {
-	return qp->claimed->path == CLAIM_NO_PATH ? NULL : &qp->sighting->routes[qp->claimed->path];
+	return qp->claimed->path == CLAIM_NO_PATH ? NULL :
+						    &qp->pair_paths->routes[qp->claimed->path];
 }
 
 static bool qp_stays(const struct joint_qp *qp, enum freedom freedom)
@@ -57,8 +59,8 @@ static void flow_set_choices(struct flow *flow, const struct joint_qp *qp, enum 
 		flow->choices = qp_home(qp);
 		flow->nr_choices = 1;
 	} else {
-		flow->choices = qp->nr_open ? qp->open : qp->sighting->routes;
-		flow->nr_choices = qp->nr_open ?: qp->sighting->paths->n;
+		flow->choices = qp->nr_open ? qp->open : qp->pair_paths->routes;
+		flow->nr_choices = qp->nr_open ?: qp->pair_paths->paths->n;
 	}
 }
 
@@ -162,8 +164,8 @@ static void joint_take(struct joint *joint, struct joint_problem *problem,
 		struct group *group = &problem->groups.at[qp->group];
 		uint32_t path = 0;
 
-		while (path + 1 < qp->sighting->paths->n &&
-		       !route_equal(&qp->sighting->routes[path], &attempt->routes[q]))
+		while (path + 1 < qp->pair_paths->paths->n &&
+		       !route_equal(&qp->pair_paths->routes[path], &attempt->routes[q]))
 			path++;
 		*qp->place = (struct joint_place){ path, .load = attempt->loads[q] };
 		group->load = fmax(group->load, attempt->loads[q]);

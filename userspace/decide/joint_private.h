@@ -24,7 +24,7 @@ struct rota {
 
 struct joint_qp {
 	const struct claim_qp *claimed;
-	const struct sighting *sighting;
+	const struct pair_paths *pair_paths;
 	const struct claim_send *sends;
 	uint32_t nr_sends;
 	uint32_t claim, group;

@@ -24,7 +24,7 @@ typedef VEC(uint32_t) qp_numbers;
 
 static uint32_t room_cut(const struct room *room, uint32_t qp, bool down)
 {
-	const struct sighting *s = room->problem->qps.at[qp].sighting;
+	const struct pair_paths *s = room->problem->qps.at[qp].pair_paths;
 	uint32_t leaf =
 		room->problem->learned.endpoints[down ? s->dst : s->src] / room->topo->span[1];
 
@@ -76,12 +76,12 @@ static bool spines_choose(struct spine *spines, uint32_t nr_spines, uint32_t nr_
 
 static void qp_confine(struct joint_qp *qp, const struct spine *spines)
 {
-	uint32_t n = qp->nr_open ?: qp->sighting->paths->n, kept = 0;
+	uint32_t n = qp->nr_open ?: qp->pair_paths->paths->n, kept = 0;
 
 	if (!qp->open)
 		qp->open = xcalloc(n, sizeof(*qp->open));
 	for (uint32_t i = 0; i < n; i++) {
-		struct route route = qp->nr_open ? qp->open[i] : qp->sighting->routes[i];
+		struct route route = qp->nr_open ? qp->open[i] : qp->pair_paths->routes[i];
 
 		if (spines[route.up[1]].chosen)
 			qp->open[kept++] = route;

@@ -15,7 +15,8 @@
 #define REFUSED_TICKS 64
 /* What a Soft-RoCE QP may have on its way, and so in its host's queue. */
 #define WINDOW_PACKETS 128
-/* A busy host may sit on a packet for the first of these. No sane queue holds one for the second.
+/*
+ * A busy host may sit on a packet for the first of these. No sane queue holds one for the second.
  */
 #define HOST_WAIT_MIN_NS 10000000
 #define HOST_WAIT_MAX_NS 1000000000
@@ -105,7 +106,8 @@ void policy_peer_begin(const struct policy_host *host, struct policy_peer *peer)
 		peer->has_dead |= path->shunned && path->health.state == HEALTH_DEAD;
 		peer->has_trouble |= path->shunned || path->delay_ns > policy_queue_ns(host);
 		nr_good += path_fault(path) == HEALTH_OK;
-		nr_out += path->health.state == HEALTH_DEAD || path->health.state == HEALTH_HELD;
+		nr_out += path->health.state == HEALTH_DEAD ||
+			  path->health.state == HEALTH_QUARANTINED;
 	}
 	peer->in_outage = nr_out && nr_good > 1;
 }
@@ -130,12 +132,12 @@ static void flow_track_home(const struct policy_host *host, struct policy_peer *
 	if (flow->plan_id != peer->plan_id) {
 		flow->plan_id = peer->plan_id;
 		flow->home = POLICY_NO_PATH;
-		flow->exiled_until_ns = flow->exiles = 0;
+		flow->off_plan_until_ns = flow->nr_detours = 0;
 		flow->displaced = false;
 	}
 	if (path != POLICY_NO_PATH && peer->paths.at[path].nr_planned && path != flow->home) {
 		flow->home = path;
-		flow->exiled_until_ns = 0;
+		flow->off_plan_until_ns = 0;
 	}
 	if (flow->home != POLICY_NO_PATH)
 		peer->paths.at[flow->home].nr_homed += flow_is_sender(host, flow);
@@ -230,9 +232,9 @@ struct verdict policy_judge(const struct policy *policy, struct policy_host *hos
 	flow->rest_until_ns = host->now_ns + REST_TICKS * host->tick_ns;
 	flow->arrived_ns = host->now_ns;
 	flow->fled_ns = verdict.at_once ? host->now_ns : 0;
-	flow->pain_ns = flow->bearable_ns = flow->calm_ns = 0;
+	flow->queued_ns = flow->queue_limit_ns = flow->calm_ns = 0;
 	if (verdict.path == flow->home)
-		flow->exiled_until_ns = 0;
+		flow->off_plan_until_ns = 0;
 	return verdict;
 }
 

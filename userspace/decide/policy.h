@@ -86,12 +86,12 @@ struct policy_flow {
 
 	uint64_t plan_id;
 	int home;
-	uint64_t exiled_until_ns; /* not 0 while a queue keeps it from home */
-	uint32_t exiles;
+	uint64_t off_plan_until_ns; /* not 0 while a queue keeps it from home */
+	uint32_t nr_detours;
 	bool displaced; /* an outage drove it from @former_port */
 	uint16_t former_port;
 
-	uint64_t pain_ns, bearable_ns; /* time spent held up by a queue; 0 until it is drawn */
+	uint64_t queued_ns, queue_limit_ns; /* time spent held up by a queue; 0 until it is drawn */
 	uint64_t calm_ns; /* time spent sending freely on its path */
 	uint32_t tries; /* moves since it was last calm for long */
 };

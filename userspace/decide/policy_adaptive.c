@@ -26,7 +26,7 @@
 
 #define SENIOR_TICKS 20
 #define CALM_TICKS 64
-#define EXILE_TICKS 256
+#define DETOUR_TICKS 256
 #define SAMPLE_TICKS 32
 #define PAUSE_TICKS 16
 #define LATELY_TICKS 64
@@ -98,7 +98,7 @@ static bool peer_is_crowded(const struct policy_host *host, const struct policy_
 	return usable < peer->paths.n && 2 * queued >= usable;
 }
 
-static uint64_t flow_draw_bearable(struct policy_host *host, const struct policy_flow *flow)
+static uint64_t flow_draw_queue_limit(struct policy_host *host, const struct policy_flow *flow)
 {
 	uint32_t doublings = MIN(flow->tries - MIN(flow->tries, FREE_TRIES), MAX_DOUBLINGS);
 	uint64_t ticks = 1 + ((UINT64_C(1) << doublings) - 1) * BEAR_TIRED;
@@ -115,32 +115,32 @@ static uint64_t flow_draw_bearable(struct policy_host *host, const struct policy
 static bool flow_has_had_enough(const struct policy_host *host, const struct policy_peer *peer,
 				const struct policy_flow *flow)
 {
-	uint64_t ns = flow->bearable_ns;
+	uint64_t ns = flow->queue_limit_ns;
 
 	if ((flow->seen.path == flow->home || host->usage > STARVED * host->promised) &&
 	    peer_is_crowded(host, peer))
 		ns += BEAR_CROWDED * host->tick_ns;
-	return flow->pain_ns >= ns / 100 * host->config.patience_percent;
+	return flow->queued_ns >= ns / 100 * host->config.patience_percent;
 }
 
 static void flow_soothe(const struct policy_host *host, struct policy_flow *flow)
 {
-	flow->pain_ns -= MIN(flow->pain_ns, host->elapsed_ns);
-	if (!flow->pain_ns)
-		flow->bearable_ns = 0;
+	flow->queued_ns -= MIN(flow->queued_ns, host->elapsed_ns);
+	if (!flow->queued_ns)
+		flow->queue_limit_ns = 0;
 	flow->calm_ns += host->elapsed_ns;
 	if (flow->calm_ns > CALM_TICKS * host->tick_ns)
 		flow->tries = 0;
-	if (flow->seen.path == flow->home && flow->calm_ns > EXILE_TICKS * host->tick_ns)
-		flow->exiles = 0;
+	if (flow->seen.path == flow->home && flow->calm_ns > DETOUR_TICKS * host->tick_ns)
+		flow->nr_detours = 0;
 }
 
 static void flow_note_leaving(const struct policy_host *host, struct policy_flow *flow)
 {
 	if (flow->seen.path != flow->home)
 		return;
-	flow->exiled_until_ns = host->now_ns + (EXILE_TICKS * host->tick_ns << flow->exiles);
-	flow->exiles += flow->exiles < MAX_DOUBLINGS;
+	flow->off_plan_until_ns = host->now_ns + (DETOUR_TICKS * host->tick_ns << flow->nr_detours);
+	flow->nr_detours += flow->nr_detours < MAX_DOUBLINGS;
 }
 
 static struct verdict judge_busy(struct policy_host *host, const struct policy_peer *peer,
@@ -153,9 +153,9 @@ static struct verdict judge_busy(struct policy_host *host, const struct policy_p
 		flow_soothe(host, flow);
 		return verdict;
 	}
-	if (!flow->bearable_ns)
-		flow->bearable_ns = flow_draw_bearable(host, flow);
-	flow->pain_ns += host->elapsed_ns;
+	if (!flow->queue_limit_ns)
+		flow->queue_limit_ns = flow_draw_queue_limit(host, flow);
+	flow->queued_ns += host->elapsed_ns;
 	flow->calm_ns = 0;
 	if (flow_has_had_enough(host, peer, flow))
 		verdict = leave_queue(host, peer, path, flow);

@@ -17,8 +17,7 @@ static struct path_ends view_ends(const struct rail_peer *view, int path)
 	return view->ends && path != POLICY_NO_PATH ? view->ends[path] : (struct path_ends){};
 }
 
-static bool path_is_borrowed(const struct policy_rails *rails, const struct rail_peer *view,
-			     int path)
+static bool path_is_alt(const struct policy_rails *rails, const struct rail_peer *view, int path)
 {
 	return !rails->bonded && view_ends(view, path).near;
 }
@@ -37,7 +36,7 @@ void rail_peer_begin(const struct policy_host *host, const struct policy_rails *
 	for (int i = 0; i < (int)peer->paths.n; i++) {
 		struct path_health *health = &peer->paths.at[i].health;
 
-		if (path_is_borrowed(rails, view, i) && health->state != HEALTH_DEAD &&
+		if (path_is_alt(rails, view, i) && health->state != HEALTH_DEAD &&
 		    (!health->sampled_ns || health->state == HEALTH_UNKNOWN))
 			health->state = HEALTH_SILENT;
 	}
@@ -45,9 +44,9 @@ void rail_peer_begin(const struct policy_host *host, const struct policy_rails *
 	/* A spray would keep its flows from changing rails. */
 	peer->in_outage &= !view->ends;
 	for (int i = 0; i < (int)peer->paths.n; i++)
-		view->stranded &= path_is_borrowed(rails, view, i) || peer->paths.at[i].shunned;
+		view->stranded &= path_is_alt(rails, view, i) || peer->paths.at[i].shunned;
 	for (int i = 0; !view->stranded && i < (int)peer->paths.n; i++)
-		peer->paths.at[i].shunned |= path_is_borrowed(rails, view, i);
+		peer->paths.at[i].shunned |= path_is_alt(rails, view, i);
 }
 
 void rail_flow_observe(const struct policy_host *host, struct policy_rails *rails,
@@ -88,7 +87,7 @@ bool rail_peer_suffers(const struct policy_rails *rails, const struct policy_pee
 		const struct path_health *health = &peer->paths.at[i].health;
 		bool unproven = health->state == HEALTH_UNKNOWN || health->traced_only;
 
-		if (!path_is_borrowed(rails, view, i) && health->state < HEALTH_LOSSY &&
+		if (!path_is_alt(rails, view, i) && health->state < HEALTH_LOSSY &&
 		    (!unproven || !view->hurts))
 			return false;
 	}
@@ -111,7 +110,7 @@ static uint64_t path_rank(const struct policy_rails *rails, const struct policy_
 			  const struct rail_peer *view, int path)
 {
 	struct path_ends ends = view_ends(view, path);
-	uint64_t load = 2ULL * rail_load(rails, ends.near) + path_is_borrowed(rails, view, path);
+	uint64_t load = 2ULL * rail_load(rails, ends.near) + path_is_alt(rails, view, path);
 
 	return load << 52 | MIN((uint64_t)view->nr_to_far[ends.far], 255) << 44 |
 	       MIN((uint64_t)peer->paths.at[path].nr_flows, 255) << 36 |
@@ -126,8 +125,8 @@ static int path_best(const struct policy_rails *rails, const struct policy_peer 
 
 	for (int i = 0; i < (int)peer->paths.n; i++) {
 		const struct policy_path *path = &peer->paths.at[i];
-		bool sound = path_is_borrowed(rails, view, i) ? path->health.state < HEALTH_LOSSY :
-								!path->shunned;
+		bool sound = path_is_alt(rails, view, i) ? path->health.state < HEALTH_LOSSY :
+							   !path->shunned;
 
 		if (sound && wanted >> view_ends(view, i).near & 1 &&
 		    (best == POLICY_NO_PATH ||
@@ -175,7 +174,7 @@ struct verdict rail_judge(const struct policy *policy, struct policy_host *host,
 			  const struct rail_peer *view, struct policy_flow *flow)
 {
 	int path = flow->seen.path;
-	bool guest = path_is_borrowed(rails, view, path) && !view->stranded && !peer->pinned &&
+	bool guest = path_is_alt(rails, view, path) && !view->stranded && !peer->pinned &&
 		     (peer->paths.at[path].health.state < HEALTH_LOSSY ||
 		      peer->paths.at[path].health.state == HEALTH_SILENT);
 	struct verdict verdict = {};

@@ -30,7 +30,8 @@ struct rail_peer {
 	bool hurts; /* a flow has lately sent packets again */
 };
 
-/* Takes the place of policy_peer_begin(). Only when it is stranded do policies see borrowed paths.
+/*
+ * Takes the place of policy_peer_begin(). Only when it is stranded do policies see borrowed paths.
  */
 void rail_peer_begin(const struct policy_host *host, const struct policy_rails *rails,
 		     struct policy_peer *peer, struct rail_peer *view);

@@ -100,8 +100,8 @@ struct verdict policy_go_home(const struct policy_host *host, const struct polic
 	home = &peer->paths.at[flow->home];
 	if (home->shunned && !peer->pinned)
 		return (struct verdict){};
-	if (flow->exiled_until_ns && (host->now_ns < flow->exiled_until_ns ||
-				      policy_within(host, home->queued_ns, QUEUE_MEMORY_TICKS)))
+	if (flow->off_plan_until_ns && (host->now_ns < flow->off_plan_until_ns ||
+					policy_within(host, home->queued_ns, QUEUE_MEMORY_TICKS)))
 		return (struct verdict){};
 	return verdict_of(REASON_PLAN, flow->home, false);
 }

@@ -46,7 +46,8 @@ static void list_add_shuffled(struct port_list *list, const struct peer_facts *f
 		order[i] = order[other];
 		order[other] = i;
 	}
-	/* The policy shuns a path for less than a fault, such as for leaving through another NIC.
+	/*
+	 * The policy shuns a path for less than a fault, such as for leaving through another NIC.
 	 */
 	for (uint32_t i = 0; i < n; i++)
 		if (!facts->views || !facts->views[order[i]].shunned)
@@ -125,7 +126,8 @@ static enum port_reason placement_list(struct port_list *list, const struct plac
 	const struct port_list *others = widens ? &placement->rotation : &placement->extras;
 	uint32_t first = 0;
 
-	/* The cluster's plan may have chosen another path than the one that the rotation starts at.
+	/*
+	 * The cluster's plan may have chosen another path than the one that the rotation starts at.
 	 */
 	while (widens && first < others->n && others->at[first] != placement->port)
 		first++;

@@ -67,7 +67,8 @@ struct peer_facts {
 	uint64_t seed; /* of that order */
 };
 
-/* Each new QP takes the least used of the ports, the first on a tie. With none, it keeps its own.
+/*
+ * Each new QP takes the least used of the ports, the first on a tie. With none, it keeps its own.
  */
 struct resolution {
 	enum port_reason reason;

@@ -71,7 +71,8 @@ struct picks {
 	size_t n, cap;
 };
 
-/* Walks the cuts that a message crosses, in pairs: @out of the sender's subtree, @in to the other.
+/*
+ * Walks the cuts that a message crosses, in pairs: @out of the sender's subtree, @in to the other.
  */
 #define message_for_each_cuts(out, in, message)                                                    \
 	for (struct cut *out = (message)->ends[0], *in = (message)->ends[1]; out && out + 1 != in; \

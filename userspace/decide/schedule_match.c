@@ -143,8 +143,10 @@ static void round_choose(struct matcher *m, struct picks *picks)
 	vec_for_each(end, &backlog->ends) {
 		struct message *message = (*end)->chosen;
 
-		/* Each message is taken once: at its sender if that is a hub, or else at its
-		 * receiver. */
+		/*
+		 * Each message is taken once: at its sender if that is a hub, or else at its
+		 * receiver.
+		 */
 		if (message && *end == message->ends[!message->ends[0]->is_hub])
 			*vec_push(picks) = (struct pick){ .message = message,
 							  .bytes = MIN(message->left, length) };

@@ -39,7 +39,7 @@ struct spread {
 };
 
 /* What goes to @peer from source port @port leaves through another NIC. */
-struct exit {
+struct alt_route {
 	struct addr peer;
 	uint16_t port;
 	bool probe; /* it is for end-to-end probes, not for RoCE */
@@ -74,8 +74,8 @@ struct qp_info {
 		duplicates; /* requests that came again after our answer: our ACKs are being lost */
 	uint64_t cnps; /* received: our data meets congestion */
 	uint64_t ecn_marks; /* on what we received: the peer's packets meet congestion */
-	uint64_t rtt_ns; /* from a request to its ACK, queues included; rises at once, falls slowly
-			  */
+	/* From a request to its ACK, queues included; rises at once, falls slowly. */
+	uint64_t rtt_ns;
 	uint64_t waiting_ns; /* for an ACK that is due, since the request or the last ACK; else 0 */
 };
 
@@ -157,7 +157,8 @@ struct actuator_ops {
 	int (*apply)(struct actuator *act, const struct rule *rules, size_t n, struct error *err);
 	/* Appends the NIC's QPs. */
 	int (*list)(struct actuator *act, struct qp_list *qps, struct error *err);
-	/* These add name and integer pairs to a JSON object. Every actuator has tunable "enabled".
+	/*
+	 * These add name and integer pairs to a JSON object. Every actuator has tunable "enabled".
 	 */
 	int (*counters)(struct actuator *act, json_t *out, struct error *err);
 	int (*tunables)(struct actuator *act, json_t *out, struct error *err);
@@ -173,16 +174,19 @@ struct actuator_ops {
 	 */
 	int (*move)(struct actuator *act, const struct qp_info *qp, uint16_t port,
 		    bool path_is_dead, struct error *err);
-	/* The longest that a packet may now wait in the host, or 0 if unknown; and in the fabric.
+	/*
+	 * The longest that a packet may now wait in the host, or 0 if unknown; and in the fabric.
 	 */
 	void (*set_delays)(struct actuator *act, uint64_t host_ns, uint64_t fabric_ns);
 	/* Replaces one peer's spread, cheaply. Spreads end with the process that set them. */
 	int (*spread)(struct actuator *act, const struct spread *spread, struct error *err);
-	/* Starts or stops restoring the order of what @peer sends. If it fails, @peer may not
-	 * spray. */
+	/*
+	 * Starts or stops restoring the order of what @peer sends. If it fails, @peer may not
+	 * spray.
+	 */
 	int (*reorder)(struct actuator *act, const struct addr *peer, bool on, struct error *err);
 	/* Adds or removes an exit. Exits end with the process that set them. */
-	int (*divert)(struct actuator *act, const struct exit *exit, struct error *err);
+	int (*divert)(struct actuator *act, const struct alt_route *route, struct error *err);
 };
 
 #endif

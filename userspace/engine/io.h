@@ -191,8 +191,8 @@ struct io_ops {
 	size_t (*reflector_allow)(struct reflector *reflector, struct allowance *list, size_t n);
 	/* Sets the flags that every reply carries. */
 	void (*reflector_offer)(struct reflector *reflector, uint8_t flags);
-	/* Called often. It asks senders for about one probe each @slot_ns in all. */
-	void (*reflector_pace)(struct reflector *reflector, uint64_t slot_ns, uint64_t now_ns);
+	/* Called often. It asks senders for about one probe each @interval_ns in all. */
+	void (*reflector_pace)(struct reflector *reflector, uint64_t interval_ns, uint64_t now_ns);
 	void (*reflector_state)(const struct reflector *reflector, struct reflector_state *state);
 
 	/*

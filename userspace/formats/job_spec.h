@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A job as it was declared or learned, and the JSON in which the CLI sends it and the store keeps
- * it. */
+/*
+ * A job as it was declared or learned, and the JSON in which the CLI sends it and the store keeps
+ * it.
+ */
 #ifndef ROCEMP_FORMATS_JOB_SPEC_H
 #define ROCEMP_FORMATS_JOB_SPEC_H
 

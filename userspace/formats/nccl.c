@@ -1100,7 +1100,8 @@ static int log_explain_empty(const struct nccl_log *log, struct error *err)
 			      "job's first collective, if it spans hosts");
 }
 
-/* Ray prints one line for all that differ only in their numbers, so whole connections may be lost.
+/*
+ * Ray prints one line for all that differ only in their numbers, so whole connections may be lost.
  */
 static int log_connect(struct nccl_connections *connections, const struct nccl_log *log,
 		       struct error *err)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Paths as agents tell them to each other and to etcd. Documentation/internals/protocols.md gives
- * the format. */
+/*
+ * Paths as agents tell them to each other and to etcd. Documentation/internals/protocols.md gives
+ * the format.
+ */
 #ifndef ROCEMP_FORMATS_PATHS_RECORD_H
 #define ROCEMP_FORMATS_PATHS_RECORD_H
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The two spellings of Slurm's topology/tree. The first line that says something tells them apart.
+/*
+ * The two spellings of Slurm's topology/tree. The first line that says something tells them apart.
  */
 #include "formats/slurm.h"
 

@@ -27,7 +27,8 @@ static void clear_others(const struct actuator_ops *ops, const struct actuator_c
 		log_leftover(config, &err);
 	if (ops != &packet_actuator && packet_clear(nic, &err) < 0)
 		log_leftover(config, &err);
-	/* A lease carries sprays over a restart of the packet actuator. The sysfs switch has none.
+	/*
+	 * A lease carries sprays over a restart of the packet actuator. The sysfs switch has none.
 	 */
 	if ((ops != &packet_actuator || module_count(nic, "reorder")) &&
 	    reorder_clear(nic, &err) < 0)

@@ -80,7 +80,8 @@ struct call *linux_call_open(struct io *io, const struct call_config *config, js
 						      call_heard, .ended = call_ended };
 	call->stream = stream_open(linux_of(io)->loop, fd, &call->stream_config, call);
 	json_object_set_new(request, "version", json_integer(CALL_VERSION));
-	/* A reply is bound to its request, so this keeps an old reply from passing for a new one.
+	/*
+	 * A reply is bound to its request, so this keeps an old reply from passing for a new one.
 	 */
 	if (auth.key.present)
 		json_object_set_new(

@@ -351,7 +351,8 @@ struct etcd *linux_etcd_open(struct io *io, const struct etcd_config *config, ui
 	}
 	etcd->turn = arc4random_uniform(etcd->endpoints.n);
 	etcd->timer = loop_timer(etcd->loop, etcd_due, etcd);
-	/* A member that is cut off from the others then ends our watches, and does not go silent.
+	/*
+	 * A member that is cut off from the others then ends our watches, and does not go silent.
 	 */
 	etcd->headers = curl.slist_append(NULL, "Grpc-Metadata-hasleader: true");
 	etcd->headers = curl.slist_append(etcd->headers, "Content-Type: application/json");

@@ -2,7 +2,8 @@
 #ifndef ROCEMP_LINUX_ETCD_CURL_H
 #define ROCEMP_LINUX_ETCD_CURL_H
 
-/* libcurl brings thirty libraries, which would triple the time that every command takes to start.
+/*
+ * libcurl brings thirty libraries, which would triple the time that every command takes to start.
  */
 
 #define CURL_DISABLE_TYPECHECK

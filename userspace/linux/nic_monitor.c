@@ -54,7 +54,8 @@ static int monitor_read(sd_event_source *source, int fd, uint32_t events, void *
 	for (size_t i = 0; i < monitor->config->nr_devs; i++) {
 		const struct nic *nic = &monitor->nics[i];
 
-		/* If events were lost, the index stays 0. Any device may have just joined a bond.
+		/*
+		 * If events were lost, the index stays 0. Any device may have just joined a bond.
 		 */
 		if (!event.msg.ifa_index || event.msg.ifa_index == nic->ifindex ||
 		    nic->bond.ifindex)

@@ -219,12 +219,12 @@ void linux_reflector_offer(struct reflector *reflector, uint8_t flags)
 	config_write(reflector);
 }
 
-void linux_reflector_pace(struct reflector *reflector, uint64_t slot_ns, uint64_t now_ns)
+void linux_reflector_pace(struct reflector *reflector, uint64_t interval_ns, uint64_t now_ns)
 {
 	struct reflect_config *config = &reflector->config, old = *config;
-	double slots = (double)(now_ns - reflector->offered_ns) / (double)slot_ns;
+	double slots = (double)(now_ns - reflector->offered_ns) / (double)interval_ns;
 
-	config->interval_ns = (uint64_t)((double)slot_ns / MAX_LOAD);
+	config->interval_ns = (uint64_t)((double)interval_ns / MAX_LOAD);
 	if (slots >= LOAD_SLOTS) {
 		/* One sender that ignores the request must not get all the others thinned away. */
 		uint64_t offered = reflector_counter(reflector, REFLECT_ANSWERED) +

@@ -29,7 +29,8 @@ int sock_connect(unsigned int ifindex, const struct addr *local, const struct ad
 
 /* Whether net.ipv4.ip_unprivileged_port_start lets any user bind the port. */
 bool sock_port_is_open_to_all(uint16_t port);
-/* A socket that keeps other users from binding the port, on any address. Gives -1 with errno set.
+/*
+ * A socket that keeps other users from binding the port, on any address. Gives -1 with errno set.
  */
 int sock_reserve(int family, uint16_t port);
 

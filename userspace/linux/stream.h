@@ -13,7 +13,8 @@ struct stream;
 
 struct stream_config {
 	size_t max_message;
-	/* In microseconds: until the whole line is heard, and again until all that waits is sent.
+	/*
+	 * In microseconds: until the whole line is heard, and again until all that waits is sent.
 	 */
 	uint64_t timeout;
 	/* @message is borrowed. */
@@ -31,8 +32,10 @@ struct stream_config {
 /* Owns @fd, which may still be connecting. The callbacks come from the loop alone. */
 struct stream *stream_open(sd_event *loop, int fd, const struct stream_config *config,
 			   void *context);
-/* Authenticates the one line each way, if @auth has a key. A bad line from the peer is
- * EKEYREJECTED. */
+/*
+ * Authenticates the one line each way, if @auth has a key. A bad line from the peer is
+ * EKEYREJECTED.
+ */
 void stream_authenticate(struct stream *stream, const struct msg_auth *auth);
 /* Takes the reference. A reader that falls far behind is cut off. */
 void stream_send(struct stream *stream, json_t *message);

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/activity.h"
 
-/* So few packets in a poll are heartbeats, credits or the like, and neither start nor join spans.
+/*
+ * So few packets in a poll are heartbeats, credits or the like, and neither start nor join spans.
  */
 #define NOTICE_PACKETS 3
-/* Traffic that never pauses is cut up too, or none of it could be told from the rest, or forgotten.
+/*
+ * Traffic that never pauses is cut up too, or none of it could be told from the rest, or forgotten.
  */
 #define SPAN_MAX_US 1000000
-/* With many busy QPs the memory is shorter, but still long enough to show that traffic is steady.
+/*
+ * With many busy QPs the memory is shorter, but still long enough to show that traffic is steady.
  */
 #define MAX_TALLIES 8192
 #define MIN_MEMORY_US 12000000

@@ -15,7 +15,7 @@ struct element_key {
 struct evidence {
 	bool upward, downward; /* it answered a probe that was going that way */
 	bool forked; /* one host saw two addresses before it */
-	uint32_t sighting, before; /* its last sight on the way down, and the element before it */
+	uint32_t pair_paths, before; /* its last sight on the way down, and the element before it */
 	/* Of the switch that it stands for: */
 	uint32_t nr_downward;
 	uint32_t after; /* an element that follows it on the way up, plus one */
@@ -33,24 +33,24 @@ uint32_t aliases_find(const struct aliases *aliases, const struct addr *addr, ui
 	return intern_find(&aliases->addrs, &(struct element_key){ *addr, level });
 }
 
-static void aliases_add_walk(struct aliases *aliases, const struct sighting *sighting,
+static void aliases_add_walk(struct aliases *aliases, const struct pair_paths *pair_paths,
 			     uint32_t number, uint32_t path)
 {
-	const struct addr *hops = path_hops(sighting->paths, path);
-	uint32_t nr_hops = sighting->paths->nr_hops;
+	const struct addr *hops = path_hops(pair_paths->paths, path);
+	uint32_t nr_hops = pair_paths->paths->nr_hops;
 	struct walk *walk = vec_push(&aliases->walks);
 
-	*walk = (struct walk){ number, path, nr_hops / 2 + 1, { sighting->src } };
+	*walk = (struct walk){ number, path, nr_hops / 2 + 1, { pair_paths->src } };
 	for (uint32_t i = 1; i < nr_hops; i++)
 		walk->elements[i] = aliases_element(aliases, &hops[i], MIN(i + 1, nr_hops - i));
 	aliases->height = MAX(aliases->height, walk->height);
 }
 
 static void evidence_gather(struct evidence *evidence, const struct aliases *aliases,
-			    const struct sighting *sightings, uint32_t level)
+			    const struct pair_paths *traced, uint32_t level)
 {
 	vec_for_each(walk, &aliases->walks) {
-		const struct paths *paths = sightings[walk->sighting].paths;
+		const struct paths *paths = traced[walk->pair_paths].paths;
 		uint32_t up = walk_up(walk, level), down = walk_down(walk, level), i;
 		struct evidence *lower, *owner;
 
@@ -66,10 +66,10 @@ static void evidence_gather(struct evidence *evidence, const struct aliases *ali
 		lower = &evidence[walk->elements[down]];
 		if (!lower->downward)
 			evidence[sets_find(&aliases->same, walk->elements[down])].nr_downward++;
-		else if (lower->sighting == walk->sighting)
+		else if (lower->pair_paths == walk->pair_paths)
 			lower->forked |= lower->before != walk->elements[down - 1];
 		lower->downward = true;
-		lower->sighting = walk->sighting;
+		lower->pair_paths = walk->pair_paths;
 		lower->before = walk->elements[down - 1];
 	}
 }
@@ -83,12 +83,12 @@ static bool evidence_is_loopback(const struct evidence *address, const struct ev
 }
 
 /* Joins the addresses of the next level that lead down the same cable. */
-static void aliases_join_parents(struct aliases *aliases, const struct sighting *sightings,
+static void aliases_join_parents(struct aliases *aliases, const struct pair_paths *traced,
 				 uint32_t level)
 {
 	struct evidence *evidence = xcalloc(aliases->nr_elements, sizeof(*evidence));
 
-	evidence_gather(evidence, aliases, sightings, level);
+	evidence_gather(evidence, aliases, traced, level);
 	vec_for_each(walk, &aliases->walks) {
 		uint32_t down, lower;
 
@@ -105,7 +105,7 @@ static void aliases_join_parents(struct aliases *aliases, const struct sighting 
 	free(evidence);
 }
 
-void aliases_init(struct aliases *aliases, const struct sighting *sightings, size_t nr_sightings,
+void aliases_init(struct aliases *aliases, const struct pair_paths *traced, size_t nr_traced,
 		  uint32_t nr_hosts, uint32_t salt)
 {
 	*aliases = (struct aliases){
@@ -113,21 +113,20 @@ void aliases_init(struct aliases *aliases, const struct sighting *sightings, siz
 		.height = 1,
 		.addrs = INTERN_INIT(struct element_key),
 	};
-	for (size_t s = 0; s < nr_sightings; s++) {
-		const struct paths *paths = sightings[s].paths;
+	for (size_t s = 0; s < nr_traced; s++) {
+		const struct paths *paths = traced[s].paths;
 
 		/* Up and down again is an odd number of switches. */
 		for (uint32_t i = 0; (paths->nr_hops % 2 || !paths->nr_hops) && i < paths->n; i++)
-			aliases_add_walk(aliases, &sightings[s], s,
-					 (i + salt % paths->n) % paths->n);
+			aliases_add_walk(aliases, &traced[s], s, (i + salt % paths->n) % paths->n);
 	}
 	aliases->nr_elements = nr_hosts + aliases->addrs.n;
 	sets_init(&aliases->same, aliases->nr_elements);
 	vec_for_each(walk, &aliases->walks)
 		sets_join(&aliases->same, walk->elements[walk_down(walk, 1)],
-			  sightings[walk->sighting].dst);
+			  traced[walk->pair_paths].dst);
 	for (uint32_t level = 1; level < aliases->height; level++)
-		aliases_join_parents(aliases, sightings, level);
+		aliases_join_parents(aliases, traced, level);
 }
 
 void aliases_free(struct aliases *aliases)

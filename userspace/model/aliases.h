@@ -7,7 +7,7 @@
 
 /* One traced path. An element stands for a host's leaf, or for an address at one level. */
 struct walk {
-	uint32_t sighting, path;
+	uint32_t pair_paths, path;
 	uint32_t height;
 	uint32_t elements[PATH_MAX_HOPS];
 };
@@ -21,7 +21,7 @@ struct aliases {
 	bool loopbacks[TOPO_MAX_HEIGHT + 1]; /* the level has a switch that answers from one */
 };
 
-void aliases_init(struct aliases *aliases, const struct sighting *sightings, size_t nr_sightings,
+void aliases_init(struct aliases *aliases, const struct pair_paths *traced, size_t nr_traced,
 		  uint32_t nr_hosts, uint32_t salt);
 /* Numbers an address that has answered at @level, not as a first hop; or gives INTERN_NONE. */
 uint32_t aliases_find(const struct aliases *aliases, const struct addr *addr, uint32_t level);

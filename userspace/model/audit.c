@@ -60,7 +60,8 @@ struct audit *audit_new(struct paths *paths, uint8_t ttl)
 
 	audit->paths = *paths;
 	audit->ttl = ttl;
-	/* Among four ways, each agreement says twice as much. Above the first tier, few may hash.
+	/*
+	 * Among four ways, each agreement says twice as much. Above the first tier, few may hash.
 	 */
 	audit->needed = ttl == 2 && paths_count_ways(paths, ttl) >= 4 ? AUDIT_AGREEMENTS / 2 :
 									AUDIT_AGREEMENTS;

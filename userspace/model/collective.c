@@ -3,8 +3,10 @@
 
 #include <math.h>
 
-/* A QP with less than one part in so many of the busiest is ignored. That leaves halving-doubling
- * its seven largest steps. */
+/*
+ * A QP with less than one part in so many of the busiest is ignored. That leaves halving-doubling
+ * its seven largest steps.
+ */
 #define SMALLEST_SHARE 100
 #define TOLERANCE 0.2
 /* A rank of a double binary tree has a parent in each, and two children in one. */

@@ -216,7 +216,7 @@ static enum health_state outage_state(const struct outage *outage)
 {
 	if (outage->dead)
 		return HEALTH_DEAD;
-	return outage->held ? HEALTH_HELD : HEALTH_UNKNOWN;
+	return outage->quarantined ? HEALTH_QUARANTINED : HEALTH_UNKNOWN;
 }
 
 struct path_health health_path(const struct health *health, const struct addr *addr, uint32_t index)
@@ -269,7 +269,7 @@ bool health_path_in_doubt(const struct health *health, const struct addr *addr, 
 	path_for_each_link(link, path) {
 		if (link->outage.dead && !link->outage.ambiguous)
 			return false;
-		doubt |= link->outage.run || link->outage.held;
+		doubt |= link->outage.run || link->outage.quarantined;
 	}
 	return doubt;
 }
@@ -341,9 +341,9 @@ void health_forget(struct health *health, uint64_t now_ns)
 
 double health_link_held_seconds(const struct link_health *link, uint64_t now_ns)
 {
-	if (link->state != HEALTH_HELD || link->held_until_ns < now_ns)
+	if (link->state != HEALTH_QUARANTINED || link->quarantined_until_ns < now_ns)
 		return 0;
-	return ceil((double)(link->held_until_ns - now_ns) / NSEC_PER_SEC);
+	return ceil((double)(link->quarantined_until_ns - now_ns) / NSEC_PER_SEC);
 }
 
 struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
@@ -358,7 +358,7 @@ struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
 		error_set(&detail, "loses %.3g%% of %s packets%s",
 			  100 * (link->loss_small ?: link->loss_large),
 			  link->loss_small ? "small" : "large", doubt);
-	else if (link->state == HEALTH_HELD)
+	else if (link->state == HEALTH_QUARANTINED)
 		error_set(&detail, "for %.0f s more, after outage %u%s",
 			  health_link_held_seconds(link, now_ns), link->outages, doubt);
 	else if (link->state == HEALTH_DEAD)
@@ -388,7 +388,7 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 		.loss_large = link->loss[SIZE_LARGE].rate,
 		.speed = slowdown_speed(link->gauge.slowdown),
 		.outages = link->outage.count,
-		.held_until_ns = link->outage.held_until_ns,
+		.quarantined_until_ns = link->outage.quarantined_until_ns,
 	};
 	link_judge(health, link, out);
 	return true;
@@ -397,8 +397,9 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 const char *health_state_name(enum health_state state)
 {
 	static const char *const names[] = {
-		[HEALTH_UNKNOWN] = "unknown", [HEALTH_OK] = "ok",     [HEALTH_SLOW] = "slow",
-		[HEALTH_LOSSY] = "lossy",     [HEALTH_HELD] = "held", [HEALTH_DEAD] = "dead",
+		[HEALTH_UNKNOWN] = "unknown",  [HEALTH_OK] = "ok",
+		[HEALTH_SLOW] = "slow",	       [HEALTH_LOSSY] = "lossy",
+		[HEALTH_QUARANTINED] = "held", [HEALTH_DEAD] = "dead",
 		[HEALTH_SILENT] = "silent",
 	};
 

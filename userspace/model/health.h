@@ -17,7 +17,7 @@ enum health_state {
 	HEALTH_OK,
 	HEALTH_SLOW,
 	HEALTH_LOSSY,
-	HEALTH_HELD, /* works again, but is not trusted yet */
+	HEALTH_QUARANTINED, /* works again, but is not trusted yet */
 	HEALTH_DEAD,
 	HEALTH_SILENT, /* a host's link only: it answered once, and now does so on no path */
 };
@@ -89,7 +89,7 @@ struct link_health {
 	double loss_small, loss_large; /* 0 unless it is blamed for them */
 	double speed; /* its capacity as a share of this host's line rate; 1 unless clearly less */
 	uint32_t outages; /* in a row, each within the memory of the last */
-	uint64_t held_until_ns;
+	uint64_t quarantined_until_ns;
 };
 
 struct health *health_create(const struct health_config *config);
@@ -148,7 +148,7 @@ const char *health_state_name(enum health_state state);
 
 static inline bool health_usable(enum health_state state)
 {
-	return state < HEALTH_HELD;
+	return state < HEALTH_QUARANTINED;
 }
 
 #endif

@@ -212,7 +212,7 @@ static void size_blame(struct health *health, enum size_class size)
 static bool path_is_out(const struct health_path *path)
 {
 	path_for_each_link(link, path)
-		if (link->outage.dead || link->outage.held)
+		if (link->outage.dead || link->outage.quarantined)
 			return true;
 	return false;
 }

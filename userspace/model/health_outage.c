@@ -13,16 +13,16 @@ static void outage_begin(struct health *health, struct outage *outage)
 {
 	outage->dead = true;
 	outage->count++;
-	outage->held_before_ns = outage->held_until_ns;
+	outage->held_before_ns = outage->quarantined_until_ns;
 	health->generation++;
 }
 
 static void outage_end(struct health *health, struct outage *outage, uint64_t now_ns)
 {
 	outage->dead = false;
-	outage->held = true;
+	outage->quarantined = true;
 	outage->revived_ns = now_ns;
-	outage->held_until_ns =
+	outage->quarantined_until_ns =
 		now_ns + (health->config.hold_ns << MIN(outage->count - 1, MAX_DOUBLINGS));
 }
 
@@ -31,8 +31,8 @@ static void outage_pardon(struct health *health, struct outage *outage)
 {
 	outage->dead = outage->ambiguous = false;
 	outage->count--;
-	outage->held_until_ns = outage->held_before_ns;
-	outage->held = outage->held_until_ns > health->updated_ns;
+	outage->quarantined_until_ns = outage->held_before_ns;
+	outage->quarantined = outage->quarantined_until_ns > health->updated_ns;
 	outage->revived_ns = outage->first_ns = outage->last_ns = outage->run = 0;
 	health->generation++;
 }
@@ -40,7 +40,8 @@ static void outage_pardon(struct health *health, struct outage *outage)
 static void outage_arrival(struct health *health, struct outage *outage,
 			   const struct probe_result *result)
 {
-	bool this_outage = outage->dead || (outage->held && outage->revived_ns > outage->last_ns);
+	bool this_outage =
+		outage->dead || (outage->quarantined && outage->revived_ns > outage->last_ns);
 
 	outage->arrived_ns = MAX(outage->arrived_ns, result->left_ns);
 	if (result->left_ns < outage->first_ns)
@@ -176,11 +177,11 @@ void health_outage_update(struct health *health, uint64_t now_ns)
 		}
 		if (outage->dead)
 			continue;
-		if (outage->held && now_ns >= outage->held_until_ns) {
-			outage->held = outage->ambiguous = false;
+		if (outage->quarantined && now_ns >= outage->quarantined_until_ns) {
+			outage->quarantined = outage->ambiguous = false;
 			health->generation++;
 		}
-		if (now_ns >= outage->held_until_ns + health->config.memory_ns)
+		if (now_ns >= outage->quarantined_until_ns + health->config.memory_ns)
 			outage->count = 0;
 	}
 }

@@ -24,10 +24,10 @@ struct outage {
 	uint64_t arrived_ns; /* when the latest probe to get across left */
 	uint32_t run; /* probes lost since */
 	uint64_t first_ns, last_ns; /* when they left */
-	bool dead, held;
+	bool dead, quarantined;
 	bool ambiguous;
 	uint32_t count;
-	uint64_t revived_ns, held_until_ns;
+	uint64_t revived_ns, quarantined_until_ns;
 	uint64_t held_before_ns; /* restored if the latest outage was not this link's after all */
 };
 

@@ -27,10 +27,10 @@ struct lane {
 
 struct learner {
 	struct learned *learned;
-	struct sighting *sightings;
+	struct pair_paths *traced;
 	struct aliases aliases;
 	struct sets subtrees[TOPO_MAX_HEIGHT + 1], planes[TOPO_MAX_HEIGHT + 1];
-	struct route **routes; /* for each sighting */
+	struct route **routes; /* for each traced pair */
 	bool has_bonds;
 };
 
@@ -86,29 +86,29 @@ static void learner_place_hosts(struct learner *learner)
 	free(places);
 }
 
-/* Gives each sighting room for its routes, unless it takes a longer way than the tree needs. */
-static void learner_admit(struct learner *learner, size_t nr_sightings)
+/* Gives each traced pair room for its routes, unless it takes a longer way than the tree needs. */
+static void learner_admit(struct learner *learner, size_t nr_traced)
 {
 	struct route *next = learner->learned->routes;
 	size_t n = 0;
 
 	vec_for_each(walk, &learner->aliases.walks) {
-		const struct sighting *s = &learner->sightings[walk->sighting];
+		const struct pair_paths *s = &learner->traced[walk->pair_paths];
 		uint32_t below = walk->height - 1;
 
 		if (learner_subtree(learner, below, s->src) ==
 		    learner_subtree(learner, below, s->dst))
 			continue;
-		if (!learner->routes[walk->sighting]) {
-			learner->routes[walk->sighting] = next;
+		if (!learner->routes[walk->pair_paths]) {
+			learner->routes[walk->pair_paths] = next;
 			next += s->paths->n;
 		}
-		learner->routes[walk->sighting][walk->path].height = walk->height;
+		learner->routes[walk->pair_paths][walk->path].height = walk->height;
 		learner->aliases.walks.at[n++] = *walk;
 	}
 	learner->aliases.walks.n = n;
-	for (size_t s = 0; s < nr_sightings; s++)
-		learner->sightings[s].routes = learner->routes[s];
+	for (size_t s = 0; s < nr_traced; s++)
+		learner->traced[s].routes = learner->routes[s];
 }
 
 /* The members of a bond are parallel cables to its leaf. */
@@ -118,8 +118,8 @@ static void learner_route_members(struct learner *learner)
 
 	vec_for_each(walk, &learner->aliases.walks) {
 		struct path_ends ends =
-			path_ends(learner->sightings[walk->sighting].paths, walk->path);
-		struct route *route = &learner->routes[walk->sighting][walk->path];
+			path_ends(learner->traced[walk->pair_paths].paths, walk->path);
+		struct route *route = &learner->routes[walk->pair_paths][walk->path];
 
 		route->up_lane[0] = MAX(ends.near, 1) - 1;
 		route->down_lane[0] = MAX(ends.far, 1) - 1;
@@ -140,7 +140,7 @@ struct tier {
 static uint32_t tier_side(struct tier *tier, const struct learner *learner, const struct walk *walk,
 			  bool down)
 {
-	const struct sighting *s = &learner->sightings[walk->sighting];
+	const struct pair_paths *s = &learner->traced[walk->pair_paths];
 	struct side side = {
 		learner_subtree(learner, tier->level, down ? s->dst : s->src),
 		sets_find(&learner->planes[tier->level],
@@ -237,7 +237,7 @@ static uint32_t tier_lane(struct tier *tier, uint32_t side, uint32_t parent, uin
 static uint32_t tier_leaf(const struct tier *tier, const struct learner *learner,
 			  const struct walk *walk)
 {
-	const struct paths *paths = learner->sightings[walk->sighting].paths;
+	const struct paths *paths = learner->traced[walk->pair_paths].paths;
 
 	if (tier->level != 1 || !learner->has_bonds)
 		return INTERN_NONE;
@@ -246,7 +246,7 @@ static uint32_t tier_leaf(const struct tier *tier, const struct learner *learner
 
 static void tier_route(struct tier *tier, struct learner *learner, const struct walk *walk)
 {
-	struct route *route = &learner->routes[walk->sighting][walk->path];
+	struct route *route = &learner->routes[walk->pair_paths][walk->path];
 	uint32_t l = tier->level, parent = tier->parents[tier_plane(tier, learner, walk)];
 	uint32_t *lanes = &learner->learned->topo.lanes[l];
 	uint32_t up =
@@ -302,7 +302,7 @@ static void learner_name_links(struct learner *learner)
 	struct intern seen = INTERN_INIT(uint32_t);
 
 	vec_for_each(walk, &learner->aliases.walks) {
-		const struct sighting *s = &learner->sightings[walk->sighting];
+		const struct pair_paths *s = &learner->traced[walk->pair_paths];
 		const struct addr *hops = path_hops(s->paths, walk->path);
 		uint32_t links[ROUTE_MAX_LINKS];
 		uint32_t n =
@@ -324,7 +324,7 @@ static void learner_rate_links(struct learner *learner)
 	double *speeds = xcalloc(learned->topo.nr_links, sizeof(*speeds));
 
 	vec_for_each(walk, &learner->aliases.walks) {
-		const struct sighting *s = &learner->sightings[walk->sighting];
+		const struct pair_paths *s = &learner->traced[walk->pair_paths];
 		uint32_t links[ROUTE_MAX_LINKS];
 		uint32_t n =
 			topo_route_links(&learned->topo, learned->endpoints[s->src],
@@ -339,25 +339,25 @@ static void learner_rate_links(struct learner *learner)
 	free(speeds);
 }
 
-int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_sightings,
+int learned_init(struct learned *learned, struct pair_paths *traced, size_t nr_traced,
 		 uint32_t nr_hosts, uint32_t salt, struct error *err)
 {
-	struct learner learner = { .learned = learned, .sightings = sightings };
+	struct learner learner = { .learned = learned, .traced = traced };
 	uint32_t height;
 	int ret;
 
-	aliases_init(&learner.aliases, sightings, nr_sightings, nr_hosts, salt);
+	aliases_init(&learner.aliases, traced, nr_traced, nr_hosts, salt);
 	height = learner.aliases.height;
 	*learned = (struct learned){
 		.topo = { .height = height, .parents = { 1 } },
 		.endpoints = xcalloc(nr_hosts, sizeof(*learned->endpoints)),
 		.routes = xcalloc(learner.aliases.walks.n, sizeof(*learned->routes)),
 	};
-	learner.routes = xcalloc(nr_sightings, sizeof(struct route *));
+	learner.routes = xcalloc(nr_traced, sizeof(struct route *));
 	for (uint32_t level = 1; level <= height; level++)
 		learner_join_level(&learner, level);
 	learner_place_hosts(&learner);
-	learner_admit(&learner, nr_sightings);
+	learner_admit(&learner, nr_traced);
 	learner_route_members(&learner);
 	for (uint32_t level = 1; level < height; level++)
 		learner_route_level(&learner, level);

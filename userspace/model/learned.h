@@ -7,7 +7,7 @@
 #include "model/path.h"
 
 /* What host @src traced towards host @dst. */
-struct sighting {
+struct pair_paths {
 	uint32_t src, dst;
 	const struct paths *paths;
 	/* Set by learned_init(): one a path, or NULL if the paths fit no fat-tree. */
@@ -38,7 +38,7 @@ struct learned {
  * A pure function of its arguments. @salt changes how equivalent switches are numbered, for hosts
  * that cannot compare notes and should not all pick the same one.
  */
-int learned_init(struct learned *learned, struct sighting *sightings, size_t nr_sightings,
+int learned_init(struct learned *learned, struct pair_paths *traced, size_t nr_traced,
 		 uint32_t nr_hosts, uint32_t salt, struct error *err);
 void learned_free(struct learned *learned);
 

@@ -18,7 +18,8 @@
 #define SURVEY_TICKS 16
 /* The time that the survey's replies have to arrive. */
 #define REPLY_TICKS 4
-/* Longer than a second. Each round is a tick longer than the last, so none is in step with a limit.
+/*
+ * Longer than a second. Each round is a tick longer than the last, so none is in step with a limit.
  */
 #define ROUND_TICKS 9
 #define CONTROLS_NEEDED 3

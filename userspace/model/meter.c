@@ -45,7 +45,8 @@ static bool meter_admit(struct meter *meter, const struct meter_qp *qp, uint64_t
 	return true;
 }
 
-/* It quickens at once and slackens slowly, because a burst's first and last polls are part empty.
+/*
+ * It quickens at once and slackens slowly, because a burst's first and last polls are part empty.
  */
 static void meter_pace(struct meter *meter, uint64_t elapsed_us)
 {

@@ -41,8 +41,8 @@ struct paths {
 	struct addr *hops; /* nr_hops for each path in turn; see paths_append() */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
-	uint8_t *percents; /* each path's speed, as hosts tell it to each other; NULL if all are 100
-			    */
+	/* Each path's speed, as hosts tell it to each other; NULL if all are 100. */
+	uint8_t *percents;
 	enum path_looseness loose;
 	uint32_t *nr_owners; /* of all the arrays but @percents; NULL until they are shared */
 	uint32_t nr_spares;
@@ -116,7 +116,8 @@ void paths_share(struct paths *to, const struct paths *from);
 void paths_copy(struct paths *to, const struct paths *from);
 /* Copies those of this host's paths whose members have a bit in @up. */
 void paths_through(struct paths *to, const struct paths *from, struct path_ends up);
-/* Adds one of this host's paths, as leaving by rail @near. A shorter path ends in none addresses.
+/*
+ * Adds one of this host's paths, as leaving by rail @near. A shorter path ends in none addresses.
  */
 void paths_append(struct paths *to, const struct paths *from, uint32_t path, uint8_t near);
 void paths_free(struct paths *paths);

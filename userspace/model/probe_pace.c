@@ -63,7 +63,7 @@ static uint64_t pace_cost_ns(const struct probe_pace *pace, double part, uint32_
 			     packets * SECOND_NS / pace->max_rate);
 }
 
-uint64_t pace_slot_ns(const struct probe_pace *pace)
+uint64_t pace_interval_ns(const struct probe_pace *pace)
 {
 	return pace_cost_ns(pace, SMALL_PART, 1, pace->small_size);
 }

@@ -42,7 +42,7 @@ void pace_sample(struct probe_pace *pace, int64_t left_gap_ns, int64_t arrived_g
 uint64_t pace_bits_per_second(const struct probe_pace *pace);
 uint64_t pace_packet_ns(const struct probe_pace *pace);
 /* Between small probes. Replies are budgeted as many. */
-uint64_t pace_slot_ns(const struct probe_pace *pace);
+uint64_t pace_interval_ns(const struct probe_pace *pace);
 /* How many large probes outlast the burst that a shaper lets through at any speed. */
 uint32_t pace_burst_length(const struct probe_pace *pace);
 /* How many large probes make a train, and how long to wait after so many. */

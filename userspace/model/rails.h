@@ -53,8 +53,8 @@ struct rail_merits {
 	double mean_switches; /* on the shortest path between two hosts */
 	uint32_t cable_disjoint,
 		switch_disjoint; /* paths between the hosts that are furthest apart */
-	double cut_off; /* the mean share of pairs of hosts that the failed switches leave no path
-			 */
+	/* The mean share of pairs of hosts that the failed switches leave no path. */
+	double cut_off;
 };
 
 #define RAILS_MAX_FAILURES 16

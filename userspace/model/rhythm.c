@@ -12,7 +12,8 @@
 #define GAP_CONTRAST 1.25
 /* The share of their packets that two bursts must have in common. */
 #define ALIKE 0.75
-/* A sender's PSN moves in steps as ACKs come, of up to 66 packets on rxe. Those are no iterations.
+/*
+ * A sender's PSN moves in steps as ACKs come, of up to 66 packets on rxe. Those are no iterations.
  */
 #define MIN_ITERATION_PACKETS 96
 #define MAX_BURSTS_PER_ITERATION 8
@@ -85,7 +86,8 @@ static int compare_rising(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* The newest intervals say which count: a new plan shortens the period, and a checkpoint is none.
+/*
+ * The newest intervals say which count: a new plan shortens the period, and a checkpoint is none.
  */
 static void rhythm_time(struct rhythm *rhythm, size_t first, size_t lag)
 {

@@ -85,8 +85,8 @@ struct inquiry {
 
 struct search {
 	uint32_t nr_hops;
-	uint32_t nic; /* the depth of the nodes that stand for one cable of the NIC: 1 between bonds
-		       */
+	/* The depth of the nodes that stand for one cable of the NIC: 1 between bonds. */
+	uint32_t nic;
 	bool echo;
 	VEC(struct node) nodes;
 	VEC(struct sample) samples[NR_PORT_KINDS];

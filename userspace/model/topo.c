@@ -39,7 +39,8 @@ int topo_init(struct topo *topo, struct error *err)
 		topo->span[l + 1] = topo->span[l] * topo->children[l];
 	}
 	topo->nr_endpoints = topo->span[topo->height];
-	/* No level has more nodes than the one below has cables, so the limit rules out overflow.
+	/*
+	 * No level has more nodes than the one below has cables, so the limit rules out overflow.
 	 */
 	for (unsigned int l = 0; l < topo->height; l++) {
 		nr_cables += (uint64_t)topo_nr_nodes(topo, l) * topo_nr_uplinks(topo, l);

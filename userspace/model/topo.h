@@ -37,8 +37,10 @@ struct topo {
 	uint32_t first_subtree[TOPO_MAX_HEIGHT + 1];
 	double *speeds; /* a cable's share of line rate, 0 if it is missing; NULL if all are 1 */
 
-	/* If hosts have several ports, each an endpoint: how many, and the level at which they
-	 * meet. */
+	/*
+	 * If hosts have several ports, each an endpoint: how many, and the level at which they
+	 * meet.
+	 */
 	uint32_t rails;
 	unsigned int rail_level;
 	bool split; /* the rails are planes that never meet: the top level has no cables */

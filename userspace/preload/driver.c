@@ -12,7 +12,7 @@
 #define RXE_DRAINS_SINCE "6.12"
 
 /* If the device is an mlx5, libibverbs has loaded this library already, and never unloads it. */
-static bool mlx5_identify(struct held *held)
+static bool mlx5_identify(struct tracked_qp *tracked)
 {
 	void *mlx5 = dlopen("libmlx5.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	bool (*is_supported)(struct ibv_device * device);
@@ -21,18 +21,18 @@ static bool mlx5_identify(struct held *held)
 	if (!mlx5)
 		return false;
 	is_supported = dlsym(mlx5, "mlx5dv_is_supported");
-	found = is_supported && is_supported(held->context->device);
+	found = is_supported && is_supported(tracked->context->device);
 	if (found)
-		held->set_port = dlsym(mlx5, "mlx5dv_modify_qp_udp_sport");
+		tracked->set_port = dlsym(mlx5, "mlx5dv_modify_qp_udp_sport");
 	dlclose(mlx5);
 	return found;
 }
 
-static bool rxe_identify(const struct held *held)
+static bool rxe_identify(const struct tracked_qp *tracked)
 {
 	struct ibv_device_attr attr;
 
-	return !ibv_query_device(held->qp->context, &attr) && attr.vendor_id == RXE_VENDOR_ID;
+	return !ibv_query_device(tracked->qp->context, &attr) && attr.vendor_id == RXE_VENDOR_ID;
 }
 
 static bool rxe_drains(void)
@@ -42,44 +42,46 @@ static bool rxe_drains(void)
 	return !uname(&host) && strverscmp(host.release, RXE_DRAINS_SINCE) >= 0;
 }
 
-void driver_identify(struct held *held)
+void driver_identify(struct tracked_qp *tracked)
 {
 	/* Without ACKs, an empty send queue does not mean an empty path. */
 	enum verbs_mobility drained =
-		held->qp->qp_type == IBV_QPT_RC ? VERBS_MOVES_DRAINED : VERBS_MOVES_IDLE;
+		tracked->qp->qp_type == IBV_QPT_RC ? VERBS_MOVES_DRAINED : VERBS_MOVES_IDLE;
 
-	if (mlx5_identify(held)) {
-		held->driver = DRIVER_MLX5;
-		held->mobility = held->set_port ? VERBS_MOVES_IDLE : VERBS_FIXED_OLD_MLX5;
-	} else if (rxe_identify(held)) {
-		held->driver = DRIVER_RXE;
-		held->mobility = rxe_drains() ? drained : VERBS_MOVES_IDLE;
+	if (mlx5_identify(tracked)) {
+		tracked->driver = DRIVER_MLX5;
+		tracked->mobility = tracked->set_port ? VERBS_MOVES_IDLE : VERBS_FIXED_OLD_MLX5;
+	} else if (rxe_identify(tracked)) {
+		tracked->driver = DRIVER_RXE;
+		tracked->mobility = rxe_drains() ? drained : VERBS_MOVES_IDLE;
 	} else {
-		held->mobility = library()->drain ? drained : VERBS_FIXED_DRIVER;
+		tracked->mobility = library()->drain ? drained : VERBS_FIXED_DRIVER;
 	}
 }
 
-int driver_try(struct held *held)
+int driver_try(struct tracked_qp *tracked)
 {
-	return held->set_port && held->state.steered ? driver_set_port(held, held->state.port) : 0;
+	return tracked->set_port && tracked->state.steered ?
+		       driver_set_port(tracked, tracked->state.port) :
+		       0;
 }
 
-int driver_set_port(struct held *held, uint16_t port)
+int driver_set_port(struct tracked_qp *tracked, uint16_t port)
 {
-	struct ibv_qp_attr attr = { .ah_attr = held->av };
+	struct ibv_qp_attr attr = { .ah_attr = tracked->av };
 
-	if (held->set_port)
-		return held->set_port(held->qp, port);
+	if (tracked->set_port)
+		return tracked->set_port(tracked->qp, port);
 	attr.ah_attr.grh.flow_label = roce_port_to_label(port);
-	return library()->modify_qp(held->qp, &attr, IBV_QP_AV);
+	return library()->modify_qp(tracked->qp, &attr, IBV_QP_AV);
 }
 
-int driver_pause(struct held *held)
+int driver_pause(struct tracked_qp *tracked)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD };
-	int ret = library()->modify_qp(held->qp, &attr, IBV_QP_STATE);
+	int ret = library()->modify_qp(tracked->qp, &attr, IBV_QP_STATE);
 
-	held->paused = held->draining = !ret;
+	tracked->paused = tracked->draining = !ret;
 	return ret;
 }
 
@@ -87,7 +89,7 @@ int driver_pause(struct held *held)
  * rxe looks at its send queue only when the doorbell rings: it neither notices by itself that the
  * queue has drained, nor starts again in RTS. The doorbell is a post of no work requests.
  */
-void driver_nudge(struct held *held)
+void driver_nudge(struct tracked_qp *tracked)
 {
 	struct ib_uverbs_post_send_resp response;
 	const struct {
@@ -96,25 +98,25 @@ void driver_nudge(struct held *held)
 	} command = {
 		{ IB_USER_VERBS_CMD_POST_SEND, sizeof(command) / 4, sizeof(response) / 4 },
 		{ .response = (uintptr_t)&response,
-		  .qp_handle = held->qp->handle,
+		  .qp_handle = tracked->qp->handle,
 		  .wqe_size = sizeof(struct ib_uverbs_send_wr) },
 	};
 
-	if (held->driver == DRIVER_RXE &&
-	    write(held->context->cmd_fd, &command, sizeof(command)) < 0)
-		library_log("QP %u: cannot ring the doorbell: %m", held->state.qpn);
+	if (tracked->driver == DRIVER_RXE &&
+	    write(tracked->context->cmd_fd, &command, sizeof(command)) < 0)
+		library_log("QP %u: cannot ring the doorbell: %m", tracked->state.qpn);
 }
 
 /* rxe leaves SQD with its queue undrained if it is told to assume RTS. */
-int driver_resume(struct held *held)
+int driver_resume(struct tracked_qp *tracked)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .cur_qp_state = IBV_QPS_RTS };
-	int assume = held->driver == DRIVER_RXE && held->draining ? IBV_QP_CUR_STATE : 0;
-	int ret = library()->modify_qp(held->qp, &attr, IBV_QP_STATE | assume);
+	int assume = tracked->driver == DRIVER_RXE && tracked->draining ? IBV_QP_CUR_STATE : 0;
+	int ret = library()->modify_qp(tracked->qp, &attr, IBV_QP_STATE | assume);
 
 	if (ret)
 		return ret;
-	held->paused = false;
-	driver_nudge(held);
+	tracked->paused = false;
+	driver_nudge(tracked);
 	return 0;
 }

@@ -42,12 +42,12 @@ static int leave(const struct caller *caller, int ret)
 	})
 
 /* Gives NULL unless this call connects a QP over RoCEv2. */
-static struct held *hold(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
+static struct tracked_qp *hold(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	const struct ibv_ah_attr *av = &attr->ah_attr;
 	struct ibv_gid_entry gid;
 	struct addr local, peer;
-	struct held *held;
+	struct tracked_qp *tracked;
 
 	if ((mask & CONNECT_MASK) != CONNECT_MASK || attr->qp_state != IBV_QPS_RTR ||
 	    !av->is_global || (qp->qp_type != IBV_QPT_RC && qp->qp_type != IBV_QPT_UC) ||
@@ -58,20 +58,21 @@ static struct held *hold(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int 
 		return NULL;
 	local = addr_from_raw(AF_INET6, gid.gid.raw);
 	peer = addr_from_raw(AF_INET6, av->grh.dgid.raw);
-	held = addr_is_routable(&peer) && !addr_equal(&peer, &local) ? held_add(qp, &local) : NULL;
-	if (!held)
+	tracked = addr_is_routable(&peer) && !addr_equal(&peer, &local) ? tracked_add(qp, &local) :
+									  NULL;
+	if (!tracked)
 		return NULL;
-	held->state.receiver = role_is_receiver(qp);
-	held->state.peer = peer;
-	held->state.peer_qpn = attr->dest_qp_num;
-	held->state.traffic_class = av->grh.traffic_class;
-	return held;
+	tracked->state.receiver = role_is_receiver(qp);
+	tracked->state.peer = peer;
+	tracked->state.peer_qpn = attr->dest_qp_num;
+	tracked->state.traffic_class = av->grh.traffic_class;
+	return tracked;
 }
 
-static int connect_qp(struct caller *caller, struct held *held, const struct ibv_qp_attr *attr,
-		      int mask)
+static int connect_qp(struct caller *caller, struct tracked_qp *tracked,
+		      const struct ibv_qp_attr *attr, int mask)
 {
-	uint16_t port = link_ask(held);
+	uint16_t port = link_ask(tracked);
 	struct ibv_qp_attr ours = {};
 	int ret;
 
@@ -80,22 +81,23 @@ static int connect_qp(struct caller *caller, struct held *held, const struct ibv
 	       mask & IBV_QP_RATE_LIMIT ? sizeof(ours) : offsetof(struct ibv_qp_attr, rate_limit));
 	if (port)
 		ours.ah_attr.grh.flow_label = roce_port_to_label(port);
-	ret = PASS(caller, modify_qp(held->qp, &ours, mask));
+	ret = PASS(caller, modify_qp(tracked->qp, &ours, mask));
 	if (ret) {
-		held_drop(held);
+		tracked_drop(tracked);
 		return ret;
 	}
-	driver_identify(held);
-	move_note(held, &ours, mask);
-	held->state.steered = port != 0;
-	held->state.phase = VERBS_CONNECTED;
-	library_log("QP %u to %s: port %u, %s", held->state.qpn, addr_str(&held->state.peer),
-		    held->state.port, port ? "from the agent" : "its own");
-	held_release(held);
+	driver_identify(tracked);
+	move_note(tracked, &ours, mask);
+	tracked->state.steered = port != 0;
+	tracked->state.phase = VERBS_CONNECTED;
+	library_log("QP %u to %s: port %u, %s", tracked->state.qpn, addr_str(&tracked->state.peer),
+		    tracked->state.port, port ? "from the agent" : "its own");
+	shared_release(tracked);
 	return 0;
 }
 
-static int change_qp(struct caller *caller, struct held *held, struct ibv_qp_attr *attr, int mask)
+static int change_qp(struct caller *caller, struct tracked_qp *tracked, struct ibv_qp_attr *attr,
+		     int mask)
 {
 	bool ends = (mask & IBV_QP_STATE) &&
 		    (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR);
@@ -103,28 +105,28 @@ static int change_qp(struct caller *caller, struct held *held, struct ibv_qp_att
 
 	/* The program must find its QP in the state in which it left it. */
 	if (!ends)
-		move_call_off(held);
-	ret = PASS(caller, modify_qp(held->qp, attr, mask));
+		move_call_off(tracked);
+	ret = PASS(caller, modify_qp(tracked->qp, attr, mask));
 	if (!ret && ends) {
-		held_drop(held);
+		tracked_drop(tracked);
 		return 0;
 	}
 	if (!ret)
-		move_note(held, attr, mask);
-	held_release(held);
+		move_note(tracked, attr, mask);
+	shared_release(tracked);
 	return ret;
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct caller caller = enter();
-	struct held *held = held_claim(qp);
+	struct tracked_qp *tracked = shared_claim(qp);
 
-	if (held)
-		return leave(&caller, change_qp(&caller, held, attr, attr_mask));
-	held = hold(qp, attr, attr_mask);
-	if (held)
-		return leave(&caller, connect_qp(&caller, held, attr, attr_mask));
+	if (tracked)
+		return leave(&caller, change_qp(&caller, tracked, attr, attr_mask));
+	tracked = hold(qp, attr, attr_mask);
+	if (tracked)
+		return leave(&caller, connect_qp(&caller, tracked, attr, attr_mask));
 	return leave(&caller, PASS(&caller, modify_qp(qp, attr, attr_mask)));
 }
 
@@ -132,28 +134,28 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		 struct ibv_qp_init_attr *init_attr)
 {
 	struct caller caller = enter();
-	struct held *held = held_claim(qp);
+	struct tracked_qp *tracked = shared_claim(qp);
 	int ret = PASS(&caller, query_qp(qp, attr, attr_mask, init_attr));
 
-	if (!held)
+	if (!tracked)
 		return leave(&caller, ret);
-	if (!ret && held->ready && attr->qp_state != IBV_QPS_ERR) {
+	if (!ret && tracked->ready && attr->qp_state != IBV_QPS_ERR) {
 		if (attr->qp_state == IBV_QPS_SQD)
 			attr->qp_state = attr->cur_qp_state = IBV_QPS_RTS;
 		attr->sq_draining = 0;
 	}
-	held_release(held);
+	shared_release(tracked);
 	return leave(&caller, ret);
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct caller caller = enter();
-	struct held *held = held_claim(qp);
+	struct tracked_qp *tracked = shared_claim(qp);
 
 	/* Dropped first, since another thread may get the same address at once. */
-	if (held)
-		held_drop(held);
+	if (tracked)
+		tracked_drop(tracked);
 	role_forget(qp);
 	return leave(&caller, PASS(&caller, destroy_qp(qp)));
 }
@@ -171,9 +173,9 @@ int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 int ibv_close_device(struct ibv_context *context)
 {
 	struct caller caller = enter();
-	struct held *held;
+	struct tracked_qp *tracked;
 
-	while ((held = held_claim_any(context)))
-		held_drop(held);
+	while ((tracked = shared_claim_any(context)))
+		tracked_drop(tracked);
 	return leave(&caller, PASS(&caller, close_device(context)));
 }

@@ -27,21 +27,21 @@ static uint64_t setting(const char *name, uint64_t initial, uint64_t max)
 
 static void fork_prepare(void)
 {
-	pthread_mutex_lock(&held_lock);
+	pthread_mutex_lock(&tracked_lock);
 }
 
 static void fork_parent(void)
 {
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 }
 
 /* The QPs stay the parent's. A socket left open here would hide the parent's end from the agent. */
 static void fork_child(void)
 {
 	service_forget();
-	held_forget_all();
+	tracked_forget_all();
 	nr_links = 0;
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 }
 
 static void library_init(void)

@@ -36,7 +36,7 @@ enum queue_kind {
 
 struct queue {
 	enum queue_kind kind;
-	TAILQ_HEAD(, held) list;
+	TAILQ_HEAD(, tracked_qp) list;
 	size_t n;
 };
 
@@ -52,13 +52,13 @@ struct link {
 };
 
 /* A QP that is connected, or about to be. */
-struct held {
+struct tracked_qp {
 	struct ibv_qp *qp;
 	const struct ibv_context *context;
 	struct link *link;
 
 	/* Under the lock. */
-	TAILQ_ENTRY(held) entries[NR_QUEUE_KINDS];
+	TAILQ_ENTRY(tracked_qp) entries[NR_QUEUE_KINDS];
 	bool queued[NR_QUEUE_KINDS];
 	bool claimed, told, answered;
 	uint16_t offer;
@@ -97,27 +97,28 @@ const struct library *library(void);
 void library_log(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 uint64_t library_now(void);
 
-/* held.c */
-extern pthread_mutex_t held_lock;
-extern pthread_cond_t held_changed;
-extern struct queue held_all, held_moving;
+/* tracked_qp.c */
+extern pthread_mutex_t tracked_lock;
+extern pthread_cond_t tracked_changed;
+extern struct queue tracked_all, tracked_moving;
 
-/* These take the lock. A QP that they give is claimed; NULL is one that is not, or cannot be, held.
+/*
+ * These take the lock. A QP that they give is claimed; NULL is one that is not, or cannot be, held.
  */
-struct held *held_add(struct ibv_qp *qp, const struct addr *local);
-struct held *held_claim(struct ibv_qp *qp);
-struct held *held_claim_any(const struct ibv_context *context);
-void held_release(struct held *held);
-void held_drop(struct held *held);
+struct tracked_qp *tracked_add(struct ibv_qp *qp, const struct addr *local);
+struct tracked_qp *shared_claim(struct ibv_qp *qp);
+struct tracked_qp *shared_claim_any(const struct ibv_context *context);
+void shared_release(struct tracked_qp *tracked);
+void tracked_drop(struct tracked_qp *tracked);
 
 /* These need the lock. */
-struct held *held_find(uint64_t handle);
-void held_publish(struct held *held);
-void held_unclaim(struct held *held);
+struct tracked_qp *tracked_find(uint64_t handle);
+void tracked_publish(struct tracked_qp *tracked);
+void tracked_unclaim(struct tracked_qp *tracked);
 void queue_init(struct queue *queue, enum queue_kind kind);
-void queue_add(struct queue *queue, struct held *held);
-void queue_remove(struct queue *queue, struct held *held);
-void held_forget_all(void);
+void queue_add(struct queue *queue, struct tracked_qp *tracked);
+void queue_remove(struct queue *queue, struct tracked_qp *tracked);
+void tracked_forget_all(void);
 
 /* role.c: these take the lock. */
 void role_note_ece(const struct ibv_qp *qp);
@@ -131,7 +132,7 @@ extern size_t nr_links;
 
 struct link *link_get(const struct addr *local);
 /* Gives the port for a QP that is about to connect, or 0. */
-uint16_t link_ask(struct held *held);
+uint16_t link_ask(struct tracked_qp *tracked);
 void link_dial(struct link *link);
 void link_hang_up(struct link *link);
 void link_flush(struct link *link);
@@ -144,21 +145,21 @@ void service_pace(uint64_t sample_us);
 void service_forget(void);
 
 /* driver.c: for a claimed QP. Failure is an errno. */
-void driver_identify(struct held *held);
+void driver_identify(struct tracked_qp *tracked);
 /* For a QP that is new in RTS: asks the firmware for the port that it has, to see if it refuses. */
-int driver_try(struct held *held);
-int driver_set_port(struct held *held, uint16_t port);
-int driver_pause(struct held *held);
-int driver_resume(struct held *held);
-void driver_nudge(struct held *held);
+int driver_try(struct tracked_qp *tracked);
+int driver_set_port(struct tracked_qp *tracked, uint16_t port);
+int driver_pause(struct tracked_qp *tracked);
+int driver_resume(struct tracked_qp *tracked);
+void driver_nudge(struct tracked_qp *tracked);
 
 /* move.c: for a claimed QP. */
 /* Notes its progress, and takes @order as far as it can go just now. */
-void move_advance(struct held *held, const struct verbs_order *order);
+void move_advance(struct tracked_qp *tracked, const struct verbs_order *order);
 /* Ends any pause. The move is tried again later. */
-void move_call_off(struct held *held);
+void move_call_off(struct tracked_qp *tracked);
 /* Takes note of a change that the program has made. */
-void move_note(struct held *held, const struct ibv_qp_attr *attr, int mask);
+void move_note(struct tracked_qp *tracked, const struct ibv_qp_attr *attr, int mask);
 
 static inline bool move_is_due(const struct verbs_order *order, const struct verbs_report *state)
 {

@@ -35,14 +35,15 @@ struct link *link_get(const struct addr *local)
 }
 
 /* Threads that wait side by side each pay for it. */
-static void link_await(struct link *link, struct held *held, uint64_t start)
+static void link_await(struct link *link, struct tracked_qp *tracked, uint64_t start)
 {
-	uint64_t end = start + held->state.wait_us + GRACE;
+	uint64_t end = start + tracked->state.wait_us + GRACE;
 	const struct timespec deadline = { (time_t)(end / SEC), (long)(end % SEC * 1000) };
 
-	while (!held->answered && !link->stalled) {
-		if (pthread_cond_clockwait(&held_changed, &held_lock, CLOCK_MONOTONIC, &deadline) &&
-		    !held->answered) {
+	while (!tracked->answered && !link->stalled) {
+		if (pthread_cond_clockwait(&tracked_changed, &tracked_lock, CLOCK_MONOTONIC,
+					   &deadline) &&
+		    !tracked->answered) {
 			link->stalled = true;
 			library_log("the agent of %s is slow; not waiting until it answers",
 				    addr_str(&link->local));
@@ -51,25 +52,25 @@ static void link_await(struct link *link, struct held *held, uint64_t start)
 	link->allowance -= MIN(link->allowance, library_now() - start);
 }
 
-uint16_t link_ask(struct held *held)
+uint16_t link_ask(struct tracked_qp *tracked)
 {
-	struct link *link = held->link;
+	struct link *link = tracked->link;
 	uint64_t now;
 	uint16_t port;
 
-	pthread_mutex_lock(&held_lock);
+	pthread_mutex_lock(&tracked_lock);
 	now = library_now();
 	link->allowance =
 		MIN(link->allowance + (now - link->allowed_at) / ALLOWANCE_SHARE, library()->wait);
 	link->allowed_at = now;
 	link->dial_at = 0;
-	held->state.wait_us = link->stalled ? 0 : link->allowance;
-	held->answered = false;
-	held_publish(held);
+	tracked->state.wait_us = link->stalled ? 0 : link->allowance;
+	tracked->answered = false;
+	tracked_publish(tracked);
 	service_wake();
-	link_await(link, held, now);
-	port = held->offer;
-	pthread_mutex_unlock(&held_lock);
+	link_await(link, tracked, now);
+	port = tracked->offer;
+	pthread_mutex_unlock(&tracked_lock);
 	return port;
 }
 
@@ -88,15 +89,15 @@ static int socket_dial(const char *dir, size_t len, const struct addr *local)
 }
 
 /* A QP that has only just been added has nothing to report yet. */
-static bool held_has_report(const struct held *held)
+static bool tracked_has_report(const struct tracked_qp *tracked)
 {
-	return !addr_is_none(&held->report.peer);
+	return !addr_is_none(&tracked->report.peer);
 }
 
 void link_dial(struct link *link)
 {
 	const char *dir = library()->run_dirs;
-	struct held *held;
+	struct tracked_qp *tracked;
 
 	while (*dir && link->fd < 0) {
 		size_t len = strcspn(dir, ":");
@@ -110,25 +111,25 @@ void link_dial(struct link *link)
 		return;
 	}
 	library_log("found the agent of %s", addr_str(&link->local));
-	TAILQ_FOREACH(held, &held_all.list, entries[QUEUE_ALL])
-		if (held->link == link && held_has_report(held))
-			queue_add(&link->outbox, held);
+	TAILQ_FOREACH(tracked, &tracked_all.list, entries[QUEUE_ALL])
+		if (tracked->link == link && tracked_has_report(tracked))
+			queue_add(&link->outbox, tracked);
 }
 
 static void link_shift(struct link *link)
 {
-	struct held *held = TAILQ_FIRST(&link->outbox.list);
+	struct tracked_qp *tracked = TAILQ_FIRST(&link->outbox.list);
 
-	queue_remove(&link->outbox, held);
-	held->told = true;
-	if (held->report.phase == VERBS_GONE)
-		free(held);
+	queue_remove(&link->outbox, tracked);
+	tracked->told = true;
+	if (tracked->report.phase == VERBS_GONE)
+		free(tracked);
 }
 
 /* Waits end, and so do moves; a QP that is paused for one is still resumed. */
 void link_hang_up(struct link *link)
 {
-	struct held *held;
+	struct tracked_qp *tracked;
 
 	if (link->fd >= 0)
 		close(link->fd);
@@ -136,11 +137,11 @@ void link_hang_up(struct link *link)
 	link->dial_at = library_now() + DIAL_GAP;
 	while (link->outbox.n)
 		link_shift(link);
-	TAILQ_FOREACH(held, &held_all.list, entries[QUEUE_ALL]) {
-		if (held->link == link) {
-			held->told = false;
-			held->answered = true;
-			held->order = (struct verbs_order){};
+	TAILQ_FOREACH(tracked, &tracked_all.list, entries[QUEUE_ALL]) {
+		if (tracked->link == link) {
+			tracked->told = false;
+			tracked->answered = true;
+			tracked->order = (struct verbs_order){};
 		}
 	}
 }
@@ -155,9 +156,9 @@ static void link_lose(struct link *link, const char *why)
 void link_flush(struct link *link)
 {
 	while (link->outbox.n) {
-		const struct held *held = TAILQ_FIRST(&link->outbox.list);
+		const struct tracked_qp *tracked = TAILQ_FIRST(&link->outbox.list);
 
-		if (send(link->fd, &held->report, sizeof(held->report), MSG_NOSIGNAL) >= 0)
+		if (send(link->fd, &tracked->report, sizeof(tracked->report), MSG_NOSIGNAL) >= 0)
 			link_shift(link);
 		else if (errno == EAGAIN)
 			return;
@@ -168,18 +169,18 @@ void link_flush(struct link *link)
 
 static void link_obey(struct link *link, const struct verbs_order *order)
 {
-	struct held *held = held_find(order->handle);
+	struct tracked_qp *tracked = tracked_find(order->handle);
 
 	link->stalled = false;
 	service_pace(order->sample_us);
-	if (!held || held->link != link || held->report.id != order->id)
+	if (!tracked || tracked->link != link || tracked->report.id != order->id)
 		return;
 	if (order->verb == VERBS_PLACE) {
-		held->offer = order->port;
-		held->answered = true;
+		tracked->offer = order->port;
+		tracked->answered = true;
 	} else {
-		held->order = *order;
-		queue_add(&held_moving, held);
+		tracked->order = *order;
+		queue_add(&tracked_moving, tracked);
 	}
 }
 

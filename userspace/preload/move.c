@@ -7,7 +7,8 @@
 #include "preload/library.h"
 
 #define PSN_MASK 0xffffff
-/* A send PSN that is behind by less has gone back to retransmit, and not almost all the way round.
+/*
+ * A send PSN that is behind by less has gone back to retransmit, and not almost all the way round.
  */
 #define PSN_WINDOW 0x10000
 #define SAMPLE_MASK (IBV_QP_SQ_PSN | IBV_QP_RQ_PSN | IBV_QP_ACCESS_FLAGS)
@@ -16,58 +17,60 @@
 /* For a driver that leaves SQD only once it has drained. */
 #define CALL_OFF_WAIT SEC
 
-static void note_mobility(struct held *held)
+static void note_mobility(struct tracked_qp *tracked)
 {
-	held->state.mobility =
-		held->ready || !verbs_can_move(held->mobility) ? held->mobility : VERBS_FIXED_STATE;
+	tracked->state.mobility = tracked->ready || !verbs_can_move(tracked->mobility) ?
+					  tracked->mobility :
+					  VERBS_FIXED_STATE;
 }
 
 /* A QP that is refused once is left alone for good, unless the cause was a passing one. */
-static void note_refusal(struct held *held, int error)
+static void note_refusal(struct tracked_qp *tracked, int error)
 {
-	library_log("QP %u: the driver refuses to move it: %s", held->state.qpn,
+	library_log("QP %u: the driver refuses to move it: %s", tracked->state.qpn,
 		    strerrordesc_np(error) ?: "unknown error");
 	if (error == EAGAIN || error == EBUSY || error == EINTR || error == ENOMEM)
 		return;
-	held->mobility = VERBS_FIXED_REFUSED;
-	held->state.refusal = error;
-	note_mobility(held);
+	tracked->mobility = VERBS_FIXED_REFUSED;
+	tracked->state.refusal = error;
+	note_mobility(tracked);
 }
 
-static void note_state(struct held *held, enum ibv_qp_state state)
+static void note_state(struct tracked_qp *tracked, enum ibv_qp_state state)
 {
-	bool first = state == IBV_QPS_RTS && !held->ready && !held->state.sent;
-	int error = first ? driver_try(held) : 0;
+	bool first = state == IBV_QPS_RTS && !tracked->ready && !tracked->state.sent;
+	int error = first ? driver_try(tracked) : 0;
 
-	held->ready = state == IBV_QPS_RTS;
-	held->paused = false;
+	tracked->ready = state == IBV_QPS_RTS;
+	tracked->paused = false;
 	if (error)
-		note_refusal(held, error);
-	note_mobility(held);
+		note_refusal(tracked, error);
+	note_mobility(tracked);
 }
 
-void move_note(struct held *held, const struct ibv_qp_attr *attr, int mask)
+void move_note(struct tracked_qp *tracked, const struct ibv_qp_attr *attr, int mask)
 {
-	struct verbs_report *state = &held->state;
+	struct verbs_report *state = &tracked->state;
 
 	if (mask & IBV_QP_AV) {
-		held->av = attr->ah_attr;
-		state->port = roce_label_to_port(
-			held->av.grh.flow_label ?: roce_default_label(state->qpn, state->peer_qpn));
+		tracked->av = attr->ah_attr;
+		state->port =
+			roce_label_to_port(tracked->av.grh.flow_label ?:
+						   roce_default_label(state->qpn, state->peer_qpn));
 		state->steered = false;
 	}
 	if (mask & IBV_QP_PATH_MTU)
 		state->mtu = 128 << attr->path_mtu;
 	if (mask & IBV_QP_TIMEOUT)
-		held->ack_timeout =
+		tracked->ack_timeout =
 			(UINT64_C(4096) << MIN(attr->timeout ?: MAX_ACK_TIMEOUT, MAX_ACK_TIMEOUT)) /
 			1000;
 	if (mask & IBV_QP_SQ_PSN)
-		held->sq_psn = held->sq_psn_seen = attr->sq_psn & PSN_MASK;
+		tracked->sq_psn = tracked->sq_psn_seen = attr->sq_psn & PSN_MASK;
 	if (mask & IBV_QP_RQ_PSN)
-		held->rq_psn = attr->rq_psn & PSN_MASK;
+		tracked->rq_psn = attr->rq_psn & PSN_MASK;
 	if (mask & IBV_QP_STATE)
-		note_state(held, attr->qp_state);
+		note_state(tracked, attr->qp_state);
 }
 
 static bool psn_is_behind(uint32_t psn, uint32_t other)
@@ -75,37 +78,37 @@ static bool psn_is_behind(uint32_t psn, uint32_t other)
 	return ((other - psn - 1) & PSN_MASK) < PSN_WINDOW;
 }
 
-static void note_progress(struct held *held, uint32_t sq_psn, uint32_t rq_psn)
+static void note_progress(struct tracked_qp *tracked, uint32_t sq_psn, uint32_t rq_psn)
 {
-	if (sq_psn != held->sq_psn_seen)
-		held->sent_at = library_now();
-	if (rq_psn != held->rq_psn)
-		held->received_at = library_now();
-	held->state.rewinds += psn_is_behind(sq_psn, held->sq_psn_seen);
-	held->state.received += (rq_psn - held->rq_psn) & PSN_MASK;
-	held->sq_psn_seen = sq_psn;
-	held->rq_psn = rq_psn;
-	if (psn_is_behind(sq_psn, held->sq_psn))
+	if (sq_psn != tracked->sq_psn_seen)
+		tracked->sent_at = library_now();
+	if (rq_psn != tracked->rq_psn)
+		tracked->received_at = library_now();
+	tracked->state.rewinds += psn_is_behind(sq_psn, tracked->sq_psn_seen);
+	tracked->state.received += (rq_psn - tracked->rq_psn) & PSN_MASK;
+	tracked->sq_psn_seen = sq_psn;
+	tracked->rq_psn = rq_psn;
+	if (psn_is_behind(sq_psn, tracked->sq_psn))
 		return;
-	held->state.sent += (sq_psn - held->sq_psn) & PSN_MASK;
-	held->sq_psn = sq_psn;
+	tracked->state.sent += (sq_psn - tracked->sq_psn) & PSN_MASK;
+	tracked->sq_psn = sq_psn;
 }
 
 /* Asking for the state by name would have libibverbs write it into the program's struct. */
-static int move_sample(struct held *held)
+static int move_sample(struct tracked_qp *tracked)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr = {};
-	int ret = library()->query_qp(held->qp, &attr,
-				      SAMPLE_MASK | (held->paused ? IBV_QP_STATE : 0), &init);
+	int ret = library()->query_qp(tracked->qp, &attr,
+				      SAMPLE_MASK | (tracked->paused ? IBV_QP_STATE : 0), &init);
 
 	if (ret)
 		return ret;
 	if (attr.qp_state == IBV_QPS_ERR || attr.qp_state == IBV_QPS_SQE)
-		note_state(held, attr.qp_state);
-	held->draining = attr.sq_draining;
-	held->readable = attr.qp_access_flags & IBV_ACCESS_REMOTE_READ;
-	note_progress(held, attr.sq_psn & PSN_MASK, attr.rq_psn & PSN_MASK);
+		note_state(tracked, attr.qp_state);
+	tracked->draining = attr.sq_draining;
+	tracked->readable = attr.qp_access_flags & IBV_ACCESS_REMOTE_READ;
+	note_progress(tracked, attr.sq_psn & PSN_MASK, attr.rq_psn & PSN_MASK);
 	return 0;
 }
 
@@ -118,89 +121,90 @@ static bool is_quiet(uint64_t changed_at, uint64_t now, uint64_t span)
  * A send PSN also stands still while a whole window waits in a queue. Where a drain can tell, only
  * a pause in which the QP would have sent that window again is taken to show an empty path.
  */
-static bool requests_have_arrived(const struct held *held, const struct verbs_order *order,
+static bool requests_have_arrived(const struct tracked_qp *tracked, const struct verbs_order *order,
 				  uint64_t now)
 {
-	uint64_t timeout = held->mobility == VERBS_MOVES_DRAINED ? held->ack_timeout : 0;
+	uint64_t timeout = tracked->mobility == VERBS_MOVES_DRAINED ? tracked->ack_timeout : 0;
 
-	return is_quiet(held->sent_at, now, MAX(order->idle_us, timeout));
+	return is_quiet(tracked->sent_at, now, MAX(order->idle_us, timeout));
 }
 
-static void move_finish(struct held *held, const struct verbs_order *order, int error)
+static void move_finish(struct tracked_qp *tracked, const struct verbs_order *order, int error)
 {
-	held->state.done = order->serial;
+	tracked->state.done = order->serial;
 	if (error) {
-		note_refusal(held, error);
+		note_refusal(tracked, error);
 		return;
 	}
-	library_log("QP %u: moved from port %u to %u", held->state.qpn, held->state.port,
+	library_log("QP %u: moved from port %u to %u", tracked->state.qpn, tracked->state.port,
 		    order->port);
-	held->state.port = order->port;
-	held->state.steered = true;
+	tracked->state.port = order->port;
+	tracked->state.steered = true;
 }
 
 /* @safe: whatever it has sent has arrived, or never will. */
-static void move_by_pause(struct held *held, const struct verbs_order *order, bool safe,
+static void move_by_pause(struct tracked_qp *tracked, const struct verbs_order *order, bool safe,
 			  bool drain_will_do)
 {
-	if (!held->paused) {
+	if (!tracked->paused) {
 		int error;
 
 		if (!safe && !drain_will_do)
 			return;
-		error = driver_pause(held);
+		error = driver_pause(tracked);
 		if (error)
-			move_finish(held, order, error);
+			move_finish(tracked, order, error);
 		/* It may have begun to send since the last sample, so the next one decides. */
 		return;
 	}
 	/* Only rxe takes a new address while it drains. Its drain never ends on an empty queue. */
-	if (held->draining && !(safe && held->driver == DRIVER_RXE)) {
-		driver_nudge(held);
+	if (tracked->draining && !(safe && tracked->driver == DRIVER_RXE)) {
+		driver_nudge(tracked);
 		return;
 	}
 	if (safe || drain_will_do)
-		move_finish(held, order, driver_set_port(held, order->port));
-	driver_resume(held);
+		move_finish(tracked, order, driver_set_port(tracked, order->port));
+	driver_resume(tracked);
 }
 
-static void move_try(struct held *held, const struct verbs_order *order, uint64_t now)
+static void move_try(struct tracked_qp *tracked, const struct verbs_order *order, uint64_t now)
 {
-	bool no_responses = !held->readable || is_quiet(held->received_at, now, order->idle_us);
+	bool no_responses =
+		!tracked->readable || is_quiet(tracked->received_at, now, order->idle_us);
 	bool safe = order->verb == VERBS_RESCUE ||
-		    (no_responses && requests_have_arrived(held, order, now));
+		    (no_responses && requests_have_arrived(tracked, order, now));
 
-	if (held->driver != DRIVER_MLX5)
-		move_by_pause(held, order, safe,
-			      no_responses && held->mobility == VERBS_MOVES_DRAINED);
+	if (tracked->driver != DRIVER_MLX5)
+		move_by_pause(tracked, order, safe,
+			      no_responses && tracked->mobility == VERBS_MOVES_DRAINED);
 	else if (safe)
-		move_finish(held, order, driver_set_port(held, order->port));
+		move_finish(tracked, order, driver_set_port(tracked, order->port));
 }
 
-void move_advance(struct held *held, const struct verbs_order *order)
+void move_advance(struct tracked_qp *tracked, const struct verbs_order *order)
 {
 	/* Taken first: the QP is known to have been quiet only until the sample. */
 	uint64_t now = library_now();
-	bool sampled = held->ready && !move_sample(held);
+	bool sampled = tracked->ready && !move_sample(tracked);
 
-	if (move_is_due(order, &held->state)) {
-		if (sampled && verbs_can_move(held->state.mobility)) {
-			move_try(held, order, now);
+	if (move_is_due(order, &tracked->state)) {
+		if (sampled && verbs_can_move(tracked->state.mobility)) {
+			move_try(tracked, order, now);
 			return;
 		}
-		held->state.done = order->serial;
+		tracked->state.done = order->serial;
 	}
-	if (held->paused)
-		driver_resume(held);
+	if (tracked->paused)
+		driver_resume(tracked);
 }
 
-void move_call_off(struct held *held)
+void move_call_off(struct tracked_qp *tracked)
 {
 	uint64_t deadline = library_now() + CALL_OFF_WAIT;
 
-	while (held->paused) {
-		move_advance(held, &(struct verbs_order){});
-		if (!held->paused || library_now() > deadline)
+	while (tracked->paused) {
+		move_advance(tracked, &(struct verbs_order){});
+		if (!tracked->paused || library_now() > deadline)
 			return;
 		usleep(MSEC);
 	}

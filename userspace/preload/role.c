@@ -19,10 +19,10 @@ static int pointer_compare(const void *a, const void *b)
 
 void role_note_ece(const struct ibv_qp *qp)
 {
-	pthread_mutex_lock(&held_lock);
-	if (!held_find((uintptr_t)qp) && tsearch(qp, &asked, pointer_compare))
+	pthread_mutex_lock(&tracked_lock);
+	if (!tracked_find((uintptr_t)qp) && tsearch(qp, &asked, pointer_compare))
 		program_asks = true;
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 }
 
 static bool allows_atomics(struct ibv_qp *qp)
@@ -38,16 +38,16 @@ bool role_is_receiver(struct ibv_qp *qp)
 {
 	bool was_asked, others_were;
 
-	pthread_mutex_lock(&held_lock);
+	pthread_mutex_lock(&tracked_lock);
 	was_asked = tdelete(qp, &asked, pointer_compare);
 	others_were = program_asks;
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 	return !was_asked && (others_were || allows_atomics(qp));
 }
 
 void role_forget(const struct ibv_qp *qp)
 {
-	pthread_mutex_lock(&held_lock);
+	pthread_mutex_lock(&tracked_lock);
 	tdelete(qp, &asked, pointer_compare);
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 }

@@ -12,7 +12,8 @@
 #define MIN_SAMPLE_GAP (10 * MSEC)
 #define MAX_GAP SEC
 
-/* A round of visits. On hardware each is a firmware command, so they get a bounded share of time.
+/*
+ * A round of visits. On hardware each is a firmware command, so they get a bounded share of time.
  */
 struct sweep {
 	struct queue *queue;
@@ -21,8 +22,8 @@ struct sweep {
 	uint64_t due;
 };
 
-static struct sweep sampling = { &held_all, MAX_GAP, 50, 0 };
-static struct sweep moving = { &held_moving, MSEC, 10, 0 };
+static struct sweep sampling = { &tracked_all, MAX_GAP, 50, 0 };
+static struct sweep moving = { &tracked_moving, MSEC, 10, 0 };
 static int wake_fd = -1; /* open while the thread runs */
 
 void service_wake(void)
@@ -36,17 +37,17 @@ void service_pace(uint64_t sample_us)
 	sampling.due = MIN(sampling.due, library_now() + sampling.gap);
 }
 
-static void service_visit(struct held *held)
+static void service_visit(struct tracked_qp *tracked)
 {
-	struct verbs_order order = held->order;
+	struct verbs_order order = tracked->order;
 
-	if (held->claimed || (held->link->fd < 0 && !held->queued[QUEUE_MOVING]))
+	if (tracked->claimed || (tracked->link->fd < 0 && !tracked->queued[QUEUE_MOVING]))
 		return;
-	held->claimed = true;
-	pthread_mutex_unlock(&held_lock);
-	move_advance(held, &order);
-	pthread_mutex_lock(&held_lock);
-	held_unclaim(held);
+	tracked->claimed = true;
+	pthread_mutex_unlock(&tracked_lock);
+	move_advance(tracked, &order);
+	pthread_mutex_lock(&tracked_lock);
+	tracked_unclaim(tracked);
 }
 
 /* Gives the time at which it is next due. */
@@ -59,11 +60,11 @@ static uint64_t sweep_run(struct sweep *sweep)
 	if (start < sweep->due)
 		return sweep->due;
 	for (size_t i = 0; i < n && sweep->queue->n; i++) {
-		struct held *held = TAILQ_FIRST(&sweep->queue->list);
+		struct tracked_qp *tracked = TAILQ_FIRST(&sweep->queue->list);
 
-		queue_remove(sweep->queue, held);
-		queue_add(sweep->queue, held);
-		service_visit(held);
+		queue_remove(sweep->queue, tracked);
+		queue_add(sweep->queue, tracked);
+		service_visit(tracked);
 	}
 	rest = MAX(sweep->gap * n / total, (library_now() - start) * sweep->share);
 	sweep->due = start + MIN(rest, MAX_GAP);
@@ -86,10 +87,10 @@ static void service_sleep(struct pollfd *fds, size_t n, uint64_t due)
 	eventfd_t wakes;
 
 	fds[n] = (struct pollfd){ wake_fd, POLLIN, 0 };
-	pthread_cond_broadcast(&held_changed);
-	pthread_mutex_unlock(&held_lock);
+	pthread_cond_broadcast(&tracked_changed);
+	pthread_mutex_unlock(&tracked_lock);
 	poll(fds, n + 1, (int)DIV_ROUND_UP(wait, MSEC));
-	pthread_mutex_lock(&held_lock);
+	pthread_mutex_lock(&tracked_lock);
 	if (fds[n].revents)
 		eventfd_read(wake_fd, &wakes);
 }
@@ -126,11 +127,11 @@ void service_forget(void)
 static void *service_run(void *unused)
 {
 	pthread_setname_np(pthread_self(), "rocemp-verbs");
-	pthread_mutex_lock(&held_lock);
-	while (held_all.n)
+	pthread_mutex_lock(&tracked_lock);
+	while (tracked_all.n)
 		service_turn();
 	service_forget();
-	pthread_mutex_unlock(&held_lock);
+	pthread_mutex_unlock(&tracked_lock);
 	return NULL;
 }
 

@@ -353,13 +353,13 @@ static void sim_reflector_offer(struct reflector *reflector, uint8_t flags)
 	reflector->flags = flags;
 }
 
-static void sim_reflector_pace(struct reflector *reflector, uint64_t slot_ns, uint64_t now_ns)
+static void sim_reflector_pace(struct reflector *reflector, uint64_t interval_ns, uint64_t now_ns)
 {
 	uint64_t offered =
 		reflector->counters[REFLECT_ANSWERED] + reflector->counters[REFLECT_OVER_RATE];
-	double slots = (double)(now_ns - reflector->offered_ns) / (double)slot_ns, every;
+	double slots = (double)(now_ns - reflector->offered_ns) / (double)interval_ns, every;
 
-	reflector->interval_ns = (uint64_t)((double)slot_ns / MAX_LOAD);
+	reflector->interval_ns = (uint64_t)((double)interval_ns / MAX_LOAD);
 	if (slots < LOAD_SLOTS)
 		return;
 	every = (reflector->thin + 1) * (double)(offered - reflector->offered) / slots / THIN_LOAD;

@@ -258,7 +258,8 @@ static bool phase_finish(struct sim *sim)
 	return true;
 }
 
-/* Gives the share of the worst round. A round begins only if one like the last would end in time.
+/*
+ * Gives the share of the worst round. A round begins only if one like the last would end in time.
  */
 static double run_rounds(struct run *run, uint64_t until_ns)
 {

@@ -68,7 +68,8 @@ static int label_load(struct label *label, const struct rule *rules, size_t n, s
 	return 0;
 }
 
-/* Tunables can be written without the agent, so they are read again while the module is the same.
+/*
+ * Tunables can be written without the agent, so they are read again while the module is the same.
  */
 static int label_refresh(struct label *label, struct error *err)
 {

@@ -25,8 +25,10 @@ int module_apply(struct module *mod, const struct rule *rules, size_t n, struct 
  * and after a stop it still serves the sprays that are under way.
  */
 int module_reorder(struct module *mod, bool on, struct error *err);
-/* Renews the leases of module_apply() and module_reorder(), even expired ones. Call it every few
- * seconds. */
+/*
+ * Renews the leases of module_apply() and module_reorder(), even expired ones. Call it every few
+ * seconds.
+ */
 int module_renew(struct module *mod, struct error *err);
 int module_list(struct module *mod, struct qp_list *qps, struct error *err);
 /* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */

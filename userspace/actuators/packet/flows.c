@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Follows the flows that BPF creates, describes them, and forgets those that have long been idle.
+/*
+ * Follows the flows that BPF creates, describes them, and forgets those that have long been idle.
  */
 #include <errno.h>
 

@@ -282,7 +282,8 @@ static void packet_state(struct actuator *act, struct actuator_state *state)
 	struct packet *pk = packet_of(act);
 	char name[IF_NAMESIZE];
 
-	/* Peers spray on until they hear that the module has gone, so this cannot wait for a tick.
+	/*
+	 * Peers spray on until they hear that the module has gone, so this cannot wait for a tick.
 	 */
 	if (pk->module.link && pk->module.reordered.n &&
 	    !if_indextoname(pk->state->hold_ifindex, name))
@@ -321,7 +322,7 @@ static int packet_reorder(struct actuator *act, const struct addr *peer, bool on
 	return packet_module_reorder(packet_of(act), peer, on, err);
 }
 
-static int packet_divert(struct actuator *act, const struct exit *exit, struct error *err)
+static int packet_divert(struct actuator *act, const struct alt_route *exit, struct error *err)
 {
 	return packet_exit_set(packet_of(act), exit, err);
 }

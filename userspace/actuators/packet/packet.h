@@ -111,7 +111,7 @@ void packet_rules_adopt(struct packet *pk);
 int packet_rules_apply(struct packet *pk, const struct rule *rules, size_t n, struct error *err);
 int packet_spread_set(struct packet *pk, const struct spread *spread, struct error *err);
 void packet_spreads_clear(struct packet *pk);
-int packet_exit_set(struct packet *pk, const struct exit *exit, struct error *err);
+int packet_exit_set(struct packet *pk, const struct alt_route *exit, struct error *err);
 void packet_exits_clear(struct packet *pk);
 
 /* packet_flows.c */

@@ -61,7 +61,8 @@ static struct candidate *match(struct candidate *flows, size_t n, const struct p
 			nr_by_port++;
 		}
 	}
-	/* Until a QP is answered its own flow does not exist, and the one that fits is another's.
+	/*
+	 * Until a QP is answered its own flow does not exist, and the one that fits is another's.
 	 */
 	if (nr_by_psn == 1 && (in->responses || in->requests >= ANSWERED_AFTER))
 		return by_psn;

@@ -194,7 +194,7 @@ void packet_spreads_clear(struct packet *pk)
 	packet_publish(pk);
 }
 
-int packet_exit_set(struct packet *pk, const struct exit *exit, struct error *err)
+int packet_exit_set(struct packet *pk, const struct alt_route *exit, struct error *err)
 {
 	bool v4 = addr_family(&exit->peer) == AF_INET;
 	struct packet_exit_key key = { .port = exit->port, .probe = exit->probe };

@@ -46,7 +46,8 @@ enum verbs_owner verbs_owner(const struct verbs_client *client, uint32_t qpn)
 	}
 	if (thread <= 0)
 		return thread ? OWNER_OTHER : OWNER_HIDDEN;
-	/* No signal is sent. The kernel matches the thread to the process before it checks rights.
+	/*
+	 * No signal is sent. The kernel matches the thread to the process before it checks rights.
 	 */
 	return !tgkill(client->cred.pid, thread, 0) || errno == EPERM ? OWNER_CLIENT : OWNER_OTHER;
 }

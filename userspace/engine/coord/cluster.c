@@ -2,8 +2,8 @@
 /*
  * In each turn, every address of the agent's devices drafts its claim and follows the last plan
  * that etcd gave it. A plan that would move a live QP waits for the end of the device's burst.
- * Turns pause while a job that has slots is being traced again, so that it does not drop out of the
- * claim.
+ * Turns pause while a job that has placements is being traced again, so that it does not drop out
+ * of the claim.
  */
 #include "engine/coord/cluster.h"
 
@@ -95,10 +95,10 @@ static uint16_t qp_port(const struct claim *claim, const struct claim_qp *qp,
 			const struct origin *origin, const struct joint_place *place)
 {
 	const struct device *device = engine_device(origin->job->engine, &claim->nic);
-	const struct paths *paths = &device_trace(device, &origin->slot->peer)->paths;
+	const struct paths *paths = &device_trace(device, &origin->placement->peer)->paths;
 
 	if (place->path == CLAIM_NO_PATH || qp->state == CLAIM_FIXED || !paths_offer_choice(paths))
-		return origin->slot->place.port;
+		return origin->placement->place.port;
 	return paths->ports[place->path][PORT_ROCE];
 }
 
@@ -112,7 +112,7 @@ static bool claimant_must_wait(struct claimant *claimant, const struct device *d
 	for (size_t q = 0; q < claim->qps.n; q++)
 		moves |= claim->qps.at[q].state == CLAIM_LIVE &&
 			 qp_port(claim, &claim->qps.at[q], &origins->at[q], &places[q]) !=
-				 origins->at[q].slot->place.port;
+				 origins->at[q].placement->place.port;
 	claimant->waiting_since = moves && device->in_burst ? claimant->waiting_since ?: now : 0;
 	if (claimant->waiting_since &&
 	    now - claimant->waiting_since > MAX(device->beat.period_us, TURN_GAP))
@@ -120,27 +120,27 @@ static bool claimant_must_wait(struct claimant *claimant, const struct device *d
 	return claimant->waiting_since;
 }
 
-static void slot_follow(struct job *job, struct slot *slot, uint16_t port)
+static void placement_follow(struct job *job, struct job_placement *placement, uint16_t port)
 {
-	job->joint.unapplied |= port != slot->place.port || !slot->joint;
-	slot_set_joint(slot, port);
+	job->joint.unapplied |= port != placement->place.port || !placement->joint;
+	placement_set_joint(placement, port);
 }
 
 static void origin_follow(const struct origin *origin, const struct claim *claim,
 			  const struct claim_qp *qp, const struct joint_place *place)
 {
 	uint16_t port = qp_port(claim, qp, origin, place);
-	struct slot *slot = origin->slot;
+	struct job_placement *placement = origin->placement;
 
-	slot->unplaced = place->path == CLAIM_NO_PATH;
-	if (slot->unplaced)
+	placement->unplaced = place->path == CLAIM_NO_PATH;
+	if (placement->unplaced)
 		return;
 	origin->job->joint.nr_moves +=
-		port != slot->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
-	origin->job->joint.unapplied |= slot->place.load != place->load;
-	slot_follow(origin->job, slot, port);
-	slot->place.load = place->load;
-	slot->job_load = place->job_load;
+		port != placement->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
+	origin->job->joint.unapplied |= placement->place.load != place->load;
+	placement_follow(origin->job, placement, port);
+	placement->place.load = place->load;
+	placement->job_load = place->job_load;
 }
 
 static void job_follow_mirrors(struct job *job, const struct device *device,
@@ -148,20 +148,23 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 {
 	uint32_t n = 0;
 
-	vec_for_each(slot, &job->slots) {
-		const struct trace *trace = device_trace(device, &slot->peer);
+	vec_for_each(placement, &job->placements) {
+		const struct trace *trace = device_trace(device, &placement->peer);
 		uint32_t path;
 
-		n = slot > job->slots.at && !slot_compare(slot, slot - 1) ? n + 1 : 0;
-		if (!addr_equal(&slot->local, &nic->claim.nic) || !slot->place.acks || !trace)
+		n = placement > job->placements.at && !placement_compare(placement, placement - 1) ?
+			    n + 1 :
+			    0;
+		if (!addr_equal(&placement->local, &nic->claim.nic) || !placement->place.acks ||
+		    !trace)
 			continue;
-		path = record_unpack_mirror(nic->plan, &slot->peer, n, &trace->paths);
+		path = record_unpack_mirror(nic->plan, &placement->peer, n, &trace->paths);
 		if (path != CLAIM_NO_PATH)
-			slot_follow(job, slot, trace->paths.ports[path][PORT_ROCE]);
+			placement_follow(job, placement, trace->paths.ports[path][PORT_ROCE]);
 	}
 }
 
-/* Gives true if the NIC's slots are as its last plan has them. */
+/* Gives true if the NIC's placements are as its last plan has them. */
 static bool claimant_turn(struct claimant *claimant, struct cluster_nic *nic, struct device *device)
 {
 	struct joint_place *places;
@@ -206,7 +209,7 @@ static bool job_follow(struct job *job)
 static bool engine_is_relearning(const struct engine *engine)
 {
 	vec_for_each(job, &engine->jobs)
-		if (!(*job)->planned && (*job)->slots.n && !*(*job)->failure.text)
+		if (!(*job)->planned && (*job)->placements.n && !*(*job)->failure.text)
 			return true;
 	return false;
 }

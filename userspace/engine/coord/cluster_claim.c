@@ -35,19 +35,20 @@ static uint32_t draft_path(const struct draft *d, uint32_t peer, uint16_t port)
 }
 
 /* Gives the QP's number in the claim. */
-static uint32_t draft_add_qp(struct draft *d, struct job *job, struct slot *slot)
+static uint32_t draft_add_qp(struct draft *d, struct job *job, struct job_placement *placement)
 {
-	uint32_t peer = intern_find(&d->peers, &slot->peer);
+	uint32_t peer = intern_find(&d->peers, &placement->peer);
 	uint16_t pin;
 
-	if (!addr_equal(&slot->local, &d->claim->nic) || peer == INTERN_NONE || slot->place.acks)
+	if (!addr_equal(&placement->local, &d->claim->nic) || peer == INTERN_NONE ||
+	    placement->place.acks)
 		return INTERN_NONE;
-	pin = peer_find(d->device, &slot->peer)->pin;
-	*vec_push(d->origins) = (struct origin){ job, slot };
+	pin = peer_find(d->device, &placement->peer)->pin;
+	*vec_push(d->origins) = (struct origin){ job, placement };
 	*vec_push(&d->claim->qps) = (struct claim_qp){
 		.job = d->claim->jobs.n,
 		.peer = peer,
-		.path = draft_path(d, peer, pin ?: slot->place.port),
+		.path = draft_path(d, peer, pin ?: placement->place.port),
 		.state = pin || job->kind != SCHEME_GLOBAL ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
 	return d->claim->qps.n - 1;
@@ -65,15 +66,15 @@ static void draft_name_job(struct draft *d, const struct job *job)
 
 static void draft_add_job(struct draft *d, struct job *job)
 {
-	uint32_t *numbers = xcalloc(job->slots.n, sizeof(*numbers));
+	uint32_t *numbers = xcalloc(job->placements.n, sizeof(*numbers));
 	size_t first = d->claim->qps.n;
 
-	for (size_t i = 0; i < job->slots.n; i++)
-		numbers[i] = draft_add_qp(d, job, &job->slots.at[i]);
+	for (size_t i = 0; i < job->placements.n; i++)
+		numbers[i] = draft_add_qp(d, job, &job->placements.at[i]);
 	vec_for_each(flow, &job->outcome.flows)
-		if (flow->slot != JOB_NO_SLOT && numbers[flow->slot] != INTERN_NONE)
+		if (flow->placement != JOB_NO_PLACEMENT && numbers[flow->placement] != INTERN_NONE)
 			*vec_push(&d->claim->sends) =
-				(struct claim_send){ numbers[flow->slot], flow->phase,
+				(struct claim_send){ numbers[flow->placement], flow->phase,
 						     flow->bytes };
 	if (d->claim->qps.n > first)
 		draft_name_job(d, job);
@@ -94,7 +95,8 @@ static void draft_connect(struct draft *d, struct claim_qp *qp, const struct qp_
 		qp->path = draft_path(d, qp->peer, info->port);
 }
 
-/* Each of the NIC's QPs stands for one planned QP to its peer: one with its port, if there is one.
+/*
+ * Each of the NIC's QPs stands for one planned QP to its peer: one with its port, if there is one.
  */
 static void draft_match_qps(struct draft *d, const struct qp_list *live)
 {
@@ -111,7 +113,7 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 	}
 	for (int any_port = 0; any_port < 2; any_port++) {
 		vec_for_each(qp, &d->claim->qps) {
-			uint16_t port = d->origins->at[qp - d->claim->qps.at].slot->place.port;
+			uint16_t port = d->origins->at[qp - d->claim->qps.at].placement->place.port;
 			uint32_t *link = &heads[qp->peer];
 
 			while (*link && !any_port && live->at[*link - 1].port != port)

@@ -7,7 +7,7 @@
 /* What a claimed QP stands for. */
 struct origin {
 	struct job *job;
-	struct slot *slot;
+	struct job_placement *placement;
 };
 
 struct origins {

@@ -15,7 +15,8 @@ struct etcd_record {
 	int64_t revision; /* of its last change; 0 if it is deleted */
 };
 
-/* Tells of each key that begins with the prefix, then says that it is listed, then of each change.
+/*
+ * Tells of each key that begins with the prefix, then says that it is listed, then of each change.
  */
 struct etcd_watch {
 	const struct io_ops *ops;

@@ -4,7 +4,8 @@
 
 #include "engine/state/state.h"
 
-/* Answers other agents, on each of the device's addresses. Documentation/internals/protocols.md has
+/*
+ * Answers other agents, on each of the device's addresses. Documentation/internals/protocols.md has
  * the format.
  */
 int exchange_open(struct device *device, struct error *err);

@@ -16,14 +16,14 @@
 #define REST_FACTOR 4
 
 /* A claim does not change while a task has it. */
-struct held_claim {
+struct shared_claim {
 	struct claim claim;
 	int64_t revision;
 	unsigned int nr_holders;
 };
 
 struct entry {
-	struct held_claim *held; /* NULL if there is no sound claim */
+	struct shared_claim *shared; /* NULL if there is no sound claim */
 	int64_t lease; /* the claim's */
 	json_t *plan; /* the one that etcd should hold */
 	bool unsent;
@@ -64,17 +64,17 @@ static void leader_wake(struct leader *leader)
 		timer_hasten(&leader->timer, MAX(leader->rested_at, now + PLAN_DELAY) - now);
 }
 
-static void held_release(struct held_claim *held)
+static void shared_release(struct shared_claim *shared)
 {
-	if (!held || --held->nr_holders)
+	if (!shared || --shared->nr_holders)
 		return;
-	claim_free(&held->claim);
-	free(held);
+	claim_free(&shared->claim);
+	free(shared);
 }
 
 static void entry_clear(struct entry *entry)
 {
-	held_release(entry->held);
+	shared_release(entry->shared);
 	json_decref(entry->plan);
 	*entry = (struct entry){};
 }
@@ -101,9 +101,9 @@ static void leader_hear_claim(struct leader *leader, struct entry *entry, const 
 
 	if (record->lease && record_unpack_claim(record->value, &claim)) {
 		claim.nic = *nic;
-		held_release(entry->held);
-		entry->held = xcalloc(1, sizeof(*entry->held));
-		*entry->held = (struct held_claim){ claim, record->revision, 1 };
+		shared_release(entry->shared);
+		entry->shared = xcalloc(1, sizeof(*entry->shared));
+		*entry->shared = (struct shared_claim){ claim, record->revision, 1 };
 		entry->lease = record->lease;
 	} else {
 		entry_clear(entry);
@@ -115,9 +115,9 @@ static void leader_hear_claim(struct leader *leader, struct entry *entry, const 
 /* The last leader's plans say where the QPs are. Any later difference from ours is undone. */
 static void leader_hear_plan(struct entry *entry, const struct etcd_record *record)
 {
-	if (entry->held && !entry->plan)
+	if (entry->shared && !entry->plan)
 		entry->plan = json_incref(record->value);
-	else if (entry->held && !json_equal(entry->plan, record->value))
+	else if (entry->shared && !json_equal(entry->plan, record->value))
 		entry->unsent = true;
 }
 
@@ -163,7 +163,7 @@ static void leader_listed(struct etcd_watch *watch)
 /* An agent does not announce that it has followed a plan, so the plan is the later word. */
 static void entry_follow_plan(struct entry *entry)
 {
-	struct claim *claim = &entry->held->claim;
+	struct claim *claim = &entry->shared->claim;
 	struct joint_place *places = record_unpack_plan(entry->plan, claim);
 
 	for (size_t q = 0; places && q < claim->qps.n; q++)
@@ -172,10 +172,10 @@ static void entry_follow_plan(struct entry *entry)
 	free(places);
 }
 
-static void entry_set_plan(struct entry *entry, const struct held_claim *held,
+static void entry_set_plan(struct entry *entry, const struct shared_claim *shared,
 			   const struct joint_nic *nic)
 {
-	json_t *plan = record_pack_plan(&held->claim, held->revision, nic);
+	json_t *plan = record_pack_plan(&shared->claim, shared->revision, nic);
 
 	/* etcd would refuse it, and with it the plans of others. */
 	if (etcd_value_size(plan) > ETCD_MAX_VALUE) {
@@ -218,7 +218,7 @@ static int claim_compare(const void *a, const void *b)
 /* A plan shares its claim's lease. Naming one that has just expired would fail all the others. */
 static json_t *entry_put(const struct leader *leader, const struct entry *entry)
 {
-	char *nic = xasprintf("%s%s/", leader->watch.prefix, addr_str(&entry->held->claim.nic));
+	char *nic = xasprintf("%s%s/", leader->watch.prefix, addr_str(&entry->shared->claim.nic));
 	char *claim = xasprintf("%s" RECORD_CLAIM, nic), *plan = xasprintf("%s" RECORD_PLAN, nic);
 	json_t *put =
 		etcd_nest(etcd_if(etcd_lease_is(claim, entry->lease),
@@ -303,8 +303,8 @@ static void leader_take_plan(struct leader *leader, const struct planning *p)
 		const struct claim *claim = p->claims.at[i];
 		struct entry *entry = &leader->entries.at[intern_find(&leader->addrs, &claim->nic)];
 
-		if (entry->held)
-			entry_set_plan(entry, container_of(claim, struct held_claim, claim),
+		if (entry->shared)
+			entry_set_plan(entry, container_of(claim, struct shared_claim, claim),
 				       &joint->nics[i]);
 	}
 	if (joint->nr_moves)
@@ -327,7 +327,7 @@ static void planning_done(void *context)
 	if (p->leader)
 		leader_take_plan(p->leader, p);
 	vec_for_each(claim, &p->claims)
-		held_release(container_of(*claim, struct held_claim, claim));
+		shared_release(container_of(*claim, struct shared_claim, claim));
 	vec_free(&p->claims);
 	joint_free(&p->joint);
 	free(p);
@@ -339,7 +339,7 @@ static void leader_forget(struct leader *leader)
 	struct intern kept = INTERN_INIT(struct addr);
 
 	for (uint32_t i = 0; i < leader->entries.n; i++)
-		if (leader->entries.at[i].held)
+		if (leader->entries.at[i].shared)
 			leader->entries.at[intern_add(&kept, intern_key(&leader->addrs, i))] =
 				leader->entries.at[i];
 	intern_free(&leader->addrs);
@@ -363,8 +363,8 @@ static void leader_run(void *context)
 	*p = (struct planning){ leader, .started_at = io_now(io) };
 	vec_for_each(entry, &leader->entries) {
 		entry_follow_plan(entry);
-		entry->held->nr_holders++;
-		*vec_push(&p->claims) = &entry->held->claim;
+		entry->shared->nr_holders++;
+		*vec_push(&p->claims) = &entry->shared->claim;
 	}
 	if (p->claims.n)
 		qsort(p->claims.at, p->claims.n, sizeof(struct claim *), claim_compare);

@@ -75,7 +75,8 @@ static void source_fail(struct source *source, int error)
 	source->failures++;
 	source->way++;
 	if (error == ECONNRESET) {
-		/* An agent refuses until it has the job too. It then calls us, so we need not poll.
+		/*
+		 * An agent refuses until it has the job too. It then calls us, so we need not poll.
 		 */
 		source->due = source->first_asked + JOIN_GRACE;
 		if (source_now(source) >= source->due)

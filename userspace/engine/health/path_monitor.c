@@ -252,7 +252,7 @@ static void monitor_review(struct device *device, uint64_t now_ns)
 	review_links(device, now_ns);
 	review_untraced(device);
 	device->monitor->review_due_ns =
-		now_ns + MAX(REVIEW_SLOTS * pace_slot_ns(&device->pace), REVIEW_MIN_NS);
+		now_ns + MAX(REVIEW_SLOTS * pace_interval_ns(&device->pace), REVIEW_MIN_NS);
 }
 
 static void monitor_tick(void *context)
@@ -273,7 +273,7 @@ static void monitor_tick(void *context)
 	engine_tell(device->engine, device_probed, device, monitor->generation != generation);
 	if (!device->reflector)
 		return;
-	ops->reflector_pace(device->reflector, pace_slot_ns(&device->pace), now_ns);
+	ops->reflector_pace(device->reflector, pace_interval_ns(&device->pace), now_ns);
 	if (monitor->offers != device->offers)
 		ops->reflector_offer(device->reflector, device->offers);
 	monitor->offers = device->offers;

@@ -18,7 +18,7 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 #define ROUND_MIN_SLOTS 8
 #define IDLE_MIN_ROUNDS 8
 #define PATIENCE_SLOTS 16
-/* A survey costs about a hundredth of this, which bounds its share of a CPU. */
+/* A review costs about a hundredth of this, which bounds its share of a CPU. */
 #define SURVEY_NS_PER_PATH 100000
 /* Probes on each path of a new peer, before it is taken to have no agent. */
 #define GREETINGS 2
@@ -64,14 +64,14 @@ struct prober {
 	struct probe_pace *pace;
 	VEC(struct target) urgent, idle;
 	size_t slot, busy_slots, next_idle;
-	uint64_t survey_due_ns, update_due_ns, seed;
+	uint64_t review_due_ns, update_due_ns, seed;
 	struct train train;
 	struct gauge gauge;
 	struct target gauged, to_gauge; /* under way, and next; their peers are NULL if none is */
 	enum gauge_need gauge_need; /* of the next */
 	uint32_t nr_gauge_candidates; /* that have that need */
 	uint64_t gauge_due_ns;
-	bool any_busy; /* of the peers, at the last survey */
+	bool any_busy; /* of the peers, at the last review */
 	uint32_t nr_lone; /* large probes sent singly since the last train */
 	uint64_t *counters;
 };
@@ -104,7 +104,7 @@ static void probed_publish(const struct probed *peer)
 static void prober_rescale(struct prober *prober)
 {
 	prober->health_config.packet_ns = pace_packet_ns(prober->pace);
-	prober->health_config.patience_ns = PATIENCE_SLOTS * pace_slot_ns(prober->pace);
+	prober->health_config.patience_ns = PATIENCE_SLOTS * pace_interval_ns(prober->pace);
 	health_configure(prober->health, &prober->health_config);
 }
 
@@ -215,7 +215,7 @@ void prober_set_paths(struct prober *prober, struct peer *entry, const struct pa
 	links = paths_link_keys(paths);
 	health_peer_set(prober->health, &entry->addr, paths->n, paths->nr_hops, links, paths->ends);
 	free(links);
-	prober->urgent.n = prober->idle.n = prober->busy_slots = prober->survey_due_ns = 0;
+	prober->urgent.n = prober->idle.n = prober->busy_slots = prober->review_due_ns = 0;
 	if (prober->train.peer == peer)
 		prober->train.peer = NULL;
 	if (prober->gauged.peer == peer)
@@ -375,7 +375,7 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 static bool train_is_due(const struct prober *prober, uint32_t length)
 {
 	return !prober->counters[PROBES_SENT_LARGE] ||
-	       prober->train.smalls * pace_slot_ns(prober->pace) >=
+	       prober->train.smalls * pace_interval_ns(prober->pace) >=
 		       pace_train_ns(prober->pace, length);
 }
 
@@ -447,7 +447,7 @@ static void gauge_consider(struct prober *prober, uint64_t now_ns)
 }
 
 /* Draws the next path to gauge from among those that need it most. */
-static void gauge_survey(struct prober *prober, const struct target *target, uint64_t now_ns)
+static void gauge_review(struct prober *prober, const struct target *target, uint64_t now_ns)
 {
 	const struct probe_log *log = &target->peer->log;
 	enum gauge_need need;
@@ -480,7 +480,7 @@ static bool target_is_urgent(const struct prober *prober, const struct target *t
 	       health_path_in_doubt(prober->health, &peer->log.peer, target->path);
 }
 
-static void peer_survey(struct prober *prober, struct probed *peer, uint64_t now_ns)
+static void peer_review(struct prober *prober, struct probed *peer, uint64_t now_ns)
 {
 	prober->any_busy |= peer->busy;
 	probe_log_check_silence(&peer->log, now_ns, prober->health_config.patience_ns);
@@ -490,7 +490,7 @@ static void peer_survey(struct prober *prober, struct probed *peer, uint64_t now
 
 		if (!peer->paths.ports[i][PORT_ECHO])
 			continue;
-		gauge_survey(prober, &target, now_ns);
+		gauge_review(prober, &target, now_ns);
 		if (target_is_urgent(prober, &target))
 			*vec_push(&prober->urgent) = target;
 		else
@@ -498,7 +498,8 @@ static void peer_survey(struct prober *prober, struct probed *peer, uint64_t now
 	}
 }
 
-/* Spreads each peer's probes, and each link's, over the round, alike from one survey to the next.
+/*
+ * Spreads each peer's probes, and each link's, over the round, alike from one review to the next.
  */
 static void urgent_shuffle(struct prober *prober)
 {
@@ -517,24 +518,24 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 {
 	size_t spare;
 
-	if (now_ns >= prober->survey_due_ns) {
+	if (now_ns >= prober->review_due_ns) {
 		prober->urgent.n = prober->idle.n = 0;
 		prober->any_busy = false;
 		prober->to_gauge.peer = NULL;
 		prober->gauge_need = GAUGE_NONE;
 		device_for_each_peer(entry, prober->device)
 			if (entry->probed)
-				peer_survey(prober, entry->probed, now_ns);
+				peer_review(prober, entry->probed, now_ns);
 		/* Traffic would feel a gauge, so it gets none without a cause. */
 		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
 			prober->to_gauge.peer = NULL;
 		urgent_shuffle(prober);
-		prober->survey_due_ns =
+		prober->review_due_ns =
 			now_ns + (prober->urgent.n + prober->idle.n) * SURVEY_NS_PER_PATH;
-		/* Each path that the tracer finds forces a survey, but not its dear part. */
+		/* Each path that the tracer finds forces a review, but not its dear part. */
 		if (now_ns >= prober->update_due_ns) {
 			health_update(prober->health, now_ns);
-			prober->update_due_ns = prober->survey_due_ns;
+			prober->update_due_ns = prober->review_due_ns;
 		}
 	}
 	spare = ROUND_MIN_SLOTS - MIN(prober->urgent.n, ROUND_MIN_SLOTS);
@@ -586,5 +587,5 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 		slot_spend(prober, now_ns);
 	gauge_consider(prober, now_ns);
 	train_consider(prober, now_ns);
-	return slots * pace_slot_ns(prober->pace);
+	return slots * pace_interval_ns(prober->pace);
 }

@@ -4,11 +4,11 @@
  *
  *   tracing   Its own pairs are traced, and coord/ fetches those of its other hosts.
  *   planning  All have answered or been given up, and a task makes the plan.
- *   in force  Its slots are in the rules. A trace or a speed that changes makes it dirty, and it is
- *             planned again. If planning fails, the last plan stays.
+ *   in force  Its placements are in the rules. A trace or a speed that changes makes it dirty, and
+ * it is planned again. If planning fails, the last plan stays.
  *
  * A job that is added again, or whose devices come or go, is replaced by a new one, which inherits
- * its slots. The other jobs are not touched.
+ * its placements. The other jobs are not touched.
  */
 #include "engine/jobs/jobs.h"
 #include "engine/jobs/pins.h"
@@ -21,7 +21,7 @@
 /* With a leader, beyond the life of a dead one's lease. */
 #define LEADER_PATIENCE (10 * USEC_PER_SEC)
 
-struct slot_key {
+struct placement_key {
 	struct addr local, peer;
 	uint32_t ordinal;
 };
@@ -76,26 +76,27 @@ static bool job_trace(struct job *job)
 	return fetched;
 }
 
-/* Swaps the job's slots with @slots, unless an actuator refuses. */
-static int job_enforce(struct job *job, struct slots *slots, struct error *err)
+/* Swaps the job's placements with @placements, unless an actuator refuses. */
+static int job_enforce(struct job *job, struct placements *placements, struct error *err)
 {
-	struct slots old = job->slots;
+	struct placements old = job->placements;
 
-	job->slots = *slots;
+	job->placements = *placements;
 	if (!engine_apply(job->engine, err)) {
-		*slots = old;
+		*placements = old;
 		return 0;
 	}
-	job->slots = old;
+	job->placements = old;
 	vec_for_each(device, &job->engine->devices)
 		device_outdate_rules(*device);
 	return -1;
 }
 
-/* The n-th slot to a peer gets the same key in any list. Gives the key. */
-static struct slot_key slot_number(struct intern *keys, const struct slot *slot)
+/* The n-th placement to a peer gets the same key in any list. Gives the key. */
+static struct placement_key placement_number(struct intern *keys,
+					     const struct job_placement *placement)
 {
-	struct slot_key key = { slot->local, .peer = slot->peer };
+	struct placement_key key = { placement->local, .peer = placement->peer };
 
 	for (uint32_t n = keys->n; intern_add(keys, &key) < n;)
 		key.ordinal++;
@@ -103,27 +104,28 @@ static struct slot_key slot_number(struct intern *keys, const struct slot *slot)
 }
 
 /* Changes the job's own new plan, so that it does not undo what the cluster has decided. */
-static void job_keep_joint_ports(struct job *job, struct slots *slots)
+static void job_keep_joint_ports(struct job *job, struct placements *placements)
 {
-	struct intern olds = INTERN_INIT(struct slot_key), news = INTERN_INIT(struct slot_key);
+	struct intern olds = INTERN_INIT(struct placement_key),
+		      news = INTERN_INIT(struct placement_key);
 	struct engine *engine = job->engine;
 
-	vec_for_each(old, &job->slots)
-		slot_number(&olds, old);
-	vec_for_each(slot, slots) {
+	vec_for_each(old, &job->placements)
+		placement_number(&olds, old);
+	vec_for_each(placement, placements) {
 		const struct trace *trace =
-			device_trace(engine_device(engine, &slot->local), &slot->peer);
-		struct slot_key key = slot_number(&news, slot);
+			device_trace(engine_device(engine, &placement->local), &placement->peer);
+		struct placement_key key = placement_number(&news, placement);
 		uint32_t i = intern_find(&olds, &key);
-		const struct slot *old = i == INTERN_NONE ? NULL : &job->slots.at[i];
+		const struct job_placement *old = i == INTERN_NONE ? NULL : &job->placements.at[i];
 
 		if (old && old->joint && trace &&
 		    paths_find_port(&trace->paths, old->place.port) >= 0) {
-			slot_set_joint(slot, old->place.port);
-			slot->place.load = old->place.load;
-			slot->job_load = old->job_load;
+			placement_set_joint(placement, old->place.port);
+			placement->place.load = old->place.load;
+			placement->job_load = old->job_load;
 		} else if (job->spec.learned) {
-			slot->place.port = 0;
+			placement->place.port = 0;
 		}
 	}
 	intern_free(&olds);
@@ -139,8 +141,8 @@ static void job_take_plan(struct job *job, struct plan_result *result)
 	struct outcome old = job->outcome;
 
 	if (!*result->failure.text && engine->cluster)
-		job_keep_joint_ports(job, &result->slots);
-	if (*result->failure.text || job_enforce(job, &result->slots, &result->failure)) {
+		job_keep_joint_ports(job, &result->placements);
+	if (*result->failure.text || job_enforce(job, &result->placements, &result->failure)) {
 		if (strcmp(result->failure.text, job->failure.text) != 0)
 			io_log(engine->io, "job %s: %s", job->spec.name, result->failure.text);
 		job->failure = result->failure;
@@ -170,7 +172,7 @@ static void job_planned(struct job *job, struct plan_result *result)
 		job_take_plan(job, result);
 		engine_tell(job->engine, jobs_changed, job->engine);
 	}
-	vec_free(&result->slots);
+	vec_free(&result->placements);
 	vec_free(&result->outcome.flows);
 }
 
@@ -271,13 +273,13 @@ static void job_start(struct job *job)
 	engine->jobs.at[i] = job;
 	timer_init(&job->timer, engine->io, job_advance, job);
 	timer_arm(&job->timer, 0);
-	vec_for_each(slot, &job->slots) {
-		struct device *device = engine_device(engine, &slot->local);
-		const struct port_list *extras = &slot->place.extras;
+	vec_for_each(placement, &job->placements) {
+		struct device *device = engine_device(engine, &placement->local);
+		const struct port_list *extras = &placement->place.extras;
 
-		for (uint32_t n = 0; device && slot->place.port && n <= extras->n; n++)
-			engine->paths->keep(peer_get(device, &slot->peer),
-					    n ? extras->at[n - 1] : slot->place.port);
+		for (uint32_t n = 0; device && placement->place.port && n <= extras->n; n++)
+			engine->paths->keep(peer_get(device, &placement->peer),
+					    n ? extras->at[n - 1] : placement->place.port);
 	}
 	if (!old)
 		return;
@@ -292,9 +294,9 @@ static void job_inherit(struct job *job, const struct job *old)
 {
 	bool same = job->spec.learned || job_specs_agree(&job->spec, &old->spec, 0);
 
-	vec_for_each(slot, &old->slots) {
-		*vec_push(&job->slots) = *slot;
-		job->slots.at[job->slots.n - 1].joint &= same;
+	vec_for_each(placement, &old->placements) {
+		*vec_push(&job->placements) = *placement;
+		job->placements.at[job->placements.n - 1].joint &= same;
 	}
 }
 
@@ -324,10 +326,10 @@ static int job_restore(struct engine *engine, struct stored_job *stored, struct 
 	struct job *job = job_new(engine, &stored->spec, err);
 
 	if (!job) {
-		vec_free(&stored->slots);
+		vec_free(&stored->placements);
 		return -1;
 	}
-	job->slots = stored->slots;
+	job->placements = stored->placements;
 	job->added_at = stored->added_at;
 	if (job_check_room(job, err)) {
 		job_free(job);
@@ -340,15 +342,15 @@ static int job_restore(struct engine *engine, struct stored_job *stored, struct 
 int job_delete(struct engine *engine, const char *name, struct error *err)
 {
 	struct job *job = job_find(engine, name, err);
-	struct slots slots = {};
+	struct placements placements = {};
 
 	if (!job || store_delete_job(job, err))
 		return -1;
-	if (job_enforce(job, &slots, err)) {
+	if (job_enforce(job, &placements, err)) {
 		store_update_job(job);
 		return -1;
 	}
-	vec_free(&slots);
+	vec_free(&placements);
 	job_unlist(job);
 	job_end(job);
 	engine_tell(engine, jobs_changed, engine);

@@ -7,8 +7,10 @@
 extern const struct feature jobs_feature;
 
 /* job.c */
-/* Takes @spec. It replaces any job of that name, whose plan stays in force until this one's is
- * made. */
+/*
+ * Takes @spec. It replaces any job of that name, whose plan stays in force until this one's is
+ * made.
+ */
 int job_add(struct engine *engine, struct job_spec *spec, struct error *err);
 int job_delete(struct engine *engine, const char *name, struct error *err);
 
@@ -20,7 +22,7 @@ void job_free(struct job *job);
 /* plan.c */
 struct plan_result {
 	struct error failure; /* empty if there is a plan */
-	struct slots slots;
+	struct placements placements;
 	struct outcome outcome;
 };
 

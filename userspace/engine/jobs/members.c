@@ -247,7 +247,7 @@ void job_free(struct job *job)
 	vec_free(&job->members);
 	vec_free(&job->pairs);
 	vec_free(&job->flows);
-	vec_free(&job->slots);
+	vec_free(&job->placements);
 	vec_free(&job->outcome.flows);
 	job_spec_free(&job->spec);
 	free(job);

@@ -11,8 +11,8 @@
 
 struct planning {
 	struct job *job;
-	VEC(struct sighting) sightings;
-	uint32_t *sighting_of; /* for each pair */
+	VEC(struct pair_paths) traced;
+	uint32_t *traced_of; /* for each pair */
 	struct learned learned;
 	struct flows flows; /* those that have paths, between endpoints */
 	VEC(uint32_t) origins; /* their numbers in the job */
@@ -26,19 +26,19 @@ struct planning {
 };
 
 /* Shared pairs come first, so that our private ones cannot change how the tree is numbered. */
-static void planning_list_sightings(struct planning *p)
+static void planning_list_traced(struct planning *p)
 {
 	const struct job *job = p->job;
 
-	p->sighting_of = xcalloc(job->pairs.n, sizeof(*p->sighting_of));
+	p->traced_of = xcalloc(job->pairs.n, sizeof(*p->traced_of));
 	for (int private = 0; private < 2; private ++) {
 		vec_for_each(pair, &job->pairs) {
 			if (pair->private != private)
 				continue;
-			p->sighting_of[pair - job->pairs.at] = p->sightings.n;
-			*vec_push(&p->sightings) =
-				(struct sighting){ pair->src, pair->dst,
-						   .paths = &p->paths[pair - job->pairs.at] };
+			p->traced_of[pair - job->pairs.at] = p->traced.n;
+			*vec_push(&p->traced) =
+				(struct pair_paths){ pair->src, pair->dst,
+						     .paths = &p->paths[pair - job->pairs.at] };
 		}
 	}
 }
@@ -57,12 +57,12 @@ static uint32_t job_salt(const struct job *job)
 	return alone ? hash_bytes(ours, sizeof(*ours), salt) : salt;
 }
 
-static const struct sighting *planning_sighting(const struct planning *p, uint32_t src,
-						uint32_t dst)
+static const struct pair_paths *planning_pair_paths(const struct planning *p, uint32_t src,
+						    uint32_t dst)
 {
 	const struct pair *pair = job_pair(p->job, src, dst);
 
-	return pair ? &p->sightings.at[p->sighting_of[pair - p->job->pairs.at]] : NULL;
+	return pair ? &p->traced.at[p->traced_of[pair - p->job->pairs.at]] : NULL;
 }
 
 static void planning_list_flows(struct planning *p)
@@ -70,8 +70,8 @@ static void planning_list_flows(struct planning *p)
 	const struct job *job = p->job;
 
 	vec_for_each(flow, &job->flows) {
-		const struct sighting *s = planning_sighting(p, flow->src, flow->dst);
-		uint32_t number = s - p->sightings.at;
+		const struct pair_paths *s = planning_pair_paths(p, flow->src, flow->dst);
+		uint32_t number = s - p->traced.at;
 
 		intern_add(&p->senders, &number);
 		if (!s->routes) {
@@ -96,7 +96,7 @@ static void planning_count_paths(struct planning *p)
 {
 	const struct topo *topo = &p->learned.topo;
 
-	vec_for_each(s, &p->sightings) {
+	vec_for_each(s, &p->traced) {
 		/* Not every mix of members and cables exists, as a member has one leaf. */
 		uint64_t all =
 			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
@@ -111,7 +111,8 @@ static void planning_count_paths(struct planning *p)
 }
 
 /* The port by which we take the strand's path, or with @back the way back over its cables. */
-static uint16_t strand_port(const struct sighting *s, const struct sighting *back, uint32_t path)
+static uint16_t strand_port(const struct pair_paths *s, const struct pair_paths *back,
+			    uint32_t path)
 {
 	if (back) {
 		path = route_find_mirror(&s->routes[path], back->routes, back->paths->n);
@@ -122,8 +123,8 @@ static uint16_t strand_port(const struct sighting *s, const struct sighting *bac
 	return s->paths->ports[path][PORT_ROCE];
 }
 
-static void ports_fill(struct port_list *list, const struct sighting *s,
-		       const struct sighting *back, const uint32_t *paths, uint32_t n)
+static void ports_fill(struct port_list *list, const struct pair_paths *s,
+		       const struct pair_paths *back, const uint32_t *paths, uint32_t n)
 {
 	for (uint32_t i = 0; i < n; i++) {
 		list->at[list->n] = strand_port(s, back, paths[i]);
@@ -131,14 +132,16 @@ static void ports_fill(struct port_list *list, const struct sighting *s,
 	}
 }
 
-/* With @back, the slot is for the ACKs that we send to the strand's source. */
-static struct slot planning_slot(const struct planning *p, const struct strand *strand,
-				 const struct sighting *s, const struct sighting *back)
+/* With @back, the placement is for the ACKs that we send to the strand's source. */
+static struct job_placement planning_placement(const struct planning *p,
+					       const struct strand *strand,
+					       const struct pair_paths *s,
+					       const struct pair_paths *back)
 {
 	const struct member *members = p->job->members.at;
-	const struct sighting *ours = back ?: s;
+	const struct pair_paths *ours = back ?: s;
 	const struct topo *topo = &p->learned.topo;
-	struct slot slot = {
+	struct job_placement placement = {
 		.local = members[ours->src].addr,
 		.peer = members[ours->dst].addr,
 		.meets_again = !back && strand_meets_again(&p->plan, strand),
@@ -154,17 +157,19 @@ static struct slot planning_slot(const struct planning *p, const struct strand *
 	uint32_t paths[PATH_SET_MAX], n = strand_spares(&p->plan, strand, paths);
 
 	for (uint32_t i = 0; i < n; i++)
-		slot.place.spares[i] = strand_port(s, back, paths[i]);
-	ports_fill(&slot.place.extras, s, back, strand->extras.at, strand->extras.n);
-	ports_fill(&slot.place.rotation, s, back, paths, strand_rotation(&p->plan, strand, paths));
-	return slot;
+		placement.place.spares[i] = strand_port(s, back, paths[i]);
+	ports_fill(&placement.place.extras, s, back, strand->extras.at, strand->extras.n);
+	ports_fill(&placement.place.rotation, s, back, paths,
+		   strand_rotation(&p->plan, strand, paths));
+	return placement;
 }
 
 /* The way back, if we receive the strand and have no data of our own for that way. */
-static const struct sighting *planning_way_back(const struct planning *p, const struct sighting *s)
+static const struct pair_paths *planning_way_back(const struct planning *p,
+						  const struct pair_paths *s)
 {
-	const struct sighting *back = planning_sighting(p, s->dst, s->src);
-	uint32_t number = back ? back - p->sightings.at : 0;
+	const struct pair_paths *back = planning_pair_paths(p, s->dst, s->src);
+	uint32_t number = back ? back - p->traced.at : 0;
 
 	if (!back || !p->job->members.at[s->dst].device || !paths_offer_choice(back->paths) ||
 	    intern_find(&p->senders, &number) != INTERN_NONE)
@@ -173,7 +178,7 @@ static const struct sighting *planning_way_back(const struct planning *p, const 
 }
 
 struct strand_order {
-	const struct sighting *s;
+	const struct pair_paths *s;
 	uint32_t strand;
 };
 
@@ -191,32 +196,32 @@ static const struct flow *planning_origin(const struct planning *p, uint32_t str
 
 static void planning_take(struct planning *p)
 {
-	struct slots *slots = &p->result.slots;
+	struct placements *placements = &p->result.placements;
 	const struct set_plan *plan = &p->plan;
 	struct strand_order *order = xcalloc(plan->strands.n, sizeof(*order));
-	uint32_t *slot_of = xcalloc(plan->strands.n, sizeof(*slot_of));
+	uint32_t *placement_of = xcalloc(plan->strands.n, sizeof(*placement_of));
 	struct job *job = p->job;
 
 	for (uint32_t i = 0; i < plan->strands.n; i++) {
 		const struct flow *own = planning_origin(p, i);
 
-		order[i] = (struct strand_order){ planning_sighting(p, own->src, own->dst), i };
+		order[i] = (struct strand_order){ planning_pair_paths(p, own->src, own->dst), i };
 	}
 	qsort(order, plan->strands.n, sizeof(*order), strand_order_compare);
 	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
 		bool ours = job->members.at[o->s->src].device;
 
-		slot_of[o->strand] = ours ? slots->n : JOB_NO_SLOT;
+		placement_of[o->strand] = ours ? placements->n : JOB_NO_PLACEMENT;
 		if (ours)
-			*vec_push(slots) =
-				planning_slot(p, &plan->strands.at[o->strand], o->s, NULL);
+			*vec_push(placements) =
+				planning_placement(p, &plan->strands.at[o->strand], o->s, NULL);
 	}
 	for (const struct strand_order *o = order; o < order + plan->strands.n; o++) {
-		const struct sighting *back = planning_way_back(p, o->s);
+		const struct pair_paths *back = planning_way_back(p, o->s);
 
 		if (back)
-			*vec_push(slots) =
-				planning_slot(p, &plan->strands.at[o->strand], o->s, back);
+			*vec_push(placements) =
+				planning_placement(p, &plan->strands.at[o->strand], o->s, back);
 	}
 	vec_for_each(part, &plan->flows) {
 		const struct flow *own = planning_origin(p, part->strand);
@@ -226,11 +231,11 @@ static void planning_take(struct planning *p)
 			.dst = own->dst,
 			.phase = *(const uint32_t *)intern_key(&p->phases, part->phase),
 			.path = plan->strands.at[part->strand].path,
-			.slot = slot_of[part->strand],
+			.placement = placement_of[part->strand],
 			.bytes = part->bytes,
 		};
 	}
-	free(slot_of);
+	free(placement_of);
 	free(order);
 }
 
@@ -253,9 +258,8 @@ static int planning_run(struct planning *p, struct error *err)
 		.seed = job->spec.seed,
 	};
 
-	planning_list_sightings(p);
-	if (learned_init(&p->learned, p->sightings.at, p->sightings.n, job->members.n, p->salt,
-			 err))
+	planning_list_traced(p);
+	if (learned_init(&p->learned, p->traced.at, p->traced.n, job->members.n, p->salt, err))
 		return -1;
 	planning_list_flows(p);
 	planning_count_paths(p);
@@ -278,10 +282,10 @@ static void planning_work(void *context)
 	learned_free(&p->learned);
 	intern_free(&p->phases);
 	intern_free(&p->senders);
-	vec_free(&p->sightings);
+	vec_free(&p->traced);
 	vec_free(&p->flows);
 	vec_free(&p->origins);
-	free(p->sighting_of);
+	free(p->traced_of);
 }
 
 static void planning_done(void *context)

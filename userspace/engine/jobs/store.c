@@ -17,17 +17,17 @@ static json_t *pack_port(const struct addr *local, const struct addr *peer, uint
 			 port);
 }
 
-static json_t *pack_slot(const struct slot *slot)
+static json_t *pack_placement(const struct job_placement *placement)
 {
-	json_t *item = pack_port(&slot->local, &slot->peer, slot->place.port);
+	json_t *item = pack_port(&placement->local, &placement->peer, placement->place.port);
 	json_t *extras = json_array();
 
-	for (uint32_t i = 0; i < slot->place.extras.n; i++)
-		json_array_append_new(extras, json_integer(slot->place.extras.at[i]));
+	for (uint32_t i = 0; i < placement->place.extras.n; i++)
+		json_array_append_new(extras, json_integer(placement->place.extras.at[i]));
 	json_object_set_new(item, "extras", extras);
-	json_object_set_new(item, "joint", json_boolean(slot->joint));
-	json_object_set_new(item, "acks", json_boolean(slot->place.acks));
-	json_object_set_new(item, "qp", json_boolean(slot->place.is_qp));
+	json_object_set_new(item, "joint", json_boolean(placement->joint));
+	json_object_set_new(item, "acks", json_boolean(placement->place.acks));
+	json_object_set_new(item, "qp", json_boolean(placement->place.is_qp));
 	return item;
 }
 
@@ -38,9 +38,9 @@ int store_save_job(const struct job *job, struct error *err)
 	json_t *ports = json_array();
 	int ret;
 
-	vec_for_each(slot, &job->slots)
-		if (slot->place.port)
-			json_array_append_new(ports, pack_slot(slot));
+	vec_for_each(placement, &job->placements)
+		if (placement->place.port)
+			json_array_append_new(ports, pack_placement(placement));
 	ret = io->ops->store_write(io, name,
 				   json_pack("{si so so sI}", "version", STORE_VERSION, "job",
 					     job_spec_pack(&job->spec), "ports", ports, "added_us",
@@ -86,44 +86,44 @@ static bool port_from_json(uint16_t *port, const json_t *value)
 	return number >= ROCE_PORT_MIN && number <= UINT16_MAX;
 }
 
-static bool unpack_slot(struct slot *slot, const json_t *item)
+static bool unpack_placement(struct job_placement *placement, const json_t *item)
 {
 	const json_t *extras = json_object_get(item, "extras");
-	struct placement *place = &slot->place;
+	struct placement *place = &placement->place;
 
-	slot->joint = json_is_true(json_object_get(item, "joint"));
+	placement->joint = json_is_true(json_object_get(item, "joint"));
 	place->acks = json_is_true(json_object_get(item, "acks"));
 	place->is_qp = json_is_true(json_object_get(item, "qp"));
 	for (uint32_t *n = &place->extras.n; *n < json_array_size(extras); ++*n)
 		if (*n == PATH_SET_MAX ||
 		    !port_from_json(&place->extras.at[*n], json_array_get(extras, *n)))
 			return false;
-	return addr_from_json(&slot->local, json_object_get(item, "local")) &&
-	       addr_from_json(&slot->peer, json_object_get(item, "peer")) &&
+	return addr_from_json(&placement->local, json_object_get(item, "local")) &&
+	       addr_from_json(&placement->peer, json_object_get(item, "peer")) &&
 	       port_from_json(&place->port, json_object_get(item, "port"));
 }
 
-static int slot_order(const void *a, const void *b)
+static int placement_order(const void *a, const void *b)
 {
-	const struct slot *const *x = a, *const *y = b;
+	const struct job_placement *const *x = a, *const *y = b;
 
-	return slot_compare(*x, *y) ?: COMPARE(*x, *y);
+	return placement_compare(*x, *y) ?: COMPARE(*x, *y);
 }
 
-/* Brings the slots of each pair together, in their order. */
-static void slots_group(struct slots *slots)
+/* Brings the placements of each pair together, in their order. */
+static void placements_group(struct placements *placements)
 {
-	const struct slot **order = xcalloc(slots->n, sizeof(struct slot *));
-	struct slots grouped = {};
+	const struct job_placement **order = xcalloc(placements->n, sizeof(struct job_placement *));
+	struct placements grouped = {};
 
-	for (size_t i = 0; i < slots->n; i++)
-		order[i] = &slots->at[i];
-	qsort(order, slots->n, sizeof(struct slot *), slot_order);
-	for (size_t i = 0; i < slots->n; i++)
+	for (size_t i = 0; i < placements->n; i++)
+		order[i] = &placements->at[i];
+	qsort(order, placements->n, sizeof(struct job_placement *), placement_order);
+	for (size_t i = 0; i < placements->n; i++)
 		*vec_push(&grouped) = *order[i];
 	free(order);
-	vec_free(slots);
-	*slots = grouped;
+	vec_free(placements);
+	*placements = grouped;
 }
 
 /* @written_at stands in for the time at which a job was added, if its file does not give that. */
@@ -141,19 +141,19 @@ static int store_take(void *context, json_t *value, int64_t written_at, struct e
 	if (json_integer_value(json_object_get(value, "version")) != STORE_VERSION)
 		return error_set(err, "it is not of version %d", STORE_VERSION);
 	json_array_foreach(json_object_get(value, "ports"), i, item)
-		if (!ret && !unpack_slot(vec_push(&job.slots), item))
+		if (!ret && !unpack_placement(vec_push(&job.placements), item))
 			ret = error_set(err, "port %zu is malformed", i + 1);
 	if (!ret && spec && !job_spec_unpack(&job.spec, spec, PLAN_DEFAULT_SCHEME, err)) {
-		slots_group(&job.slots);
+		placements_group(&job.placements);
 		return loading->restore(engine, &job, err);
 	}
 	if (spec)
 		ret = -1;
-	vec_for_each(slot, &job.slots)
+	vec_for_each(placement, &job.placements)
 		if (!ret)
-			*vec_push(&engine->pins) =
-				(struct pin){ slot->local, slot->peer, slot->place.port };
-	vec_free(&job.slots);
+			*vec_push(&engine->pins) = (struct pin){ placement->local, placement->peer,
+								 placement->place.port };
+	vec_free(&job.placements);
 	return ret;
 }
 

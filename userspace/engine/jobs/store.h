@@ -7,13 +7,14 @@
 /* A job as it was stored. */
 struct stored_job {
 	struct job_spec spec;
-	struct slots slots;
+	struct placements placements;
 	int64_t added_at;
 };
 
 /* Jobs and pins are stored so that the next agent can take them over. */
 int store_save_job(const struct job *job, struct error *err);
-/* Stores a new plan for a job that is stored already. A failure is logged: plans can be made again.
+/*
+ * Stores a new plan for a job that is stored already. A failure is logged: plans can be made again.
  */
 void store_update_job(const struct job *job);
 int store_delete_job(const struct job *job, struct error *err);

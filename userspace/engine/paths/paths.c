@@ -8,7 +8,7 @@
 
 #include "engine/paths/tracer.h"
 
-#define BORROW_FOR (20 * USEC_PER_SEC)
+#define ALT_PATHS_FOR (20 * USEC_PER_SEC)
 
 static bool paths_use_port(const struct paths *paths, const uint16_t ports[NR_PORT_KINDS])
 {
@@ -31,7 +31,7 @@ static bool peer_join_paths(const struct peer *peer, struct paths *paths)
 {
 	*paths = (struct paths){};
 	for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++) {
-		if (!peer->borrowed_us[rail] || !peer->tracees[rail] || !peer->trace ||
+		if (!peer->alt_wanted_us[rail] || !peer->tracees[rail] || !peer->trace ||
 		    !peer->trace->paths.n)
 			continue;
 		if (!paths->n)
@@ -54,7 +54,8 @@ static void peer_update_paths(struct peer *peer, uint8_t rail)
 	if (!peer->tracees[0])
 		peer->trace = NULL;
 	borrows = peer_join_paths(peer, &paths);
-	if ((borrows || peer->exits.n) && engine_try(engine, peer_divert, peer, &paths, &err)) {
+	if ((borrows || peer->alt_routes.n) &&
+	    engine_try(engine, peer_divert, peer, &paths, &err)) {
 		io_log(engine->io, "%s: %s", peer->device->nic.name, err.text);
 		paths_free(&paths);
 	}
@@ -68,9 +69,9 @@ static void peer_update_paths(struct peer *peer, uint8_t rail)
 
 static void peer_give_back(struct peer *peer, uint8_t rail)
 {
-	if (!peer->borrowed_us[rail])
+	if (!peer->alt_wanted_us[rail])
 		return;
-	peer->borrowed_us[rail] = 0;
+	peer->alt_wanted_us[rail] = 0;
 	peer_update_paths(peer, rail);
 }
 
@@ -81,63 +82,63 @@ static uint8_t device_enlist(struct device *device, struct device *other)
 	struct error refused;
 
 	for (uint8_t rail = DEVICE_MAX_RAILS - 1; rail; rail--) {
-		if (device->lenders[rail] == other)
+		if (device->alt_nics[rail] == other)
 			return rail;
-		if (!device->lenders[rail])
+		if (!device->alt_nics[rail])
 			free_rail = rail;
 	}
 	if (!free_rail)
 		return 0;
-	device->lenders[free_rail] = other;
+	device->alt_nics[free_rail] = other;
 	device->tracers[free_rail] =
 		tracer_open(device, free_rail, true, peer_update_paths, &refused);
 	if (device->tracers[free_rail])
 		return free_rail;
-	device->lenders[free_rail] = NULL;
+	device->alt_nics[free_rail] = NULL;
 	return 0;
 }
 
-static bool peer_borrow(struct peer *peer, struct device *other)
+static bool peer_use_alt_nic(struct peer *peer, struct device *other)
 {
 	struct device *device = peer->device;
 	uint8_t rail = device_enlist(device, other);
 	const struct trace *trace =
 		rail ? tracer_want(device->tracers[rail], peer, NEED_NOW, NULL) : NULL;
-	bool news = !peer->borrowed_us[rail];
+	bool news = !peer->alt_wanted_us[rail];
 
 	if (!trace || trace->failure)
 		return false;
-	peer->borrowed_us[rail] = io_now(device->io);
+	peer->alt_wanted_us[rail] = io_now(device->io);
 	if (news)
 		peer_update_paths(peer, rail);
 	return true;
 }
 
-static void device_expire_loans(struct device *device, bool changed)
+static void device_expire_alt_paths(struct device *device, bool changed)
 {
 	uint64_t now = io_now(device->io);
 
 	for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++)
-		if (device->lenders[rail])
+		if (device->alt_nics[rail])
 			device_for_each_peer(peer, device)
-				if (now - peer->borrowed_us[rail] > BORROW_FOR)
+				if (now - peer->alt_wanted_us[rail] > ALT_PATHS_FOR)
 					peer_give_back(peer, rail);
 }
 
-/* Nothing leaves through @lender from now on. */
-static void device_stop_lending(const struct device *lender)
+/* Nothing leaves through @alt_nic from now on. */
+static void device_withdraw_alt_nic(const struct device *alt_nic)
 {
-	vec_for_each(each, &lender->engine->devices) {
+	vec_for_each(each, &alt_nic->engine->devices) {
 		struct device *device = *each;
 
 		for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++) {
-			if (device->lenders[rail] != lender)
+			if (device->alt_nics[rail] != alt_nic)
 				continue;
 			device_for_each_peer(peer, device)
 				peer_give_back(peer, rail);
 			tracer_close(device->tracers[rail]);
 			device->tracers[rail] = NULL;
-			device->lenders[rail] = NULL;
+			device->alt_nics[rail] = NULL;
 		}
 	}
 }
@@ -147,7 +148,7 @@ static void paths_device_changed(struct device *device, const struct nic *old)
 	const struct nic *nic = &device->nic;
 
 	if (old->up && !nic->up)
-		device_stop_lending(device);
+		device_withdraw_alt_nic(device);
 	if (old->up != nic->up || bond_members_up(&old->bond) != bond_members_up(&nic->bond))
 		tracer_follow_link(device->tracers[0]);
 }
@@ -165,7 +166,7 @@ static int paths_device_open(struct device *device, struct error *err)
 
 static void paths_device_close(struct device *device, bool keep)
 {
-	device_stop_lending(device);
+	device_withdraw_alt_nic(device);
 	for (uint8_t rail = 0; rail < DEVICE_MAX_RAILS; rail++)
 		tracer_close(device->tracers[rail]);
 }
@@ -208,12 +209,12 @@ static int handle_path_trace(struct request *request)
 
 static const struct handler handlers[] = { { "path-trace", handle_path_trace, true }, {} };
 
-const struct path_source traced_paths = { peer_trace, peer_keep, peer_locate, peer_borrow };
+const struct path_source traced_paths = { peer_trace, peer_keep, peer_locate, peer_use_alt_nic };
 
 const struct feature paths_feature = {
 	.handlers = handlers,
 	.device_open = paths_device_open,
 	.device_changed = paths_device_changed,
 	.device_close = paths_device_close,
-	.device_probed = device_expire_loans,
+	.device_probed = device_expire_alt_paths,
 };

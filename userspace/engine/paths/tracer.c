@@ -360,10 +360,10 @@ static uint64_t tracer_timeout(const struct tracer *tracer)
 	return MAX(tracer_reply_time(tracer), 2 * tracer->gap);
 }
 
-static void pending_start(struct tracer *tracer, struct pending *slot, struct tracee *peer,
+static void pending_start(struct tracer *tracer, struct pending *entry, struct tracee *peer,
 			  const struct search_probe *probe, uint64_t now)
 {
-	*slot = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
+	*entry = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
 	peer->nr_pending++;
 }
 
@@ -609,11 +609,11 @@ static void pending_expire_inquiry(struct tracer *tracer, struct pending *pendin
 	pending_free(pending);
 }
 
-/* Gives a free slot, if there is one. */
+/* Gives a free entry, if there is one. */
 static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 {
 	uint64_t timeout = tracer_timeout(tracer);
-	struct pending *slot = NULL;
+	struct pending *entry = NULL;
 
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
 		if (p->peer && peer_is_inquiring(p->peer)) {
@@ -627,9 +627,9 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 			tracer->gap = MIN(tracer->gap + tracer->gap * 3 / 10, GAP_MAX);
 		}
 		if (!p->peer)
-			slot = p;
+			entry = p;
 	}
-	return slot;
+	return entry;
 }
 
 /* Switches answer a short burst at once. A peer that waits for its first paths gets all of that. */
@@ -704,7 +704,7 @@ static void peer_judge(struct tracer *tracer, struct tracee *peer)
 	}
 }
 
-static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *slot,
+static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *entry,
 			    uint64_t now)
 {
 	struct search_probe probe;
@@ -722,8 +722,9 @@ static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct p
 		return false;
 	}
 	qpn = audit_next(peer->audit, &probe, &tracer->rng);
-	pending_start(tracer, slot, peer, &probe, now);
-	/* A reply need not quote the QP, so a late one to an earlier probe must differ otherwise.
+	pending_start(tracer, entry, peer, &probe, now);
+	/*
+	 * A reply need not quote the QP, so a late one to an earlier probe must differ otherwise.
 	 */
 	do
 		peer->audit_id = (rng_next(&tracer->rng) & ~ID_TTL_MASK) | ID_SET | probe.ttl;
@@ -748,7 +749,7 @@ static void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
 }
 
 /* Gives true if it sent a probe that sets the pace. */
-static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *slot,
+static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *entry,
 		      uint64_t now)
 {
 	struct search_probe probe;
@@ -764,12 +765,12 @@ static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending
 			return false;
 	}
 	if (peer->audit)
-		return peer_step_audit(tracer, peer, slot, now);
-	pending_start(tracer, slot, peer, &probe, now);
+		return peer_step_audit(tracer, peer, entry, now);
+	pending_start(tracer, entry, peer, &probe, now);
 	/* A probe that cannot be sent counts as lost. */
 	probe_send(tracer, peer, &probe);
 	if (probe.ttl == SEARCH_ENDS)
-		pending_sent_to_ends(tracer, slot);
+		pending_sent_to_ends(tracer, entry);
 	else if (peer_is_inquiring(peer))
 		tracer->inquired_at = now;
 	else
@@ -784,12 +785,12 @@ static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
 {
 	enum queue served = tracer_is_searching(tracer) ? QUEUE_SEARCH : QUEUE_SEARCH_BACKGROUND;
 	typeof(*tracer->queues) *queue = &tracer->queues[served];
-	struct pending *slot = tracer_expire(tracer, now);
+	struct pending *entry = tracer_expire(tracer, now);
 
-	for (size_t i = 0; slot && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
+	for (size_t i = 0; entry && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
 		tracer->turn = (tracer->turn + 1) % MIN(queue->n, MAX_ACTIVE);
 		/* The jitter keeps one peer from getting all of a limiter's tokens. */
-		if (peer_step(tracer, queue->at[tracer->turn], slot, now))
+		if (peer_step(tracer, queue->at[tracer->turn], entry, now))
 			tracer->send_due =
 				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
 	}
@@ -1036,22 +1037,22 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 void tracer_keep(struct tracer *tracer, struct peer *entry, uint16_t port)
 {
 	struct tracee *peer = tracer_add(tracer, entry, NULL);
-	struct kept_port *slot = NULL;
+	struct kept_port *chosen = NULL;
 
 	if (!peer)
 		return;
 	peer->wanted_at = io_now(tracer->io);
 	vec_for_each(kept, &peer->kept) {
-		if (kept->port == port || !slot || kept->kept_at < slot->kept_at)
-			slot = kept;
+		if (kept->port == port || !chosen || kept->kept_at < chosen->kept_at)
+			chosen = kept;
 		if (kept->port == port)
 			break;
 	}
-	if (!slot || (slot->port != port && peer->kept.n < KEPT_MAX))
-		slot = vec_push(&peer->kept);
-	if (slot->port != port)
-		*slot = (struct kept_port){ .port = port };
-	slot->kept_at = peer->wanted_at;
+	if (!chosen || (chosen->port != port && peer->kept.n < KEPT_MAX))
+		chosen = vec_push(&peer->kept);
+	if (chosen->port != port)
+		*chosen = (struct kept_port){ .port = port };
+	chosen->kept_at = peer->wanted_at;
 }
 
 bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t port)
@@ -1109,7 +1110,7 @@ struct tracer *tracer_open(struct device *device, uint8_t rail, bool echo,
 	timer_init(&tracer->upkeep, io, tracer_upkeep, tracer);
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		struct trace_config config = { &device->nic, *locals[i],
-					       rail ? device->lenders[rail]->nic.ifindex : 0,
+					       rail ? device->alt_nics[rail]->nic.ifindex : 0,
 					       tracer_hear, tracer };
 
 		if (addr_is_none(locals[i]))

@@ -57,7 +57,8 @@ void tracer_visit(void *context)
 	uint64_t now = io_now(tracer->io);
 	int n;
 
-	/* A search needs all the replies that the switches will give, and an inquiry needs quiet.
+	/*
+	 * A search needs all the replies that the switches will give, and an inquiry needs quiet.
 	 */
 	if (tracer_is_searching(tracer) || now - tracer->inquired_at < INQUIRY_QUIET) {
 		visit->peer = NULL;

@@ -11,7 +11,7 @@
 
 struct comparison {
 	const struct collision_scan *scan;
-	struct sighting *sightings; /* one a pair */
+	struct pair_paths *traced; /* one a pair */
 	struct learned learned;
 	struct flows flows;
 	VEC(struct route) routes; /* as they are now */
@@ -27,7 +27,7 @@ struct crowded {
 static void comparison_list_flows(struct comparison *c)
 {
 	vec_for_each(flow, &c->scan->flows) {
-		const struct sighting *s = &c->sightings[flow->pair];
+		const struct pair_paths *s = &c->traced[flow->pair];
 
 		if (!s->routes)
 			continue;
@@ -151,9 +151,9 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	json_t *result;
 
 	for (size_t i = 0; i < scan->pairs.n; i++)
-		c->sightings[i] = (struct sighting){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
-						     .paths = &scan->pairs.at[i].paths };
-	if (learned_init(&c->learned, c->sightings, scan->pairs.n, MAX(scan->hosts.n, 1), 0, err))
+		c->traced[i] = (struct pair_paths){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
+						    .paths = &scan->pairs.at[i].paths };
+	if (learned_init(&c->learned, c->traced, scan->pairs.n, MAX(scan->hosts.n, 1), 0, err))
 		return NULL;
 	comparison_list_flows(c);
 	result = c->flows.n ? comparison_judge(c, err) :
@@ -177,10 +177,10 @@ static json_t *scan_report(const struct collision_scan *scan, struct error *err)
 			  SCAN_MAX_HOSTS, SCAN_MAX_PATHS, SCAN_MAX_FLOWS);
 		return NULL;
 	}
-	c.sightings = xcalloc(scan->pairs.n + 1, sizeof(*c.sightings));
+	c.traced = xcalloc(scan->pairs.n + 1, sizeof(*c.traced));
 	result = comparison_run(&c, err);
 	learned_free(&c.learned);
-	free(c.sightings);
+	free(c.traced);
 	vec_free(&c.flows);
 	vec_free(&c.routes);
 	vec_free(&c.pairs);

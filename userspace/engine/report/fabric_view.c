@@ -12,11 +12,11 @@ static int host_compare(const void *a, const void *b)
 static void fabric_view_sight(struct fabric_view *view, struct intern *seen, const struct addr *src,
 			      const struct addr *dst, const struct paths *paths)
 {
-	struct sighting *sighting = vec_push(&view->sightings);
+	struct pair_paths *pair_paths = vec_push(&view->traced);
 
-	sighting->src = intern_add(seen, src);
-	sighting->dst = intern_add(seen, dst);
-	sighting->paths = paths;
+	pair_paths->src = intern_add(seen, src);
+	pair_paths->dst = intern_add(seen, dst);
+	pair_paths->paths = paths;
 }
 
 static uint32_t fabric_view_host(const struct fabric_view *view, const struct addr *addr)
@@ -44,9 +44,9 @@ static void fabric_view_collect(struct fabric_view *view, const struct engine *e
 		*vec_push(&view->hosts) = *(const struct addr *)intern_key(&seen, i);
 	if (view->hosts.n)
 		qsort(view->hosts.at, view->hosts.n, sizeof(struct addr), host_compare);
-	vec_for_each(sighting, &view->sightings) {
-		sighting->src = fabric_view_host(view, intern_key(&seen, sighting->src));
-		sighting->dst = fabric_view_host(view, intern_key(&seen, sighting->dst));
+	vec_for_each(pair_paths, &view->traced) {
+		pair_paths->src = fabric_view_host(view, intern_key(&seen, pair_paths->src));
+		pair_paths->dst = fabric_view_host(view, intern_key(&seen, pair_paths->dst));
 	}
 	intern_free(&seen);
 }
@@ -56,14 +56,14 @@ static int flow_path(const struct job *job, const struct planned_flow *flow)
 {
 	if (!job->joint.placed && !job->spec.learned)
 		return (int)flow->path;
-	if (flow->slot >= job->slots.n)
+	if (flow->placement >= job->placements.n)
 		return -1;
 	return paths_follow_port(&job_pair(job, flow->src, flow->dst)->paths,
-				 job->slots.at[flow->slot].place.port);
+				 job->placements.at[flow->placement].place.port);
 }
 
 static void fabric_view_add_loads(struct fabric_view *view, const struct job *job,
-				  const struct sighting *sightings)
+				  const struct pair_paths *traced)
 {
 	const struct learned *learned = &view->learned;
 	struct intern phases = INTERN_INIT(uint32_t);
@@ -73,8 +73,8 @@ static void fabric_view_add_loads(struct fabric_view *view, const struct job *jo
 	double *loads;
 
 	vec_for_each(flow, &job->outcome.flows) {
-		const struct sighting *s =
-			&sightings[job_pair(job, flow->src, flow->dst) - job->pairs.at];
+		const struct pair_paths *s =
+			&traced[job_pair(job, flow->src, flow->dst) - job->pairs.at];
 		uint32_t path = flow_path(job, flow);
 
 		if (!s->routes || path >= s->paths->n)
@@ -101,13 +101,13 @@ int fabric_view_init(struct fabric_view *view, const struct engine *engine, stru
 
 	*view = (struct fabric_view){};
 	fabric_view_collect(view, engine);
-	if (learned_init(&view->learned, view->sightings.at, view->sightings.n,
-			 MAX(view->hosts.n, 1), 0, err))
+	if (learned_init(&view->learned, view->traced.at, view->traced.n, MAX(view->hosts.n, 1), 0,
+			 err))
 		return -1;
 	view->loads = xcalloc(view->learned.topo.nr_links, sizeof(*view->loads));
 	vec_for_each(job, &engine->jobs) {
 		if ((*job)->outcome.flows.n && !(*job)->open_ended)
-			fabric_view_add_loads(view, *job, &view->sightings.at[first]);
+			fabric_view_add_loads(view, *job, &view->traced.at[first]);
 		first += (*job)->pairs.n;
 	}
 	return 0;
@@ -117,6 +117,6 @@ void fabric_view_free(struct fabric_view *view)
 {
 	learned_free(&view->learned);
 	vec_free(&view->hosts);
-	vec_free(&view->sightings);
+	vec_free(&view->traced);
 	free(view->loads);
 }

@@ -38,9 +38,9 @@ static void account_count(struct account *account, const struct job *job)
 			account->first_absent = account->first_absent ?: member;
 		}
 	}
-	vec_for_each(slot, &job->slots) {
-		account->nr_unplaced += slot->unplaced;
-		account->joint_load = MAX(account->joint_load, slot->job_load);
+	vec_for_each(placement, &job->placements) {
+		account->nr_unplaced += placement->unplaced;
+		account->joint_load = MAX(account->joint_load, placement->job_load);
 	}
 	free(failed);
 }
@@ -107,18 +107,22 @@ static int peer_check(const struct job *job, const struct peer *peer, struct err
 	return 0;
 }
 
-static int slot_check(const struct member *local, const struct slot *slot, struct error *why)
+static int placement_check(const struct member *local, const struct job_placement *placement,
+			   struct error *why)
 {
-	const struct peer *peer = peer_find(local->device, &slot->peer);
+	const struct peer *peer = peer_find(local->device, &placement->peer);
 
-	if (!slot->place.port || slot->place.acks || (peer && peer->rule.job == local->job))
+	if (!placement->place.port || placement->place.acks ||
+	    (peer && peer->rule.job == local->job))
 		return 0;
 	if (peer && peer->pin)
-		return error_set(why, "a pin overrides the plan for %s", addr_str(&slot->peer));
+		return error_set(why, "a pin overrides the plan for %s",
+				 addr_str(&placement->peer));
 	if (!peer || !peer->rule.job)
-		return error_set(why, "the plan for %s is not in force", addr_str(&slot->peer));
-	return error_set(why, "the plan for %s yields to that of job %s", addr_str(&slot->peer),
-			 peer->rule.job->spec.name);
+		return error_set(why, "the plan for %s is not in force",
+				 addr_str(&placement->peer));
+	return error_set(why, "the plan for %s yields to that of job %s",
+			 addr_str(&placement->peer), peer->rule.job->spec.name);
 }
 
 /* Fails with the first thing that is known to be other than the plan has it. */
@@ -130,8 +134,9 @@ static int member_check(const struct member *local, struct error *why)
 	if (device_check_steering(device, why) || nic_check_bond(&device->nic, why) ||
 	    nic_check_driver(&device->nic, why))
 		return -1;
-	vec_for_each(slot, &job->slots)
-		if (addr_equal(&slot->local, &local->addr) && slot_check(local, slot, why))
+	vec_for_each(placement, &job->placements)
+		if (addr_equal(&placement->local, &local->addr) &&
+		    placement_check(local, placement, why))
 			return -1;
 	for (uint32_t i = 0; i < local->nr_pairs; i++) {
 		const struct peer *peer =

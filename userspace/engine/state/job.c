@@ -124,7 +124,7 @@ void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool fa
 	pair->settled = true;
 }
 
-int slot_compare(const struct slot *a, const struct slot *b)
+int placement_compare(const struct job_placement *a, const struct job_placement *b)
 {
 	return addr_compare(&a->local, &b->local) ?: addr_compare(&a->peer, &b->peer);
 }

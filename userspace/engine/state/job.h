@@ -7,7 +7,7 @@
 
 #define JOBS_MAX 256
 #define JOB_MAX_PATHS (1U << 23)
-#define JOB_NO_SLOT UINT32_MAX
+#define JOB_NO_PLACEMENT UINT32_MAX
 
 /* Worse is greater. */
 enum rail_state {
@@ -47,7 +47,7 @@ struct member {
 };
 
 /* The placement of one strand of ours. Those of one pair follow each other. */
-struct slot {
+struct job_placement {
 	struct addr local, peer;
 	struct placement place;
 	bool meets_again; /* the peer's own link has no less to carry than ours */
@@ -56,8 +56,8 @@ struct slot {
 	double job_load;
 };
 
-struct slots {
-	struct slot *at;
+struct placements {
+	struct job_placement *at;
 	size_t n, cap;
 };
 
@@ -65,7 +65,7 @@ struct slots {
 struct planned_flow {
 	uint32_t src, dst, phase;
 	uint32_t path; /* among the pair's */
-	uint32_t slot; /* JOB_NO_SLOT if it is another host's */
+	uint32_t placement; /* JOB_NO_PLACEMENT if it is another host's */
 	uint64_t bytes;
 };
 
@@ -82,7 +82,7 @@ struct outcome {
 /* Where a job stands with the cluster. */
 struct job_joint {
 	bool placed; /* a plan that took it into account is in force */
-	bool unapplied; /* its slots have changed */
+	bool unapplied; /* its placements have changed */
 	uint32_t nr_moves, nr_logged;
 	uint64_t deadline; /* of the wait for that plan */
 };
@@ -108,7 +108,7 @@ struct job {
 	bool started, dirty, planned;
 	bool planning, removed; /* a task has it, and so must be the one to free it */
 	struct error failure; /* empty unless the last attempt to plan failed */
-	struct slots slots;
+	struct placements placements;
 	struct outcome outcome;
 
 	/* Set by coord/. */
@@ -149,7 +149,7 @@ bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool fa
 /* Takes @paths. */
 void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
 /* Gives 0 if the two are of one pair. */
-int slot_compare(const struct slot *a, const struct slot *b);
+int placement_compare(const struct job_placement *a, const struct job_placement *b);
 
 /*
  * How the device fares towards its peers in @job or, if that is NULL, in all jobs. A peer that has
@@ -159,12 +159,12 @@ int slot_compare(const struct slot *a, const struct slot *b);
 struct rail_view rail_view(const struct device *device, const struct job *job,
 			   struct intern *silent);
 
-/* What the slot's own job leaves idle, another job may use, so it keeps no extras. */
-static inline void slot_set_joint(struct slot *slot, uint16_t port)
+/* What the placement's own job leaves idle, another job may use, so it keeps no extras. */
+static inline void placement_set_joint(struct job_placement *placement, uint16_t port)
 {
-	slot->joint = true;
-	slot->place.port = port;
-	slot->place.extras.n = 0;
+	placement->joint = true;
+	placement->place.port = port;
+	placement->place.extras.n = 0;
 }
 
 /* Whether the job's flows are the cluster's business. */

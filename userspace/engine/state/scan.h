@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The traffic of this host, of the hosts that it talks to, of those that they talk to, and so on.
+/*
+ * The traffic of this host, of the hosts that it talks to, of those that they talk to, and so on.
  */
 #ifndef ROCEMP_ENGINE_STATE_SCAN_H
 #define ROCEMP_ENGINE_STATE_SCAN_H

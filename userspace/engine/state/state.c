@@ -48,7 +48,7 @@ static void peer_remove(struct device *device, struct peer *peer)
 	paths_free(&peer->paths);
 	paths_free(&peer->viewed);
 	vec_free(&peer->view.paths);
-	vec_free(&peer->exits);
+	vec_free(&peer->alt_routes);
 	free(peer);
 }
 
@@ -246,6 +246,7 @@ const char *device_rail_name(const struct device *device, uint8_t rail)
 
 	if (rail && rail <= bond->nr_members)
 		return bond->members[rail - 1].name;
-	return rail < DEVICE_MAX_RAILS && device->lenders[rail] ? device->lenders[rail]->nic.name :
-								  NULL;
+	return rail < DEVICE_MAX_RAILS && device->alt_nics[rail] ?
+		       device->alt_nics[rail]->nic.name :
+		       NULL;
 }

@@ -60,7 +60,8 @@ struct peer {
 	struct paths paths; /* those of the trace, and then any that leave through other NICs */
 	uint64_t paths_id; /* changes with them */
 	struct tracee *tracees[DEVICE_MAX_RAILS];
-	uint64_t borrowed_us[DEVICE_MAX_RAILS]; /* when paths through that rail were last wanted */
+	uint64_t
+		alt_wanted_us[DEVICE_MAX_RAILS]; /* when paths through that rail were last wanted */
 
 	/* Set by health/. */
 	struct probed *probed; /* NULL while no path is probed */
@@ -87,7 +88,7 @@ struct peer {
 	struct rail_peer rail;
 	uint64_t shunned_id, speeds_id; /* change with the bad paths, and the slow; 0 for none */
 	struct spread spread; /* in force */
-	VEC(struct exit) exits; /* likewise */
+	VEC(struct alt_route) alt_routes; /* likewise */
 	uint32_t nr_qps_reordered; /* when reordering was last asked for */
 	bool reordered, reorder_refused;
 };
@@ -161,7 +162,7 @@ struct device {
 
 	/* Set by paths/. */
 	struct tracer *tracers[DEVICE_MAX_RAILS];
-	struct device *lenders[DEVICE_MAX_RAILS];
+	struct device *alt_nics[DEVICE_MAX_RAILS];
 	struct trace_counters trace_counters;
 
 	/* Set by health/. */
@@ -225,7 +226,7 @@ struct path_source {
 	/* Which of the peer's own paths @port takes, or a LOCATION_. */
 	int (*locate)(struct peer *peer, uint16_t port);
 	/* Keeps paths through @other for a while. Gives false if there are none to be had. */
-	bool (*borrow)(struct peer *peer, struct device *other);
+	bool (*use_alt_nic)(struct peer *peer, struct device *other);
 };
 
 struct engine {
@@ -299,7 +300,7 @@ struct feature {
 
 	/* @traced: all of our own pairs are. @moved: other hosts hold older traces of ours. */
 	void (*job_traced)(struct job *job, bool traced, bool moved);
-	void (*job_placed)(struct job *job); /* the cluster's plan has changed its slots */
+	void (*job_placed)(struct job *job); /* the cluster's plan has changed its placements */
 	void (*job_close)(struct job *job);
 	void (*jobs_changed)(struct engine *engine);
 };

@@ -371,7 +371,7 @@ static const struct device *rail_device(const struct device *device, uint8_t rai
 {
 	if (!rail)
 		return device;
-	return rail < DEVICE_MAX_RAILS ? device->lenders[rail] : NULL;
+	return rail < DEVICE_MAX_RAILS ? device->alt_nics[rail] : NULL;
 }
 
 /* The active flows that leave through @nic, but for those of @own. */
@@ -387,14 +387,14 @@ static uint32_t nic_others(const struct device *own, const struct device *nic)
 }
 
 /* Whether @other's uplink could carry the device's packets. */
-static bool device_can_borrow(const struct device *device, const struct device *other)
+static bool device_can_use_alt(const struct device *device, const struct device *other)
 {
 	return other != device && device->ops->divert && other->started && other->ops->divert &&
 	       other->nic.up && other->nic.mtu >= device->nic.mtu && !other->nic.bond.ifindex;
 }
 
 /* Asks as many other NICs as could take a flow. One that cannot reach the peer does not count. */
-static void peer_borrow(struct peer *peer)
+static void peer_use_alt_nic(struct peer *peer)
 {
 	struct device *device = peer->device;
 	const struct path_source *paths = device->engine->paths;
@@ -403,15 +403,15 @@ static void peer_borrow(struct peer *peer)
 	uint32_t nr_wanted = MAX(steer->rails.nr_flows[0], 2) - 1;
 
 	for (uint8_t rail = 1; rail < DEVICE_MAX_RAILS; rail++)
-		if (peer->rail.in_use >> rail & 1 && device->lenders[rail])
-			paths->borrow(peer, device->lenders[rail]);
+		if (peer->rail.in_use >> rail & 1 && device->alt_nics[rail])
+			paths->use_alt_nic(peer, device->alt_nics[rail]);
 	if (!suffers && !rail_is_crowded(&steer->host, &steer->rails, &peer->rail, 0, 0))
 		return;
 	vec_for_each(other, &device->engine->devices)
-		if (nr_wanted && device_can_borrow(device, *other) &&
+		if (nr_wanted && device_can_use_alt(device, *other) &&
 		    (suffers || rail_is_crowded(&steer->host, &steer->rails, &peer->rail, 0,
 						nic_others(device, *other))))
-			nr_wanted -= paths->borrow(peer, *other);
+			nr_wanted -= paths->use_alt_nic(peer, *other);
 }
 
 static void pass_begin(struct device *device)
@@ -425,7 +425,7 @@ static void pass_begin(struct device *device)
 		.flowlet_random = tunables[TUNABLE_FLOWLET_RANDOM],
 		.outage_spray = tunables[TUNABLE_OUTAGE_SPRAY],
 	};
-	steer->host.tick_ns = POLICY_TICK_PROBES * pace_slot_ns(&device->pace);
+	steer->host.tick_ns = POLICY_TICK_PROBES * pace_interval_ns(&device->pace);
 	steer->host.packet_ns = pace_packet_ns(&device->pace);
 	policy_host_begin(&steer->host, device_now_ns(device));
 	steer->rails.bonded = device->nic.bond.ifindex;
@@ -504,6 +504,6 @@ void policy_pass(struct device *device, bool changed)
 	if (device->engine->config.nr_devs > 1 && !steer->rails.bonded)
 		for_each_traced_peer(peer, device)
 			if (!peer->pin)
-				peer_borrow(peer);
+				peer_use_alt_nic(peer);
 	budget_end(device);
 }

@@ -13,8 +13,8 @@ _Static_assert(RESOLVE_MAX_PORTS == RULE_MAX_PORTS, "a resolution must fit a rul
 /* The placements that count for one peer. */
 struct claim_on_peer {
 	const struct job *job;
-	const struct slot *slots;
-	uint32_t nr_slots;
+	const struct job_placement *placements;
+	uint32_t nr_placements;
 };
 
 struct placed_peers {
@@ -37,7 +37,7 @@ static bool peer_was_in_use(const struct peer *peer, uint64_t then_us)
 static bool claim_yields(const struct claim_on_peer *claim, const struct job *newer,
 			 const struct peer *peer)
 {
-	if (!claim->job || claim->job->spec.learned || claim->slots->place.acks)
+	if (!claim->job || claim->job->spec.learned || claim->placements->place.acks)
 		return true;
 	return !newer->spec.learned && !peer_was_in_use(peer, newer->added_us);
 }
@@ -45,22 +45,23 @@ static bool claim_yields(const struct claim_on_peer *claim, const struct job *ne
 static void placed_add_job(struct placed_peers *placed, struct device *device,
 			   const struct job *job)
 {
-	const struct slot *end = job->slots.at + job->slots.n;
+	const struct job_placement *end = job->placements.at + job->placements.n;
 
-	for (const struct slot *slot = job->slots.at, *next; slot < end; slot = next) {
+	for (const struct job_placement *placement = job->placements.at, *next; placement < end;
+	     placement = next) {
 		struct claim_on_peer *claim;
 		uint32_t i;
 
-		next = slot + 1;
-		while (next < end && !slot_compare(slot, next))
+		next = placement + 1;
+		while (next < end && !placement_compare(placement, next))
 			next++;
-		if (!addr_equal(&slot->local, device_addr(device, &slot->peer)))
+		if (!addr_equal(&placement->local, device_addr(device, &placement->peer)))
 			continue;
-		i = intern_add(&placed->addrs, &slot->peer);
+		i = intern_add(&placed->addrs, &placement->peer);
 		claim = i == placed->list.n ? vec_push(&placed->list) : &placed->list.at[i];
-		if (claim_yields(claim, job, peer_get(device, &slot->peer)))
-			*claim = (struct claim_on_peer){ job, slot,
-							 MIN(next - slot, RULE_MAX_PORTS) };
+		if (claim_yields(claim, job, peer_get(device, &placement->peer)))
+			*claim = (struct claim_on_peer){ job, placement,
+							 MIN(next - placement, RULE_MAX_PORTS) };
 	}
 }
 
@@ -83,15 +84,15 @@ static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 static void rule_add_placements(struct peer_rule *rule, const struct claim_on_peer *claim)
 {
 	rule->job = claim->job;
-	for (const struct slot *slot = claim->slots; slot < claim->slots + claim->nr_slots;
-	     slot++) {
-		rule->load = MAX(rule->load, claim->job->open_ended ? 1 : slot->place.load);
-		rule->acks = slot->place.acks;
-		rule->joint = slot->joint;
-		rule->meets_again |= slot->meets_again && !claim->job->open_ended;
-		rule->nr_expected += slot->place.acks ? 0 : MAX(slot->place.nr_qps, 1);
-		if (slot->place.port)
-			rule->plan_id = mix64(rule->plan_id + slot->place.port) | 1;
+	for (const struct job_placement *placement = claim->placements;
+	     placement < claim->placements + claim->nr_placements; placement++) {
+		rule->load = MAX(rule->load, claim->job->open_ended ? 1 : placement->place.load);
+		rule->acks = placement->place.acks;
+		rule->joint = placement->joint;
+		rule->meets_again |= placement->meets_again && !claim->job->open_ended;
+		rule->nr_expected += placement->place.acks ? 0 : MAX(placement->place.nr_qps, 1);
+		if (placement->place.port)
+			rule->plan_id = mix64(rule->plan_id + placement->place.port) | 1;
 	}
 }
 
@@ -119,7 +120,7 @@ static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim,
 		.pin = peer->pin,
 		.pin_path = -1,
 		.placements = placements,
-		.nr_placements = claim->nr_slots,
+		.nr_placements = claim->nr_placements,
 		.busy_qps = MAX(peer->usage.nr_busy, claim->job ? claim->job->spec.qps : 0),
 		/* An actuator that sees packets lets QPs draw their ports by themselves. */
 		.deals = !device->ops->spread && !device->engine->config.observe,
@@ -127,8 +128,8 @@ static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim,
 				   device->steer->seed + io_now(device->io) / RESHUFFLE_GAP),
 	};
 
-	for (uint32_t i = 0; i < claim->nr_slots; i++)
-		placements[i] = &claim->slots[i].place;
+	for (uint32_t i = 0; i < claim->nr_placements; i++)
+		placements[i] = &claim->placements[i].place;
 	facts_add_paths(&facts, peer);
 	if (peer->pin)
 		*rule = (struct peer_rule){ .plan_id = mix64(peer->pin) | 1,

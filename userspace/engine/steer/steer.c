@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Owns each device's actuator: opens it, lists its QPs, reads and tunes it, and sets its exits. */
+/* Owns each device's actuator: opens it, lists its QPs, reads and tunes it, and sets its routes
+ * through other NICs. */
 #include "engine/steer/steer.h"
 
 #include "base/number.h"
@@ -75,11 +76,12 @@ static void steer_tuned(struct device *device, enum tunable tunable)
 		policy_pass(device, true);
 }
 
-static bool exits_have(const struct exit *exits, size_t n, const struct exit *exit)
+static bool alt_routes_have(const struct alt_route *alt_routes, size_t n,
+			    const struct alt_route *route)
 {
 	for (size_t i = 0; i < n; i++)
-		if (exits[i].port == exit->port && exits[i].probe == exit->probe &&
-		    exits[i].ifindex == exit->ifindex)
+		if (alt_routes[i].port == route->port && alt_routes[i].probe == route->probe &&
+		    alt_routes[i].ifindex == route->ifindex)
 			return true;
 	return false;
 }
@@ -88,28 +90,29 @@ static bool exits_have(const struct exit *exits, size_t n, const struct exit *ex
 static int steer_divert(struct peer *peer, const struct paths *paths, struct error *err)
 {
 	const struct device *device = peer->device;
-	typeof(peer->exits) old = peer->exits;
+	typeof(peer->alt_routes) old = peer->alt_routes;
 	int ret = 0;
 
-	peer->exits = (typeof(old)){};
+	peer->alt_routes = (typeof(old)){};
 	for (uint32_t path = 0; path < paths->n; path++) {
 		uint8_t rail = path_ends(paths, path).near;
-		const struct device *lender =
-			rail < DEVICE_MAX_RAILS ? device->lenders[rail] : NULL;
+		const struct device *alt_nic =
+			rail < DEVICE_MAX_RAILS ? device->alt_nics[rail] : NULL;
 
-		for (int kind = 0; lender && kind < NR_PORT_KINDS; kind++)
-			*vec_push(&peer->exits) =
-				(struct exit){ peer->addr, paths->ports[path][kind],
-					       kind == PORT_ECHO, lender->nic.ifindex };
+		for (int kind = 0; alt_nic && kind < NR_PORT_KINDS; kind++)
+			*vec_push(&peer->alt_routes) =
+				(struct alt_route){ peer->addr, paths->ports[path][kind],
+						    kind == PORT_ECHO, alt_nic->nic.ifindex };
 	}
-	vec_for_each(exit, &old)
-		if (!exits_have(peer->exits.at, peer->exits.n, exit))
+	vec_for_each(route, &old)
+		if (!alt_routes_have(peer->alt_routes.at, peer->alt_routes.n, route))
 			ret |= device->ops->divert(
 				device->act,
-				&(struct exit){ exit->peer, exit->port, exit->probe, 0 }, err);
-	vec_for_each(exit, &peer->exits)
-		if (!exits_have(old.at, old.n, exit))
-			ret |= device->ops->divert(device->act, exit, err);
+				&(struct alt_route){ route->peer, route->port, route->probe, 0 },
+				err);
+	vec_for_each(route, &peer->alt_routes)
+		if (!alt_routes_have(old.at, old.n, route))
+			ret |= device->ops->divert(device->act, route, err);
 	vec_free(&old);
 	if (ret && paths->n)
 		steer_divert(peer, &(struct paths){}, &(struct error){});

@@ -228,7 +228,8 @@ static int tc_add(struct attachment *at, int prog_fd)
 
 	if (result && result != -EEXIST)
 		return result;
-	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle.
+	/*
+	 * A priority that holds another kind of filter gives EINVAL. The kernel picks the handle.
 	 */
 	for (uint32_t i = 0; i < TC_NR_PRIORITIES; i++) {
 		LIBBPF_OPTS(bpf_tc_opts, opts, .prog_fd = prog_fd,

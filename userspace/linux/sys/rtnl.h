@@ -11,7 +11,8 @@ union rtnl_request {
 	char room[256];
 };
 
-/* Gives the zeroed header of @size bytes that follows netlink's. @flags: NLM_F_DUMP or NLM_F_ACK.
+/*
+ * Gives the zeroed header of @size bytes that follows netlink's. @flags: NLM_F_DUMP or NLM_F_ACK.
  */
 void *rtnl_begin(union rtnl_request *request, uint16_t type, uint16_t flags, size_t size);
 /* Calls @take for each message of the reply. Gives 0 or a negative errno. */
