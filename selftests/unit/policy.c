@@ -267,7 +267,7 @@ static void a_refused_move_is_not_asked_for_again_soon(void **state)
 static void flowlets_draw_by_score_unless_a_plan_holds(void **state)
 {
 	start(&policy_flowlet, 1);
-	w.paths[1].health = (struct path_health){ HEALTH_SLOW, QUEUE, .weight = 0.2 };
+	w.paths[1].health = (struct path_health){ HEALTH_SLOW, .delay_ns = QUEUE, .weight = 0.2 };
 	run(1);
 	assert_int_equal(w.offer.draw, DRAW_IN_GAPS);
 	assert_int_equal(w.offer.skew_ns, QUEUE);

@@ -134,8 +134,8 @@ static void node_receive(struct fabric *f, int at, struct item item)
 	} else if (item.kind == REPLY) {
 		health = &node->views[!item.side].paths.at[item.path].health;
 		if (item.left_ns > health->sampled_ns)
-			*health = (struct path_health){ HEALTH_OK, item.delay_ns, item.left_ns,
-							.weight = 1 };
+			*health = (struct path_health){ HEALTH_OK, .delay_ns = item.delay_ns,
+							.sampled_ns = item.left_ns, .weight = 1 };
 	}
 }
 

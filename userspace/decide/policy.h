@@ -42,8 +42,7 @@ struct policy_path {
 	/* The caller sets these before each pass. */
 	uint16_t port;
 	struct path_health health;
-	uint32_t
-		nr_planned; /* its shares in the plan or pin in force; with any, it is in the set */
+	uint32_t nr_planned; /* its shares in the plan or pin; with any, it is in the set */
 
 	bool shunned; /* another path is in a better state */
 	uint32_t nr_flows, nr_homed; /* busy flows on it; live senders that belong on it */

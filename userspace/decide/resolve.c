@@ -81,7 +81,7 @@ static void resolution_fill(struct resolution *resolution, const struct peer_fac
 			    const struct port_list *lists, uint32_t nr_lists, uint32_t wanted)
 {
 	uint32_t longest = 1, nr_rounds;
-	int paths[RESOLVE_MAX_PORTS];
+	int paths[RESOLVE_MAX_PORTS] = {};
 	double fastest = 0;
 
 	for (const struct port_list *list = lists; list < lists + nr_lists; list++) {

@@ -100,9 +100,12 @@ static void draft_connect(struct draft *d, struct claim_qp *qp, const struct qp_
  */
 static void draft_match_qps(struct draft *d, const struct qp_list *live)
 {
-	uint32_t *heads = xcalloc(d->peers.n, sizeof(*heads)); /* numbers plus one, as are these: */
-	uint32_t *nexts = xcalloc(live->n, sizeof(*nexts));
+	uint32_t *heads, *nexts; /* numbers plus one */
 
+	if (!live->n)
+		return;
+	heads = xcalloc(d->peers.n, sizeof(*heads));
+	nexts = xcalloc(live->n, sizeof(*nexts));
 	for (size_t i = 0; i < live->n; i++) {
 		uint32_t peer = intern_find(&d->peers, &live->at[i].peer);
 

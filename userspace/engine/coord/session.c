@@ -171,7 +171,8 @@ static void session_sync(void *context)
 {
 	struct session *session = context;
 
-	for_each_nic(nic, session) nic_write(nic);
+	for_each_nic(nic, session)
+		nic_write(nic);
 	if (!session->listed)
 		return;
 	if (session->leader_lease != session->lease) {
@@ -227,8 +228,7 @@ static void session_failed(void *context, const char *why)
 	json_replace(&session->leader_value, NULL);
 	session->leader_lease = session->leader_revision = 0;
 	session->watching = session->listed = session->campaigning = false;
-	for_each_nic(nic, session)
-	{
+	for_each_nic(nic, session) {
 		nic->listed = nic->writing = false;
 		nic->revision = 0;
 	}
@@ -257,7 +257,8 @@ static void session_leased(void *context, json_t *reply)
 	}
 	session->watching = true;
 	etcd_watch(&session->watch);
-	for_each_nic(nic, session) etcd_watch(&nic->watch);
+	for_each_nic(nic, session)
+		etcd_watch(&nic->watch);
 }
 
 static void session_renew(void *context)
@@ -291,8 +292,7 @@ static void session_add_nics(struct session *session, const struct addr *addrs, 
 {
 	session->nics = xcalloc(nr_addrs, sizeof(*session->nics));
 	session->nr_nics = nr_addrs;
-	for_each_nic(nic, session)
-	{
+	for_each_nic(nic, session) {
 		nic->session = session;
 		nic->claim.nic = addrs[nic - session->nics];
 		nic->watch = (struct etcd_watch){
@@ -343,8 +343,7 @@ void session_close(struct session *session)
 		session->io->ops->etcd_close(session->etcd);
 	timer_free(&session->renewal);
 	timer_free(&session->sync);
-	for_each_nic(nic, session)
-	{
+	for_each_nic(nic, session) {
 		claim_free(&nic->claim);
 		json_decref(nic->plan);
 		json_decref(nic->digest);
@@ -367,18 +366,19 @@ const char *session_trouble(const struct session *session)
 {
 	if (*session->trouble.text)
 		return session->trouble.text;
-	for_each_nic(nic, session) if (
-		nic->too_large) return "a NIC has over 1 MiB of paths and flows to tell etcd";
+	for_each_nic(nic, session)
+		if (nic->too_large)
+			return "a NIC has over 1 MiB of paths and flows to tell etcd";
 	return json_string_value(
 		json_object_get(json_object_get(session->leader_value, "plan"), "error"));
 }
 
 bool session_settled(const struct session *session)
 {
-	for_each_nic(nic, session) if (!nic->revision || nic->unsent || nic->writing ||
-				       nic->too_large ||
-				       json_integer_value(json_object_get(nic->plan, "claim")) !=
-					       nic->revision) return false;
+	for_each_nic(nic, session)
+		if (!nic->revision || nic->unsent || nic->writing || nic->too_large ||
+		    json_integer_value(json_object_get(nic->plan, "claim")) != nic->revision)
+			return false;
 	return true;
 }
 

@@ -24,9 +24,9 @@ struct cluster_nic {
 /* Called when a plan has come. */
 typedef void session_planned_t(void *context);
 
-/* The agent goes by the first of @nics. */
+/* The agent goes by the first of @addrs. */
 struct session *session_open(const struct cluster_config *config, struct io *io,
-			     const struct addr *nics, size_t nr_nics, session_planned_t *planned,
+			     const struct addr *addrs, size_t nr_addrs, session_planned_t *planned,
 			     void *context, struct error *err);
 /* Its records stay until the lease expires, so that the next agent can take them over. */
 void session_close(struct session *session);

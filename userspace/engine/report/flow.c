@@ -170,17 +170,15 @@ int flow_show(struct request *request)
 {
 	struct intern ruled = INTERN_INIT(struct addr);
 	struct device *device = request->device;
-	VEC(uint32_t) nr_live = {};
+	uint32_t *nr_live;
 
 	if (device_list_qps(device, true, request->err))
 		return -1;
+	nr_live = xcalloc(HASH_COUNT(device->peers), sizeof(*nr_live));
 	device_for_each_qp(qp, device) {
 		const struct peer_rule *rule = rule_of_qp(qp);
-		uint32_t i = intern_add(&ruled, &qp->peer->addr);
 
-		if (i == nr_live.n)
-			(void)vec_push(&nr_live);
-		nr_live.at[i] += rule != NULL;
+		nr_live[intern_add(&ruled, &qp->peer->addr)] += rule != NULL;
 		if (request_wants(request, &qp->peer->addr))
 			json_array_append_new(request->rows, flow_live_row(qp, rule));
 	}
@@ -188,9 +186,9 @@ int flow_show(struct request *request)
 		uint32_t i = intern_find(&ruled, &peer->addr);
 
 		if (request_wants(request, &peer->addr))
-			flow_planned_rows(peer, i < nr_live.n ? nr_live.at[i] : 0, request->rows);
+			flow_planned_rows(peer, i < ruled.n ? nr_live[i] : 0, request->rows);
 	}
 	intern_free(&ruled);
-	vec_free(&nr_live);
+	free(nr_live);
 	return 0;
 }

@@ -178,10 +178,10 @@ void device_free(struct device *device, bool keep)
 	while (n--)
 		if (features[n]->device_close)
 			features[n]->device_close(device, keep);
-	while (device->qps)
-		qp_remove(device->qps);
-	while (device->peers)
-		peer_remove(device, device->peers);
+	device_for_each_qp(qp, device)
+		qp_remove(qp);
+	device_for_each_peer(peer, device)
+		peer_remove(device, peer);
 	timer_free(&device->expiry);
 	health_destroy(device->health);
 	meter_free(&device->meter);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Owns each device's actuator: opens it, lists its QPs, reads and tunes it, and sets its routes
- * through other NICs. */
+/* Owns each device's actuator: opens it, lists its QPs, and reads, tunes and routes it. */
 #include "engine/steer/steer.h"
 
 #include "base/number.h"
