@@ -225,7 +225,7 @@ bool harness_command(const char *json)
 void harness_report(void)
 {
 	static const char *const commands[] = { "status",    "job-show",  "flow-show",
-						"link-show", "path-show", "fabric-show",
+						"link-show", "path-show", "topo-show",
 						"metrics" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {

@@ -207,8 +207,14 @@ static struct call *network_call_open(struct io *io, const struct call_config *c
 	return linux_call_open(io, &checked, request, error);
 }
 
+static struct dns *network_dns_open(struct io *io, dns_heard_t *heard, void *context)
+{
+	return NULL;
+}
+
 void network_override(struct io_ops *ops)
 {
+	ops->dns_open = network_dns_open;
 	ops->trace_open = network_trace_open;
 	ops->trace_close = network_trace_close;
 	ops->trace_send = network_trace_send;

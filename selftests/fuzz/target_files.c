@@ -8,6 +8,7 @@
 #include "formats/key_file.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
+#include "formats/switch_names.h"
 #include "base/size.h"
 #include "linux/reflector.h"
 #include "model/pattern.h"
@@ -45,6 +46,14 @@ static void fuzz_hosts(const char *argument, struct text body)
 	hosts_index_nics(&nics, &hosts, READ_MAX_HOSTS, &err);
 	host_nics_free(&nics);
 	names_free(&hosts);
+}
+
+static void fuzz_switches(const char *argument, struct text body)
+{
+	struct switch_names names;
+
+	read_switch_names(&names, as_file(body), &err);
+	switch_names_free(&names);
 }
 
 static void fuzz_flows(const char *argument, struct text body)
@@ -303,7 +312,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "key", fuzz_key },	       { "topology", fuzz_topology },
 		{ "pattern", fuzz_pattern },   { "pins", fuzz_pins },
 		{ "words", fuzz_words },       { "stored", fuzz_stored },
-		{ "etcd", fuzz_etcd },
+		{ "etcd", fuzz_etcd }, { "switches", fuzz_switches },
 	};
 	struct text body = { (const char *)data, size };
 	struct text heading = text_cut(&body, '\n'), kind = text_cut(&heading, ' ');

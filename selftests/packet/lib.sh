@@ -17,9 +17,18 @@ source "$ROCEMP_ROOT/selftests/tools/actuator.sh"
 PATH=$PATH:/usr/sbin
 PYTHON=(/usr/bin/python3 -B)
 
+# etc FILE LINE...: replaces a file of /etc, for this test alone.
+etc()
+{
+	printf '%s\n' "${@:2}" >"$TEST_TMP/$1" || return
+	[[ $TEST_TMP/$1 -ef /etc/$1 ]] || mount --bind "$TEST_TMP/$1" "/etc/$1"
+}
+
 if [[ ! -v PACKET_TEST_INSIDE ]] || ! bpftool prog show &>/dev/null; then
 	skip_all 'loading BPF programs needs root'
 fi
+# Agents look up the switches that they find, and no name server is to be asked about these.
+etc nsswitch.conf 'hosts: files' || exit
 sysctl -qew net.ipv6.conf.default.disable_ipv6=1
 ip link add near mtu 9000 up type veth peer name far mtu 9000 || skip_all 'the kernel has no veth'
 ip link set far up

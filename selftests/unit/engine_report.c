@@ -64,7 +64,7 @@ static void asking_changes_no_rule(void **state)
 {
 	static const char *const commands[] = { "status",    "health",	    "job-show",
 						"flow-show", "link-show",   "phase-show",
-						"rail-show", "fabric-show", "metrics" };
+						"rail-show", "topo-show", "metrics" };
 	uint64_t nr_changes;
 
 	ring_start(ring_add(begin()), 1);

@@ -63,10 +63,60 @@ static void a_quoted_probe_reads_back_and_a_cut_one_does_not(void **state)
 		check_reply(&cases[i]);
 }
 
+/* @quote is in bytes. The objects are a label stack, an outgoing interface and the incoming one. */
+static void check_interface(const struct icmp_case *c, size_t quote, bool told)
+{
+	static const char extensions[] = "\x20\x00\x00\x00"
+					 "\x00\x08\x01\x01labl"
+					 "\x00\x08\x02\x82\x04out"
+					 "\x00\x1c\x02\x0f"
+					 "indx\x00\x01\x00\x00"
+					 "addr\x08swp12\x00\x00"
+					 "_mtu";
+	struct trace_packet probe = { .id = 1 };
+	uint8_t buf[TRACE_ERROR_MAX] = {};
+	struct trace_reply reply;
+	size_t outer, start, len;
+	int family;
+
+	assert_true(addr_parse(&probe.src, c->src) && addr_parse(&probe.dst, c->dst));
+	family = addr_family(&probe.dst);
+	outer = family == AF_INET ? 20 : 0;
+	icmp_quote(buf, c, &probe);
+	buf[outer + (outer ? 5 : 4)] = told ? quote / (outer ? 4 : 8) : 0;
+	start = outer + 8 + quote;
+	len = start + sizeof(extensions) - 1;
+	memcpy(buf + start, extensions, len - start);
+	for (size_t cut = start; cut <= len; cut++) {
+		uint8_t *part = memcpy(xcalloc(cut, 1), buf, cut);
+
+		assert_true(trace_packet_parse(&reply, family, part, cut));
+		assert_string_equal(reply.interface, cut == len ? "swp12" : "");
+		free(part);
+	}
+	for (uint32_t sum = 1, nr_sound = 0; sum <= UINT16_MAX; sum++) {
+		memcpy(buf + start + 2, &(uint16_t){ sum }, 2);
+		assert_true(trace_packet_parse(&reply, family, buf, len));
+		nr_sound += !!*reply.interface;
+		assert_true(sum < UINT16_MAX || nr_sound == 1);
+	}
+}
+
+static void a_switch_may_name_the_interface_by_which_a_probe_came(void **state)
+{
+	static const struct icmp_case v4 = { "10.0.0.2", "10.0.1.2", 11, 0, TRACE_EXPIRED };
+	static const struct icmp_case v6 = { "fd00::2", "fd00::1:2", 3, 0, TRACE_EXPIRED };
+
+	check_interface(&v4, 128, false);
+	check_interface(&v4, 136, true);
+	check_interface(&v6, 136, true);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_quoted_probe_reads_back_and_a_cut_one_does_not),
+		cmocka_unit_test(a_switch_may_name_the_interface_by_which_a_probe_came),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "formats/config.h"
 #include "formats/key_file.h"
+#include "formats/switch_names.h"
 #include "decide/plan.h"
 #include "base/number.h"
 #include "decide/policy.h"
@@ -53,6 +54,10 @@ static int agent_option(struct agent_config *agent, int option, struct error *er
 		return allowance_parse(&config->allowed[config->nr_allowed++], optarg, err);
 	case 'K':
 		return read_key(&config->key, optarg, err);
+	case 'N':
+		switch_names_free(&agent->switch_names);
+		config->switch_names = &agent->switch_names;
+		return read_switch_names(&agent->switch_names, optarg, err);
 	case 'm':
 		agent->metrics_file = optarg;
 		return 0;
@@ -108,6 +113,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "dev", required_argument, NULL, 'd' },
 		{ "config", required_argument, NULL, 'f' },
 		{ "metrics-file", required_argument, NULL, 'm' },
+		{ "switch-names", required_argument, NULL, 'N' },
 		{ "mode", required_argument, NULL, 'M' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
@@ -141,6 +147,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		ret = error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
 	else
 		ret = agent_run(&config, &cli->err);
+	switch_names_free(&config.switch_names);
 	json_decref(config.engine.file);
 	return ret;
 }
@@ -154,6 +161,7 @@ const struct command agent_command = {
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --config FILE     read options and tunables from there; later options win\n"
 		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"
+		"  --switch-names F  lines of ADDRESS SWITCH [PORT], which go before reverse DNS\n"
 		"  --mode M          steer (default), or observe, which leaves all traffic as it is,\n"
 		"                    for 'rocemp collision' and 'rocemp top' to look at\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"

@@ -12,6 +12,9 @@
 json_t *client_call(struct cli *cli, const char *command, json_t *args);
 /* Likewise, and prints the result. Gives 0 or -1. */
 int client_print(struct cli *cli, const char *command, json_t *args, const struct column *columns);
+/* Likewise for a list of links or paths, of which those in trouble come first. */
+int client_print_ranked(struct cli *cli, const char *command, json_t *args,
+			const struct column *columns);
 /* Likewise, and gives the connection, from which more lines follow. */
 FILE *client_subscribe(struct cli *cli, const char *command, json_t *args);
 

@@ -10,7 +10,7 @@
 static void collision_print_links(const struct cli *cli, json_t *links)
 {
 	static const struct column columns[] = {
-		{ "HOP", "from" },  { "NEXT-HOP", "to" }, { "DIRECTION", "direction" },
+		{ "FROM", "from_name" }, { "TO", "to_name:to_port" }, { "DIRECTION", "direction" },
 		{ "LOAD", "load" }, { "FLOWS", "names" }, {},
 	};
 	json_t *link, *flow;

@@ -272,9 +272,10 @@ static void examine_links_in(json_t *rows, json_t *links, enum health_state stat
 		    (state == HEALTH_SLOW && (!speed || json_number_value(speed) >= 1)))
 			continue;
 		notef(rows, NULL, "fabric", state == HEALTH_DEAD ? PROBLEM : WARNING,
-		      "the link to %s is %s: %.*s; check its cable and both ends, and see 'rocemp "
+		      "the link to %s%s%s is %s: %.*s; check its cable and both ends, and see 'rocemp "
 		      "link show'",
-		      json_string_value(json_object_get(link, "to")) ?: "an untraced switch", name,
+		      json_string_value(json_object_get(link, "to_name")) ?: "an untraced switch",
+		      *field_text(link, "to_port") ? ":" : "", field_text(link, "to_port"), name,
 		      (int)strcspn(detail, ";"), detail);
 		rows_raise_last(rows);
 	}

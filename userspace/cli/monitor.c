@@ -13,18 +13,25 @@ static json_int_t number_of(const json_t *event, const char *key)
 
 static void event_print(const json_t *event)
 {
+	const json_t *avoided = json_array_get(json_object_get(event, "avoided"), 0);
+	const char *link = field_text(avoided ?: event, "link");
 	uint64_t usec = number_of(event, "time_us");
 	time_t seconds = (time_t)(usec / USEC_PER_SEC);
 	char clock[sizeof("00:00:00")];
 
 	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
-	printf("%s.%03u %s %s", clock, (unsigned int)(usec % USEC_PER_SEC / USEC_PER_MSEC),
-	       field_text(event, "dev"), field_text(event, "peer"));
+	printf("%s.%03u %s", clock, (unsigned int)(usec % USEC_PER_SEC / USEC_PER_MSEC),
+	       field_text(event, "dev"));
+	if (*field_text(event, "peer"))
+		printf(" %s", field_text(event, "peer"));
 	if (json_object_get(event, "peer_qpn"))
 		printf(" QP %lld %s %s %lld -> %lld", number_of(event, "peer_qpn"),
 		       field_text(event, "carries"), field_text(event, "event"),
 		       number_of(event, "from_port"), number_of(event, "to_port"));
-	printf(": %s\n", field_text(event, "reason"));
+	printf(": %s", field_text(event, "reason"));
+	if (*link && json_object_get(event, "peer"))
+		printf(" (the link to %s)", link);
+	putchar('\n');
 }
 
 static int monitor_stream(struct cli *cli, FILE *in, const char *dev)
@@ -60,9 +67,9 @@ static int monitor_run(struct cli *cli, int argc, char **argv)
 
 const struct command monitor_command = {
 	.name = "monitor",
-	.summary = "print each move of a QP, with its reason",
+	.summary = "print each move of a QP and each change of a link, with its reason",
 	.help = "Usage: rocemp monitor [--dev IFNAME]\n\n"
-		"Prints a line whenever a QP changes its path, a move is abandoned, or new QPs\n"
-		"start or stop avoiding a path. -j prints an object a line, with both paths' hops.\n",
+		"Prints a line whenever a link turns bad or good, a QP changes its path, a move is\n"
+		"abandoned, or new QPs start or stop avoiding a path. -j prints an object a line.\n",
 	.run = monitor_run,
 };

@@ -42,6 +42,19 @@ void output_value(json_t *value)
 	value_print(stdout, value);
 }
 
+static void cell_print(FILE *out, const json_t *row, const char *key)
+{
+	size_t len = strcspn(key, ":");
+	char *first = xasprintf("%.*s", (int)len, key);
+
+	value_print(out, json_object_get(row, first));
+	free(first);
+	if (!key[len] || !*field_text(row, key + len + 1))
+		return;
+	fputc(':', out);
+	value_print(out, json_object_get(row, key + len + 1));
+}
+
 /* Row 0 is the headings. */
 static char *cell_text(json_t *rows, size_t row, const struct column *column)
 {
@@ -54,7 +67,7 @@ static char *cell_text(json_t *rows, size_t row, const struct column *column)
 	out = open_memstream(&text, &len);
 	if (!out)
 		abort();
-	value_print(out, json_object_get(json_array_get(rows, row - 1), column->key));
+	cell_print(out, json_array_get(rows, row - 1), column->key);
 	fclose(out);
 	return text;
 }
@@ -99,6 +112,44 @@ static void output_fields(json_t *object, const struct column *columns)
 		value_print(stdout, value);
 		putchar('\n');
 	}
+}
+
+struct ranked {
+	double rank;
+	size_t place;
+	json_t *row;
+};
+
+static int ranked_compare(const void *a, const void *b)
+{
+	const struct ranked *x = a, *y = b;
+
+	return COMPARE(y->rank, x->rank) ?: COMPARE(x->place, y->place);
+}
+
+void rows_sort(json_t *rows, double (*rank)(const json_t *row))
+{
+	size_t n = json_array_size(rows), i;
+	struct ranked *order = xcalloc(n, sizeof(*order));
+	json_t *row;
+
+	json_array_foreach(rows, i, row)
+		order[i] = (struct ranked){ rank(row), i, json_incref(row) };
+	qsort(order, n, sizeof(*order), ranked_compare);
+	for (i = 0; i < n; i++)
+		json_array_set_new(rows, i, order[i].row);
+	free(order);
+}
+
+double row_trouble(const json_t *row)
+{
+	static const char *const states[] = { "drained", "held", "silent", "lossy", "dead" };
+	const json_t *speed = json_object_get(row, "speed");
+
+	for (size_t i = 0; i < ARRAY_SIZE(states); i++)
+		if (!strcmp(field_text(row, "state"), states[i]))
+			return (double)i + 2;
+	return *field_text(row, "bad_link") || (speed && json_number_value(speed) < 1);
 }
 
 void output(const struct cli *cli, json_t *value, const struct column *columns)

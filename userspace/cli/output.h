@@ -6,7 +6,10 @@
 
 #include "cli/cli.h"
 
-/* A heading, and the JSON field under it. A list of these ends with a zeroed one. */
+/*
+ * A heading, and the JSON field under it. "A:B" joins two fields, if the row has the second. A list
+ * of these ends with a zeroed one.
+ */
 struct column {
 	const char *title;
 	const char *key;
@@ -14,6 +17,11 @@ struct column {
 
 /* Prints @value as JSON under -j. Otherwise an array is a table, and an object a field a line. */
 void output(const struct cli *cli, json_t *value, const struct column *columns);
+
+/* Sorts @rows so that those for which @rank is highest come first. Equals keep their order. */
+void rows_sort(json_t *rows, double (*rank)(const json_t *row));
+/* Ranks a row of a link, or of a path. It gives 0 unless that is bad or below line rate. */
+double row_trouble(const json_t *row);
 
 /* Prints one value as it would stand in a table. */
 void output_value(json_t *value);

@@ -54,13 +54,13 @@ static int path_show_run(struct cli *cli, int argc, char **argv)
 		{ "DEV", "dev" },	{ "PEER", "peer" },
 		{ "PORT", "port" },	{ "LABEL", "label" },
 		{ "MEMBER", "member" }, { "PEER-MEMBER", "peer_member" },
-		{ "HOPS", "hops" },	{},
+		{ "HOPS", "hop_names" }, { "STATE", "state" }, {},
 	};
 	json_t *args = client_parse(cli, argc, argv, 0, 1);
 
 	if (args && argv[optind])
 		args = path_await(cli, client_add_peer(cli, args, argv[optind]));
-	return client_print(cli, "path-show", args, columns);
+	return client_print_ranked(cli, "path-show", args, columns);
 }
 
 static int path_pin_run(struct cli *cli, int argc, char **argv)
@@ -108,7 +108,7 @@ const struct command path_command = {
 		"       rocemp path pin PEER PORT [--dev IFNAME]\n"
 		"       rocemp path unpin PEER [--dev IFNAME]\n\n"
 		"'show' lists each known path with a UDP source port that takes it, the flow label\n"
-		"that gives the port, and the addresses from which its switches answer. It traces\n"
-		"PEER first. 'pin' gives PORT to every QP towards PEER, whatever the jobs plan.\n",
+		"that gives the port, and its switches. Bad paths come first. With PEER, it traces\n"
+		"that first. 'pin' gives PORT to every QP towards PEER, whatever the jobs plan.\n",
 	.run = path_run,
 };

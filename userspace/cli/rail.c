@@ -7,11 +7,16 @@
 
 static json_t *rail_parse(struct cli *cli, int argc, char **argv)
 {
-	static const struct option none[] = { {} };
+	json_t *args = client_parse(cli, argc, argv, 0, 1);
 
-	if (cli_option(cli, argc, argv, none) != -1 || cli_no_more(cli, argc, argv, optind + 1))
-		return NULL;
-	return json_pack("{so*}", "name", optind < argc ? text_json(argv[optind]) : NULL);
+	if (args && argv[optind])
+		json_object_set_new(args, "name", text_json(argv[optind]));
+	return args;
+}
+
+static double rail_trouble(const json_t *rail)
+{
+	return strcmp(field_text(rail, "state"), "ok") != 0;
 }
 
 static void notes_print(FILE *out, const char *prefix, const json_t *holder)
@@ -42,6 +47,8 @@ static int rail_show_run(struct cli *cli, int argc, char **argv)
 
 	if (!rails)
 		return -1;
+	if (!cli->json)
+		rows_sort(rails, rail_trouble);
 	for (size_t i = 0; !cli->json && i < json_array_size(rails); i++)
 		if (*field_text(json_array_get(rails, i), "trouble"))
 			puts(field_text(json_array_get(rails, i), "trouble"));
@@ -58,6 +65,11 @@ static json_t *advice_await(struct cli *cli, json_t *args)
 	struct progress progress = {};
 	json_t *advice = NULL;
 
+	if (json_object_get(args, "dev")) {
+		error_set(&cli->err, "'env' judges all of a job's rails; drop --dev");
+		json_decref(args);
+		return NULL;
+	}
 	while (args) {
 		json_object_set_new(args, "fresh", json_boolean(!progress.nr_waits));
 		advice = client_call(cli, "rail-advise", json_incref(args));
@@ -135,7 +147,7 @@ static int rail_run(struct cli *cli, int argc, char **argv)
 const struct command rail_command = {
 	.name = "rail",
 	.summary = "show this host's NICs, and name those that a job should use",
-	.help = "Usage: rocemp rail [show [JOB]]\n"
+	.help = "Usage: rocemp rail [show [JOB]] [--dev IFNAME]\n"
 		"       rocemp rail env [JOB]\n\n"
 		"'show' lists each device with its NUMA node, the peers that it reaches, and its\n"
 		"STATE: ok, degraded (a link or a bond's member is bad), lossy, cut-off (from some\n"

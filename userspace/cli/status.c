@@ -63,6 +63,25 @@ static void status_print(const struct cli *cli, json_t *devices)
 	}
 }
 
+static double device_trouble(const json_t *device)
+{
+	return field_number(device, "bad_links");
+}
+
+static void status_print_table(const struct cli *cli, json_t *devices)
+{
+	static const struct column columns[] = {
+		{ "DEV", "dev" },	    { "RDMA", "rdma_dev" }, { "ACTUATOR", "actuator" },
+		{ "POLICY", "policy" },	    { "PATHS", "probed_paths" }, { "BAD-LINKS", "bad_links" },
+		{ "STATE", "summary" }, {},
+	};
+
+	rows_sort(devices, device_trouble);
+	putchar('\n');
+	output(cli, devices, columns);
+	puts("\nFor a device's counters and QPs, see 'rocemp status --dev IFNAME'.");
+}
+
 static int status_run(struct cli *cli, int argc, char **argv)
 {
 	json_t *devices = client_call(cli, "status", client_parse(cli, argc, argv, 0, 0));
@@ -85,7 +104,7 @@ static int status_run(struct cli *cli, int argc, char **argv)
 	} else {
 		printf("rocemp %s is ", field_text(health, "version"));
 		health_print(health, MAX_CAUSES);
-		status_print(cli, devices);
+		(json_array_size(devices) > 1 ? status_print_table : status_print)(cli, devices);
 	}
 	json_decref(status);
 	return 0;
@@ -95,6 +114,7 @@ const struct command status_command = {
 	.name = "status",
 	.summary = "say whether traffic is being steered",
 	.help = "Usage: rocemp status [--dev IFNAME]\n\n"
-		"Exits 0 once the agent is ready. Counters that are 0 show only with -j.\n",
+		"Exits 0 once the agent is ready. Several devices get a line each. One device shows\n"
+		"with its QPs and its counters, of which those that are 0 show only with -j.\n",
 	.run = status_run,
 };

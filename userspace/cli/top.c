@@ -10,7 +10,6 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "formats/lines.h"
 #include "linux/sys/loop.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -38,12 +37,16 @@ static void mbit_add(json_t *row, double mbit)
 	json_object_set_new(row, "mbit", json_real(round((mbit_of(row) + mbit) * 1000) / 1000));
 }
 
+static json_t *top_args(const struct top *top)
+{
+	return json_pack("{so*}", "dev", top->dev ? text_json(top->dev) : NULL);
+}
+
 /* Gives the live QPs that have sent anything since the last look, each with its rate. */
 static json_t *top_flows(struct top *top, json_int_t *nr_qps)
 {
 	json_t *rows =
-		client_call(top->cli, "flow-show",
-			    json_pack("{so*}", "dev", top->dev ? text_json(top->dev) : NULL));
+		client_call(top->cli, "flow-show", top_args(top));
 	json_t *bytes, *busy, *row;
 	uint64_t now_us = loop_now();
 	size_t i;
@@ -98,7 +101,7 @@ static void links_charge(json_t *index, const json_t *flow)
 
 static json_t *top_links(struct top *top, const json_t *flows)
 {
-	json_t *links = client_call(top->cli, "link-show", json_object()), *row;
+	json_t *links = client_call(top->cli, "link-show", top_args(top)), *row;
 	json_t *index = json_object();
 	size_t i;
 
@@ -114,42 +117,22 @@ static json_t *top_links(struct top *top, const json_t *flows)
 	return links;
 }
 
-static bool is_in_trouble(const json_t *row)
-{
-	static const char *const states[] = { "lossy", "held", "dead", "silent", NULL };
-
-	return text_is_among(field_text(row, "state"), states);
-}
-
-static int rank_compare(const void *a, const void *b, void *rows)
-{
-	size_t i = *(const size_t *)a, j = *(const size_t *)b;
-	const json_t *x = json_array_get(rows, i), *y = json_array_get(rows, j);
-
-	return COMPARE(is_in_trouble(y), is_in_trouble(x)) ?:
-		       COMPARE(mbit_of(y), mbit_of(x))	   ?:
-							     COMPARE(i, j);
-}
-
-/* Gives the first @limit: links in trouble, and then the busiest. */
+/* Gives the first @limit: those in trouble, and then the busiest. */
 static json_t *rows_rank(json_t *rows, size_t limit)
 {
-	size_t n = json_array_size(rows), *order = xcalloc(n + 1, sizeof(*order));
 	json_t *ranked = json_array();
 
-	for (size_t i = 0; i < n; i++)
-		order[i] = i;
-	qsort_r(order, n, sizeof(*order), rank_compare, rows);
-	for (size_t i = 0; i < MIN(n, limit); i++)
-		json_array_append(ranked, json_array_get(rows, order[i]));
-	free(order);
+	rows_sort(rows, mbit_of);
+	rows_sort(rows, row_trouble);
+	for (size_t i = 0; i < MIN(json_array_size(rows), limit); i++)
+		json_array_append(ranked, json_array_get(rows, i));
 	return ranked;
 }
 
 static void top_print(const struct top *top, json_t *frame)
 {
 	static const struct column link_columns[] = {
-		{ "FROM", "from_switch" },  { "TO", "to_switch" }, { "NEXT-HOP", "to" },
+		{ "FROM", "from_name" }, { "TO", "to_name:to_port" }, { "NEXT-HOP", "to" },
 		{ "MBIT/S", "mbit" },	    { "FLOWS", "flows" },  { "PLANNED", "load" },
 		{ "DELAY-US", "delay_us" }, { "STATE", "state" },  {},
 	};
@@ -157,7 +140,7 @@ static void top_print(const struct top *top, json_t *frame)
 		{ "DEV", "dev" },	   { "PEER", "peer" },
 		{ "PEER-QP", "peer_qpn" }, { "MBIT/S", "mbit" },
 		{ "STATE", "state" },	   { "PORT", "port" },
-		{ "HOPS", "hops" },	   {},
+		{ "HOPS", "hop_names" },	   {},
 	};
 
 	printf("%g Mbit/s from %lld of %lld QPs\n\n", mbit_of(frame),

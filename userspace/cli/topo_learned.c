@@ -2,6 +2,7 @@
 #include "cli/topo_learned.h"
 
 #include "cli/client.h"
+#include "model/hop_names.h"
 
 static int fabric_read_shape(struct topo *topo, const json_t *levels, struct error *err)
 {
@@ -26,6 +27,29 @@ static void fabric_read_hosts(struct tree *tree, const json_t *hosts)
 			tree->names.at[endpoint] = xstrdup(name);
 }
 
+static void fabric_read_switches(struct tree *tree, const json_t *switches)
+{
+	uint32_t level, node;
+	const char *name;
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(switches, i, item) {
+		struct names *names;
+
+		if (json_unpack(item, "[iis]", &level, &node, &name) || !level ||
+		    level > tree->topo.height || node >= topo_nr_nodes(&tree->topo, level))
+			continue;
+		names = &tree->details.switches[level];
+		while (names->n <= node)
+			*vec_push(names) = NULL;
+		if (!switch_name_precedes(name, names->at[node]))
+			continue;
+		free(names->at[node]);
+		names->at[node] = xstrdup(name);
+	}
+}
+
 static double *fabric_read_links(struct topo *topo, const json_t *links)
 {
 	double *loads = xcalloc(topo->nr_links, sizeof(*loads)), load;
@@ -46,12 +70,13 @@ static double *fabric_read_links(struct topo *topo, const json_t *links)
 
 double *topo_learned_load(struct cli *cli, struct tree *tree)
 {
-	json_t *fabric = client_call(cli, "fabric-show", json_object());
+	json_t *fabric = client_call(cli, "topo-show", json_object());
 	double *loads = NULL;
 
 	if (fabric &&
 	    !fabric_read_shape(&tree->topo, json_object_get(fabric, "levels"), &cli->err)) {
 		fabric_read_hosts(tree, json_object_get(fabric, "hosts"));
+		fabric_read_switches(tree, json_object_get(fabric, "switches"));
 		loads = fabric_read_links(&tree->topo, json_object_get(fabric, "links"));
 	}
 	json_decref(fabric);

@@ -9,13 +9,14 @@
 #include "engine/coord/coord.h"
 #include "engine/health/path_monitor.h"
 #include "engine/jobs/jobs.h"
+#include "engine/names/names.h"
 #include "engine/paths/paths.h"
 #include "engine/report/report.h"
 #include "engine/steer/steer.h"
 
 /* The reflector may be part of the actuator's program, so health/ starts after steer/. */
 static const struct feature *const features[] = {
-	&paths_feature, &coord_feature,	 &steer_feature,     &health_feature,
+	&paths_feature, &names_feature, &coord_feature,	 &steer_feature,     &health_feature,
 	&jobs_feature,	&report_feature, &configure_feature, NULL,
 };
 

@@ -27,6 +27,7 @@ struct engine_config {
 	struct allowance allowed[ENGINE_MAX_ALLOWED];
 	size_t nr_allowed;
 	json_t *file; /* the configuration file as formats/config.h reads it, or NULL */
+	const struct switch_names *switch_names; /* or NULL */
 	struct key key;
 	bool observe; /* it steers nothing */
 	const char *actuator;

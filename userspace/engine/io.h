@@ -131,6 +131,9 @@ typedef void etcd_failed_t(void *context, const char *why);
 /* @reply is borrowed. */
 typedef void etcd_heard_t(void *context, json_t *reply);
 
+/* @name is borrowed. It is empty if the address has none, and NULL if the look-up failed. */
+typedef void dns_heard_t(void *context, const char *name);
+
 /* Borrows @value. @written_at is in microseconds since 1970. An error is logged with the name. */
 typedef int store_take_t(void *context, json_t *value, int64_t written_at, struct error *err);
 
@@ -206,6 +209,11 @@ struct io_ops {
 	struct listener *(*listen_open)(struct io *io, const struct listen_config *config,
 					struct error *err);
 	void (*listen_close)(struct listener *listener);
+
+	/* Network: reverse DNS, one question at a time. These give NULL and false if they cannot. */
+	struct dns *(*dns_open)(struct io *io, dns_heard_t *heard, void *context);
+	bool (*dns_ask)(struct dns *dns, const struct addr *addr);
+	void (*dns_close)(struct dns *dns);
 
 	/* Network: etcd's v3 JSON gateway. @timeout is for each call, in microseconds. */
 	struct etcd *(*etcd_open)(struct io *io, const struct etcd_config *config, uint64_t timeout,

@@ -7,10 +7,26 @@
 #include <netinet/ip_icmp.h>
 #include <netinet/udp.h>
 
+#include "base/util.h"
 #include "model/nic.h"
 #include "model/roce.h"
 
 #define ARRIVAL_OFFSET 6
+
+/* Extensions follow the quoted packet (RFC 4884), and one may describe an interface (RFC 5837). */
+#define QUOTE_MIN 128
+#define EXTENSION_VERSION 2
+#define CLASS_INTERFACE 2
+#define INTERFACE_ROLE 0xc0 /* 0 for the one by which the packet came in */
+#define INTERFACE_HAS_INDEX 0x08
+#define INTERFACE_HAS_ADDRESS 0x04
+#define INTERFACE_HAS_NAME 0x02
+#define AFI_IPV4 1
+
+struct extension_object {
+	uint16_t len;
+	uint8_t class, type;
+};
 
 /*
  * Switches that parse RoCE find a BTH. Its ICRC is wrong, and one that may arrive names QP 0, which
@@ -159,6 +175,48 @@ static bool cursor_take_ip(struct cursor *cursor, struct iphdr *ip)
 	       cursor_take(cursor, ip, sizeof(*ip), (size_t)(*cursor->at & 0xf) * 4);
 }
 
+static void reply_take_interface(struct trace_reply *reply, struct cursor *object, uint8_t type)
+{
+	uint16_t afi;
+	uint32_t skipped;
+	uint8_t len;
+
+	if (type & INTERFACE_HAS_INDEX && !cursor_take(object, &skipped, 0, sizeof(skipped)))
+		return;
+	if (type & INTERFACE_HAS_ADDRESS &&
+	    (!cursor_take(object, &afi, sizeof(afi), 2 * sizeof(afi)) ||
+	     !cursor_take(object, &skipped, 0,
+			  ntohs(afi) == AFI_IPV4 ? sizeof(struct in_addr) : sizeof(struct in6_addr))))
+		return;
+	/* The length counts its own byte. */
+	if (type & INTERFACE_HAS_NAME && cursor_take(object, &len, 1, 1) && len &&
+	    len <= sizeof(reply->interface))
+		cursor_take(object, reply->interface, len - 1, len - 1);
+}
+
+/* @cursor is at the quote. Switches that predate RFC 4884 give no length, and quote the least. */
+static void reply_take_extensions(struct trace_reply *reply, struct cursor cursor, size_t quote)
+{
+	struct extension_object object;
+	uint16_t header[2];
+
+	if (!cursor_take(&cursor, header, 0, MAX(quote, QUOTE_MIN)) || cursor.left % 2 ||
+	    !cursor.left || *cursor.at >> 4 != EXTENSION_VERSION)
+		return;
+	if (!cursor_take(&cursor, header, sizeof(header), sizeof(header)) ||
+	    (header[1] && checksum_fold(checksum_add(0, cursor.at - sizeof(header),
+						     cursor.left + sizeof(header)))))
+		return;
+	for (struct cursor body = cursor; cursor.left >= sizeof(object); body = cursor) {
+		memcpy(&object, cursor.at, sizeof(object));
+		if (!cursor_take(&cursor, &object, sizeof(object), ntohs(object.len)))
+			return;
+		body = (struct cursor){ body.at + sizeof(object), ntohs(object.len) - sizeof(object) };
+		if (object.class == CLASS_INTERFACE && !(object.type & INTERFACE_ROLE))
+			reply_take_interface(reply, &body, object.type);
+	}
+}
+
 static bool reply_parse_v4(struct trace_reply *reply, struct cursor *cursor)
 {
 	struct icmphdr icmp;
@@ -166,8 +224,10 @@ static bool reply_parse_v4(struct trace_reply *reply, struct cursor *cursor)
 	struct iphdr ip;
 
 	if (!cursor_take_ip(cursor, &ip) ||
-	    !cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)) ||
-	    !cursor_take_ip(cursor, &ip) || ip.protocol != IPPROTO_UDP ||
+	    !cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)))
+		return false;
+	reply_take_extensions(reply, *cursor, (size_t)4 * ((const uint8_t *)&icmp)[5]);
+	if (!cursor_take_ip(cursor, &ip) || ip.protocol != IPPROTO_UDP ||
 	    !cursor_take(cursor, &udp, sizeof(udp), sizeof(udp)))
 		return false;
 	reply->probe = (struct trace_packet){
@@ -191,8 +251,10 @@ static bool reply_parse_v6(struct trace_reply *reply, struct cursor *cursor)
 	struct icmp6_hdr icmp;
 	struct ip6_hdr ip;
 
-	if (!cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)) ||
-	    !cursor_take(cursor, &ip, sizeof(ip), sizeof(ip)) || ip.ip6_nxt != IPPROTO_UDP ||
+	if (!cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)))
+		return false;
+	reply_take_extensions(reply, *cursor, (size_t)8 * icmp.icmp6_data8[0]);
+	if (!cursor_take(cursor, &ip, sizeof(ip), sizeof(ip)) || ip.ip6_nxt != IPPROTO_UDP ||
 	    !cursor_take(cursor, &datagram, sizeof(datagram), sizeof(datagram)))
 		return false;
 	reply->probe = (struct trace_packet){

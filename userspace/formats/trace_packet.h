@@ -8,6 +8,8 @@
 
 #define TRACE_PACKET_MAX 64
 #define TRACE_REPLY_MAX (8 + TRACE_PACKET_MAX)
+/* The longest ICMP error, with its extensions. */
+#define TRACE_ERROR_MAX 1280
 /* UD SEND Only, in the first byte after the UDP header. The next three are 0. */
 #define TRACE_OPCODE 0x64
 
@@ -35,6 +37,7 @@ struct trace_reply {
 	enum trace_verdict verdict;
 	struct trace_packet probe; /* as quoted: the TTL is what was left of it */
 	struct trace_arrival arrival;
+	char interface[64]; /* by which the probe came in, if a switch tells that; any bytes */
 };
 
 /* Builds a probe from its IP header on, and gives its length. */

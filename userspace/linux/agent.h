@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "engine/engine.h"
+#include "model/hop_names.h"
 
 /* The CLI's way in. The messages are private to one release: programs use the CLI's JSON. */
 #define CONTROL_VERSION 1
@@ -13,6 +14,7 @@
 struct agent_config {
 	struct engine_config engine;
 	const char *run_dir;
+	struct switch_names switch_names; /* for the engine to borrow */
 	const char *metrics_file; /* or NULL */
 };
 

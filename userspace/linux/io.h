@@ -41,6 +41,7 @@ int linux_io_wait(struct io *io, struct error *err);
 	F(reflector_open) F(reflector_close) F(reflector_allow) F(reflector_offer) \
 		F(reflector_pace) F(reflector_state) \
 	F(call_open) F(call_cancel) F(listen_open) F(listen_close) \
+	F(dns_open) F(dns_ask) F(dns_close) \
 	F(etcd_open) F(etcd_close) F(etcd_call) F(etcd_stream) F(etcd_cancel) F(etcd_fail) \
 		F(etcd_state) \
 	F(store_write) F(store_remove) F(store_load) \

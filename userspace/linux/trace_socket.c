@@ -43,7 +43,7 @@ static int trace_socket_read(sd_event_source *source, int fd, uint32_t events, v
 		socklen_t sa_len = sizeof(sa);
 		struct trace_reply reply;
 		struct addr from;
-		uint8_t buf[256];
+		uint8_t buf[TRACE_ERROR_MAX];
 		ssize_t len = recvfrom(fd, buf, sizeof(buf), 0, &sa.sa, &sa_len);
 
 		if (len < 0)

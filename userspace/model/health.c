@@ -52,6 +52,9 @@ static void path_add_link(struct health *health, struct health_path *path,
 
 	if (id == health->links.n)
 		*vec_push(&health->links) = xcalloc(1, sizeof(struct health_link));
+	health->links.at[id]->key = *key;
+	if (path->nr_links)
+		health->links.at[id]->before = path->links[path->nr_links - 1]->key.to;
 	health->links.at[id]->role = role;
 	health->links.at[id]->crossed = true;
 	path->links[path->nr_links++] = health->links.at[id];
@@ -371,17 +374,11 @@ struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
 	return detail;
 }
 
-bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out)
+static struct link_health link_describe(const struct health *health, const struct health_link *link)
 {
-	const struct health_link *link;
-
-	while (*cursor < health->links.n && !health->links.at[*cursor]->crossed)
-		++*cursor;
-	if (*cursor == health->links.n)
-		return false;
-	link = health->links.at[*cursor];
-	*out = (struct link_health){
-		.key = *(const struct link_key *)intern_key(&health->link_ids, (*cursor)++),
+	struct link_health out = {
+		.key = link->key,
+		.before = link->before,
 		.role = link->role,
 		.delay_ns = (link->twin ?: link)->delay_ns,
 		.loss_small = link->loss[SIZE_SMALL].rate,
@@ -390,8 +387,36 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 		.outages = link->outage.count,
 		.quarantined_until_ns = link->outage.quarantined_until_ns,
 	};
-	link_judge(health, link, out);
+
+	link_judge(health, link, &out);
+	return out;
+}
+
+bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out)
+{
+	while (*cursor < health->links.n && !health->links.at[*cursor]->crossed)
+		++*cursor;
+	if (*cursor == health->links.n)
+		return false;
+	*out = link_describe(health, health->links.at[(*cursor)++]);
 	return true;
+}
+
+bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
+			    struct link_health *out)
+{
+	const struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	*out = (struct link_health){ .speed = 1 };
+	if (!path)
+		return false;
+	path_for_each_link(link, path) {
+		struct link_health each = link_describe(health, link);
+
+		if (link_is_bad(&each) && each.state > out->state)
+			*out = each;
+	}
+	return link_is_bad(out);
 }
 
 const char *health_state_name(enum health_state state)
@@ -400,7 +425,7 @@ const char *health_state_name(enum health_state state)
 		[HEALTH_UNKNOWN] = "unknown",  [HEALTH_OK] = "ok",
 		[HEALTH_SLOW] = "slow",	       [HEALTH_LOSSY] = "lossy",
 		[HEALTH_QUARANTINED] = "held", [HEALTH_DEAD] = "dead",
-		[HEALTH_SILENT] = "silent",
+		[HEALTH_SILENT] = "silent", [HEALTH_DRAINED] = "drained",
 	};
 
 	return names[state];

@@ -18,6 +18,7 @@ enum health_state {
 	HEALTH_SLOW,
 	HEALTH_LOSSY,
 	HEALTH_QUARANTINED, /* works again, but is not trusted yet */
+	HEALTH_DRAINED, /* the operator wants traffic off it */
 	HEALTH_DEAD,
 	HEALTH_SILENT, /* a host's link only: it answered once, and now does so on no path */
 };
@@ -82,6 +83,7 @@ enum link_role {
 
 struct link_health {
 	struct link_key key;
+	struct addr before; /* an address of the switch that it leaves; none for this host's own */
 	enum link_role role;
 	enum health_state state;
 	bool ambiguous; /* another link in the same state would explain the evidence as well */
@@ -138,6 +140,9 @@ struct path_health health_path(const struct health *health, const struct addr *a
 bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
 enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
 				  uint32_t index, uint64_t now_ns);
+/* Gives false if no link of the path is bad or below line rate. */
+bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
+			    struct link_health *out);
 /* Gives the links that some path crosses, one a call. Start with *@cursor at 0. */
 bool health_link_next(const struct health *health, uint32_t *cursor, struct link_health *out);
 
@@ -145,6 +150,12 @@ double health_link_held_seconds(const struct link_health *link, uint64_t now_ns)
 /* The figures behind its state, for people; empty if there are none. */
 struct error health_link_detail(const struct link_health *link, uint64_t now_ns);
 const char *health_state_name(enum health_state state);
+
+/* A queue alone is no fault. */
+static inline bool link_is_bad(const struct link_health *link)
+{
+	return link->state >= HEALTH_LOSSY || link->speed < 1;
+}
 
 static inline bool health_usable(enum health_state state)
 {

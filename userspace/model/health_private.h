@@ -61,6 +61,8 @@ struct link_gauge {
 };
 
 struct health_link {
+	struct link_key key;
+	struct addr before;
 	enum link_role role;
 	bool crossed, answering, silent; /* it is on a path to any peer; to a peer that is so */
 	bool traceable, traced; /* likewise to a traceable one; a trace probe has crossed it */

@@ -174,6 +174,12 @@ static int host_check_subnet(struct io *io, const struct nic *nic, struct error 
 	return 0;
 }
 
+/* There is no resolver. */
+static struct dns *host_dns_open(struct io *io, dns_heard_t *heard, void *context)
+{
+	return NULL;
+}
+
 struct sim *sim_create(const struct sim_config *config)
 {
 	struct sim *sim = xcalloc(1, sizeof(*sim));
@@ -191,6 +197,7 @@ struct sim *sim_create(const struct sim_config *config)
 		.log = host_log,
 		.is_monitored = host_is_monitored,
 		.publish = host_publish,
+		.dns_open = host_dns_open,
 		.store_write = host_store_write,
 		.store_remove = host_store_remove,
 		.store_load = host_store_load,

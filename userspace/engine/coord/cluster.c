@@ -288,9 +288,10 @@ static void cluster_due(void *context)
 
 void cluster_refresh(struct engine *engine)
 {
-	if (engine->cluster)
-		error_set(&engine->cluster_trouble, "%s",
-			  session_trouble(engine->cluster->session) ?: "");
+	if (!engine->cluster)
+		return;
+	error_set(&engine->cluster_trouble, "%s", session_trouble(engine->cluster->session) ?: "");
+	engine->cluster_connected = session_is_connected(engine->cluster->session);
 }
 
 int handle_cluster_show(struct request *request)

@@ -373,6 +373,11 @@ const char *session_trouble(const struct session *session)
 		json_object_get(json_object_get(session->leader_value, "plan"), "error"));
 }
 
+bool session_is_connected(const struct session *session)
+{
+	return session->listed;
+}
+
 bool session_settled(const struct session *session)
 {
 	for_each_nic(nic, session)

@@ -34,6 +34,7 @@ struct cluster_nic *session_nic(struct session *session, size_t nic);
 
 /* Why no plan can be expected just now, or NULL. */
 const char *session_trouble(const struct session *session);
+bool session_is_connected(const struct session *session);
 /* Whether each NIC has the plan that answers its claim. */
 bool session_settled(const struct session *session);
 json_t *session_report(const struct session *session);

@@ -12,6 +12,7 @@
 
 #include "engine/health/prober.h"
 #include "engine/state/job.h"
+#include "engine/state/naming.h"
 #include "model/liveness.h"
 
 /* QPs come and go between a job's steps. A peer is answered for longer than it will probe. */
@@ -195,6 +196,23 @@ static void troubles_free(struct troubles *troubles)
 	vec_free(&troubles->news);
 }
 
+static void link_announce(struct device *device, const struct link_health *link, uint64_t now_ns)
+{
+	struct error detail = health_link_detail(link, now_ns);
+	struct link_text name = link_format(device, link);
+	struct io *io = device->io;
+	json_t *event, *reason;
+
+	reason = json_sprintf("the link to %s is %s%s%s", name.text, health_state_name(link->state),
+			      *detail.text ? ": " : "", detail.text);
+	io_log(io, "%s: %s", device->nic.name, json_string_value(reason));
+	event = json_pack("{ss ss so ss ss}", "dev", device->nic.name, "event", "link", "reason",
+			  reason, "link", name.text, "state", health_state_name(link->state));
+	json_set_count(event, "time_us", io->ops->wall_clock(io));
+	json_object_set_new(event, "to", addr_json(&link->key.to));
+	io->ops->publish(io, event);
+}
+
 /* Queues come and go too often to be logged. */
 static void review_links(struct device *device, uint64_t now_ns)
 {
@@ -207,21 +225,16 @@ static void review_links(struct device *device, uint64_t now_ns)
 		struct link_news old =
 			i < logged->news.n ? logged->news.at[i] : (struct link_news){};
 		struct link_news news = {};
-		struct error detail;
 
-		if (link.state >= HEALTH_LOSSY || link.speed < 1) {
+		if (link_is_bad(&link)) {
 			news = (struct link_news){ link.state, link.ambiguous,
 						   lround(1 / link.speed) };
 			intern_add(&now.links, &link.key);
 			*vec_push(&now.news) = news;
 		}
-		if (old.state == news.state && old.ambiguous == news.ambiguous &&
-		    old.slowdown == news.slowdown)
-			continue;
-		detail = health_link_detail(&link, now_ns);
-		io_log(device->io, "%s: the link to %s%s is %s%s%s", device->nic.name,
-		       link.role == LINK_PEER ? "host " : "", addr_str(&link.key.to),
-		       health_state_name(link.state), *detail.text ? ": " : "", detail.text);
+		if (old.state != news.state || old.ambiguous != news.ambiguous ||
+		    old.slowdown != news.slowdown)
+			link_announce(device, &link, now_ns);
 	}
 	troubles_free(logged);
 	*logged = now;

@@ -569,6 +569,8 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		return;
 	}
 	tracer->counters->replies++;
+	if (hop && *reply->interface)
+		engine_tell(tracer->device->engine, port_heard, peer->peer, reply, probe.ttl, from);
 	tracer->heard_at[probe.ttl] = io_now(tracer->io);
 	if (reply->arrival.member && reply->arrival.up)
 		peer_hear_members(tracer, peer, reply->arrival.up);

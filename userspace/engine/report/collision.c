@@ -10,6 +10,7 @@
 #define MAX_FLOWS_SHOWN 8
 
 struct comparison {
+	const struct engine *engine;
 	const struct collision_scan *scan;
 	struct pair_paths *traced; /* one a pair */
 	struct learned learned;
@@ -100,6 +101,8 @@ static json_t *comparison_collisions(const struct comparison *c, const double *l
 		qsort(links.at, links.n, sizeof(*links.at), crowded_compare);
 	for (size_t i = 0; i < MIN(links.n, MAX_LINKS_SHOWN); i++) {
 		rows[links.at[i].link->link] = crowded_row(topo, &links.at[i]);
+		link_add_names(rows[links.at[i].link->link], c->engine, NULL, &links.at[i].link->from,
+			       &(struct link_key){ links.at[i].link->from, .to = links.at[i].link->to });
 		json_array_append_new(list, rows[links.at[i].link->link]);
 	}
 	comparison_name_flows(c, rows);
@@ -167,9 +170,10 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	return result;
 }
 
-static json_t *scan_report(const struct collision_scan *scan, struct error *err)
+static json_t *scan_report(const struct engine *engine, struct error *err)
 {
-	struct comparison c = { .scan = scan };
+	const struct collision_scan *scan = engine->scan;
+	struct comparison c = { engine, .scan = scan };
 	json_t *result;
 
 	if (scan->too_large) {
@@ -197,6 +201,6 @@ int collision_show(struct request *request)
 			json_pack("{sb sI sI}", "running", true, "hosts", (json_int_t)scan->hosts.n,
 				  "hosts_done", (json_int_t)scan->nr_done);
 	else
-		request->result = scan_report(scan, request->err);
+		request->result = scan_report(request->engine, request->err);
 	return request->result ? 0 : -1;
 }

@@ -51,20 +51,24 @@ static json_t *flow_row(struct peer *peer, uint16_t port, bool busy, const struc
 	const struct device *device = peer->device;
 	const struct paths *paths = &peer->paths;
 	int path = paths_follow_port(paths, port);
-	json_t *hops = NULL;
+	json_t *row;
 
 	/* A port that rocemp did not choose takes probes to find: only a busy QP is worth them. */
 	if (peer->trace && path < 0 && busy)
 		path = device->engine->paths->locate(peer, port);
-	if (path >= 0)
-		hops = addrs_json(path_hops(paths, path), path_nr_hops(paths, path));
-	return json_pack("{ss ss* so ss ss? so? so? so? so}", "dev", device->nic.name, "leaves_by",
-			 path < 0 ? NULL : device_rail_name(device, path_ends(paths, path).near),
-			 "peer", addr_json(&peer->addr), "state", state, "job",
-			 rule && rule->job ? rule->job->spec.name : NULL, "port",
-			 port ? json_integer(port) : NULL, "label",
-			 port ? json_integer(roce_port_to_label(port)) : NULL, "hops", hops,
-			 "reason", reason);
+	row = json_pack("{ss so ss so}", "dev", device->nic.name, "peer", addr_json(&peer->addr),
+			"state", state, "reason", reason);
+	if (path >= 0 && device_rail_name(device, path_ends(paths, path).near))
+		json_object_set_new(
+			row, "leaves_by",
+			json_string(device_rail_name(device, path_ends(paths, path).near)));
+	json_object_set_new(row, "job",
+			    rule && rule->job ? json_string(rule->job->spec.name) : json_null());
+	json_object_set_new(row, "port", port ? json_integer(port) : json_null());
+	json_object_set_new(row, "label",
+			    port ? json_integer(roce_port_to_label(port)) : json_null());
+	path_add_hops(row, peer, path);
+	return row;
 }
 
 static uint32_t spread_nr_paths(const struct spread *spread)

@@ -2,6 +2,7 @@
 /* Sums the agent up in one state, and lists all that keeps it from being well, worst first. */
 #include "base/version.h"
 #include "engine/report/views.h"
+#include "engine/state/naming.h"
 
 /* The causes are listed in this order. */
 enum cause_rank {
@@ -71,13 +72,13 @@ static void causes_add_link(json_t **causes, const struct device *device,
 	else if (link->state >= HEALTH_LOSSY)
 		json_array_append_new(
 			causes[link->state == HEALTH_DEAD ? CAUSE_DEAD_LINK : CAUSE_BAD_LINK],
-			json_sprintf("%s: the link to %s%s is %s", name, addr_str(&link->key.to),
+			json_sprintf("%s: the link to %s%s is %s", name, link_str(device, link),
 				     doubt, health_state_name(link->state)));
 	else if (link->speed < 1)
 		json_array_append_new(
 			causes[CAUSE_BAD_LINK],
 			json_sprintf("%s: the link to %s%s runs at %.0f%% of line rate", name,
-				     addr_str(&link->key.to), doubt, 100 * link->speed));
+				     link_str(device, link), doubt, 100 * link->speed));
 }
 
 static void causes_add_device(json_t **causes, const struct device *device)

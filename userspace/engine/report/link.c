@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/report/fabric_view.h"
 #include "engine/report/views.h"
+#include "engine/state/naming.h"
 
 static int link_compare(const void *a, const void *b)
 {
@@ -25,19 +26,45 @@ static json_t *link_row(const struct fabric_view *view, const struct learned_lin
 int link_show(struct request *request)
 {
 	struct fabric_view view;
-	int ret = fabric_view_init(&view, request->engine, request->err);
+	int ret;
 
+	if (request_check_dev(request))
+		return -1;
+	ret = fabric_view_init(&view, request->engine, request->err);
 	if (view.learned.links.n)
 		qsort(view.learned.links.at, view.learned.links.n, sizeof(struct learned_link),
 		      link_compare);
-	vec_for_each(link, &view.learned.links)
-		json_array_append_new(request->rows, link_row(&view, link));
-	links_add_health(request->engine, request->rows);
+	vec_for_each(link, &view.learned.links) {
+		json_t *row = link_row(&view, link);
+
+		link_add_names(row, request->engine, NULL, &link->from,
+			       &(struct link_key){ link->from, .to = link->to });
+		json_array_append_new(request->rows, row);
+	}
+	links_add_health(request, request->rows);
 	fabric_view_free(&view);
 	return ret;
 }
 
-static json_t *fabric_pack(const struct fabric_view *view)
+/* Gives [level, number, name] for the far end of each link, so switches repeat. */
+static json_t *switches_pack(const struct engine *engine, const struct learned *learned)
+{
+	json_t *switches = json_array();
+
+	vec_for_each(link, &learned->links) {
+		struct cable cable = topo_cable(&learned->topo, link->link / 2);
+		struct hop_name name =
+			engine_hop_name(engine, NULL, &(struct link_key){ .to = link->to });
+		bool down = link->link % 2;
+
+		json_array_append_new(switches, json_pack("[iis]", cable.level + !down,
+							  down ? cable.lower : cable.upper,
+							  name.node));
+	}
+	return switches;
+}
+
+static json_t *fabric_pack(const struct engine *engine, const struct fabric_view *view)
 {
 	json_t *levels = json_array(), *hosts = json_array(), *links = json_array();
 	const struct learned *learned = &view->learned;
@@ -57,16 +84,16 @@ static json_t *fabric_pack(const struct fabric_view *view)
 	vec_for_each(link, &learned->links)
 		json_array_append_new(links,
 				      json_pack("[if]", link->link, view->loads[link->link]));
-	return json_pack("{so so so}", "levels", levels, "hosts", hosts, "links", links);
+	return json_pack("{so so so so}", "levels", levels, "hosts", hosts, "links", links, "switches", switches_pack(engine, learned));
 }
 
-int fabric_show(struct request *request)
+int topo_show(struct request *request)
 {
 	struct fabric_view view;
 
 	if (!fabric_view_init(&view, request->engine, request->err)) {
 		if (view.hosts.n)
-			request->result = fabric_pack(&view);
+			request->result = fabric_pack(request->engine, &view);
 		else
 			error_set(request->err, "the agent has traced nothing yet; add a job, or "
 						"run 'rocemp path show PEER'");

@@ -1,6 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Matches the links that probes have judged with the rows of "link show". */
 #include "engine/report/views.h"
+#include "engine/state/naming.h"
+
+void link_add_names(json_t *row, const struct engine *engine, const struct device *device,
+		    const struct addr *before, const struct link_key *key)
+{
+	struct hop_name from = engine_hop_name(engine, device, &(struct link_key){ .to = *before });
+	struct hop_name to = engine_hop_name(engine, device, key);
+
+	json_object_set_new(row, "from_name",
+			    addr_is_none(before) ? json_null() : json_string(from.node));
+	json_object_set_new(row, "to_name", json_string(to.node));
+	json_object_set_new(row, "to_port", *to.port ? json_string(to.port) : json_null());
+}
 
 static json_t *link_fields(const struct link_health *link, uint64_t now_ns)
 {
@@ -59,6 +72,9 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 
 	json_object_set_new(row, "from", addr_is_none(from) ? json_null() : addr_json(from));
 	json_object_set_new(row, "to", addr_json(&link->key.to));
+	link_add_names(row, device->engine, device,
+		       link->role == LINK_LOCAL ? from : &link->before, &link->key);
+	json_object_set_new(row, "dev", json_string(device->nic.name));
 	if (link->key.member)
 		json_object_set_new(row, "member", json_integer(link->key.member - 1));
 	if (link->role != LINK_FABRIC)
@@ -71,14 +87,18 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 }
 
 /* A link that was dead before it could be traced has no address. */
-static json_t *untraced_row(const struct paths *paths, const struct error *why)
+static json_t *untraced_row(const struct device *device, const struct paths *paths, const struct error *why)
 {
 	json_t *row = link_fields(&(struct link_health){ .state = HEALTH_DEAD, .speed = 1 }, 0);
-
 	/* Every path has the same first switch, unless it begins at a bond. */
-	json_object_set_new(row, "from",
-			    paths->silent.ttl == 2 && !paths->ends ? addr_json(paths->hops) :
-								     json_null());
+	bool at_leaf = paths->silent.ttl == 2 && !paths->ends;
+	const struct link_key leaf = hop_key(paths->hops, 0);
+
+	json_object_set_new(row, "from", at_leaf ? addr_json(paths->hops) : json_null());
+	if (at_leaf)
+		json_object_set_new(row, "from_name",
+				    json_string(engine_hop_name(device->engine, device, &leaf).node));
+	json_object_set_new(row, "dev", json_string(device->nic.name));
 	json_object_set_new(row, "to", json_null());
 	json_object_set_new(row, "detail", json_string(why->text));
 	return row;
@@ -91,7 +111,7 @@ static void device_links(const struct device *device, struct row_index *index, j
 
 	device_for_each_peer(peer, device) {
 		if (peer_check_untraced(peer, &why)) {
-			json_array_append_new(rows, untraced_row(&peer->trace->paths, &why));
+			json_array_append_new(rows, untraced_row(device, &peer->trace->paths, &why));
 			break;
 		}
 	}
@@ -101,15 +121,32 @@ static void device_links(const struct device *device, struct row_index *index, j
 		if (row >= index->states.n) {
 			if (link.state > HEALTH_OK)
 				json_array_append_new(rows, link_own_row(device, &link));
-		} else if (link.state > index->states.at[row]) {
+		} else if (link.state > index->states.at[row] ||
+			   !json_object_get(json_array_get(rows, row), "dev")) {
 			index->states.at[row] = link.state;
+			json_object_set_new(json_array_get(rows, row), "dev",
+					    json_string(device->nic.name));
 			json_object_update_new(json_array_get(rows, row),
 					       link_fields(&link, device_now_ns(device)));
 		}
 	}
 }
 
-void links_add_health(const struct engine *engine, json_t *rows)
+/* With --dev, only the links that the device probes are of interest. */
+static void rows_keep_probed(json_t *rows)
+{
+	json_t *kept = json_array(), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (json_object_get(row, "dev"))
+			json_array_append(kept, row);
+	json_array_clear(rows);
+	json_array_extend(rows, kept);
+	json_decref(kept);
+}
+
+void links_add_health(const struct request *request, json_t *rows)
 {
 	struct row_index index = { .keys = INTERN_INIT(struct link_key) };
 	json_t *row;
@@ -125,8 +162,11 @@ void links_add_health(const struct engine *engine, json_t *rows)
 		*vec_push(&index.states) = HEALTH_UNKNOWN;
 		json_object_update_new(row, link_fields(&(struct link_health){ .speed = 1 }, 0));
 	}
-	vec_for_each(device, &engine->devices)
-		device_links(*device, &index, rows);
+	vec_for_each(device, &request->engine->devices)
+		if (request_wants_device(request, *device))
+			device_links(*device, &index, rows);
+	if (request_dev(request))
+		rows_keep_probed(rows);
 	intern_free(&index.keys);
 	vec_free(&index.rows);
 	vec_free(&index.states);

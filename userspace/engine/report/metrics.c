@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Puts the reports into Prometheus's text format. */
 #include "engine/report/views.h"
+#include "engine/state/naming.h"
 
-#define MAX_LABELS 4
+#define MAX_LABELS 8
+/* Of a device's sound links, so many have series of their own. Bad ones always do. */
+#define MAX_SOUND_LINKS 256
 
 enum table {
 	AGENT,
 	DEVICES,
 	EVENTS,
+	LINK_STATES,
 	LINKS,
-	BAD_LINKS,
 	JOBS,
 	NR_TABLES
 };
@@ -43,13 +46,16 @@ static const struct metric {
 	  "count",
 	  { "dev", "event" },
 	  "The counters of rocemp status." },
-	{ "links", "gauge", LINKS, "count", { "dev", "state" }, "Probed links in each state." },
-	{ "link_trouble",
-	  "gauge",
-	  BAD_LINKS,
-	  "bad",
-	  { "dev", "from", "to", "state" },
+	{ "links", "gauge", LINK_STATES, "count", { "dev", "state" }, "Probed links in each state." },
+	{ "link_trouble", "gauge", LINKS, "bad", { "dev", "from", "to", "member", "from_switch", "switch", "port", "state" },
 	  "1 for each link that is lossy or out of use." },
+	{ "link_delay_seconds", "gauge", LINKS, "delay", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	  "The time that probes wait in the link's queue." },
+	{ "link_loss_ratio", "gauge", LINKS, "loss", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	  "The share of packets that it is blamed for losing." },
+	{ "link_speed_ratio", "gauge", LINKS, "speed", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	  "Its share of line rate, if it is below that." },
+	{ "etcd_connected", "gauge", AGENT, "etcd_connected", {}, "With etcd, whether the agent is in contact." },
 	{ "job_guarantee",
 	  "gauge",
 	  JOBS,
@@ -70,26 +76,43 @@ static const struct metric {
 	  "The least that any plan could put on that link." },
 };
 
+static json_t *link_sample(const struct device *device, const struct link_health *link)
+{
+	json_t *row = json_pack("{ss so ss}", "dev", device->nic.name, "to", addr_json(&link->key.to),
+				"state", health_state_name(link->state));
+
+	if (!addr_is_none(&link->key.from))
+		json_object_set_new(row, "from", addr_json(&link->key.from));
+	if (link->key.member)
+		json_object_set_new(row, "member", json_sprintf("%u", link->key.member - 1));
+	link_add_names(row, device->engine, device, &link->before, &link->key);
+	json_object_set(row, "from_switch", json_object_get(row, "from_name"));
+	json_object_set(row, "switch", json_object_get(row, "to_name"));
+	json_object_set(row, "port", json_object_get(row, "to_port"));
+	json_object_set_new(row, "delay", json_real((double)link->delay_ns / NSEC_PER_SEC));
+	json_object_set_new(row, "loss", json_real(MAX(link->loss_small, link->loss_large)));
+	if (link->state >= HEALTH_LOSSY)
+		json_object_set_new(row, "bad", json_true());
+	if (link->speed < 1)
+		json_object_set_new(row, "speed", json_real(link->speed));
+	return row;
+}
+
 static void tables_add_links(json_t **tables, const struct device *device)
 {
 	json_int_t counts[HEALTH_SILENT + 1] = {};
-	const char *dev = device->nic.name;
 	struct link_health link;
+	size_t nr_sound = 0;
 
 	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
 		counts[link.state]++;
-		if (link.state >= HEALTH_LOSSY)
-			json_array_append_new(
-				tables[BAD_LINKS],
-				json_pack("{ss so* so ss sb}", "dev", dev, "from",
-					  addr_is_none(&link.key.from) ? NULL :
-									 addr_json(&link.key.from),
-					  "to", addr_json(&link.key.to), "state",
-					  health_state_name(link.state), "bad", true));
+		if (link_is_bad(&link) || (link.state != HEALTH_UNKNOWN && link.role == LINK_FABRIC &&
+					   nr_sound++ < MAX_SOUND_LINKS))
+			json_array_append_new(tables[LINKS], link_sample(device, &link));
 	}
 	for (enum health_state state = 0; state < ARRAY_SIZE(counts); state++)
-		json_array_append_new(tables[LINKS],
-				      json_pack("{ss ss sI}", "dev", dev, "state",
+		json_array_append_new(tables[LINK_STATES],
+				      json_pack("{ss ss sI}", "dev", device->nic.name, "state",
 						health_state_name(state), "count", counts[state]));
 }
 
@@ -179,6 +202,8 @@ static void metrics_print(struct page *out, struct engine *engine)
 	for (int i = 0; i < NR_TABLES; i++)
 		tables[i] = json_array();
 	json_object_set_new(whole, "running", json_true());
+	if (engine->cluster)
+		json_object_set_new(whole, "etcd_connected", json_boolean(engine->cluster_connected));
 	json_array_append_new(tables[AGENT], whole);
 	vec_for_each(device, &engine->devices)
 		tables_add_device(tables, *device);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/report/views.h"
+#include "engine/state/naming.h"
 
 static json_t *bond_member_json(const struct device *device, unsigned int n)
 {
@@ -39,7 +40,7 @@ static json_t *rail_trouble(const struct device *device, const struct rail_view 
 	if (!view->nr_bad_links)
 		return json_null();
 	return json_sprintf("%s: the link to %s is %s (bad links: %u); see 'rocemp link show'",
-			    device->nic.name, addr_str(&link->key.to),
+			    device->nic.name, link_str(device, link),
 			    health_state_name(link->state), view->nr_bad_links);
 }
 
@@ -86,13 +87,16 @@ int rail_show(struct request *request)
 	const struct job *job =
 		request->name ? job_find(engine, request->name, request->err) : NULL;
 
-	if (request->name && !job)
+	if ((request->name && !job) || request_check_dev(request))
 		return -1;
 	for (size_t i = 0, n = 0; i < engine->config.nr_devs; i++) {
 		const char *absence = engine->absences[i].text;
+		const struct device *device = *absence ? NULL : engine->devices.at[n++];
 
+		if (device ? !request_wants_device(request, device) : !!request_dev(request))
+			continue;
 		json_array_append_new(request->rows,
-				      !*absence ? rail_row(engine->devices.at[n++], job) :
+				      device ? rail_row(device, job) :
 						  json_pack("{so ss s[o]}", "dev",
 							    text_json(engine->config.devs[i]),
 							    "state", rail_state_names[RAIL_ABSENT],

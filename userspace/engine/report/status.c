@@ -158,7 +158,12 @@ static void status_add_probing(json_t *row, json_t *counters, const struct devic
 {
 	uint64_t rate = pace_bits_per_second(&device->pace);
 	struct coverage coverage = probing_coverage(device);
+	struct link_health link;
+	size_t nr_bad = 0;
 
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);)
+		nr_bad += link_is_bad(&link);
+	json_set_count(row, "bad_links", nr_bad);
 	json_object_set_new(row, "probing", probing_summary(device, &coverage));
 	json_set_count(row, "probed_paths", coverage.probed_paths);
 	json_object_set_new(row, "measured_mbit",

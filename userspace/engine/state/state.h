@@ -19,6 +19,7 @@
 #include "engine/state/tunables.h"
 #include "model/claim.h"
 #include "model/collective.h"
+#include "model/hop_names.h"
 #include "model/probe_pace.h"
 #include "model/trace.h"
 
@@ -62,6 +63,9 @@ struct peer {
 	struct tracee *tracees[DEVICE_MAX_RAILS];
 	uint64_t
 		alt_wanted_us[DEVICE_MAX_RAILS]; /* when paths through that rail were last wanted */
+
+	/* Set by names/. */
+	uint64_t named_id; /* @paths_id when its hops were last looked up */
 
 	/* Set by health/. */
 	struct probed *probed; /* NULL while no path is probed */
@@ -165,6 +169,9 @@ struct device {
 	struct device *alt_nics[DEVICE_MAX_RAILS];
 	struct trace_counters trace_counters;
 
+	/* Set by names/. */
+	struct name_table port_names;
+
 	/* Set by health/. */
 	struct path_monitor *monitor;
 	struct health *health;
@@ -240,9 +247,14 @@ struct engine {
 	VEC(struct job *) jobs; /* the newest last */
 	VEC(struct pin) pins;
 
+	/* Set by names/. */
+	struct namer *namer;
+	struct name_table dns_names;
+
 	/* Set by coord/. */
 	struct cluster *cluster; /* or NULL */
 	struct error cluster_trouble; /* why no plan can be expected of it; as of "refresh" */
+	bool cluster_connected; /* likewise */
 	struct collision_scan *scan; /* the latest, or NULL */
 };
 
@@ -295,6 +307,9 @@ struct feature {
 	/* Its trace has more paths, has turned stale, has ended or has been forgotten. */
 	void (*peer_traced)(struct peer *peer);
 	void (*peer_speeds_changed)(struct peer *peer);
+	/* The switch at @hop, which is @ttl away, has named the port by which a probe came in. */
+	void (*port_heard)(struct peer *peer, const struct trace_reply *reply, uint8_t ttl,
+			   const struct addr *hop);
 	void (*peer_close)(struct peer *peer);
 	void (*qp_seen)(struct queue_pair *qp);
 

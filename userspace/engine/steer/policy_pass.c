@@ -11,6 +11,7 @@
  */
 #include "engine/steer/policy_pass.h"
 
+#include "engine/state/naming.h"
 #include "engine/steer/rules.h"
 
 /* The rest wait for the next pass, so that the loop keeps turning. */
@@ -45,6 +46,11 @@ static json_t *port_hops(const struct peer *peer, uint16_t port)
 			  addrs_json(path_hops(paths, path), path_nr_hops(paths, path));
 }
 
+static json_t *port_bad_link(const struct peer *peer, uint16_t port)
+{
+	return path_bad_link(peer, peer ? paths_find_port(&peer->viewed, port) : -1);
+}
+
 static json_t *event_new(const struct device *device, const struct addr *peer, const char *name)
 {
 	return json_pack("{sI ss so ss}", "time_us",
@@ -67,6 +73,7 @@ static void publish_move(const struct device *device, const struct move_report *
 	json_set_count(event, "to_port", report->to);
 	json_object_set_new(event, "from_hops", port_hops(peer, report->from));
 	json_object_set_new(event, "to_hops", port_hops(peer, report->to));
+	json_object_set_new(event, "link", port_bad_link(peer, report->from));
 	json_object_set_new(event, "cause", json_string(in_gap ? "gap" : move_order_cause(order)));
 	json_object_set_new(event, "reason",
 			    in_gap ? json_string("it drew a path in a gap") :
@@ -82,7 +89,7 @@ static void publish_detour(const struct peer *peer)
 	vec_for_each(path, &peer->view.paths)
 		if (peer->shunned_id && path->shunned)
 			json_array_append_new(avoided,
-					      json_pack("{si so ss}", "port", path->port, "hops",
+					      json_pack("{si so so ss}", "port", path->port, "link", port_bad_link(peer, path->port), "hops",
 							port_hops(peer, path->port), "state",
 							health_state_name(path->health.state)));
 	json_object_set_new(event, "avoided", avoided);
