@@ -80,7 +80,7 @@ flows()
 # configure ACTUATOR
 configure()
 {
-	on_all "printf '%s\n' [agent] 'dev = eth0' 'actuator = $1' 'metrics-file = $METRICS'" \
+	on_all "printf '%s\n' [agent] 'dev = auto' 'actuator = $1' 'metrics-file = $METRICS'" \
 		"[tunables] 'policy = static' >/etc/rocemp/rocemp.conf && systemctl restart rocemp"
 }
 
@@ -116,8 +116,9 @@ has_steered()
 check_eq 'each host runs a kernel of its own' 4 \
 	"$(on_all cat /proc/sys/kernel/random/boot_id | sort -u | wc -l)"
 note "$(on_all 'uname -nr' | sort)"
-check 'the service is enabled, and waits for a device' \
-	on_all 'systemctl is-enabled rocemp && ! systemctl is-active rocemp'
+check 'the service has started by itself, and found the NIC that came later' \
+	wait_for 120 on_all 'systemctl is-active rocemp && rocemp status --dev eth0'
+on_all systemctl stop rocemp
 check 'rping works without rocemp' pair h0 h3 'rping -s -C 5' 'rping -c -C 5 -V -a'
 
 on_all "install -d -o nobody ${METRICS%/*}"

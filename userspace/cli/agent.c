@@ -41,6 +41,10 @@ static int agent_option(struct agent_config *agent, int option, struct error *er
 
 	switch (option) {
 	case 'd':
+		if (!strcasecmp(optarg, "auto")) {
+			config->finds_devs = true;
+			return 0;
+		}
 		if (config->nr_devs == ENGINE_MAX_DEVICES)
 			return error_set(err, "one agent serves at most %d devices; start another",
 					 ENGINE_MAX_DEVICES);
@@ -137,8 +141,10 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	if (ret || cli_no_more(cli, argc, argv, optind) ||
 	    control_address(&sa, cli->run_dir, &cli->err))
 		ret = -1;
-	else if (!config.engine.nr_devs)
-		ret = error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
+	else if (!config.engine.nr_devs && !config.engine.finds_devs)
+		ret = error_set(
+			&cli->err,
+			"give --dev auto, or name a device with --dev; 'rdma link' lists them");
 	else
 		ret = agent_run(&config, &cli->err);
 	json_decref(config.engine.file);
@@ -148,9 +154,10 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 const struct command agent_command = {
 	.name = "agent",
 	.summary = "learn paths and steer this host's traffic",
-	.help = "Usage: rocemp agent --dev IFNAME [--dev ...] [OPTION...]\n\n"
+	.help = "Usage: rocemp agent --dev auto|IFNAME [--dev ...] [OPTION...]\n\n"
 		"Stays in the foreground, and logs to standard error. When it ends, the plans of\n"
 		"its jobs stay in force, and the next agent in the run directory takes them over.\n\n"
+		"  --dev auto        every device that has a RoCE address, as they come and go\n"
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --config FILE     read options and tunables from there; later options win\n"
 		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"

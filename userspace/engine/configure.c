@@ -179,7 +179,7 @@ static int check_devices(const struct engine *engine, const json_t *file, struct
 
 	json_array_foreach(json_object_get(file, "tunables"), i, entry) {
 		const char *dev = entry_get(entry, "dev");
-		bool served = !dev;
+		bool served = !dev || engine->config.finds_devs;
 
 		for (size_t n = 0; !served && n < engine->config.nr_devs; n++)
 			served = !strcmp(dev, engine->config.devs[n]);
@@ -196,6 +196,27 @@ int configure_device(struct device *device, struct error *err)
 
 	changes_list(&changes, device, NULL, device->engine->file);
 	return changes_make(&changes, NULL, err);
+}
+
+void configure_shares(struct engine *engine, size_t old_nr_devs)
+{
+	uint64_t old[NR_TUNABLES], new[NR_TUNABLES];
+
+	tunables_reset(old, MAX(old_nr_devs, 1));
+	tunables_reset(new, MAX(engine->config.nr_devs, 1));
+	vec_for_each(each, &engine->devices) {
+		struct device *device = *each;
+		json_t *configured = entries_for(engine->file, device);
+
+		for (enum tunable i = 0; i < NR_TUNABLES; i++) {
+			if (new[i] == old[i] || device->tunables[i] != old[i] ||
+			    json_object_get(configured, tunable_infos[i].name))
+				continue;
+			device->tunables[i] = new[i];
+			engine_tell(engine, device_tuned, device, i);
+		}
+		json_decref(configured);
+	}
 }
 
 int configure_engine(struct engine *engine, json_t *file, json_t *rows, struct error *err)

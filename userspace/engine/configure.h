@@ -11,5 +11,8 @@ extern const struct feature configure_feature;
 int configure_engine(struct engine *engine, json_t *file, json_t *rows, struct error *err);
 /* Gives a device that has come back the tunables of the configuration file. */
 int configure_device(struct device *device, struct error *err);
+/* The number of devices has changed. Those that have a default share of something get the new one.
+ */
+void configure_shares(struct engine *engine, size_t old_nr_devs);
 
 #endif

@@ -5,6 +5,7 @@
  * A configured device is absent, or served. It is served by opening it, listing it and starting it.
  * A change of carrier is only noted. After any greater change it is closed and served anew.
  */
+#include "engine/address.h"
 #include "engine/configure.h"
 #include "engine/coord/coord.h"
 #include "engine/health/path_monitor.h"
@@ -15,8 +16,9 @@
 
 /* The reflector may be part of the actuator's program, so health/ starts after steer/. */
 static const struct feature *const features[] = {
-	&paths_feature, &coord_feature,	 &steer_feature,     &health_feature,
-	&jobs_feature,	&report_feature, &configure_feature, NULL,
+	&paths_feature,	    &coord_feature,   &steer_feature,
+	&health_feature,    &jobs_feature,    &report_feature,
+	&configure_feature, &address_feature, NULL,
 };
 
 static struct device **engine_place(const struct engine *engine, size_t number)
@@ -115,26 +117,88 @@ static void device_note(struct device *device, const struct nic *nic)
 	engine_tell(device->engine, device_changed, device, &old);
 }
 
-bool engine_nic_present(struct engine *engine, size_t n, const struct nic *nic)
+static void engine_log_ready(const struct device *device)
+{
+	io_log(device->io, "%s: ready%s, with the %s actuator", device->nic.name,
+	       device->engine->config.observe ? " to observe" : "", device->ops->name);
+}
+
+static void device_log_address(const struct device *device, const struct addr *addr)
+{
+	if (!addr_is_none(addr) && !addr_equal(addr, device_addr(device, addr)))
+		io_log(device->io, "%s: now served at %s", device->nic.name, addr_str(addr));
+}
+
+void engine_nic_present(struct engine *engine, size_t n, const struct nic *found)
 {
 	struct device *device = engine_served(engine, n);
+	struct nic nic = *found;
 	struct error err;
 
-	if (device && nic_is_same(&device->nic, nic)) {
-		device_note(device, nic);
-		return true;
+	address_choose(&nic, engine, device);
+	if (device && nic_is_same(&device->nic, &nic)) {
+		device_note(device, &nic);
+		return;
 	}
-	if (device)
-		engine_close_device(engine, device, device->nic.ifindex == nic->ifindex);
-	device = engine_open_device(engine, n, nic, &err);
+	if (device) {
+		device_log_address(device, &nic.addr4);
+		device_log_address(device, &nic.addr6);
+		engine_close_device(engine, device, device->nic.ifindex == nic.ifindex);
+	}
+	device = engine_open_device(engine, n, &nic, &err);
 	if (!device || engine_start_device(engine, device, &err) ||
 	    configure_device(device, &err)) {
 		engine_nic_absent(engine, n, err.text, false);
-		return false;
+		return;
 	}
-	io_log(engine->io, "%s: ready again", nic->name);
+	engine_log_ready(device);
 	engine->absences[n] = (struct error){};
-	return true;
+}
+
+const char *engine_nic_absence(const struct engine *engine, size_t n)
+{
+	return *engine->absences[n].text ? engine->absences[n].text : NULL;
+}
+
+void engine_nic_add(struct engine *engine, const char *name)
+{
+	size_t n = engine->config.nr_devs++;
+
+	engine->config.devs[n] = name;
+	engine->absences = xreallocarray(engine->absences, n + 1, sizeof(*engine->absences));
+	error_set(&engine->absences[n], "%s has not been examined yet", name);
+	configure_shares(engine, n);
+}
+
+void engine_nic_remove(struct engine *engine, size_t n)
+{
+	struct engine_config *config = &engine->config;
+	struct device *device = engine_served(engine, n);
+
+	io_log(engine->io, "%s: no longer served, as it has no RoCE address", config->devs[n]);
+	if (device)
+		engine_close_device(engine, device, false);
+	config->nr_devs--;
+	for (size_t i = n; i < config->nr_devs; i++) {
+		config->devs[i] = config->devs[i + 1];
+		engine->absences[i] = engine->absences[i + 1];
+	}
+	vec_for_each(later, &engine->devices)
+		(*later)->number -= (*later)->number > n;
+	configure_shares(engine, config->nr_devs + 1);
+}
+
+/* The stored jobs may name another address than the one that the device was opened at. */
+static int engine_reopen_device(struct engine *engine, size_t n, struct error *err)
+{
+	struct device *device = engine->devices.at[n];
+	struct nic nic = device->nic;
+
+	address_choose(&nic, engine, device);
+	if (nic_is_same(&device->nic, &nic))
+		return 0;
+	engine_close_device(engine, device, true);
+	return engine_open_device(engine, n, &nic, err) ? 0 : -1;
 }
 
 static int engine_open(struct engine *engine, const struct nic *nics, struct error *err)
@@ -144,6 +208,9 @@ static int engine_open(struct engine *engine, const struct nic *nics, struct err
 			return -1;
 	if (engine_try(engine, open, engine, err))
 		return -1;
+	for (size_t i = 0; i < engine->config.nr_devs; i++)
+		if (engine_reopen_device(engine, i, err))
+			return -1;
 	vec_for_each(device, &engine->devices)
 		if (engine_start_device(engine, *device, err))
 			return -1;
@@ -165,8 +232,7 @@ struct engine *engine_start(const struct engine_config *config, struct io *io,
 		return NULL;
 	}
 	vec_for_each(device, &engine->devices)
-		io_log(io, "%s: ready%s, with the %s actuator", (*device)->nic.name,
-		       config->observe ? " to observe" : "", (*device)->ops->name);
+		engine_log_ready(*device);
 	return engine;
 }
 
@@ -201,6 +267,8 @@ static int handler_run(const struct handler *handler, struct request *request)
 	}
 	if (request->device)
 		return 0;
+	if (!request->engine->config.nr_devs)
+		return error_set(request->err, ENGINE_NO_DEVICES);
 	if (!dev)
 		return error_set(request->err,
 				 "all devices are absent; 'rocemp rail show' says why");

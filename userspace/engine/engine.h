@@ -8,6 +8,7 @@
 
 #define ENGINE_MAX_DEVICES 64
 #define ENGINE_MAX_ALLOWED 256
+#define ENGINE_NO_DEVICES "no device has a RoCE address yet; see 'rdma link' and 'ip address'"
 
 #define CLUSTER_DEFAULT_PREFIX "/rocemp"
 #define CLUSTER_DEFAULT_TTL 15
@@ -24,6 +25,7 @@ struct cluster_config {
 struct engine_config {
 	const char *devs[ENGINE_MAX_DEVICES];
 	size_t nr_devs;
+	bool finds_devs; /* more may come through engine_nic_add() */
 	struct allowance allowed[ENGINE_MAX_ALLOWED];
 	size_t nr_allowed;
 	json_t *file; /* the configuration file as formats/config.h reads it, or NULL */
@@ -47,12 +49,18 @@ struct engine *engine_start(const struct engine_config *config, struct io *io,
 void engine_stop(struct engine *engine);
 
 /*
- * The @n-th of config->devs is now as @nic says. Call it whenever that may have changed, and every
- * few seconds while it gives false, which means that the device is not being served.
+ * The @n-th of config->devs is now as @found says. Call it whenever that may have changed, and
+ * every few seconds while the device is absent or has a spare address.
  */
-bool engine_nic_present(struct engine *engine, size_t n, const struct nic *nic);
+void engine_nic_present(struct engine *engine, size_t n, const struct nic *found);
 /* It cannot be served. @renamed: the device lives on under another name, so its rules must go. */
 void engine_nic_absent(struct engine *engine, size_t n, const char *why, bool renamed);
+/* Why it is absent, or NULL while it is served. */
+const char *engine_nic_absence(const struct engine *engine, size_t n);
+/* Appends @name, which it borrows, to the devices. Say next whether it is present or absent. */
+void engine_nic_add(struct engine *engine, const char *name);
+/* Leaves nothing in force on it. The later devices move up by one. */
+void engine_nic_remove(struct engine *engine, size_t n);
 
 /*
  * Runs a command of the CLI's, such as {"command": "job-show", "name": "train"}, which it borrows.

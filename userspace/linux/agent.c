@@ -135,9 +135,9 @@ static void agent_retire(struct agent *agent)
 	if (agent->metrics.io)
 		unlink(agent->config->metrics_file);
 	timer_free(&agent->metrics);
-	nic_monitor_close(&agent->monitor);
 	if (agent->engine)
 		engine_stop(agent->engine);
+	nic_monitor_close(&agent->monitor);
 	agent->metrics = (struct timer){};
 	agent->monitor = (struct nic_monitor){};
 	agent->engine = NULL;
@@ -177,9 +177,10 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 static int agent_start(struct agent *agent, struct error *err)
 {
 	const struct agent_config *config = agent->config;
+	struct nic nics[ENGINE_MAX_DEVICES];
 
 	if (agent_lock(agent, err) || agent_open_loop(agent, err) ||
-	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, err) ||
+	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, nics, err) ||
 	    control_open(agent, err))
 		return -1;
 	if (config->metrics_file) {
@@ -187,10 +188,9 @@ static int agent_start(struct agent *agent, struct error *err)
 			return -1;
 		timer_init(&agent->metrics, &agent->host.io, metrics_tick, agent);
 	}
-	agent->engine = engine_start(&config->engine, &agent->host.io, agent->monitor.nics, err);
-	if (!agent->engine)
+	agent->engine = engine_start(&config->engine, &agent->host.io, nics, err);
+	if (!agent->engine || nic_monitor_start(&agent->monitor, agent->engine, err))
 		return -1;
-	agent->monitor.engine = agent->engine;
 	if (config->metrics_file)
 		metrics_tick(agent);
 	return 0;

@@ -21,16 +21,6 @@ struct addrs {
 	size_t n, cap;
 };
 
-static void nic_offer_addr(struct nic *nic, struct addr addr, unsigned int gid)
-{
-	struct addr *slot = addr_family(&addr) == AF_INET ? &nic->addr4 : &nic->addr6;
-
-	if (!addr_is_none(slot) || !addr_is_routable(&addr))
-		return;
-	*slot = addr;
-	*(slot == &nic->addr4 ? &nic->gid4 : &nic->gid6) = gid;
-}
-
 /* The link-local address that the kernel gives every port as its first GID, in use or not. */
 static struct addr mac_to_gid(const uint8_t *mac)
 {
@@ -96,7 +86,7 @@ static void nic_scan_gids(struct nic *nic, struct ibv_context *context, const st
 		    gids[i].gid_type != IBV_GID_TYPE_ROCE_V2 || !addrs_have(own, &addr))
 			continue;
 		nic->rdma_port = gids[i].port_num;
-		nic_offer_addr(nic, addr, gids[i].gid_index);
+		nic_add_addr(nic, &addr, gids[i].gid_index);
 	}
 	free(gids);
 	if (!nic->rdma_port)
@@ -148,7 +138,7 @@ static void nic_find_addrs(struct nic *nic)
 	nic_find_rdma(nic, &own);
 	vec_for_each(addr, &own)
 		if (!nic->rdma_port)
-			nic_offer_addr(nic, *addr, 0);
+			nic_add_addr(nic, addr, 0);
 	vec_free(&own);
 }
 
@@ -178,22 +168,21 @@ static void nic_read_lag_mode(struct nic *nic)
 	free(link);
 }
 
-static bool gid_holds(const struct nic *nic, unsigned int index, const struct addr *addr)
+static bool gid_holds(const struct nic *nic, const struct nic_gid *gid)
 {
-	struct addr gid;
+	struct word word = file_word(xasprintf(RDMA_CLASS "%s/ports/%u/gids/%u", nic->rdma_name,
+					       nic->rdma_port, gid->index));
+	struct addr addr;
 
-	if (addr_is_none(addr))
-		return true;
-	return addr_parse(&gid, file_word(xasprintf("/sys/class/infiniband/%s/ports/%u/gids/%u",
-						    nic->rdma_name, nic->rdma_port, index))
-					.text) &&
-	       addr_equal(&gid, addr);
+	return addr_parse(&addr, word.text) && addr_equal(&addr, &gid->addr);
 }
 
 bool nic_gids_hold(const struct nic *nic)
 {
-	return nic->rdma_port && gid_holds(nic, nic->gid4, &nic->addr4) &&
-	       gid_holds(nic, nic->gid6, &nic->addr6);
+	for (unsigned int i = 0; nic->rdma_port && i < nic->nr_gids; i++)
+		if (!gid_holds(nic, &nic->gids[i]))
+			return false;
+	return nic->rdma_port;
 }
 
 int nic_discover(struct nic *nic, const char *name, struct error *err)

@@ -5,7 +5,24 @@
 #include "base/error.h"
 #include "model/nic.h"
 
+#define RDMA_CLASS "/sys/class/infiniband/"
+
 struct ibv_context;
+
+struct nic_name {
+	char text[IF_NAMESIZE];
+};
+
+struct nic_names {
+	struct nic_name *at;
+	size_t n, cap;
+};
+
+/* Lists the network devices that have a routable RoCEv2 GID, in order of name. */
+int nic_list_roce(struct nic_names *names);
+bool nic_names_have(const struct nic_names *names, const char *name);
+/* It changes when an RDMA device comes or goes. This is cheap. */
+uint64_t nic_rdma_stamp(void);
 
 /*
  * Describes the network device @name. One that has no RDMA device gets its IP addresses. If it

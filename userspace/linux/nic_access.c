@@ -12,8 +12,6 @@
 #include "model/roce.h"
 #include "linux/nic.h"
 
-#define RDMA_CLASS "/sys/class/infiniband/"
-
 static bool gid_file_is_ours(const struct nic *nic, const char *path)
 {
 	struct addr gid;

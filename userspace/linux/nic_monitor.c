@@ -2,6 +2,9 @@
 /*
  * A NIC is settled until a netlink event bears on it, or one of its GIDs changes. It is then
  * discovered anew and shown to the engine, at each tick, until the engine serves it.
+ *
+ * With --dev auto, a scan adds the network devices that have a RoCE address, and removes those that
+ * no longer do. It follows each change of a routable address or of the RDMA devices.
  */
 #include "linux/nic_monitor.h"
 
@@ -14,27 +17,107 @@
 #define SETTLE_DELAY (10 * USEC_PER_MSEC)
 /* GIDs and RDMA devices come and go with no event. */
 #define POLL_GAP (2 * USEC_PER_SEC)
+/* The kernel makes a GID some time after it has announced the address, so we look twice. */
+#define LOOKS_PER_EVENT 2
+/* A GID may also come with no new address, as when a port joins a bond. */
+#define SCAN_GAP (60 * USEC_PER_SEC)
 
-static bool monitor_look(struct nic_monitor *monitor, size_t n)
+static void monitor_look(struct nic_monitor *monitor, size_t n)
 {
-	struct nic *last = &monitor->nics[n], nic;
+	struct monitored_nic *watched = &monitor->nics.at[n];
 	struct error err;
+	struct nic nic;
 
-	if (nic_discover(&nic, monitor->config->devs[n], &err)) {
-		engine_nic_absent(monitor->engine, n, err.text, nic.ifindex != last->ifindex);
-		return false;
+	if (nic_discover(&nic, watched->name, &err)) {
+		engine_nic_absent(monitor->engine, n, err.text,
+				  nic.ifindex != watched->nic.ifindex);
+		return;
 	}
-	*last = nic;
-	return engine_nic_present(monitor->engine, n, last);
+	watched->nic = nic;
+	engine_nic_present(monitor->engine, n, &nic);
+}
+
+static bool monitor_has(const struct nic_monitor *monitor, const char *name)
+{
+	vec_for_each(watched, &monitor->nics)
+		if (!strcmp(watched->name, name) || !strcmp(watched->nic.name, name))
+			return true;
+	return false;
+}
+
+static void monitor_add(struct nic_monitor *monitor, const char *name)
+{
+	struct monitored_nic *watched = vec_push(&monitor->nics);
+
+	*watched = (struct monitored_nic){ xstrdup(name), .looks_due = LOOKS_PER_EVENT };
+}
+
+static void monitor_remove(struct nic_monitor *monitor, size_t n)
+{
+	struct monitored_nic *watched = &monitor->nics.at[n];
+
+	engine_nic_remove(monitor->engine, n);
+	free(watched->name);
+	memmove(watched, watched + 1, (--monitor->nics.n - n) * sizeof(*watched));
+}
+
+static void monitor_scan(struct nic_monitor *monitor)
+{
+	struct nic_names found = {};
+	size_t nr_left_out = 0;
+
+	monitor->scanned_us = io_now(monitor->io);
+	if (nic_list_roce(&found))
+		return;
+	for (size_t n = monitor->nics.n; n-- > monitor->config->nr_devs;)
+		if (!nic_names_have(&found, monitor->nics.at[n].name))
+			monitor_remove(monitor, n);
+	vec_for_each(name, &found) {
+		if (monitor_has(monitor, name->text))
+			continue;
+		if (monitor->nics.n == ENGINE_MAX_DEVICES) {
+			nr_left_out++;
+			continue;
+		}
+		monitor_add(monitor, name->text);
+		engine_nic_add(monitor->engine, monitor->nics.at[monitor->nics.n - 1].name);
+	}
+	if (nr_left_out > monitor->nr_left_out)
+		io_log(monitor->io, "%zu RoCE devices are past the limit of %d, and keep ECMP",
+		       nr_left_out, ENGINE_MAX_DEVICES);
+	monitor->nr_left_out = nr_left_out;
+	vec_free(&found);
+}
+
+static void monitor_scan_if_due(struct nic_monitor *monitor)
+{
+	uint64_t stamp = nic_rdma_stamp();
+
+	if (stamp != monitor->rdma_stamp)
+		monitor->scans_due = LOOKS_PER_EVENT;
+	monitor->rdma_stamp = stamp;
+	if (!monitor->scans_due && io_now(monitor->io) - monitor->scanned_us < SCAN_GAP)
+		return;
+	monitor->scans_due -= !!monitor->scans_due;
+	monitor_scan(monitor);
 }
 
 static void monitor_tick(void *context)
 {
 	struct nic_monitor *monitor = context;
 
-	for (size_t i = 0; i < monitor->config->nr_devs; i++)
-		if (!monitor->settled[i] || !nic_gids_hold(&monitor->nics[i]))
-			monitor->settled[i] = monitor_look(monitor, i);
+	if (monitor->config->finds_devs)
+		monitor_scan_if_due(monitor);
+	for (size_t n = 0; n < monitor->nics.n; n++) {
+		struct monitored_nic *watched = &monitor->nics.at[n];
+
+		if (watched->looks_due || engine_nic_absence(monitor->engine, n) ||
+		    !nic_gids_hold(&watched->nic))
+			monitor_look(monitor, n);
+		else if (nic_has_spare_addr(&watched->nic))
+			engine_nic_present(monitor->engine, n, &watched->nic);
+		watched->looks_due -= !!watched->looks_due;
+	}
 	timer_arm(&monitor->timer, POLL_GAP);
 }
 
@@ -48,26 +131,33 @@ static int monitor_read(sd_event_source *source, int fd, uint32_t events, void *
 		struct nlmsghdr header;
 		struct ifaddrmsg msg;
 	} event = {};
+	bool lost, matters;
 
 	if (recv(fd, &event, sizeof(event), 0) < 0 && errno != ENOBUFS)
 		return 0;
-	for (size_t i = 0; i < monitor->config->nr_devs; i++) {
-		const struct nic *nic = &monitor->nics[i];
-
-		/*
-		 * If events were lost, the index stays 0. Any device may have just joined a bond.
-		 */
-		if (!event.msg.ifa_index || event.msg.ifa_index == nic->ifindex ||
-		    nic->bond.ifindex)
-			monitor->settled[i] = false;
-		if (!monitor->settled[i])
+	lost = !event.msg.ifa_index;
+	/* A host that runs containers has many events about links and link-local addresses. */
+	matters = lost || ((event.header.nlmsg_type == RTM_NEWADDR ||
+			    event.header.nlmsg_type == RTM_DELADDR) &&
+			   event.msg.ifa_scope < RT_SCOPE_LINK);
+	vec_for_each(watched, &monitor->nics) {
+		/* Any device may have just joined a bond. */
+		if (lost || event.msg.ifa_index == watched->nic.ifindex ||
+		    watched->nic.bond.ifindex) {
+			watched->looks_due = LOOKS_PER_EVENT;
 			timer_hasten(&monitor->timer, SETTLE_DELAY);
+		}
+		matters |= event.msg.ifa_index == watched->nic.ifindex;
+	}
+	if (matters) {
+		monitor->scans_due = LOOKS_PER_EVENT;
+		timer_hasten(&monitor->timer, SETTLE_DELAY);
 	}
 	return 0;
 }
 
 int nic_monitor_open(struct nic_monitor *monitor, struct linux_io *host,
-		     const struct engine_config *config, struct error *err)
+		     const struct engine_config *config, struct nic *nics, struct error *err)
 {
 	struct sockaddr_nl sa = {
 		.nl_family = AF_NETLINK,
@@ -75,24 +165,48 @@ int nic_monitor_open(struct nic_monitor *monitor, struct linux_io *host,
 	};
 	int fd;
 
+	monitor->io = &host->io;
 	monitor->config = config;
-	for (size_t i = 0; i < config->nr_devs; i++)
-		if (nic_discover(&monitor->nics[i], config->devs[i], err))
+	for (size_t i = 0; i < config->nr_devs; i++) {
+		if (nic_discover(&nics[i], config->devs[i], err))
 			return -1;
+		monitor_add(monitor, config->devs[i]);
+		monitor->nics.at[i].nic = nics[i];
+	}
 	fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
 	if (fd >= 0)
 		monitor->events = loop_watch(host->loop, fd, monitor_read, monitor);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&sa, sizeof(sa)))
 		return error_set(err, "cannot listen for link changes: %s; allow AF_NETLINK",
 				 strerror(errno));
-	/* None is settled yet, as it may have changed before the socket was bound. */
 	timer_init(&monitor->timer, &host->io, monitor_tick, monitor);
-	timer_arm(&monitor->timer, SETTLE_DELAY);
 	return 0;
+}
+
+int nic_monitor_start(struct nic_monitor *monitor, struct engine *engine, struct error *err)
+{
+	monitor->engine = engine;
+	/* No NIC is settled yet, as it may have changed before the socket was bound. */
+	timer_arm(&monitor->timer, SETTLE_DELAY);
+	if (!monitor->config->finds_devs)
+		return 0;
+	monitor->scans_due = LOOKS_PER_EVENT;
+	monitor_tick(monitor);
+	if (!monitor->nics.n) {
+		io_log(monitor->io, "%s", ENGINE_NO_DEVICES);
+		return 0;
+	}
+	for (size_t n = 0; n < monitor->nics.n; n++)
+		if (!engine_nic_absence(engine, n))
+			return 0;
+	return error_set(err, "%s", engine_nic_absence(engine, 0));
 }
 
 void nic_monitor_close(struct nic_monitor *monitor)
 {
 	sd_event_source_disable_unref(monitor->events);
 	timer_free(&monitor->timer);
+	vec_for_each(watched, &monitor->nics)
+		free(watched->name);
+	vec_free(&monitor->nics);
 }

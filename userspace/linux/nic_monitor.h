@@ -6,18 +6,34 @@
 #include "engine/engine.h"
 #include "linux/io.h"
 
+struct monitored_nic {
+	char *name; /* the engine borrows it */
+	struct nic nic; /* as it was last found */
+	unsigned int looks_due;
+};
+
 struct nic_monitor {
+	struct io *io;
 	const struct engine_config *config;
-	struct engine *engine; /* the owner sets it before the loop runs */
-	struct nic nics[ENGINE_MAX_DEVICES]; /* as they were last found */
-	bool settled[ENGINE_MAX_DEVICES]; /* it is served, and no event has borne on it since */
+	struct engine *engine;
+	/* In the engine's order: those that config->devs names, and then those that were found. */
+	VEC(struct monitored_nic) nics;
+	unsigned int scans_due;
+	uint64_t scanned_us;
+	uint64_t rdma_stamp;
+	size_t nr_left_out;
 	sd_event_source *events;
 	struct timer timer;
 };
 
-/* Finds each of config->devs, or fails. @monitor starts zeroed, and must be closed either way. */
+/*
+ * Describes each of config->devs in @nics, or fails. @monitor starts zeroed, and must be closed
+ * either way, after the engine has stopped.
+ */
 int nic_monitor_open(struct nic_monitor *monitor, struct linux_io *host,
-		     const struct engine_config *config, struct error *err);
+		     const struct engine_config *config, struct nic *nics, struct error *err);
+/* With config->finds_devs it adds the RoCE NICs, and fails if there are some but none is served. */
+int nic_monitor_start(struct nic_monitor *monitor, struct engine *engine, struct error *err);
 void nic_monitor_close(struct nic_monitor *monitor);
 
 #endif

@@ -23,6 +23,39 @@ static const struct {
 	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
 };
 
+void nic_add_addr(struct nic *nic, const struct addr *addr, unsigned int gid)
+{
+	bool first = addr_is_none(nic_addr(nic, addr));
+
+	/* The last place is kept for a family that has none yet. */
+	if (!addr_is_routable(addr) || nic->nr_gids + !first >= NIC_MAX_GIDS)
+		return;
+	nic->gids[nic->nr_gids++] = (struct nic_gid){ *addr, gid };
+	if (first)
+		nic_use_addr(nic, addr);
+}
+
+void nic_use_addr(struct nic *nic, const struct addr *addr)
+{
+	bool v4 = addr_family(addr) == AF_INET;
+
+	for (unsigned int i = 0; i < nic->nr_gids; i++) {
+		if (!addr_equal(&nic->gids[i].addr, addr))
+			continue;
+		*(v4 ? &nic->addr4 : &nic->addr6) = *addr;
+		*(v4 ? &nic->gid4 : &nic->gid6) = nic->gids[i].index;
+		return;
+	}
+}
+
+bool nic_has_spare_addr(const struct nic *nic)
+{
+	for (unsigned int i = 0; i < nic->nr_gids; i++)
+		if (!addr_equal(&nic->gids[i].addr, nic_addr(nic, &nic->gids[i].addr)))
+			return true;
+	return false;
+}
+
 uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex)
 {
 	for (unsigned int i = 0; i < bond->nr_members; i++)

@@ -9,6 +9,7 @@
 
 #define NIC_RDMA_NAME_MAX 64
 #define NIC_DRIVER_MAX 32
+#define NIC_MAX_GIDS 16
 #define BOND_MAX_MEMBERS 8
 
 /* What picks the member for a packet. */
@@ -34,6 +35,11 @@ struct bond {
 	const char *mode, *hash;
 };
 
+struct nic_gid {
+	struct addr addr;
+	unsigned int index;
+};
+
 /* A local RoCE endpoint. */
 struct nic {
 	char name[IF_NAMESIZE];
@@ -44,7 +50,9 @@ struct nic {
 	unsigned int rdma_port;
 	char driver[NIC_DRIVER_MAX]; /* bound to the RDMA device's card; may be empty */
 	bool offloaded; /* its RoCE packets bypass the kernel */
-	struct addr addr4, addr6; /* its first routable RoCEv2 GID of each family, or none */
+	struct nic_gid gids[NIC_MAX_GIDS]; /* those of RoCEv2 that are routable */
+	unsigned int nr_gids;
+	struct addr addr4, addr6; /* the one of each family that it is served at, or none */
 	unsigned int gid4, gid6; /* their indices */
 	bool up; /* it has its carrier */
 	int numa_node; /* -1 if it is not known */
@@ -56,6 +64,13 @@ static inline const char *nic_port_name(const struct nic *nic)
 {
 	return nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
 }
+
+/* Ignores one that is not routable. The first of a family becomes the one that it is served at. */
+void nic_add_addr(struct nic *nic, const struct addr *addr, unsigned int gid);
+/* Has it served at @addr, if that is one of its addresses. */
+void nic_use_addr(struct nic *nic, const struct addr *addr);
+/* Whether it has an address that it is not served at. */
+bool nic_has_spare_addr(const struct nic *nic);
 
 /* Counted from 1; 0 for a device that is no member. */
 uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex);

@@ -176,13 +176,37 @@ static void job_planned(struct job *job, struct plan_result *result)
 	vec_free(&result->outcome.flows);
 }
 
+/* An address of ours that the job names, and that its device is not served at; or NULL. */
+static const struct addr *job_spare_addr(const struct job *job)
+{
+	vec_for_each(device, &job->engine->devices) {
+		const struct nic *nic = &(*device)->nic;
+
+		for (unsigned int i = 0; i < nic->nr_gids; i++) {
+			const struct member *member = job_member(job, &nic->gids[i].addr);
+
+			if (member && !member->device)
+				return &member->addr;
+		}
+	}
+	return NULL;
+}
+
 static void job_advance(void *context)
 {
 	struct job *job = context;
 	bool done;
 
 	if (!job->locals.n) {
-		error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
+		const struct addr *spare = job_spare_addr(job);
+
+		if (spare)
+			error_set(&job->failure,
+				  "the NIC of %s is busy at another address; the job is planned "
+				  "once those QPs or jobs have ended",
+				  addr_str(spare));
+		else
+			error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
 		return;
 	}
 	done = job_trace(job) || job->nr_paths > JOB_MAX_PATHS;
@@ -206,12 +230,14 @@ static struct job *job_new(struct engine *engine, struct job_spec *spec, struct 
 	return NULL;
 }
 
-static int job_check_room(const struct job *job, struct error *err)
+/* @stored: a NIC that the last agent had found may be yet to come. */
+static int job_check_room(const struct job *job, bool stored, struct error *err)
 {
 	const struct engine *engine = job->engine;
 
 	/* A device that is absent may come back with one. */
-	if (!job->locals.n && engine->devices.n == engine->config.nr_devs)
+	if (!job->locals.n && !job_spare_addr(job) && engine->devices.n == engine->config.nr_devs &&
+	    !(stored && engine->config.finds_devs))
 		return error_set(err, "no host of the job has an address of this agent; list the "
 				      "RoCE addresses, which 'rocemp status' shows");
 	if (job->spec.learned && !engine->cluster)
@@ -313,7 +339,7 @@ int job_add(struct engine *engine, struct job_spec *spec, struct error *err)
 	job->added_at = (int64_t)engine->io->ops->wall_clock(engine->io);
 	vec_for_each(other, &engine->jobs)
 		job->added_at = MAX(job->added_at, MIN((*other)->added_at, INT64_MAX - 1) + 1);
-	if (job_check_room(job, err) || store_save_job(job, err)) {
+	if (job_check_room(job, false, err) || store_save_job(job, err)) {
 		job_free(job);
 		return -1;
 	}
@@ -331,7 +357,7 @@ static int job_restore(struct engine *engine, struct stored_job *stored, struct 
 	}
 	job->placements = stored->placements;
 	job->added_at = stored->added_at;
-	if (job_check_room(job, err)) {
+	if (job_check_room(job, true, err)) {
 		job_free(job);
 		return -1;
 	}

@@ -121,6 +121,8 @@ json_t *health_report(const struct engine *engine)
 
 	for (int rank = 0; rank < NR_CAUSE_RANKS; rank++)
 		causes[rank] = json_array();
+	if (!engine->config.nr_devs)
+		json_array_append_new(causes[CAUSE_DEVICE], json_string(ENGINE_NO_DEVICES));
 	for (size_t i = 0; i < engine->config.nr_devs; i++)
 		if (*engine->absences[i].text)
 			json_array_append_new(causes[CAUSE_DEVICE],

@@ -39,6 +39,9 @@ static json_t *status_addresses(const struct nic *nic)
 		json_array_append_new(list, addr_json(&nic->addr4));
 	if (!addr_is_none(&nic->addr6))
 		json_array_append_new(list, addr_json(&nic->addr6));
+	for (unsigned int i = 0; i < nic->nr_gids; i++)
+		if (!addr_equal(&nic->gids[i].addr, nic_addr(nic, &nic->gids[i].addr)))
+			json_array_append_new(list, addr_json(&nic->gids[i].addr));
 	return list;
 }
 
