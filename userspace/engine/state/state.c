@@ -44,6 +44,7 @@ struct peer *peer_get(struct device *device, const struct addr *addr)
 
 static void peer_remove(struct device *device, struct peer *peer)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it takes the head to have a predecessor. */
 	HASH_DEL(device->peers, peer);
 	paths_free(&peer->paths);
 	paths_free(&peer->viewed);
