@@ -224,9 +224,8 @@ bool harness_command(const char *json)
 
 void harness_report(void)
 {
-	static const char *const commands[] = { "status",    "job-show",  "flow-show",
-						"link-show", "path-show", "topo-show",
-						"metrics" };
+	static const char *const commands[] = { "status",    "job-show",  "flow-show", "link-show",
+						"path-show", "topo-show", "metrics" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		char *json = xasprintf("{\"command\": \"%s\"}", commands[i]);

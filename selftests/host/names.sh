@@ -34,7 +34,8 @@ metrics_are_sound()
 	wait_for 20 grep -F 'switch="<b>\"\\&",port="p&1"' "$METRICS" && promtool check metrics <"$METRICS"
 }
 
-small_fabric && ip link set lo up || skip_all 'the kernel cannot route over several paths'
+small_fabric || skip_all 'the kernel cannot route over several paths'
+ip link set lo up
 spawn nsenter --net=/run/netns/b rocemp --run-dir "$TEST_TMP/b" agent --dev eth0 --allow $A/32
 wait_for 20 agent_b status >/dev/null || exit
 

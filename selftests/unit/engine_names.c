@@ -41,10 +41,12 @@ static void a_file_names_links_in_every_report(void **state)
 	ring_run();
 	strike("dead:s1.0-s2.1");
 	run_until(health_says("the link to s2.1:to-s1.0 from s1.0 is dead"), 5);
-	assert_int_equal(count_rows(ask(0, "path-show", NULL), "bad_link", "s2.1:to-s1.0 from s1.0"), 2);
+	assert_int_equal(
+		count_rows(ask(0, "path-show", NULL), "bad_link", "s2.1:to-s1.0 from s1.0"), 2);
 	assert_int_equal(count_rows(ask(0, "link-show", NULL), "to_name", "s2.1"), 3);
-	assert_non_null(strstr(json_string_value(ask(0, "metrics", NULL)),
-			       "from_switch=\"s1.0\",switch=\"s2.1\",port=\"to-s1.0\",state=\"dead\"} 1"));
+	assert_non_null(
+		strstr(json_string_value(ask(0, "metrics", NULL)),
+		       "from_switch=\"s1.0\",switch=\"s2.1\",port=\"to-s1.0\",state=\"dead\"} 1"));
 }
 
 static void heard_with_interface(void *context, const struct trace_reply *reply,
@@ -56,8 +58,9 @@ static void heard_with_interface(void *context, const struct trace_reply *reply,
 	struct trace_reply named = *reply;
 	struct way way;
 
-	assert_true(fabric_route(&sim->fabric, fabric_host(fabric_endpoint(&sim->fabric, &tuple.src)),
-				 &tuple, &way));
+	assert_true(fabric_route(&sim->fabric,
+				 fabric_host(fabric_endpoint(&sim->fabric, &tuple.src)), &tuple,
+				 &way));
 	for (uint32_t i = 0; i < way.n; i++) {
 		struct link_key end = link_end_key(way.links[i]);
 
@@ -115,7 +118,8 @@ static void resolver_close(struct dns *dns)
 
 static void resolver_answer_all(bool fails)
 {
-	for (uint32_t link = 0; !addr_is_none(&resolver.question); link = (link + 1) % topo.nr_links) {
+	for (uint32_t link = 0; !addr_is_none(&resolver.question);
+	     link = (link + 1) % topo.nr_links) {
 		struct link_key end = link_end_key(link);
 		char *record;
 

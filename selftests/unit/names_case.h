@@ -26,7 +26,8 @@ static inline struct node_text link_end_name(uint32_t link)
 
 static inline struct link_key link_end_key(uint32_t link)
 {
-	return (struct link_key){ .to = address_of_hop(&topo, &sim->fabric.config.addresses, link) };
+	return (struct link_key){ .to = address_of_hop(&topo, &sim->fabric.config.addresses,
+						       link) };
 }
 
 /* Gives every host a file with the addresses that belong to one switch. No engine runs yet. */

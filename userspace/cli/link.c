@@ -5,9 +5,9 @@
 static int link_show_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct column columns[] = {
-		{ "FROM", "from_name" }, { "TO", "to_name:to_port" },  { "HOP", "from" },
-		{ "NEXT-HOP", "to" },	    { "LOAD", "load" },	    { "STATE", "state" },
-		{ "DELAY-US", "delay_us" }, { "DETAIL", "detail" }, {},
+		{ "FROM", "from_name" },    { "TO", "to_name:to_port" }, { "HOP", "from" },
+		{ "NEXT-HOP", "to" },	    { "LOAD", "load" },		 { "STATE", "state" },
+		{ "DELAY-US", "delay_us" }, { "DETAIL", "detail" },	 {},
 	};
 
 	return client_print_ranked(cli, "link-show", client_parse(cli, argc, argv, 0, 0), columns);

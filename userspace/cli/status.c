@@ -71,9 +71,14 @@ static double device_trouble(const json_t *device)
 static void status_print_table(const struct cli *cli, json_t *devices)
 {
 	static const struct column columns[] = {
-		{ "DEV", "dev" },	    { "RDMA", "rdma_dev" }, { "ACTUATOR", "actuator" },
-		{ "POLICY", "policy" },	    { "PATHS", "probed_paths" }, { "BAD-LINKS", "bad_links" },
-		{ "STATE", "summary" }, {},
+		{ "DEV", "dev" },
+		{ "RDMA", "rdma_dev" },
+		{ "ACTUATOR", "actuator" },
+		{ "POLICY", "policy" },
+		{ "PATHS", "probed_paths" },
+		{ "BAD-LINKS", "bad_links" },
+		{ "STATE", "summary" },
+		{},
 	};
 
 	rows_sort(devices, device_trouble);

@@ -45,8 +45,7 @@ static json_t *top_args(const struct top *top)
 /* Gives the live QPs that have sent anything since the last look, each with its rate. */
 static json_t *top_flows(struct top *top, json_int_t *nr_qps)
 {
-	json_t *rows =
-		client_call(top->cli, "flow-show", top_args(top));
+	json_t *rows = client_call(top->cli, "flow-show", top_args(top));
 	json_t *bytes, *busy, *row;
 	uint64_t now_us = loop_now();
 	size_t i;
@@ -132,15 +131,15 @@ static json_t *rows_rank(json_t *rows, size_t limit)
 static void top_print(const struct top *top, json_t *frame)
 {
 	static const struct column link_columns[] = {
-		{ "FROM", "from_name" }, { "TO", "to_name:to_port" }, { "NEXT-HOP", "to" },
-		{ "MBIT/S", "mbit" },	    { "FLOWS", "flows" },  { "PLANNED", "load" },
-		{ "DELAY-US", "delay_us" }, { "STATE", "state" },  {},
+		{ "FROM", "from_name" },    { "TO", "to_name:to_port" }, { "NEXT-HOP", "to" },
+		{ "MBIT/S", "mbit" },	    { "FLOWS", "flows" },	 { "PLANNED", "load" },
+		{ "DELAY-US", "delay_us" }, { "STATE", "state" },	 {},
 	};
 	static const struct column flow_columns[] = {
 		{ "DEV", "dev" },	   { "PEER", "peer" },
 		{ "PEER-QP", "peer_qpn" }, { "MBIT/S", "mbit" },
 		{ "STATE", "state" },	   { "PORT", "port" },
-		{ "HOPS", "hop_names" },	   {},
+		{ "HOPS", "hop_names" },   {},
 	};
 
 	printf("%g Mbit/s from %lld of %lld QPs\n\n", mbit_of(frame),

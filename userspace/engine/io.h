@@ -210,7 +210,8 @@ struct io_ops {
 					struct error *err);
 	void (*listen_close)(struct listener *listener);
 
-	/* Network: reverse DNS, one question at a time. These give NULL and false if they cannot. */
+	/* Network: reverse DNS, one question at a time. These give NULL and false if they cannot.
+	 */
 	struct dns *(*dns_open)(struct io *io, dns_heard_t *heard, void *context);
 	bool (*dns_ask)(struct dns *dns, const struct addr *addr);
 	void (*dns_close)(struct dns *dns);

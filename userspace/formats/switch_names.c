@@ -29,15 +29,16 @@ static bool line_split(char *text, const char *fields[NR_FIELDS])
 		if (!text)
 			fields[i] = "";
 		else
-			fields[i] = text_unquote(mark ? strsep(&text, separator) : text_word(&text));
+			fields[i] =
+				text_unquote(mark ? strsep(&text, separator) : text_word(&text));
 	}
 	return !text || !text[strspn(text, LINES_BLANKS ",;")];
 }
 
 static bool fields_are_heading(const char *const fields[NR_FIELDS])
 {
-	static const char *const addresses[] = { "address", "addr", "ip", "ip address",
-						 "ip_address", NULL };
+	static const char *const addresses[] = { "address",    "addr",	     "ip",
+						 "ip address", "ip_address", NULL };
 	static const char *const ports[] = { "port", "interface", "ifname", NULL };
 
 	return text_is_among(fields[FIELD_ADDRESS], addresses) &&
@@ -50,8 +51,8 @@ static int address_read(struct addr *addr, const char *field, struct error *err)
 	size_t len = strcspn(field, "/");
 	const char *bits = field + len + !!field[len];
 	char *text = xasprintf("%.*s", (int)len, field);
-	bool sound = addr_parse(addr, text) && !addr_is_none(addr) &&
-		     !bits[strspn(bits, "0123456789")];
+	bool sound =
+		addr_parse(addr, text) && !addr_is_none(addr) && !bits[strspn(bits, "0123456789")];
 
 	free(text);
 	if (!sound)
@@ -62,7 +63,8 @@ static int address_read(struct addr *addr, const char *field, struct error *err)
 static int name_check_text(const char *name, size_t limit, struct error *err)
 {
 	if (strlen(name) > limit)
-		return error_set(err, "a name has %zu bytes; give at most %zu", strlen(name), limit);
+		return error_set(err, "a name has %zu bytes; give at most %zu", strlen(name),
+				 limit);
 	if (*name == '#')
 		return error_set(err, "a name is a spreadsheet's error value; fill it in");
 	for (; *name; name++)
@@ -105,7 +107,8 @@ static int names_take_line(void *context, const struct line *line, struct error 
 	if (address_read(&key.to, fields[FIELD_ADDRESS], err))
 		return -1;
 	if (!fits || !*fields[FIELD_SWITCH])
-		return error_set(err, "write ADDRESS SWITCH [PORT], and quote a name that has blanks");
+		return error_set(err,
+				 "write ADDRESS SWITCH [PORT], and quote a name that has blanks");
 	if (name_check_text(fields[FIELD_SWITCH], SWITCH_NAME_MAX, err) ||
 	    name_check_text(fields[FIELD_PORT], PORT_NAME_MAX, err))
 		return -1;

@@ -186,7 +186,8 @@ static void reply_take_interface(struct trace_reply *reply, struct cursor *objec
 	if (type & INTERFACE_HAS_ADDRESS &&
 	    (!cursor_take(object, &afi, sizeof(afi), 2 * sizeof(afi)) ||
 	     !cursor_take(object, &skipped, 0,
-			  ntohs(afi) == AFI_IPV4 ? sizeof(struct in_addr) : sizeof(struct in6_addr))))
+			  ntohs(afi) == AFI_IPV4 ? sizeof(struct in_addr) :
+						   sizeof(struct in6_addr))))
 		return;
 	/* The length counts its own byte. */
 	if (type & INTERFACE_HAS_NAME && cursor_take(object, &len, 1, 1) && len &&
@@ -211,7 +212,8 @@ static void reply_take_extensions(struct trace_reply *reply, struct cursor curso
 		memcpy(&object, cursor.at, sizeof(object));
 		if (!cursor_take(&cursor, &object, sizeof(object), ntohs(object.len)))
 			return;
-		body = (struct cursor){ body.at + sizeof(object), ntohs(object.len) - sizeof(object) };
+		body = (struct cursor){ body.at + sizeof(object),
+					ntohs(object.len) - sizeof(object) };
 		if (object.class == CLASS_INTERFACE && !(object.type & INTERFACE_ROLE))
 			reply_take_interface(reply, &body, object.type);
 	}
@@ -223,8 +225,7 @@ static bool reply_parse_v4(struct trace_reply *reply, struct cursor *cursor)
 	struct udphdr udp;
 	struct iphdr ip;
 
-	if (!cursor_take_ip(cursor, &ip) ||
-	    !cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)))
+	if (!cursor_take_ip(cursor, &ip) || !cursor_take(cursor, &icmp, sizeof(icmp), sizeof(icmp)))
 		return false;
 	reply_take_extensions(reply, *cursor, (size_t)4 * ((const uint8_t *)&icmp)[5]);
 	if (!cursor_take_ip(cursor, &ip) || ip.protocol != IPPROTO_UDP ||

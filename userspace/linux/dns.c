@@ -80,7 +80,8 @@ struct dns *linux_dns_open(struct io *io, dns_heard_t *heard, void *context)
 	}
 	pthread_detach(thread);
 	dns = xcalloc(1, sizeof(*dns));
-	*dns = (struct dns){ loop_watch(linux_of(io)->loop, fds[0], dns_read, dns), heard, context };
+	*dns = (struct dns){ loop_watch(linux_of(io)->loop, fds[0], dns_read, dns), heard,
+			     context };
 	return dns;
 }
 

@@ -425,7 +425,7 @@ const char *health_state_name(enum health_state state)
 		[HEALTH_UNKNOWN] = "unknown",  [HEALTH_OK] = "ok",
 		[HEALTH_SLOW] = "slow",	       [HEALTH_LOSSY] = "lossy",
 		[HEALTH_QUARANTINED] = "held", [HEALTH_DEAD] = "dead",
-		[HEALTH_SILENT] = "silent", [HEALTH_DRAINED] = "drained",
+		[HEALTH_SILENT] = "silent",    [HEALTH_DRAINED] = "drained",
 	};
 
 	return names[state];

@@ -6,9 +6,9 @@
 
 /* How the vendors' names of interfaces begin. A number follows. */
 static const char *const port_stems[] = {
-	"swp",	 "eth",	       "ethernet", "et",      "xe",	       "ge",	     "hu",
-	"fo",	 "fh",	       "te",	   "ae",      "po",	       "lo",	     "loopback",
-	"bond",	 "vlan",       "irb",	   "fortygige", "hundredgige", "portchannel", "port",
+	"swp",	"eth",	"ethernet", "et",	 "xe",		"ge",	       "hu",
+	"fo",	"fh",	"te",	    "ae",	 "po",		"lo",	       "loopback",
+	"bond", "vlan", "irb",	    "fortygige", "hundredgige", "portchannel", "port",
 };
 
 void name_table_set(struct name_table *table, const struct link_key *key, const char *name)

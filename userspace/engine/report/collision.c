@@ -101,8 +101,9 @@ static json_t *comparison_collisions(const struct comparison *c, const double *l
 		qsort(links.at, links.n, sizeof(*links.at), crowded_compare);
 	for (size_t i = 0; i < MIN(links.n, MAX_LINKS_SHOWN); i++) {
 		rows[links.at[i].link->link] = crowded_row(topo, &links.at[i]);
-		link_add_names(rows[links.at[i].link->link], c->engine, NULL, &links.at[i].link->from,
-			       &(struct link_key){ links.at[i].link->from, .to = links.at[i].link->to });
+		link_add_names(
+			rows[links.at[i].link->link], c->engine, NULL, &links.at[i].link->from,
+			&(struct link_key){ links.at[i].link->from, .to = links.at[i].link->to });
 		json_array_append_new(list, rows[links.at[i].link->link]);
 	}
 	comparison_name_flows(c, rows);

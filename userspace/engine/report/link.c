@@ -57,9 +57,9 @@ static json_t *switches_pack(const struct engine *engine, const struct learned *
 			engine_hop_name(engine, NULL, &(struct link_key){ .to = link->to });
 		bool down = link->link % 2;
 
-		json_array_append_new(switches, json_pack("[iis]", cable.level + !down,
-							  down ? cable.lower : cable.upper,
-							  name.node));
+		json_array_append_new(switches,
+				      json_pack("[iis]", cable.level + !down,
+						down ? cable.lower : cable.upper, name.node));
 	}
 	return switches;
 }
@@ -84,7 +84,8 @@ static json_t *fabric_pack(const struct engine *engine, const struct fabric_view
 	vec_for_each(link, &learned->links)
 		json_array_append_new(links,
 				      json_pack("[if]", link->link, view->loads[link->link]));
-	return json_pack("{so so so so}", "levels", levels, "hosts", hosts, "links", links, "switches", switches_pack(engine, learned));
+	return json_pack("{so so so so}", "levels", levels, "hosts", hosts, "links", links,
+			 "switches", switches_pack(engine, learned));
 }
 
 int topo_show(struct request *request)

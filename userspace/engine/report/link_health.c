@@ -72,8 +72,8 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 
 	json_object_set_new(row, "from", addr_is_none(from) ? json_null() : addr_json(from));
 	json_object_set_new(row, "to", addr_json(&link->key.to));
-	link_add_names(row, device->engine, device,
-		       link->role == LINK_LOCAL ? from : &link->before, &link->key);
+	link_add_names(row, device->engine, device, link->role == LINK_LOCAL ? from : &link->before,
+		       &link->key);
 	json_object_set_new(row, "dev", json_string(device->nic.name));
 	if (link->key.member)
 		json_object_set_new(row, "member", json_integer(link->key.member - 1));
@@ -87,7 +87,8 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 }
 
 /* A link that was dead before it could be traced has no address. */
-static json_t *untraced_row(const struct device *device, const struct paths *paths, const struct error *why)
+static json_t *untraced_row(const struct device *device, const struct paths *paths,
+			    const struct error *why)
 {
 	json_t *row = link_fields(&(struct link_health){ .state = HEALTH_DEAD, .speed = 1 }, 0);
 	/* Every path has the same first switch, unless it begins at a bond. */
@@ -96,8 +97,9 @@ static json_t *untraced_row(const struct device *device, const struct paths *pat
 
 	json_object_set_new(row, "from", at_leaf ? addr_json(paths->hops) : json_null());
 	if (at_leaf)
-		json_object_set_new(row, "from_name",
-				    json_string(engine_hop_name(device->engine, device, &leaf).node));
+		json_object_set_new(
+			row, "from_name",
+			json_string(engine_hop_name(device->engine, device, &leaf).node));
 	json_object_set_new(row, "dev", json_string(device->nic.name));
 	json_object_set_new(row, "to", json_null());
 	json_object_set_new(row, "detail", json_string(why->text));
@@ -111,7 +113,8 @@ static void device_links(const struct device *device, struct row_index *index, j
 
 	device_for_each_peer(peer, device) {
 		if (peer_check_untraced(peer, &why)) {
-			json_array_append_new(rows, untraced_row(device, &peer->trace->paths, &why));
+			json_array_append_new(rows,
+					      untraced_row(device, &peer->trace->paths, &why));
 			break;
 		}
 	}

@@ -46,16 +46,42 @@ static const struct metric {
 	  "count",
 	  { "dev", "event" },
 	  "The counters of rocemp status." },
-	{ "links", "gauge", LINK_STATES, "count", { "dev", "state" }, "Probed links in each state." },
-	{ "link_trouble", "gauge", LINKS, "bad", { "dev", "from", "to", "member", "from_switch", "switch", "port", "state" },
+	{ "links",
+	  "gauge",
+	  LINK_STATES,
+	  "count",
+	  { "dev", "state" },
+	  "Probed links in each state." },
+	{ "link_trouble",
+	  "gauge",
+	  LINKS,
+	  "bad",
+	  { "dev", "from", "to", "member", "from_switch", "switch", "port", "state" },
 	  "1 for each link that is lossy or out of use." },
-	{ "link_delay_seconds", "gauge", LINKS, "delay", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	{ "link_delay_seconds",
+	  "gauge",
+	  LINKS,
+	  "delay",
+	  { "dev", "from", "to", "member", "from_switch", "switch", "port" },
 	  "The time that probes wait in the link's queue." },
-	{ "link_loss_ratio", "gauge", LINKS, "loss", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	{ "link_loss_ratio",
+	  "gauge",
+	  LINKS,
+	  "loss",
+	  { "dev", "from", "to", "member", "from_switch", "switch", "port" },
 	  "The share of packets that it is blamed for losing." },
-	{ "link_speed_ratio", "gauge", LINKS, "speed", { "dev", "from", "to", "member", "from_switch", "switch", "port" },
+	{ "link_speed_ratio",
+	  "gauge",
+	  LINKS,
+	  "speed",
+	  { "dev", "from", "to", "member", "from_switch", "switch", "port" },
 	  "Its share of line rate, if it is below that." },
-	{ "etcd_connected", "gauge", AGENT, "etcd_connected", {}, "With etcd, whether the agent is in contact." },
+	{ "etcd_connected",
+	  "gauge",
+	  AGENT,
+	  "etcd_connected",
+	  {},
+	  "With etcd, whether the agent is in contact." },
 	{ "job_guarantee",
 	  "gauge",
 	  JOBS,
@@ -78,8 +104,8 @@ static const struct metric {
 
 static json_t *link_sample(const struct device *device, const struct link_health *link)
 {
-	json_t *row = json_pack("{ss so ss}", "dev", device->nic.name, "to", addr_json(&link->key.to),
-				"state", health_state_name(link->state));
+	json_t *row = json_pack("{ss so ss}", "dev", device->nic.name, "to",
+				addr_json(&link->key.to), "state", health_state_name(link->state));
 
 	if (!addr_is_none(&link->key.from))
 		json_object_set_new(row, "from", addr_json(&link->key.from));
@@ -106,8 +132,9 @@ static void tables_add_links(json_t **tables, const struct device *device)
 
 	for (uint32_t next = 0; health_link_next(device->health, &next, &link);) {
 		counts[link.state]++;
-		if (link_is_bad(&link) || (link.state != HEALTH_UNKNOWN && link.role == LINK_FABRIC &&
-					   nr_sound++ < MAX_SOUND_LINKS))
+		if (link_is_bad(&link) ||
+		    (link.state != HEALTH_UNKNOWN && link.role == LINK_FABRIC &&
+		     nr_sound++ < MAX_SOUND_LINKS))
 			json_array_append_new(tables[LINKS], link_sample(device, &link));
 	}
 	for (enum health_state state = 0; state < ARRAY_SIZE(counts); state++)
@@ -203,7 +230,8 @@ static void metrics_print(struct page *out, struct engine *engine)
 		tables[i] = json_array();
 	json_object_set_new(whole, "running", json_true());
 	if (engine->cluster)
-		json_object_set_new(whole, "etcd_connected", json_boolean(engine->cluster_connected));
+		json_object_set_new(whole, "etcd_connected",
+				    json_boolean(engine->cluster_connected));
 	json_array_append_new(tables[AGENT], whole);
 	vec_for_each(device, &engine->devices)
 		tables_add_device(tables, *device);

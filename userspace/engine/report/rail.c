@@ -97,10 +97,10 @@ int rail_show(struct request *request)
 			continue;
 		json_array_append_new(request->rows,
 				      device ? rail_row(device, job) :
-						  json_pack("{so ss s[o]}", "dev",
-							    text_json(engine->config.devs[i]),
-							    "state", rail_state_names[RAIL_ABSENT],
-							    "notes", text_json(absence)));
+					       json_pack("{so ss s[o]}", "dev",
+							 text_json(engine->config.devs[i]), "state",
+							 rail_state_names[RAIL_ABSENT], "notes",
+							 text_json(absence)));
 	}
 	return 0;
 }

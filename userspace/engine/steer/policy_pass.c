@@ -89,7 +89,8 @@ static void publish_detour(const struct peer *peer)
 	vec_for_each(path, &peer->view.paths)
 		if (peer->shunned_id && path->shunned)
 			json_array_append_new(avoided,
-					      json_pack("{si so so ss}", "port", path->port, "link", port_bad_link(peer, path->port), "hops",
+					      json_pack("{si so so ss}", "port", path->port, "link",
+							port_bad_link(peer, path->port), "hops",
 							port_hops(peer, path->port), "state",
 							health_state_name(path->health.state)));
 	json_object_set_new(event, "avoided", avoided);
