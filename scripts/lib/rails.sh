@@ -8,11 +8,16 @@ RAILS=()
 # shellcheck source=scripts/lib/agents.sh
 source "${BASH_SOURCE[0]%/*}/agents.sh"
 
+# rails_list TOPOLOGY: fills RAILS.
+rails_list()
+{
+	mapfile -t RAILS < <(rocemp topo --topology "$1" --rails | sed 's/.*=//; s/[h,]/ /g')
+}
+
 # rails_create TOPOLOGY [FABRIC-OPTION...]
 rails_create()
 {
-	fabric_create --topology "$@" || return
-	mapfile -t RAILS < <(rocemp topo --topology "$1" --rails | sed 's/.*=//; s/[h,]/ /g')
+	fabric_create --topology "$@" && rails_list "$1"
 }
 
 # rails_start [AGENT-OPTION...]: one agent for all the NICs of each host.

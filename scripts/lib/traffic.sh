@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# Other people's RDMA programs, on the fabric's hosts. See Documentation/internals/testbed.md.
+# RDMA programs, on the fabric's hosts. See Documentation/internals/testbed.md.
 
 # 4.3 s, as in NCCL. The usual 67 ms is less than a loaded round trip on the testbed's links.
 TRAFFIC_ACK_TIMEOUT=20
@@ -10,7 +10,7 @@ TRAFFIC_PERFTEST_PORT=18515
 source "${BASH_SOURCE[0]%/*}/fabric.sh"
 
 # traffic_gloo ring|halving-doubling BYTES HOST...: prints {"ok": BOOLEAN, "seconds": NUMBER}.
-# It runs GLOO_ROUNDS times, GLOO_GAP seconds apart, and times the last.
+# It runs GLOO_ROUNDS times, GLOO_GAP seconds apart. "seconds" times the last, and "rounds" each.
 # TRAFFIC_LAUNCHER may name a command to run it under.
 traffic_gloo()
 {
@@ -49,4 +49,12 @@ traffic_write_bw()
 		return 1
 	fi
 	wait $server && awk '{ print $1 * 1000 }' <<<"$gbits"
+}
+
+# traffic_train 'HOST...' [TRAIN-OPTION...]: a training job with that order of ranks. It replaces the
+# calling subshell, so that a signal reaches the job. TRAFFIC_LAUNCHER applies here too.
+traffic_train()
+{
+	# shellcheck disable=SC2086 # the launcher is words
+	exec ${TRAFFIC_LAUNCHER:-} rocemp-train --order "${1// /,}" --rate "$(fabric_rate)" "${@:2}"
 }

@@ -21,7 +21,8 @@ using Clock = std::chrono::steady_clock;
 static gloo::rendezvous::HashStore store;
 static pthread_barrier_t barrier;
 static std::atomic<size_t> nr_wrong;
-static Clock::time_point began, ended; /* the last round */
+static Clock::time_point began;
+static std::vector<double> seconds; /* of each round */
 static long rounds = 1;
 static double gap; /* seconds */
 
@@ -49,7 +50,7 @@ static void round_run(gloo::Algorithm &allreduce, std::vector<uint64_t> &data, i
 	ranks_meet();
 	allreduce.run();
 	if (ranks_meet())
-		ended = Clock::now();
+		seconds.push_back(std::chrono::duration<double>(Clock::now() - began).count());
 	for (size_t i = 0; i < data.size(); i++)
 		nr_wrong += data[i] != (i + 1) * size * (size + 1) / 2;
 }
@@ -74,8 +75,11 @@ template <class Allreduce> static void rank_run(int rank, int size, int count, s
 	}
 	if (!ranks_meet())
 		pause();
-	printf("{\"ok\":%s,\"seconds\":%.6f}\n", nr_wrong ? "false" : "true",
-	       std::chrono::duration<double>(ended - began).count());
+	printf("{\"ok\":%s,\"seconds\":%.6f,\"rounds\":", nr_wrong ? "false" : "true",
+	       seconds.back());
+	for (size_t i = 0; i < seconds.size(); i++)
+		printf("%c%.6f", i ? ',' : '[', seconds[i]);
+	puts("]}");
 	fflush(stdout);
 	/* Gloo's destructors abort if a last notification is still unacknowledged. */
 	_exit(nr_wrong != 0);

@@ -49,6 +49,28 @@ streams_until_told()
 		jq -en 'input | .seconds < 1 and .timeline[1].slowest > 0.9' "$RESULT"
 }
 
+# train JQ-CONDITION OPTION...: the condition holds for each of two iterations.
+train()
+{
+	rocemp-train --iterations 2 --bytes 262144 --message 16384 "${@:2}" >"$RESULT" && cat "$RESULT" &&
+		jq -es "length == 2 and all($1)" "$RESULT"
+}
+
+# Each rank has a QP to itself. On each of two channels, it has two QPs for the ring, and two for each
+# of its neighbours in a tree of three edges.
+train_connects_as_nccl()
+{
+	local pid status
+
+	rocemp-train --order 0,1,2,3 --bytes 1024 --iterations 1000 --compute 0.2 >"$TEST_TMP/laps" &
+	pid=$!
+	wait_for 10 test -s "$TEST_TMP/laps" && rdma -j resource show qp | tee /dev/stderr |
+		jq -en 'input | map(select(.type == "RC" and .state == "RTS")) |
+			length == 4 + 2 * (8 + 12) and (map(.pid) | unique | length) == 4'
+	status=$?
+	kill $pid && wait $pid && return $status
+}
+
 fabric_create --topology 'xgft(2;2,2;1,1)' || exit
 
 for op in write send read; do
@@ -71,7 +93,19 @@ check 'arrivals start on time, with their port' \
 		{"src": 0, "dst": 2, "bytes": 9000, "port": 49157}]}]}')
 check 'a stream starts and ends on signals' streams_until_told
 
+check 'a training ring fills a link, and compute is not counted' \
+	train '.share > 0.95 and .share < 1.04 and .seconds > 2.1' --order 0,1,2,3
+check 'it gets half where two of its flows share a link' \
+	train '.share > 0.45 and .share < 0.56' --order 0,2,1,3 --qps 2 --jitter 0
+check 'a mixed iteration has four steps, and only its pipeline meets on the spine' \
+	train '.share > 0.71 and .share < 0.79 and .seconds - .network_seconds > 0.39' \
+	--order 0,1,2,3 --mixed --stages 2 --compute 0.1 --jitter 0
+check 'each rank is a process, with one-way connections and an idle tree' train_connects_as_nccl
+check_fails 'ranks must fill their stages' 'two or more replicas' rocemp-train --order 0,1,2 --stages 2
+
 corrupt
+check_fails 'a corrupt byte ends a training job' 'is corrupt' \
+	rocemp-train --order 0,2 --bytes 2040 --compute 0 --channels 2
 check 'one corrupt byte is caught' \
 	load 1 '.corrupt_messages == 1 and .failed_qps == 0 and [.rounds[0].flows[].ok] == [false, true]' \
 	--order 0,2 --bytes 66560
@@ -81,5 +115,6 @@ check 'a dead path fails its QP alone' \
 	load 1 '.failed_qps == 1 and .counters.completer_retry_err > 0 and
 		[.rounds[0].flows[].ok] == [false, true]' \
 	--flows <(printf '0 2 8K\n2 3 8K\n') --ack-timeout 14 --retries 1
+check_fails 'and ends a training job' 'retry counter exceeded' rocemp-train --order 0,2 --ack-timeout 14
 check 'a stall ends the run' load 1 .timed_out --order 0,2 --bytes 8 --ack-timeout 0 --timeout 1
 check_fails 'an unknown host is refused' 'GID for host 9' rocemp-load --order 0,9

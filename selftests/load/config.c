@@ -1,31 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <getopt.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/number.h"
 #include "selftests/load/load.h"
 
-enum kind {
-	KIND_FLAG,
-	KIND_TEXT,
-	KIND_NUMBER,
-	KIND_REAL,
-	KIND_OPCODE
-};
-
-struct setting {
-	const char *name, *argument, *help;
-	enum kind kind;
-	size_t offset;
-	double min, max;
-};
-
-#define FIELD(kind, field, min, max) kind, offsetof(struct config, field), min, max
-#define FLAG(field) FIELD(KIND_FLAG, field, 0, 0)
-#define TEXT(field) FIELD(KIND_TEXT, field, 0, 0)
-#define NUMBER(field, min, max) FIELD(KIND_NUMBER, field, min, max)
-#define SECONDS(field) FIELD(KIND_REAL, field, 0, LOAD_MAX_SECONDS)
+static const char usage[] =
+	"Usage: rocemp-load --order H,H,... | --hosts FILE | --flows FILE | --schedule FILE\n"
+	"Runs checked RC traffic among this machine's rxe devices, and prints JSON.\n"
+	"A host is N or hN for rxeN, or one of its IP addresses.\n";
 
 static const struct setting settings[] = {
 	{ "order", "H,H,...", "run the pattern over these hosts", TEXT(order) },
@@ -37,14 +18,13 @@ static const struct setting settings[] = {
 	  NUMBER(bytes, 1, LOAD_MAX_BYTES) },
 	{ "rounds", "N", "repeat on the same QPs (1)", NUMBER(rounds, 1, 100000) },
 	{ "gap", "SEC", "idle between rounds", SECONDS(gap) },
-	{ "jitter", "SHARE", "vary each gap by up to this share of it",
-	  FIELD(KIND_REAL, jitter, 0, 1) },
+	{ "jitter", "SHARE", "vary each gap by up to this share of it", REAL(jitter, 0, 1) },
 	{ "phase-gap", "SEC", "idle between phases", SECONDS(phase_gap) },
 	{ "duration", "SEC", "stream for this long, or until SIGTERM", SECONDS(duration) },
 	{ "interval", "SEC", "record a timeline at this step", SECONDS(interval) },
 	{ "timeout", "SEC", "give up once nothing completes for this long (120)",
-	  FIELD(KIND_REAL, timeout, 0.001, LOAD_MAX_SECONDS) },
-	{ "op", "OP", "write, send or read (write)", FIELD(KIND_OPCODE, opcode, 0, 0) },
+	  REAL(timeout, 0.001, SETTING_MAX_SECONDS) },
+	{ "op", "OP", "write, send or read (write)", TEXT(op) },
 	{ "qps", "N", "QPs a flow (1)", NUMBER(qps, 1, 256) },
 	{ "idle", "N", "QPs that never send, connected after each that does (0)",
 	  NUMBER(idle, 0, 256) },
@@ -61,20 +41,9 @@ static const struct setting settings[] = {
 	{ "pause", "", "then wait for SIGUSR1", FLAG(pause) },
 	{ "pause-again", "", "wait for SIGUSR1 between rounds too", FLAG(pause_again) },
 	{ "wait", "SEC", "then wait this long", SECONDS(wait) },
-	{ "rate", "MBIT", "the line rate that shares refer to (10)",
-	  FIELD(KIND_REAL, rate, 0.001, 1e7) },
-	{ "help", "", "print this", FIELD(KIND_FLAG, order, 0, 0) },
+	{ "rate", "MBIT", "the line rate that shares refer to (10)", REAL(rate, 0.001, 1e7) },
+	{},
 };
-
-static int config_help(void)
-{
-	puts("Usage: rocemp-load --order H,H,... | --hosts FILE | --flows FILE | --schedule FILE\n"
-	     "Runs checked RC traffic among this machine's rxe devices, and prints JSON.\n"
-	     "A host is N or hN for rxeN, or one of its IP addresses.\n");
-	for (const struct setting *s = settings; s < settings + ARRAY_SIZE(settings); s++)
-		printf("  --%s %-*s%s\n", s->name, 18 - (int)strlen(s->name), s->argument, s->help);
-	return 1;
-}
 
 static int opcode_parse(enum ibv_wr_opcode *opcode, const char *text, struct error *err)
 {
@@ -89,47 +58,13 @@ static int opcode_parse(enum ibv_wr_opcode *opcode, const char *text, struct err
 	return 0;
 }
 
-static int real_parse(double *value, const char *text, const struct setting *s, struct error *err)
-{
-	char *end;
-
-	*value = strtod(text, &end);
-	if (end != text && !*end && *value >= s->min && *value <= s->max)
-		return 0;
-	return error_set(err, "%s '%s' is not a number from %g to %g", s->name, text, s->min,
-			 s->max);
-}
-
-static int config_set(struct config *config, const struct setting *s, const char *text,
-		      struct error *err)
-{
-	void *field = (char *)config + s->offset;
-
-	switch (s->kind) {
-	case KIND_FLAG:
-		*(bool *)field = true;
-		break;
-	case KIND_TEXT:
-		*(const char **)field = text;
-		break;
-	case KIND_NUMBER:
-		return number_parse(field, text, (uint64_t)s->min, (uint64_t)s->max, s->name, err);
-	case KIND_REAL:
-		return real_parse(field, text, s, err);
-	case KIND_OPCODE:
-		return opcode_parse(field, text, err);
-	}
-	return 0;
-}
-
 int config_parse(struct config *config, int argc, char **argv, struct error *err)
 {
-	struct option options[ARRAY_SIZE(settings) + 1] = {};
-	int option, which;
+	int ret;
 
 	*config = (struct config){
 		.pattern = "ring",
-		.opcode = IBV_WR_RDMA_WRITE,
+		.op = "write",
 		.bytes = 1 << 20,
 		.message = 1 << 16,
 		.depth = 8,
@@ -140,23 +75,12 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
 		.rate = 10,
 		.timeout = 120,
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		options[i] = (struct option){ .name = settings[i].name,
-					      .has_arg = settings[i].kind != KIND_FLAG,
-					      .val = (int)i + 256 };
-	while ((option = getopt_long(argc, argv, ":", options, &which)) != -1) {
-		if (option == '?' || option == ':')
-			return error_set(err, "bad option '%s'; see --help", argv[optind - 1]);
-		if (!strcmp(settings[which].name, "help"))
-			return config_help();
-		if (config_set(config, &settings[which], optarg, err))
-			return -1;
-	}
-	if (optind < argc)
-		return error_set(err, "unexpected '%s'; see --help", argv[optind]);
+	ret = settings_parse(settings, usage, config, argc, argv, err);
+	if (ret)
+		return ret;
 	if (!!config->order + !!config->hosts + !!config->flows + !!config->schedule != 1)
 		return error_set(err, "give one of --order, --hosts, --flows and --schedule");
 	if (config->interval && config->interval < 0.001)
 		return error_set(err, "interval %g is below the least, 0.001", config->interval);
-	return 0;
+	return opcode_parse(&config->opcode, config->op, err);
 }

@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "selftests/load/settings.h"
 
 #define LOAD_MAX_BYTES (1ULL << 40)
-#define LOAD_MAX_SECONDS 1e6
 #define LOAD_MAX_LABEL 0xfffff
 #define LOAD_NR_COUNTERS 4
 /* Messages are cut from the source data at this many offsets: a prime above the greatest depth. */
@@ -17,7 +17,7 @@
 
 /* Times are in seconds. */
 struct config {
-	const char *order, *hosts, *pattern, *flows, *schedule, *ready;
+	const char *order, *hosts, *pattern, *flows, *schedule, *ready, *op;
 	enum ibv_wr_opcode opcode;
 	uint64_t bytes, message, depth, qps, idle, rounds;
 	uint64_t ack_timeout, retries, psn, label, tclass;

@@ -82,7 +82,7 @@ static void run_step(struct run *run, double until)
 	struct load *load = run->load;
 	double stall = run->nr_busy ? run->progress + load->config.timeout : INFINITY;
 	double left = fmin(fmin(until, stall), run->next_sample) - run_now(run), whole;
-	double part = modf(fmax(0, fmin(left, LOAD_MAX_SECONDS)), &whole);
+	double part = modf(fmax(0, fmin(left, SETTING_MAX_SECONDS)), &whole);
 	struct timespec timeout = { (time_t)whole, (long)(part * 1e9) };
 	size_t n = load->hosts.n;
 	int ready = ppoll(run->fds, n + 1, &timeout, NULL);

@@ -83,8 +83,8 @@ static int work_read_transfer(struct load *load, json_t *item, uint32_t phase)
 		return error_set(&load->err, "%lld bytes is not 1 to %llu", bytes, LOAD_MAX_BYTES);
 	if (port && (port < ROCE_PORT_MIN || port > UINT16_MAX))
 		return error_set(&load->err, "port %lld is not %d to 65535", port, ROCE_PORT_MIN);
-	if (start < 0 || start > LOAD_MAX_SECONDS)
-		return error_set(&load->err, "start %g is not 0 to %g", start, LOAD_MAX_SECONDS);
+	if (start < 0 || start > SETTING_MAX_SECONDS)
+		return error_set(&load->err, "start %g is not 0 to %g", start, SETTING_MAX_SECONDS);
 	snprintf(from, sizeof(from), "%lld", src);
 	snprintf(to, sizeof(to), "%lld", dst);
 	transfer = work_add(load, from, to, phase, bytes);
