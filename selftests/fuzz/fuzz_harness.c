@@ -156,7 +156,7 @@ const char *harness_file(const char *name, struct text text)
 
 void harness_run(struct engine_config config, void (*play)(struct text script), struct text script)
 {
-	struct agent_config agent = { config, .run_dir = harness_dir };
+	struct agent_config agent = { config, .run_dir = harness_dir, .state_dir = harness_dir };
 	struct error err;
 	sigset_t signals;
 	int ret;

@@ -127,7 +127,7 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	}
 	ring_await(changed);
 	assert_int_equal(beside->module.nr_changes, nr_changes);
-	assert_int_equal(nic->host->nr_store_loads, 1);
+	assert_int_equal(nic->host->nr_store_loads, 0);
 	assert_ptr_equal(field(nic->host->store, "job.ring1.json"), stored);
 	json_decref(stored);
 	assert_line_rate(ring_start(other, 1));

@@ -56,6 +56,9 @@ static int agent_option(struct agent_config *agent, int option, struct error *er
 	case 'm':
 		agent->metrics_file = optarg;
 		return 0;
+	case 'S':
+		agent->state_dir = optarg;
+		return 0;
 	case 'M':
 		config->observe = !strcmp(optarg, "observe");
 		if (!config->observe && strcmp(optarg, "steer") != 0)
@@ -108,6 +111,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "dev", required_argument, NULL, 'd' },
 		{ "config", required_argument, NULL, 'f' },
 		{ "metrics-file", required_argument, NULL, 'm' },
+		{ "state-dir", required_argument, NULL, 'S' },
 		{ "mode", required_argument, NULL, 'M' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
@@ -124,6 +128,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	};
 	struct agent_config config = {
 		.run_dir = cli->run_dir,
+		.state_dir = cli->run_dir,
 		.engine.actuator = "auto",
 		.engine.scheme = PLAN_DEFAULT_SCHEME,
 		.engine.cluster = { .prefix = CLUSTER_DEFAULT_PREFIX, .ttl = CLUSTER_DEFAULT_TTL },
@@ -154,6 +159,7 @@ const struct command agent_command = {
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --config FILE     read options and tunables from there; later options win\n"
 		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"
+		"  --state-dir DIR   keep what has been learned there (default: the run directory)\n"
 		"  --mode M          steer (default), or observe, which leaves all traffic as it is,\n"
 		"                    for 'rocemp collision' and 'rocemp top' to look at\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"

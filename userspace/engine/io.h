@@ -131,6 +131,12 @@ typedef void etcd_failed_t(void *context, const char *why);
 /* @reply is borrowed. */
 typedef void etcd_heard_t(void *context, json_t *reply);
 
+/* The two may be one directory, so no name may be used in both. */
+enum store_dir {
+	STORE_RUN, /* what is in force; a reboot empties it */
+	STORE_STATE /* what has been learned; it may outlive a reboot, and may be deleted */
+};
+
 /* Borrows @value. @written_at is in microseconds since 1970. An error is logged with the name. */
 typedef int store_take_t(void *context, json_t *value, int64_t written_at, struct error *err);
 
@@ -222,12 +228,17 @@ struct io_ops {
 	void (*etcd_fail)(struct etcd *etcd, const char *why);
 	void (*etcd_state)(const struct etcd *etcd, struct etcd_state *state);
 
-	/* Store: job.NAME.json and pins.json. store_write() takes @value, and is all or nothing. */
-	int (*store_write)(struct io *io, const char *name, json_t *value, struct error *err);
+	/* Store: JSON files. store_write() takes @value, and is all or nothing. */
+	int (*store_write)(struct io *io, enum store_dir dir, const char *name, json_t *value,
+			   struct error *err);
 	/* It is no error if there is none. */
-	int (*store_remove)(struct io *io, const char *name, struct error *err);
-	/* Calls @take for each before it returns. One that cannot be read is logged and skipped. */
-	int (*store_load)(struct io *io, store_take_t *take, void *context, struct error *err);
+	int (*store_remove)(struct io *io, enum store_dir dir, const char *name, struct error *err);
+	/*
+	 * Calls @take, before it returns, for each file whose name matches the shell's @pattern.
+	 * One that cannot be read is logged and skipped.
+	 */
+	int (*store_load)(struct io *io, enum store_dir dir, const char *pattern,
+			  store_take_t *take, void *context, struct error *err);
 
 	/* Actuator. @name may be "auto". Choosing one changes nothing. */
 	const struct actuator_ops *(*actuator_choose)(struct io *io, const struct nic *nic,

@@ -124,6 +124,18 @@ static int agent_lock(struct agent *agent, struct error *err)
 	return 0;
 }
 
+static int state_dir_make(const char *dir, struct error *err)
+{
+	struct stat st;
+
+	if ((mkdir(dir, 0755) && errno != EEXIST) || stat(dir, &st))
+		return error_set(err, "cannot use %s: %s; give a --state-dir that can be made", dir,
+				 strerror(errno));
+	if (!S_ISDIR(st.st_mode))
+		return error_set(err, "%s is not a directory; give another --state-dir", dir);
+	return 0;
+}
+
 /* It may be called again. */
 static void agent_retire(struct agent *agent)
 {
@@ -178,7 +190,8 @@ static int agent_start(struct agent *agent, struct error *err)
 {
 	const struct agent_config *config = agent->config;
 
-	if (agent_lock(agent, err) || agent_open_loop(agent, err) ||
+	if (agent_lock(agent, err) || state_dir_make(config->state_dir, err) ||
+	    agent_open_loop(agent, err) ||
 	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, err) ||
 	    control_open(agent, err))
 		return -1;
@@ -208,7 +221,9 @@ int agent_run(const struct agent_config *config, struct error *err)
 {
 	struct agent agent = {
 		.config = config,
-		.host = { .run_dir = config->run_dir, .key = config->engine.key },
+		.host = { .run_dir = config->run_dir,
+			  .state_dir = config->state_dir,
+			  .key = config->engine.key },
 		.run_dir = -1,
 	};
 	int ret = agent_start(&agent, err);

@@ -12,7 +12,7 @@
 
 struct agent_config {
 	struct engine_config engine;
-	const char *run_dir;
+	const char *run_dir, *state_dir;
 	const char *metrics_file; /* or NULL */
 };
 

@@ -14,7 +14,7 @@ struct linux_io {
 	bool actuator_is_auto;
 
 	/* An agent sets these. */
-	const char *run_dir;
+	const char *run_dir, *state_dir;
 	struct key key;
 	struct server *control; /* its subscribers get what is published */
 };

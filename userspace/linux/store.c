@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Jobs and pins are kept in the run directory, so that the next agent can take them over. */
+/* The files in the run and state directories, which the next agent takes over. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,9 +10,18 @@
 
 #include "linux/io.h"
 
-static char *store_path(struct io *io, const char *name)
+static const char *const dir_options[] = {
+	[STORE_RUN] = "--run-dir", [STORE_STATE] = "--state-dir"
+};
+
+static const char *store_dir_name(struct io *io, enum store_dir dir)
 {
-	return xasprintf("%s/%s", linux_of(io)->run_dir, name);
+	return dir == STORE_STATE ? linux_of(io)->state_dir : linux_of(io)->run_dir;
+}
+
+static char *store_path(struct io *io, enum store_dir dir, const char *name)
+{
+	return xasprintf("%s/%s", store_dir_name(io, dir), name);
 }
 
 /* In a directory that others may write to, the name could be a link to any file. */
@@ -34,15 +43,15 @@ static int store_create(const char *path, const json_t *value)
 	return fclose(file) ?: ret;
 }
 
-int linux_store_write(struct io *io, const char *name, json_t *value, struct error *err)
+int linux_store_write(struct io *io, enum store_dir dir, const char *name, json_t *value,
+		      struct error *err)
 {
-	char *path = store_path(io, name), *draft = xasprintf("%s.new", path);
+	char *path = store_path(io, dir, name), *draft = xasprintf("%s.new", path);
 	int ret = 0;
 
 	if (store_create(draft, value) || rename(draft, path)) {
-		ret = error_set(
-			err, "cannot write %s: %s; give the agent a writable --run-dir with room",
-			path, strerror(errno));
+		ret = error_set(err, "cannot write %s: %s; give the agent a writable %s with room",
+				path, strerror(errno), dir_options[dir]);
 		unlink(draft);
 	}
 	json_decref(value);
@@ -51,13 +60,13 @@ int linux_store_write(struct io *io, const char *name, json_t *value, struct err
 	return ret;
 }
 
-int linux_store_remove(struct io *io, const char *name, struct error *err)
+int linux_store_remove(struct io *io, enum store_dir dir, const char *name, struct error *err)
 {
-	char *path = store_path(io, name);
+	char *path = store_path(io, dir, name);
 	int ret = 0;
 
 	if (unlink(path) && errno != ENOENT)
-		ret = error_set(err, "cannot remove %s: %s; make the run directory writable", path,
+		ret = error_set(err, "cannot remove %s: %s; make its directory writable", path,
 				strerror(errno));
 	free(path);
 	return ret;
@@ -82,9 +91,10 @@ static FILE *store_open(struct io *io, const char *path, struct stat *st)
 }
 
 /* A file that cannot be used must not keep the agent from serving the rest. */
-static void store_read(struct io *io, const char *name, store_take_t *take, void *context)
+static void store_read(struct io *io, enum store_dir dir, const char *name, store_take_t *take,
+		       void *context)
 {
-	char *path = store_path(io, name);
+	char *path = store_path(io, dir, name);
 	struct stat st;
 	FILE *file = store_open(io, path, &st);
 	json_error_t problem;
@@ -104,21 +114,18 @@ free_path:
 	free(path);
 }
 
-static int store_owns(const struct dirent *entry)
-{
-	return !fnmatch("job.*.json", entry->d_name, 0) || !strcmp(entry->d_name, "pins.json");
-}
-
-int linux_store_load(struct io *io, store_take_t *take, void *context, struct error *err)
+int linux_store_load(struct io *io, enum store_dir dir, const char *pattern, store_take_t *take,
+		     void *context, struct error *err)
 {
 	struct dirent **entries;
-	int n = scandir(linux_of(io)->run_dir, &entries, store_owns, alphasort);
+	int n = scandir(store_dir_name(io, dir), &entries, NULL, alphasort);
 
 	if (n < 0)
-		return error_set(err, "cannot read %s: %s; run as root, or give --run-dir",
-				 linux_of(io)->run_dir, strerror(errno));
+		return error_set(err, "cannot read %s: %s; run as root, or give %s",
+				 store_dir_name(io, dir), strerror(errno), dir_options[dir]);
 	for (int i = 0; i < n; i++) {
-		store_read(io, entries[i]->d_name, take, context);
+		if (!fnmatch(pattern, entries[i]->d_name, 0))
+			store_read(io, dir, entries[i]->d_name, take, context);
 		free(entries[i]);
 	}
 	free(entries);

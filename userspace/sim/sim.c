@@ -3,6 +3,7 @@
 #include "sim/sim.h"
 
 #include <assert.h>
+#include <fnmatch.h>
 
 #include "decide/plan.h"
 
@@ -131,36 +132,45 @@ static void host_publish(struct io *io, json_t *event)
 	json_decref(event);
 }
 
-static int host_store_write(struct io *io, const char *name, json_t *value, struct error *err)
+static json_t *host_dir(struct io *io, enum store_dir dir)
 {
-	struct sim_host *host = sim_io_host(io);
+	return dir == STORE_STATE ? sim_io_host(io)->state : sim_io_host(io)->store;
+}
+
+static int host_store_write(struct io *io, enum store_dir dir, const char *name, json_t *value,
+			    struct error *err)
+{
 	char *text = json_dumps(value, JSON_COMPACT);
 
 	json_decref(value);
 	if (!text)
 		return error_set(err, "cannot write %s: it is not JSON", name);
-	json_object_set_new(host->store, name,
+	json_object_set_new(host_dir(io, dir), name,
 			    json_pack("[sI]", text, (json_int_t)host_wall_clock(io)));
 	free(text);
 	return 0;
 }
 
-static int host_store_remove(struct io *io, const char *name, struct error *err)
+static int host_store_remove(struct io *io, enum store_dir dir, const char *name, struct error *err)
 {
-	json_object_del(sim_io_host(io)->store, name);
+	json_object_del(host_dir(io, dir), name);
 	return 0;
 }
 
-static int host_store_load(struct io *io, store_take_t *take, void *context, struct error *err)
+static int host_store_load(struct io *io, enum store_dir dir, const char *pattern,
+			   store_take_t *take, void *context, struct error *err)
 {
-	json_t *files = json_copy(sim_io_host(io)->store), *file;
+	json_t *files = json_copy(host_dir(io, dir)), *file;
 	const char *name;
 
-	sim_io_host(io)->nr_store_loads++;
 	json_object_foreach(files, name, file) {
-		json_t *value = json_loads(json_string_value(json_array_get(file, 0)), 0, NULL);
 		struct error why;
+		json_t *value;
 
+		if (fnmatch(pattern, name, 0))
+			continue;
+		sim_io_host(io)->nr_store_loads += dir == STORE_RUN;
+		value = json_loads(json_string_value(json_array_get(file, 0)), 0, NULL);
 		if (take(context, value, json_integer_value(json_array_get(file, 1)), &why))
 			io_log(io, "%s: %s", name, why.text);
 		json_decref(value);
@@ -225,6 +235,7 @@ static void host_free(struct sim_host *host)
 	}
 	vec_free(&host->tasks);
 	json_decref(host->store);
+	json_decref(host->state);
 	free(host);
 }
 
@@ -308,6 +319,7 @@ struct sim_host *sim_host(struct sim *sim, uint32_t number)
 	host->task_ns = sim->config.task_ns;
 	host->task_end.fire = host_task_end;
 	host->store = json_object();
+	host->state = json_object();
 	host->config.actuator = "auto";
 	host->config.scheme = PLAN_DEFAULT_SCHEME;
 	host->config.cluster = (struct cluster_config){

@@ -65,8 +65,9 @@ struct sim_host {
 	uint64_t task_ns;
 	VEC(struct sim_task) tasks;
 	struct event task_end;
-	json_t *store; /* for each name, its text and when it was written */
-	uint64_t nr_store_loads;
+	json_t *store,
+		*state; /* the directories: for each name, its text and when it was written */
+	uint64_t nr_store_loads; /* of files in the run directory */
 	struct engine_config config; /* may be changed while there is no engine */
 	struct engine *engine; /* NULL while it is not running */
 	bool has_run;

@@ -41,7 +41,7 @@ int store_save_job(const struct job *job, struct error *err)
 	vec_for_each(placement, &job->placements)
 		if (placement->place.port)
 			json_array_append_new(ports, pack_placement(placement));
-	ret = io->ops->store_write(io, name,
+	ret = io->ops->store_write(io, STORE_RUN, name,
 				   json_pack("{si so so sI}", "version", STORE_VERSION, "job",
 					     job_spec_pack(&job->spec), "ports", ports, "added_us",
 					     (json_int_t)job->added_at),
@@ -61,7 +61,7 @@ void store_update_job(const struct job *job)
 int store_delete_job(const struct job *job, struct error *err)
 {
 	char *name = xasprintf("job.%s.json", job->spec.name);
-	int ret = job->engine->io->ops->store_remove(job->engine->io, name, err);
+	int ret = job->engine->io->ops->store_remove(job->engine->io, STORE_RUN, name, err);
 
 	free(name);
 	return ret;
@@ -74,7 +74,7 @@ int store_save_pins(const struct engine *engine, struct error *err)
 	vec_for_each(pin, &engine->pins)
 		json_array_append_new(ports, pack_port(&pin->local, &pin->peer, pin->port));
 	return engine->io->ops->store_write(
-		engine->io, STORE_PINS,
+		engine->io, STORE_RUN, STORE_PINS,
 		json_pack("{si so}", "version", STORE_VERSION, "ports", ports), err);
 }
 
@@ -161,6 +161,9 @@ int store_load(struct engine *engine,
 	       int (*restore)(struct engine *engine, struct stored_job *job, struct error *err),
 	       struct error *err)
 {
-	return engine->io->ops->store_load(engine->io, store_take,
-					   &(struct loading){ engine, restore }, err);
+	struct loading loading = { engine, restore };
+	struct io *io = engine->io;
+
+	return io->ops->store_load(io, STORE_RUN, "job.*.json", store_take, &loading, err) ?:
+		       io->ops->store_load(io, STORE_RUN, STORE_PINS, store_take, &loading, err);
 }
