@@ -6,6 +6,7 @@
 #include <linux/netdevice.h>
 #include <linux/version.h>
 #include <net/genetlink.h>
+#include <rdma/ib_verbs.h>
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
 #error "rocemp needs Linux 6.1 or later"
@@ -44,6 +45,12 @@ static inline void rocemp_netdev_set_lltx(struct net_device *ndev)
 #else
 	ndev->lltx = true;
 #endif
+}
+
+/* The bytes of Soft-RoCE's own structure that start at @ibqp. */
+static inline size_t rocemp_rxe_qp_size(const struct ib_qp *ibqp)
+{
+	return ibqp->device->ops.size_ib_qp;
 }
 
 /* @expire runs in softirq context. */

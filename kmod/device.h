@@ -24,6 +24,7 @@ struct rocemp_counters {
 	unsigned long unsteered_max_qps;
 	unsigned long unsteered_no_memory;
 	unsigned long connect_errors;
+	unsigned long moved;
 	unsigned long hold_packets;
 	unsigned long hold_moves;
 	unsigned long hold_timeouts;

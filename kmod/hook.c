@@ -21,10 +21,17 @@
 #define ROCEMP_CONNECT_MASK \
 	(IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN)
 
+enum rocemp_call_kind {
+	ROCEMP_CALL_CONNECT,
+	ROCEMP_CALL_READDRESS,
+	ROCEMP_CALL_RESET,
+};
+
 /* What a call's entry leaves for its return. */
 struct rocemp_call {
-	const struct ib_qp *ibqp;
-	struct ib_qp_attr *attr; /* NULL for a reset */
+	enum rocemp_call_kind kind;
+	struct ib_qp *ibqp;
+	struct ib_qp_attr *attr;
 	u32 callers_label;
 };
 
@@ -32,6 +39,20 @@ struct rocemp_call {
 static u32 rocemp_port_to_label(u16 port)
 {
 	return (port - ROCEMP_MIN_PORT) ?: 0x4001;
+}
+
+/* Under RCU. Other types of QP have no peer, and their numbers may repeat those of these. */
+static struct rocemp_rdev *rocemp_hook_rdev(const struct ib_qp *ibqp)
+{
+	switch (ibqp->qp_type) {
+	case IB_QPT_RC:
+	case IB_QPT_UC:
+	case IB_QPT_XRC_INI:
+	case IB_QPT_XRC_TGT:
+		return rocemp_rdev_find(ibqp->device);
+	default:
+		return NULL;
+	}
 }
 
 static void rocemp_hook_describe(struct rocemp_qp_info *info, struct ib_qp *ibqp,
@@ -58,17 +79,17 @@ static void rocemp_hook_steer(struct ib_qp *ibqp, struct ib_qp_attr *attr,
 {
 	/* An error pointer matches no device. */
 	struct rocemp_dev *dev = rocemp_dev_find(rdma_read_gid_attr_ndev_rcu(gid));
-	struct rocemp_qp_info info = {};
+	struct rocemp_qp_info info = { .rdev = rocemp_hook_rdev(ibqp) };
 	u16 port;
 
-	if (!dev)
+	if (!dev || !info.rdev)
 		return;
 	if (gid->gid_type != IB_GID_TYPE_ROCE_UDP_ENCAP) {
 		rocemp_count(dev, unsteered_not_rocev2);
 		return;
 	}
 	rocemp_hook_describe(&info, ibqp, attr, gid);
-	port = rocemp_qp_prepare(dev, ibqp, &info);
+	port = rocemp_qp_prepare(dev, &info);
 	if (port)
 		attr->ah_attr.grh.flow_label = rocemp_port_to_label(port);
 }
@@ -100,19 +121,15 @@ static bool rocemp_hook_is_connect(const struct ib_qp_attr *attr, int mask)
 }
 
 /* From 2.28.7, NCCL allows atomic operations on a receiver's QP and not on a sender's. */
-static enum rocemp_role rocemp_hook_role(const struct ib_qp_attr *attr)
+static void rocemp_hook_note_role(const struct ib_qp *ibqp, const struct ib_qp_attr *attr)
 {
-	return attr->qp_access_flags & IB_ACCESS_REMOTE_ATOMIC ? ROCEMP_RECEIVER : ROCEMP_SENDER;
-}
-
-static void rocemp_hook_finish(const struct ib_qp *ibqp, bool connected)
-{
-	const struct rocemp_qp *qp;
+	bool receives = attr->qp_access_flags & IB_ACCESS_REMOTE_ATOMIC;
+	const struct rocemp_rdev *rdev;
 
 	rcu_read_lock();
-	qp = rocemp_qp_finish(ibqp, connected);
-	if (qp)
-		rocemp_netlink_announce(qp);
+	rdev = rocemp_hook_rdev(ibqp);
+	if (rdev)
+		rocemp_qp_set_role(rdev, ibqp->qp_num, receives ? ROCEMP_RECEIVER : ROCEMP_SENDER);
 	rcu_read_unlock();
 }
 
@@ -124,43 +141,72 @@ static int rocemp_hook_modify_entry(struct kretprobe_instance *instance, struct 
 	struct rocemp_call *call = (struct rocemp_call *)instance->data;
 	int mask = regs_get_kernel_argument(regs, 2);
 
-	*call = (struct rocemp_call){ .ibqp = ibqp };
+	*call = (struct rocemp_call){ .kind = ROCEMP_CALL_RESET, .ibqp = ibqp };
 	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET)
 		return 0;
 	if (mask & IB_QP_ACCESS_FLAGS)
-		rocemp_qp_set_role(ibqp, rocemp_hook_role(attr));
-	if (!rocemp_hook_is_connect(attr, mask))
-		return 1;
+		rocemp_hook_note_role(ibqp, attr);
+	if (!rocemp_hook_is_connect(attr, mask)) {
+		call->kind = ROCEMP_CALL_READDRESS;
+		return !(mask & IB_QP_AV);
+	}
 
+	call->kind = ROCEMP_CALL_CONNECT;
 	call->attr = attr;
 	call->callers_label = attr->ah_attr.grh.flow_label;
 	rocemp_hook_connect(ibqp, attr);
 	return 0;
 }
 
+static void rocemp_hook_finish(const struct rocemp_rdev *rdev, const struct rocemp_call *call,
+			       int err)
+{
+	struct ib_qp *ibqp = call->ibqp;
+	const struct rocemp_qp *qp;
+
+	if (call->kind == ROCEMP_CALL_CONNECT) {
+		qp = rocemp_qp_finish(rdev, ibqp->qp_num, ibqp, !err);
+		if (qp)
+			rocemp_netlink_announce(qp);
+	} else if (!err && call->kind == ROCEMP_CALL_READDRESS) {
+		rocemp_qp_readdress(rdev, ibqp);
+	} else if (!err) {
+		rocemp_qp_forget(rdev, ibqp->qp_num);
+	}
+}
+
 static int rocemp_hook_modify_return(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
 	const struct rocemp_call *call = (struct rocemp_call *)instance->data;
-	int err = regs_return_value(regs);
+	const struct rocemp_rdev *rdev;
 
-	if (call->attr) {
-		/* A kernel user may connect its next QP with the same attributes. */
+	/* A kernel user may connect its next QP with the same attributes. */
+	if (call->kind == ROCEMP_CALL_CONNECT)
 		call->attr->ah_attr.grh.flow_label = call->callers_label;
-		rocemp_hook_finish(call->ibqp, !err);
-	} else if (!err) {
-		rocemp_qp_forget(call->ibqp);
-	}
+
+	rcu_read_lock();
+	rdev = rocemp_hook_rdev(call->ibqp);
+	if (rdev)
+		rocemp_hook_finish(rdev, call, regs_return_value(regs));
+	rcu_read_unlock();
 	return 0;
 }
 
-/* On entry, because by the return another QP may have the same address. */
+/* On entry, because by the return another QP may have the same number. */
 static int rocemp_hook_destroy(struct kprobe *probe, struct pt_regs *regs)
 {
 	const struct ib_qp *ibqp = (struct ib_qp *)regs_get_kernel_argument(regs, 0);
+	const struct rocemp_rdev *rdev;
 
-	/* The core refuses to destroy a QP that is in use. */
-	if (!atomic_read(&ibqp->usecnt))
-		rocemp_qp_forget(ibqp);
+	/* The core refuses to destroy a QP that is in use, and only closes a shared one's handle.
+	 */
+	if (atomic_read(&ibqp->usecnt) || ibqp->real_qp != ibqp)
+		return 0;
+	rcu_read_lock();
+	rdev = rocemp_hook_rdev(ibqp);
+	if (rdev)
+		rocemp_qp_forget(rdev, ibqp->qp_num);
+	rcu_read_unlock();
 	return 0;
 }
 
@@ -208,7 +254,6 @@ int __init rocemp_hook_init(void)
 
 err_destroy:
 	unregister_kprobe(&rocemp_destroy_probe);
-	rocemp_qp_forget_roles();
 err_report:
 	pr_err(KBUILD_MODNAME ": cannot probe ib_core: %pe\n", ERR_PTR(err));
 	return err;
@@ -218,5 +263,4 @@ void rocemp_hook_exit(void)
 {
 	unregister_kretprobes(rocemp_modify_probes, ARRAY_SIZE(rocemp_modify_probes));
 	unregister_kprobe(&rocemp_destroy_probe);
-	rocemp_qp_forget_roles();
 }

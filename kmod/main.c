@@ -9,6 +9,8 @@
  *	netlink
  *			order
  *			holddev, netfilter
+ *	rdev
+ *	rxe
  *	qp
  *			streams
  *			hold, reorder
@@ -21,6 +23,7 @@
 #include "netdev.h"
 #include "netlink.h"
 #include "order.h"
+#include "rdev.h"
 #include "version.h"
 
 static int __init rocemp_init(void)
@@ -36,9 +39,12 @@ static int __init rocemp_init(void)
 	err = rocemp_netdev_init();
 	if (err)
 		goto err_dev;
-	err = rocemp_netlink_init();
+	err = rocemp_rdev_init();
 	if (err)
 		goto err_netdev;
+	err = rocemp_netlink_init();
+	if (err)
+		goto err_rdev;
 	err = rocemp_hook_init();
 	if (err)
 		goto err_netlink;
@@ -46,6 +52,8 @@ static int __init rocemp_init(void)
 
 err_netlink:
 	rocemp_netlink_exit();
+err_rdev:
+	rocemp_rdev_exit();
 err_netdev:
 	rocemp_netdev_exit();
 err_dev:
@@ -62,6 +70,7 @@ static void __exit rocemp_exit(void)
 	rocemp_hook_exit();
 	rocemp_netlink_exit();
 	rocemp_netdev_exit();
+	rocemp_rdev_exit();
 	rocemp_dev_exit();
 	rocemp_order_exit();
 }
@@ -72,7 +81,7 @@ MODULE_DESCRIPTION("Multipath steering for RoCEv2");
 MODULE_LICENSE("GPL");
 MODULE_VERSION(ROCEMP_VERSION);
 #ifdef CONFIG_ROCEMP_ORDER
-MODULE_INFO(features, "label,hold,reorder");
+MODULE_INFO(features, "label,move,hold,reorder");
 #else
-MODULE_INFO(features, "label");
+MODULE_INFO(features, "label,move");
 #endif

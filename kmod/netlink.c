@@ -30,6 +30,17 @@ static const struct nla_policy rocemp_add_policy[] = {
 	[ROCEMP_A_RULE] = { .type = NLA_NESTED },
 };
 
+static const struct nla_policy rocemp_name_policy[] = {
+	[ROCEMP_A_QP_PEER] = NLA_POLICY_EXACT_LEN(sizeof(struct in6_addr)),
+	[ROCEMP_A_QP_PEER_QPN] = { .type = NLA_U32 },
+};
+
+static const struct nla_policy rocemp_move_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+	[ROCEMP_A_QP] = NLA_POLICY_NESTED(rocemp_name_policy),
+	[ROCEMP_A_PORT] = { .type = NLA_U16 },
+};
+
 static const struct nla_policy rocemp_rule_policy[] = {
 	[ROCEMP_A_RULE_PEER] = NLA_POLICY_EXACT_LEN(sizeof(struct in6_addr)),
 	[ROCEMP_A_RULE_PORTS] = { .type = NLA_BINARY, .len = ROCEMP_MAX_PORTS * sizeof(u16) },
@@ -206,7 +217,8 @@ static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)
 	return genlmsg_reply(reply, info);
 }
 
-static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_qp_info *info)
+static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_dev *dev,
+				       const struct rocemp_qp_info *info)
 {
 	struct nlattr *nest = nla_nest_start(msg, ROCEMP_A_QP);
 
@@ -217,9 +229,10 @@ static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_
 	    nla_put_u32(msg, ROCEMP_A_QP_PID, info->pid) ||
 	    nla_put_string(msg, ROCEMP_A_QP_COMM, info->comm) ||
 	    nla_put_u8(msg, ROCEMP_A_QP_TRAFFIC_CLASS, info->traffic_class) ||
-	    nla_put_u16(msg, ROCEMP_A_QP_PORT, info->port) ||
+	    nla_put_u16(msg, ROCEMP_A_QP_PORT, READ_ONCE(info->port)) ||
+	    nla_put_u8(msg, ROCEMP_A_QP_MOBILITY, rocemp_qp_mobility(dev, info)) ||
 	    (info->role == ROCEMP_RECEIVER && nla_put_flag(msg, ROCEMP_A_QP_RECEIVER)) ||
-	    (info->steered && nla_put_flag(msg, ROCEMP_A_QP_STEERED)))
+	    (READ_ONCE(info->steered) && nla_put_flag(msg, ROCEMP_A_QP_STEERED)))
 		return false;
 	nla_nest_end(msg, nest);
 	return true;
@@ -233,7 +246,7 @@ static int rocemp_netlink_put_qp(struct sk_buff *msg, const struct rocemp_qp *qp
 	if (!header)
 		return -EMSGSIZE;
 	if (nla_put_u32(msg, ROCEMP_A_IFINDEX, qp->dev->ndev->ifindex) ||
-	    !rocemp_netlink_put_qp_info(msg, &qp->info)) {
+	    !rocemp_netlink_put_qp_info(msg, qp->dev, &qp->info)) {
 		genlmsg_cancel(msg, header);
 		return -EMSGSIZE;
 	}
@@ -265,8 +278,8 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 	return msg->len;
 }
 
-/* The message of one QP takes 120 bytes at most. */
-#define ROCEMP_ANNOUNCE_SIZE 192
+/* The message of one QP takes 128 bytes at most. */
+#define ROCEMP_QP_MSG_SIZE 192
 
 void rocemp_netlink_announce(const struct rocemp_qp *qp)
 {
@@ -276,13 +289,86 @@ void rocemp_netlink_announce(const struct rocemp_qp *qp)
 	/* An interface that changes namespace dies first, and RCU keeps the old namespace. */
 	if (READ_ONCE(qp->dev->dead) || !genl_has_listeners(&rocemp_family, net, 0))
 		return;
-	msg = genlmsg_new(ROCEMP_ANNOUNCE_SIZE, GFP_ATOMIC | __GFP_NOWARN);
+	msg = genlmsg_new(ROCEMP_QP_MSG_SIZE, GFP_ATOMIC | __GFP_NOWARN);
 	if (msg && !rocemp_netlink_put_qp(msg, qp, 0, 0, 0)) {
 		genlmsg_multicast_netns(&rocemp_family, net, msg, 0, 0, GFP_ATOMIC);
 		return;
 	}
 	nlmsg_free(msg);
 	genl_set_err(&rocemp_family, net, 0, 0, -ENOBUFS);
+}
+
+/* Under RCU. Finds the QP that the request names by its peer and the peer's number. */
+static struct rocemp_qp *rocemp_netlink_qp(struct genl_info *info)
+{
+	struct nlattr *name[ARRAY_SIZE(rocemp_name_policy)] = {};
+	struct rocemp_dev *dev;
+	struct in6_addr peer;
+
+	dev = rocemp_netlink_dev(genl_info_net(info), info->attrs, info->extack);
+	if (!dev)
+		return ERR_PTR(-ENODEV);
+	if (!info->attrs[ROCEMP_A_QP] ||
+	    nla_parse_nested(name, ARRAY_SIZE(name) - 1, info->attrs[ROCEMP_A_QP], NULL, NULL) ||
+	    !name[ROCEMP_A_QP_PEER] || !name[ROCEMP_A_QP_PEER_QPN]) {
+		GENL_SET_ERR_MSG(info, "name the QP by its peer and the peer's QP number");
+		return ERR_PTR(-EINVAL);
+	}
+	peer = nla_get_in6_addr(name[ROCEMP_A_QP_PEER]);
+	return rocemp_qp_find(dev, &peer, ROCEMP_PEER, nla_get_u32(name[ROCEMP_A_QP_PEER_QPN])) ?:
+		       ERR_PTR(-ESRCH);
+}
+
+/* Copies the record of the QP to move, and puts it in the reply. */
+static int rocemp_netlink_prepare_move(struct genl_info *info, struct rocemp_qp_info *copy,
+				       struct sk_buff *reply)
+{
+	struct rocemp_qp *qp;
+	int err;
+
+	rcu_read_lock();
+	qp = rocemp_netlink_qp(info);
+	err = IS_ERR(qp) ? PTR_ERR(qp) : rocemp_qp_read(qp, copy);
+	if (!err && rocemp_qp_mobility(qp->dev, copy) != ROCEMP_MOVABLE) {
+		GENL_SET_ERR_MSG(info, "the QP cannot move");
+		err = -EOPNOTSUPP;
+	}
+	if (!err)
+		err = rocemp_netlink_put_qp(reply, qp, info->snd_portid, info->snd_seq, 0);
+	rcu_read_unlock();
+	return err;
+}
+
+static int rocemp_netlink_move(struct sk_buff *skb, struct genl_info *info)
+{
+	u16 port = info->attrs[ROCEMP_A_PORT] ? nla_get_u16(info->attrs[ROCEMP_A_PORT]) : 0;
+	struct rocemp_qp_info copy;
+	struct sk_buff *reply;
+	int err;
+
+	if (port < ROCEMP_MIN_PORT) {
+		GENL_SET_ERR_MSG(info, "a move needs a port from 49152 up");
+		return -EINVAL;
+	}
+	reply = genlmsg_new(ROCEMP_QP_MSG_SIZE, GFP_KERNEL);
+	if (!reply)
+		return -ENOMEM;
+
+	down_read(&rocemp_rdev_rwsem);
+	err = rocemp_netlink_prepare_move(info, &copy, reply);
+	if (!err) {
+		mutex_lock(&copy.rdev->mutex);
+		err = copy.rdev->driver->move(&copy, port);
+		mutex_unlock(&copy.rdev->mutex);
+	}
+	up_read(&rocemp_rdev_rwsem);
+
+	if (!err)
+		return genlmsg_reply(reply, info);
+	if (err == -ESRCH)
+		GENL_SET_ERR_MSG(info, "no such QP is connected");
+	nlmsg_free(reply);
+	return err;
 }
 
 #define ROCEMP_OP(command, attrs, ...)                                     \
@@ -299,6 +385,7 @@ static const struct genl_ops rocemp_ops[] = {
 	ROCEMP_OP(ROCEMP_CMD_HOLD_OPEN, rocemp_dev_policy, .doit = rocemp_netlink_hold_open),
 	ROCEMP_OP(ROCEMP_CMD_RULES_RENEW, rocemp_lease_policy, .doit = rocemp_netlink_renew),
 	ROCEMP_OP(ROCEMP_CMD_REORDER, rocemp_lease_policy, .doit = rocemp_netlink_reorder),
+	ROCEMP_OP(ROCEMP_CMD_QP_MOVE, rocemp_move_policy, .doit = rocemp_netlink_move),
 };
 
 static const struct genl_multicast_group rocemp_groups[] = {

@@ -6,12 +6,13 @@
  *		   RTR makes it connecting.
  *	connecting It has its port, and only the calling task can find it. If the driver accepts,
  *		   it is connected; otherwise it is unknown again.
- *	connected  Packets and dumps find it. A reset, its destruction or the end of its device
- *		   makes it unknown.
+ *	connected  Packets and dumps find it, and it may be moved to another port. A reset, its
+ *		   destruction or the end of either of its devices makes it unknown.
  */
 #include <linux/hashtable.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
+#include <rdma/ib_verbs.h>
 
 #include "qp.h"
 
@@ -20,14 +21,21 @@
 /* A QP shows its role at INIT, before it has a device, and the RDMA core keeps no trace of that. */
 struct rocemp_receiver {
 	struct hlist_node node;
-	const struct ib_qp *ibqp; /* a key, never followed */
+	const struct rocemp_rdev *rdev;
+	u32 qpn;
 };
 
 /* This lock guards all changes to records and port counts. No packet or interrupt takes it. */
 static DEFINE_SPINLOCK(rocemp_qp_lock);
 static DEFINE_HASHTABLE(rocemp_receivers, ROCEMP_QP_HASH_BITS);
-static DEFINE_HASHTABLE(rocemp_qps_by_ibqp, ROCEMP_QP_HASH_BITS);
+static DEFINE_HASHTABLE(rocemp_qps_by_rdev, ROCEMP_QP_HASH_BITS);
 static struct hlist_head rocemp_qps_by_qpn[ROCEMP_NR_ENDS][1 << ROCEMP_QP_HASH_BITS];
+static u64 rocemp_qp_serial;
+
+static u32 rocemp_qp_key(const struct rocemp_rdev *rdev, u32 qpn)
+{
+	return hash32_ptr(rdev) + qpn;
+}
 
 static struct hlist_head *rocemp_qp_bucket(const struct rocemp_dev *dev,
 					   const struct in6_addr *peer, enum rocemp_end end,
@@ -51,38 +59,40 @@ struct rocemp_qp *rocemp_qp_find(const struct rocemp_dev *dev, const struct in6_
 	return NULL;
 }
 
-static struct rocemp_qp *rocemp_qp_find_ibqp(const struct ib_qp *ibqp,
-					     const struct task_struct *connector)
+static struct rocemp_qp *rocemp_qp_find_local(const struct rocemp_rdev *rdev, u32 qpn,
+					      const struct task_struct *connector)
 {
 	struct rocemp_qp *qp;
 
 	lockdep_assert_held(&rocemp_qp_lock);
-	hash_for_each_possible(rocemp_qps_by_ibqp, qp, by_ibqp, (unsigned long)ibqp)
-		if (qp->ibqp == ibqp && qp->connector == connector)
+	hash_for_each_possible(rocemp_qps_by_rdev, qp, by_rdev, rocemp_qp_key(rdev, qpn))
+		if (qp->info.rdev == rdev && qp->info.qpn[ROCEMP_LOCAL] == qpn &&
+		    qp->connector == connector)
 			return qp;
 	return NULL;
 }
 
-static struct rocemp_receiver *rocemp_receiver_find(const struct ib_qp *ibqp)
+static struct rocemp_receiver *rocemp_receiver_find(const struct rocemp_rdev *rdev, u32 qpn)
 {
 	struct rocemp_receiver *receiver;
 
 	lockdep_assert_held(&rocemp_qp_lock);
-	hash_for_each_possible(rocemp_receivers, receiver, node, (unsigned long)ibqp)
-		if (receiver->ibqp == ibqp)
+	hash_for_each_possible(rocemp_receivers, receiver, node, rocemp_qp_key(rdev, qpn))
+		if (receiver->rdev == rdev && receiver->qpn == qpn)
 			return receiver;
 	return NULL;
 }
 
 /* If memory is short, the QP counts as a sender. */
-static void rocemp_receiver_add(const struct ib_qp *ibqp)
+static void rocemp_receiver_add(const struct rocemp_rdev *rdev, u32 qpn)
 {
 	struct rocemp_receiver *receiver = kmalloc(sizeof(*receiver), GFP_ATOMIC | __GFP_NOWARN);
 
 	if (!receiver)
 		return;
-	receiver->ibqp = ibqp;
-	hash_add(rocemp_receivers, &receiver->node, (unsigned long)ibqp);
+	receiver->rdev = rdev;
+	receiver->qpn = qpn;
+	hash_add(rocemp_receivers, &receiver->node, rocemp_qp_key(rdev, qpn));
 }
 
 static void rocemp_receiver_remove(struct rocemp_receiver *receiver)
@@ -93,23 +103,13 @@ static void rocemp_receiver_remove(struct rocemp_receiver *receiver)
 	kfree(receiver);
 }
 
-void rocemp_qp_set_role(const struct ib_qp *ibqp, enum rocemp_role role)
+void rocemp_qp_set_role(const struct rocemp_rdev *rdev, u32 qpn, enum rocemp_role role)
 {
 	spin_lock(&rocemp_qp_lock);
-	rocemp_receiver_remove(rocemp_receiver_find(ibqp));
-	if (role == ROCEMP_RECEIVER)
-		rocemp_receiver_add(ibqp);
+	rocemp_receiver_remove(rocemp_receiver_find(rdev, qpn));
+	if (role == ROCEMP_RECEIVER && !READ_ONCE(rdev->dead))
+		rocemp_receiver_add(rdev, qpn);
 	spin_unlock(&rocemp_qp_lock);
-}
-
-void rocemp_qp_forget_roles(void)
-{
-	struct rocemp_receiver *receiver;
-	struct hlist_node *next;
-	unsigned int bucket;
-
-	hash_for_each_safe(rocemp_receivers, bucket, next, receiver, node)
-		rocemp_receiver_remove(receiver);
 }
 
 static void rocemp_qp_free_work(struct work_struct *work)
@@ -130,15 +130,14 @@ static void rocemp_qp_remove(struct rocemp_qp *qp)
 		return;
 	for (end = 0; end < ROCEMP_NR_ENDS; end++)
 		hlist_del_init_rcu(&qp->by_qpn[end]);
-	hash_del(&qp->by_ibqp);
+	hash_del(&qp->by_rdev);
 	xa_erase(&qp->dev->qps, qp->id);
 	WRITE_ONCE(qp->dev->nr_qps, qp->dev->nr_qps - 1);
 	rocemp_port_put(qp->port);
 	queue_rcu_work(rocemp_wq, &qp->free_work);
 }
 
-static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct ib_qp *ibqp,
-				       const struct rocemp_qp_info *info)
+static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct rocemp_qp_info *info)
 {
 	struct rocemp_qp *qp = kzalloc(sizeof(*qp), GFP_ATOMIC | __GFP_NOWARN);
 
@@ -147,7 +146,8 @@ static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct ib_q
 		return NULL;
 	qp->dev = dev;
 	qp->info = *info;
-	qp->ibqp = ibqp;
+	qp->info.serial = ++rocemp_qp_serial;
+	qp->info.mobility = ROCEMP_MOVABLE;
 	qp->connector = current;
 	rocemp_streams_init(&qp->streams, dev, info->mtu, info->first_psn);
 	INIT_RCU_WORK(&qp->free_work, rocemp_qp_free_work);
@@ -157,7 +157,8 @@ static struct rocemp_qp *rocemp_qp_add(struct rocemp_dev *dev, const struct ib_q
 		goto err_free;
 	if (xa_alloc(&dev->qps, &qp->id, qp, xa_limit_31b, GFP_ATOMIC | __GFP_NOWARN))
 		goto err_port;
-	hash_add(rocemp_qps_by_ibqp, &qp->by_ibqp, (unsigned long)ibqp);
+	hash_add(rocemp_qps_by_rdev, &qp->by_rdev,
+		 rocemp_qp_key(info->rdev, info->qpn[ROCEMP_LOCAL]));
 	WRITE_ONCE(dev->nr_qps, dev->nr_qps + 1);
 	kobject_get(&dev->kobj);
 	return qp;
@@ -169,8 +170,7 @@ err_free:
 	return NULL;
 }
 
-static u16 rocemp_qp_steer(struct rocemp_dev *dev, const struct ib_qp *ibqp,
-			   struct rocemp_qp_info info)
+static u16 rocemp_qp_steer(struct rocemp_dev *dev, struct rocemp_qp_info info)
 {
 	const struct rocemp_rule *rule = rocemp_rules_find(dev, &info.addr[ROCEMP_PEER]);
 	bool enabled = rocemp_dev_enabled(dev);
@@ -179,12 +179,13 @@ static u16 rocemp_qp_steer(struct rocemp_dev *dev, const struct ib_qp *ibqp,
 		rocemp_count(dev, unsteered_max_qps);
 		return 0;
 	}
-	info.role = rocemp_receiver_find(ibqp) ? ROCEMP_RECEIVER : ROCEMP_SENDER;
+	if (rocemp_receiver_find(info.rdev, info.qpn[ROCEMP_LOCAL]))
+		info.role = ROCEMP_RECEIVER;
 	info.steered = enabled && !IS_ERR(rule);
 	if (info.steered)
 		info.port = rocemp_port_least_used(dev, rule, info.role);
 
-	if (!rocemp_qp_add(dev, ibqp, &info))
+	if (!rocemp_qp_add(dev, &info))
 		rocemp_count(dev, unsteered_no_memory);
 	else if (!enabled)
 		rocemp_count(dev, unsteered_disabled);
@@ -197,16 +198,45 @@ static u16 rocemp_qp_steer(struct rocemp_dev *dev, const struct ib_qp *ibqp,
 	return 0;
 }
 
-u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct ib_qp *ibqp,
-		      const struct rocemp_qp_info *info)
+u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info)
 {
 	u16 port = 0;
 
 	spin_lock(&rocemp_qp_lock);
-	if (!READ_ONCE(dev->dead))
-		port = rocemp_qp_steer(dev, ibqp, *info);
+	if (!READ_ONCE(dev->dead) && !READ_ONCE(info->rdev->dead))
+		port = rocemp_qp_steer(dev, *info);
 	spin_unlock(&rocemp_qp_lock);
 	return port;
+}
+
+/* If memory is short, the QP still counts towards its old port when new QPs are dealt theirs. */
+static void rocemp_qp_set_port(struct rocemp_qp *qp, u16 number, bool steered)
+{
+	struct rocemp_port *port;
+
+	lockdep_assert_held(&rocemp_qp_lock);
+	port = rocemp_port_get(qp->dev, &qp->info.addr[ROCEMP_PEER], qp->info.role, number);
+	if (port) {
+		rocemp_port_put(qp->port);
+		qp->port = port;
+	}
+	WRITE_ONCE(qp->info.port, number);
+	WRITE_ONCE(qp->info.steered, steered);
+}
+
+/* Asks the driver which port the owner's call has given the QP. */
+static void rocemp_qp_settle(struct rocemp_qp *qp, struct ib_qp *ibqp)
+{
+	const struct rocemp_driver *driver = READ_ONCE(qp->info.rdev->driver);
+	u16 port;
+
+	if (!driver || !driver->settle)
+		return;
+	port = driver->settle(ibqp, &qp->info);
+	if (!port)
+		WRITE_ONCE(qp->info.mobility, ROCEMP_FIXED_NO_DRIVER);
+	else if (port != qp->info.port)
+		rocemp_qp_set_port(qp, port, false);
 }
 
 static void rocemp_qp_publish(struct rocemp_qp *qp)
@@ -215,7 +245,7 @@ static void rocemp_qp_publish(struct rocemp_qp *qp)
 	enum rocemp_end end;
 
 	/* There is an older record only if a probe missed the QP's reset. */
-	rocemp_qp_remove(rocemp_qp_find_ibqp(qp->ibqp, NULL));
+	rocemp_qp_remove(rocemp_qp_find_local(qp->info.rdev, qp->info.qpn[ROCEMP_LOCAL], NULL));
 	WRITE_ONCE(qp->connector, NULL);
 	for (end = 0; end < ROCEMP_NR_ENDS; end++)
 		hlist_add_head_rcu(&qp->by_qpn[end],
@@ -224,13 +254,15 @@ static void rocemp_qp_publish(struct rocemp_qp *qp)
 		rocemp_count(qp->dev, steered);
 }
 
-const struct rocemp_qp *rocemp_qp_finish(const struct ib_qp *ibqp, bool connected)
+const struct rocemp_qp *rocemp_qp_finish(const struct rocemp_rdev *rdev, u32 qpn,
+					 struct ib_qp *ibqp, bool connected)
 {
 	struct rocemp_qp *qp;
 
 	spin_lock(&rocemp_qp_lock);
-	qp = rocemp_qp_find_ibqp(ibqp, current);
+	qp = rocemp_qp_find_local(rdev, qpn, current);
 	if (qp && connected) {
+		rocemp_qp_settle(qp, ibqp);
 		rocemp_qp_publish(qp);
 	} else if (qp) {
 		rocemp_count(qp->dev, connect_errors);
@@ -240,11 +272,65 @@ const struct rocemp_qp *rocemp_qp_finish(const struct ib_qp *ibqp, bool connecte
 	return connected ? qp : NULL;
 }
 
-void rocemp_qp_forget(const struct ib_qp *ibqp)
+void rocemp_qp_readdress(const struct rocemp_rdev *rdev, struct ib_qp *ibqp)
+{
+	struct rocemp_qp *qp;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_local(rdev, ibqp->qp_num, NULL);
+	if (qp)
+		rocemp_qp_settle(qp, ibqp);
+	spin_unlock(&rocemp_qp_lock);
+}
+
+int rocemp_qp_read(const struct rocemp_qp *qp, struct rocemp_qp_info *info)
+{
+	int err;
+
+	spin_lock(&rocemp_qp_lock);
+	*info = qp->info;
+	err = hlist_unhashed(&qp->by_rdev) ? -ESRCH : 0;
+	spin_unlock(&rocemp_qp_lock);
+	return err;
+}
+
+enum rocemp_mobility rocemp_qp_mobility(const struct rocemp_dev *dev,
+					const struct rocemp_qp_info *info)
+{
+	enum rocemp_mobility mobility = READ_ONCE(info->rdev->mobility);
+
+	if (mobility != ROCEMP_MOVABLE)
+		return mobility;
+	return rocemp_dev_enabled(dev) ? READ_ONCE(info->mobility) : ROCEMP_FIXED_DISABLED;
+}
+
+/*
+ * The owner cannot connect the QP anew until its reset has returned, and that takes the lock to
+ * remove the record. So the store never lands on a later connection.
+ */
+int rocemp_qp_commit_move(const struct rocemp_qp_info *info, u16 port, u16 *field)
+{
+	struct rocemp_qp *qp;
+	int err = -ESRCH;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_local(info->rdev, info->qpn[ROCEMP_LOCAL], NULL);
+	if (qp && qp->info.serial == info->serial) {
+		if (field)
+			WRITE_ONCE(*field, port);
+		rocemp_qp_set_port(qp, port, true);
+		rocemp_count(qp->dev, moved);
+		err = 0;
+	}
+	spin_unlock(&rocemp_qp_lock);
+	return err;
+}
+
+void rocemp_qp_forget(const struct rocemp_rdev *rdev, u32 qpn)
 {
 	spin_lock(&rocemp_qp_lock);
-	rocemp_receiver_remove(rocemp_receiver_find(ibqp));
-	rocemp_qp_remove(rocemp_qp_find_ibqp(ibqp, NULL));
+	rocemp_receiver_remove(rocemp_receiver_find(rdev, qpn));
+	rocemp_qp_remove(rocemp_qp_find_local(rdev, qpn, NULL));
 	spin_unlock(&rocemp_qp_lock);
 }
 
@@ -256,6 +342,26 @@ void rocemp_qp_forget_all(struct rocemp_dev *dev)
 	spin_lock(&rocemp_qp_lock);
 	xa_for_each(&dev->qps, id, qp) {
 		rocemp_qp_remove(qp);
+		cond_resched_lock(&rocemp_qp_lock);
+	}
+	spin_unlock(&rocemp_qp_lock);
+}
+
+void rocemp_qp_forget_rdev(const struct rocemp_rdev *rdev)
+{
+	struct rocemp_receiver *receiver;
+	struct hlist_node *next;
+	struct rocemp_qp *qp;
+	unsigned int bucket;
+
+	spin_lock(&rocemp_qp_lock);
+	for (bucket = 0; bucket < HASH_SIZE(rocemp_qps_by_rdev); bucket++) {
+		hlist_for_each_entry_safe(qp, next, &rocemp_qps_by_rdev[bucket], by_rdev)
+			if (qp->info.rdev == rdev)
+				rocemp_qp_remove(qp);
+		hlist_for_each_entry_safe(receiver, next, &rocemp_receivers[bucket], node)
+			if (receiver->rdev == rdev)
+				rocemp_receiver_remove(receiver);
 		cond_resched_lock(&rocemp_qp_lock);
 	}
 	spin_unlock(&rocemp_qp_lock);

@@ -6,9 +6,8 @@
 #include <linux/sched.h>
 
 #include "ports.h"
+#include "rdev.h"
 #include "streams.h"
-
-struct ib_qp;
 
 enum rocemp_end {
 	ROCEMP_LOCAL,
@@ -16,8 +15,9 @@ enum rocemp_end {
 	ROCEMP_NR_ENDS,
 };
 
-/* Constant once the QP is recorded. */
 struct rocemp_qp_info {
+	struct rocemp_rdev *rdev;
+	u64 serial; /* differs each time that any QP connects */
 	struct in6_addr addr[ROCEMP_NR_ENDS];
 	u32 qpn[ROCEMP_NR_ENDS];
 	u32 first_psn; /* of the peer's requests */
@@ -25,9 +25,12 @@ struct rocemp_qp_info {
 	char comm[TASK_COMM_LEN];
 	enum rocemp_role role;
 	u16 mtu;
-	u16 port;
 	u8 traffic_class;
+
+	/* Only these change once the QP has connected. Without the lock, use READ_ONCE(). */
+	u16 port;
 	bool steered;
+	enum rocemp_mobility mobility; /* as far as it is the QP's own affair */
 };
 
 /* The record of a QP. It is freed through RCU. */
@@ -37,8 +40,7 @@ struct rocemp_qp {
 	struct rocemp_qp_info info;
 	struct rocemp_streams streams;
 
-	struct hlist_node by_ibqp;
-	const struct ib_qp *ibqp; /* a key, never followed */
+	struct hlist_node by_rdev;
 	const struct task_struct *connector; /* NULL once the QP has connected */
 	struct rocemp_port *port;
 	u32 id; /* in dev->qps */
@@ -46,21 +48,32 @@ struct rocemp_qp {
 };
 
 /*
- * None of these sleeps. Under RCU, rocemp_qp_prepare() records a QP that the current task is about
- * to connect, and gives the port that it must take, or 0 to leave it info->port. The same task then
- * tells rocemp_qp_finish(), under RCU too, whether the driver accepted the connection, and gets the
+ * None of these sleeps, and all need RCU. rocemp_qp_prepare() records a QP that the current task is
+ * about to connect, and gives the port that it must take, or 0 to leave it info->port. The same
+ * task then tells rocemp_qp_finish() whether the driver accepted the connection, and gets the
  * record if it did.
  */
-void rocemp_qp_set_role(const struct ib_qp *ibqp, enum rocemp_role role);
-u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct ib_qp *ibqp,
-		      const struct rocemp_qp_info *info);
-const struct rocemp_qp *rocemp_qp_finish(const struct ib_qp *ibqp, bool connected);
-void rocemp_qp_forget(const struct ib_qp *ibqp);
+void rocemp_qp_set_role(const struct rocemp_rdev *rdev, u32 qpn, enum rocemp_role role);
+u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info);
+const struct rocemp_qp *rocemp_qp_finish(const struct rocemp_rdev *rdev, u32 qpn,
+					 struct ib_qp *ibqp, bool connected);
+/* The owner has changed the address of a connected QP. */
+void rocemp_qp_readdress(const struct rocemp_rdev *rdev, struct ib_qp *ibqp);
+void rocemp_qp_forget(const struct rocemp_rdev *rdev, u32 qpn);
+/* Copies the record. It fails with -ESRCH if the QP has gone. */
+int rocemp_qp_read(const struct rocemp_qp *qp, struct rocemp_qp_info *info);
+enum rocemp_mobility rocemp_qp_mobility(const struct rocemp_dev *dev,
+					const struct rocemp_qp_info *info);
 
-/* For a device that is dead. Sleeps. */
+/*
+ * Records the new port of the QP of which @info is a copy, and stores it at @field too if that is
+ * not NULL. It does neither, and fails with -ESRCH, if the QP has since been reset or destroyed.
+ */
+int rocemp_qp_commit_move(const struct rocemp_qp_info *info, u16 port, u16 *field);
+
+/* These are for a device that is dead. They sleep. */
 void rocemp_qp_forget_all(struct rocemp_dev *dev);
-/* Call it once the probes have gone. */
-void rocemp_qp_forget_roles(void);
+void rocemp_qp_forget_rdev(const struct rocemp_rdev *rdev);
 
 /* Under RCU. @qpn is the number that the QP has at @end. */
 struct rocemp_qp *rocemp_qp_find(const struct rocemp_dev *dev, const struct in6_addr *peer,

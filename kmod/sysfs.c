@@ -161,6 +161,7 @@ static struct attribute *rocemp_counter_attrs[] = {
 	ROCEMP_COUNTER(unsteered_max_qps),
 	ROCEMP_COUNTER(unsteered_no_memory),
 	ROCEMP_COUNTER(connect_errors),
+	ROCEMP_COUNTER(moved),
 #ifdef CONFIG_ROCEMP_ORDER
 	ROCEMP_GAUGE(held_bytes),
 	ROCEMP_GAUGE(reorder_lease_ms),

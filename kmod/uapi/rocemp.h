@@ -42,6 +42,13 @@
  *	Group ROCEMP_GENL_GROUP_QP gets the same message as each QP connects, or ENOBUFS if
  *	one was lost.
  *
+ * ROCEMP_CMD_QP_MOVE
+ *	Gives source port ROCEMP_A_PORT to the QP that ROCEMP_A_QP names by ROCEMP_A_QP_PEER and
+ *	ROCEMP_A_QP_PEER_QPN, and returns the QP's ROCEMP_CMD_QP_NEW message from before the move.
+ *	Nothing is held, so packets on the new path may overtake those on the old. The QP keeps the
+ *	port whatever becomes of the socket or the module. It fails with ESRCH if no such QP is
+ *	connected, and with EOPNOTSUPP unless the QP's mobility is ROCEMP_MOVABLE.
+ *
  * ROCEMP_CMD_HOLD_OPEN
  *	Lets BPF hold the device's packets for as long as the calling socket is open, and returns
  *	ROCEMP_A_HOLD_IFINDEX. A later caller takes over.
@@ -51,7 +58,7 @@
  *	that attribute, it ends the lease.
  *
  * The last two fail with EOPNOTSUPP in a module that was built without CONFIG_ROCEMP_ORDER. Leases
- * came with version 2 of the family.
+ * came with version 2 of the family, and moves with version 3.
  *
  * While the module unloads, it refuses new holds and leases for reordering with ESHUTDOWN. It then
  * serves the sprays that are under way for up to 10 s, so that their senders can be told to stop.
@@ -98,7 +105,7 @@
 #include <linux/types.h>
 
 #define ROCEMP_GENL_NAME "rocemp"
-#define ROCEMP_GENL_VERSION 2
+#define ROCEMP_GENL_VERSION 3
 #define ROCEMP_GENL_GROUP_QP "qp"
 
 #define ROCEMP_MAX_RULES 65536
@@ -116,6 +123,7 @@ enum rocemp_cmd {
 	ROCEMP_CMD_HOLD_OPEN,
 	ROCEMP_CMD_RULES_RENEW,
 	ROCEMP_CMD_REORDER,
+	ROCEMP_CMD_QP_MOVE,
 };
 
 enum rocemp_attr {
@@ -125,6 +133,7 @@ enum rocemp_attr {
 	ROCEMP_A_QP, /* nest of enum rocemp_qp_attr */
 	ROCEMP_A_HOLD_IFINDEX, /* u32 */
 	ROCEMP_A_LEASE_MS, /* u32, from 1 to ROCEMP_MAX_LEASE_MS */
+	ROCEMP_A_PORT, /* u16, not below ROCEMP_MIN_PORT */
 	__ROCEMP_A_MAX
 };
 #define ROCEMP_A_MAX (__ROCEMP_A_MAX - 1)
@@ -146,12 +155,22 @@ enum rocemp_qp_attr {
 	ROCEMP_A_QP_PID, /* u32, in the initial PID namespace; 0 for a kernel user */
 	ROCEMP_A_QP_COMM, /* string; empty for a kernel user */
 	ROCEMP_A_QP_TRAFFIC_CLASS, /* u8 */
-	ROCEMP_A_QP_PORT, /* u16: the source port that follows from the QP's label */
-	ROCEMP_A_QP_STEERED, /* flag: a rule chose the label */
+	ROCEMP_A_QP_PORT, /* u16: its source port now; without a driver, the one that its label
+			     gives */
+	ROCEMP_A_QP_STEERED, /* flag: a rule or a move chose the port */
 	ROCEMP_A_QP_RECEIVER, /* flag: it allowed remote atomic operations as it connected */
+	ROCEMP_A_QP_MOBILITY, /* u8: an enum rocemp_mobility */
 	__ROCEMP_A_QP_MAX
 };
 #define ROCEMP_A_QP_MAX (__ROCEMP_A_QP_MAX - 1)
+
+/* Whether ROCEMP_CMD_QP_MOVE works, or why not. */
+enum rocemp_mobility {
+	ROCEMP_MOBILITY_UNSPEC,
+	ROCEMP_MOVABLE,
+	ROCEMP_FIXED_DISABLED, /* the device's sysfs file "enabled" is 0 */
+	ROCEMP_FIXED_NO_DRIVER, /* the module knows no way on this kind of RDMA device */
+};
 
 #define ROCEMP_HOLD_MOVED (-EALREADY)
 

@@ -3,7 +3,9 @@
 # kernels: 6.12 6.1
 # The label actuator, from its operations down to the ports of real QPs on the wire.
 #
-#   h0 -- s1.0 -- s2.0 -- s1.1 -- h1
+#              / s2.0 \
+#   h0 -- s1.0          s1.1 -- h1
+#              \ s2.1 /
 # shellcheck disable=SC2317 # the helpers run through check
 
 # shellcheck source=selftests/module/lib.sh
@@ -96,7 +98,61 @@ nvme_disconnect()
 	umount ${NVMET%/*}
 }
 
-module_fabric
+# moves PORT: the QP with $peer_qpn moves there, and the actuator reports it once.
+moves()
+{
+	act events >/dev/null && act "move $addr1 $peer_qpn $1" >/dev/null && sleep 0.01 &&
+		object_is "$(act events)" "event_moved && cause_asked && to == $1 && port == $1"
+}
+
+# Prints the spine that now carries h0's data, if one alone does.
+busy_spine()
+{
+	local spine before=()
+
+	sleep 0.1
+	for spine in 0 1; do
+		before[spine]=$(fabric_bytes s1.0 s2.$spine)
+	done
+	sleep 0.1
+	for spine in 0 1; do
+		before[spine]=$(($(fabric_bytes s1.0 s2.$spine) - before[spine]))
+	done
+	((before[0] < 50000 || before[1] > 1000)) || echo 0
+	((before[1] < 50000 || before[0] > 1000)) || echo 1
+}
+
+# Moves the QP from port to port, until it has crossed to the other spine. The port is then $port.
+changes_spine()
+{
+	local from to
+
+	from=$(busy_spine)
+	for ((port = 51000; port < 51032; port++)); do
+		moves $port || return
+		to=$(busy_spine)
+		[[ $from && $to ]] || return
+		[[ $to == "$from" ]] || return 0
+	done
+	return 1
+}
+
+# Reloads the module while a QP's owner and its mover race. Prints the moves made, and those failed.
+race()
+{
+	local round racer
+
+	rocemp-move-race "$dev0" &
+	racer=$!
+	for ((round = 0; round < ${RACE_ROUNDS:-2}; round++)); do
+		wait_for 10 counters "$dev0" 'moved > 50' || break
+		module_unload || break
+		module_load
+	done
+	kill $racer && wait $racer && ((round == ${RACE_ROUNDS:-2}))
+}
+
+module_fabric 2
 check_fails 'names a missing module' \
 	"not loaded; run 'modprobe rocemp'" rocemp-actuator label h0 list
 module_load || exit
@@ -130,6 +186,30 @@ check_eq 'a new table fills the gaps that QPs left, a repeated port twice' \
 kill -KILL $second $third
 wait $second $third 2>/dev/null
 check 'forgets the QPs of a killed process' wait_for 5 counters "$dev0" '!qps'
+
+act apply >/dev/null
+connect --duration 60 --label 77 --depth 1 --message 16384
+first=$!
+peer_qpn=$(actuator_get "$dev0" list '.[0].peer_qpn')
+check 'a QP that connected with no rule and its own label can move' \
+	actuator_has "$dev0" list '!steered && movable && port == 49152 + 77'
+kill -USR1 $first
+check 'a move takes a busy QP to the other spine' changes_spine
+spine=$(busy_spine)
+act "apply $addr1=50000" >/dev/null
+check 'the list has its new port, which a rule leaves alone' \
+	actuator_has "$dev0" list "steered && !moving && port == $port"
+tune "$dev0" enabled 0
+check 'a device that is off moves nothing' eval '! moves 52000'
+check 'and says why' actuator_is "$dev0" list '.[0] | .mobility | test("switched off")'
+tune "$dev0" enabled 1
+check_fails 'refuses a move to a port that RoCE does not use' 'below 49152' \
+	act "move $addr1 $peer_qpn 4791"
+act "move $addr1 1 50000" >/dev/null
+check 'a move of no QP is abandoned' wait_for 2 actuator_has "$dev0" events event_abandoned
+check_eq 'the QP has stayed where it was moved' "$spine" "$(busy_spine)"
+kill $first
+check 'and its data is intact' wait $first
 
 act "apply $addr1=49152,50000,65534" >/dev/null
 check "overrides a library's label, on the wire" on_wire 49152 50000 65534
@@ -232,6 +312,9 @@ check 'which goes on' wait $!
 check_fails 'a running agent learns that it has gone' 'not loaded' act list
 
 module_load
+race >"$TEST_TMP/race" && read -r nr_moved nr_failed <"$TEST_TMP/race"
+check "moves race with the owner's modify, reset and destroy, and with unloading" \
+	counters "$dev0" "${nr_moved:-0} > 100 && ${nr_failed:-0} > 10 && !qps"
 act "apply $addr1=50030" >/dev/null
 act events >/dev/null
 connect

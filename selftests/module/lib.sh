@@ -5,14 +5,14 @@
 # shellcheck source=selftests/lib.sh
 [[ -v tap_count ]] || source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
-# Two hosts. To save time, each kernel takes one kind of network.
+# module_fabric [SPINES]: two hosts. To save time, each kernel takes one kind of network.
 # shellcheck disable=SC2034 # for the tests
 module_fabric()
 {
 	local network=(--family 6 --vlan 7)
 
 	[[ $TESTBED_KERNEL != 6.1 ]] || network=(--family 4)
-	fabric_create --topology 'leaf-spine(2,1,1)' --rate 100 "${network[@]}" || exit
+	fabric_create --topology "leaf-spine(2,1,${1:-1})" --rate 100 "${network[@]}" || exit
 	family=${network[1]}
 	dev0=$(fabric_dev 0) dev1=$(fabric_dev 1) addr0=$(fabric_addr 0) addr1=$(fabric_addr 1)
 }

@@ -77,6 +77,7 @@ static json_t *qp_to_json(const struct qp_info *qp)
 			  addr_str(&qp->peer), "comm", qp->comm, "steered", qp->steered, "movable",
 			  qp->movable, "sprayed", qp->sprayed, "moving", qp->moving);
 
+	json_object_set_new(out, "mobility", json_string(qp->mobility ?: ""));
 #define PUT(field) json_object_set_new(out, #field, json_integer((json_int_t)qp->field))
 	PUT(qpn);
 	PUT(peer_qpn);
@@ -221,6 +222,8 @@ static json_t *do_spread(struct tool *t)
 	spread.peer = rule.peer;
 	spread.nr_ports = rule.nr_ports;
 	memcpy(spread.ports, rule.ports, sizeof(spread.ports));
+	if (!t->act->ops->spread)
+		return answer(error_set(&t->err, "it sees no packets"), NULL);
 	return answer(t->act->ops->spread(t->act, &spread, &t->err), json_object());
 }
 
@@ -229,6 +232,8 @@ static json_t *do_reorder(struct tool *t)
 	struct addr peer;
 	uint64_t on;
 
+	if (!t->act->ops->reorder)
+		return answer(error_set(&t->err, "it sees no packets"), NULL);
 	return answer(parse_addr(t, &peer, next_word(t)) || next_number(t, &on, 1, "switch") ||
 			      t->act->ops->reorder(t->act, &peer, on, &t->err),
 		      json_object());

@@ -149,6 +149,11 @@ struct actuator {
 struct actuator_ops {
 	const char *name;
 	bool counts; /* list() gives each QP's packets and bytes, so no PSN need be read */
+	/*
+	 * move() changes the port at once, whatever that does to the QP's order, so its caller must
+	 * choose the moment. Rules then never move a live QP.
+	 */
+	bool moves_at_once;
 	/* Takes over whatever is in force on the NIC, without disturbing its traffic. */
 	struct actuator *(*open)(const struct actuator_config *config, struct error *err);
 	/* Leaves the rules in force with @keep; otherwise removes all that open() added. */
@@ -188,5 +193,11 @@ struct actuator_ops {
 	/* Adds or removes an exit. Exits end with the process that set them. */
 	int (*divert)(struct actuator *act, const struct alt_route *route, struct error *err);
 };
+
+/* Whether the actuator itself finds the moment at which a move keeps a QP's order. */
+static inline bool actuator_moves_in_order(const struct actuator_ops *ops)
+{
+	return ops->move && !ops->moves_at_once;
+}
 
 #endif

@@ -1,21 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The module gives each QP its port as it connects, so a live QP never moves. A timer on the
- * agent's loop renews the rules' lease, so they expire if the agent dies or stops.
+ * The module gives each QP its port as it connects, and rules never move a live QP. A move changes
+ * the port at once, with no hold, so its caller chooses the moment. A timer on the agent's loop
+ * renews the rules' lease, so they expire if the agent dies or stops.
  */
-#include "actuators/label/module.h"
 #include "actuators/actuators.h"
+#include "actuators/label/module.h"
+#include "actuators/label/worker.h"
 #include "linux/sys/loop.h"
+#include "model/roce.h"
 
 #define RENEW_US (MODULE_LEASE_MS * USEC_PER_MSEC / 9)
 
 struct label {
 	struct actuator act;
 	struct module *mod;
+	struct worker *worker; /* NULL until it is needed */
 	struct actuator_config config;
 	struct nic nic;
 	sd_event_source *timer;
 	struct error logged; /* the timer's last failure */
+	struct error logged_move; /* why the last move failed */
 
 	/* What a module that is loaded again must be told. */
 	uint16_t instance;
@@ -28,11 +33,21 @@ static struct label *label_of(struct actuator *act)
 	return container_of(act, struct label, act);
 }
 
-static void label_log(struct label *label, const struct error *err)
+/* An error that repeats the @last one is not logged again. */
+static void label_log(struct label *label, struct error *last, const struct error *err)
 {
-	if (*err->text && strcmp(err->text, label->logged.text) != 0 && label->config.log)
+	if (*err->text && strcmp(err->text, last->text) != 0 && label->config.log)
 		label->config.log(label->config.context, err->text);
-	label->logged = *err;
+	*last = *err;
+}
+
+static int label_send(struct label *label, const struct errand *errand, struct error *err)
+{
+	label->worker = label->worker ?: worker_open(&label->config, label, err);
+	if (!label->worker)
+		return -1;
+	worker_add(label->worker, errand);
+	return 0;
 }
 
 /* Another release of the module may lack a tunable, so only the off switch must be restored. */
@@ -48,7 +63,7 @@ static int label_restore_tunables(struct label *label, struct error *err)
 			continue;
 		if (!strcmp(name, "enabled"))
 			return -1;
-		label_log(label, err);
+		label_log(label, &label->logged, err);
 	}
 	return 0;
 }
@@ -93,7 +108,7 @@ static int label_on_timer(sd_event_source *source, uint64_t usec, void *context)
 	/* The lease is renewed even if sysfs could not be read. */
 	if (!module_renew(label->mod, &err) && !ret)
 		err = (struct error){};
-	label_log(label, &err);
+	label_log(label, &label->logged, &err);
 	loop_arm(source, RENEW_US);
 	return 0;
 }
@@ -110,6 +125,7 @@ static struct actuator *label_open(const struct actuator_config *config, struct 
 	label->mod = mod;
 	label->config = *config;
 	label->nic = *config->nic;
+	label->config.nic = &label->nic;
 	label->instance = module_instance(mod);
 	label->tunables = json_object();
 	label->timer = loop_timer(config->loop, label_on_timer, label);
@@ -123,8 +139,9 @@ static void label_close(struct actuator *act, bool keep)
 	struct error err;
 
 	if (!keep && module_apply(label->mod, NULL, 0, &err))
-		label_log(label, &err);
+		label_log(label, &label->logged, &err);
 	sd_event_source_disable_unref(label->timer);
+	worker_close(label->worker);
 	module_close(label->mod);
 	json_decref(label->tunables);
 	vec_free(&label->rules);
@@ -146,9 +163,12 @@ static int label_apply(struct actuator *act, const struct rule *rules, size_t n,
 static int label_list(struct actuator *act, struct qp_list *qps, struct error *err)
 {
 	struct label *label = label_of(act);
+	size_t first = qps->n;
 
 	if (module_list(label->mod, qps, err))
 		return -1;
+	if (label->worker && qps->n > first)
+		worker_mark_moving(label->worker, qps->at + first, qps->n - first);
 	if (label->instance == module_instance(label->mod))
 		return 0;
 	return label_load(label, label->rules.at, label->rules.n, err);
@@ -174,6 +194,52 @@ static int label_tune(struct actuator *act, const char *name, uint64_t value, st
 	return 0;
 }
 
+static void label_state(struct actuator *act, struct actuator_state *state)
+{
+	*state = (struct actuator_state){ .ingress = "none" };
+	error_set(&state->why_no_module, "the label actuator holds no packets");
+}
+
+static int move_run(struct module *mod, struct errand *move)
+{
+	return module_move(mod, &move->qp, move->port, &move->err);
+}
+
+static void move_done(void *context, const struct errand *move)
+{
+	struct label *label = context;
+	struct move_report report = {
+		.qp = move->qp,
+		.cause = MOVE_ASKED,
+		.from = move->qp.port,
+		.to = move->port,
+		.abandoned = move->failed,
+		.took_ns = (move->ended_us - move->asked_us) * NSEC_PER_USEC,
+	};
+
+	if (move->failed) {
+		label_log(label, &label->logged_move, &move->err);
+	} else {
+		report.qp.port = move->port;
+		report.qp.steered = true;
+	}
+	if (label->config.move_ended)
+		label->config.move_ended(label->config.context, &report);
+}
+
+static int label_move(struct actuator *act, const struct qp_info *qp, uint16_t port,
+		      bool path_is_dead, struct error *err)
+{
+	struct errand move = { .run = move_run, .done = move_done, .qp = *qp, .port = port };
+	struct label *label = label_of(act);
+
+	if (port < ROCE_PORT_MIN)
+		return error_set(err, "port %u is below %d", port, ROCE_PORT_MIN);
+	if (nic_check_label(&label->nic, err))
+		return -1;
+	return label_send(label, &move, err);
+}
+
 int label_clear(const struct nic *nic, struct error *err)
 {
 	struct module *mod;
@@ -189,6 +255,7 @@ int label_clear(const struct nic *nic, struct error *err)
 
 const struct actuator_ops label_actuator = {
 	.name = "label",
+	.moves_at_once = true,
 	.open = label_open,
 	.close = label_close,
 	.apply = label_apply,
@@ -196,4 +263,6 @@ const struct actuator_ops label_actuator = {
 	.counters = label_counters,
 	.tunables = label_tunables,
 	.tune = label_tune,
+	.state = label_state,
+	.move = label_move,
 };

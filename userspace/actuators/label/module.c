@@ -19,6 +19,16 @@ static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORT
 /* After a package upgrade, an older module stays loaded until the operator replaces it. */
 #define VERSION_WITH_LEASES 2
 
+#define OLDER_RELEASE "the loaded rocemp module is of an older release"
+#define RELOAD "run 'rmmod rocemp && modprobe rocemp'"
+
+static const char *const mobilities[] = {
+	[ROCEMP_MOBILITY_UNSPEC] = OLDER_RELEASE "; " RELOAD,
+	[ROCEMP_MOVABLE] = "at once, with no hold",
+	[ROCEMP_FIXED_DISABLED] = "steering is switched off",
+	[ROCEMP_FIXED_NO_DRIVER] = "its driver has no known way to change a port",
+};
+
 struct module {
 	struct nic nic;
 	uint16_t family;
@@ -95,8 +105,30 @@ int module_resolve(struct module *mod, struct error *err)
 	return 0;
 }
 
+static const char *mobility_text(unsigned int mobility)
+{
+	return mobility < ARRAY_SIZE(mobilities) ?
+		       mobilities[mobility] :
+		       "the module gives a reason that is newer than the agent";
+}
+
+static void module_parse_mobility(const struct module *mod, const struct nlattr *attr,
+				  struct qp_info *qp)
+{
+	unsigned int mobility = attr ? mnl_attr_get_u8(attr) : ROCEMP_MOBILITY_UNSPEC;
+	struct error why;
+
+	qp->movable = mobility == ROCEMP_MOVABLE;
+	qp->mobility = mobility_text(mobility);
+	if (qp->movable && nic_check_label(&mod->nic, &why)) {
+		qp->movable = false;
+		qp->mobility = "the NIC spreads QPs over its bond by itself";
+	}
+}
+
 /* Returns the ifindex of the QP's device, or 0 if the message holds no QP. */
-static uint32_t module_parse_qp(const struct nlmsghdr *msg, struct qp_info *qp)
+static uint32_t module_parse_qp(const struct module *mod, const struct nlmsghdr *msg,
+				struct qp_info *qp)
 {
 	const struct nlattr *attrs[ROCEMP_A_MAX + 1] = {}, *fields[ROCEMP_A_QP_MAX + 1] = {};
 
@@ -118,6 +150,7 @@ static uint32_t module_parse_qp(const struct nlmsghdr *msg, struct qp_info *qp)
 		.steered = fields[ROCEMP_A_QP_STEERED] != NULL,
 	};
 	snprintf(qp->comm, sizeof(qp->comm), "%s", mnl_attr_get_str(fields[ROCEMP_A_QP_COMM]));
+	module_parse_mobility(mod, fields[ROCEMP_A_QP_MOBILITY], qp);
 	return attr_u32(attrs[ROCEMP_A_IFINDEX]);
 }
 
@@ -126,7 +159,7 @@ static int module_read_event(const struct nlmsghdr *msg, void *data)
 	struct module *mod = data;
 	struct qp_info qp;
 
-	if (msg->nlmsg_type == mod->family && module_parse_qp(msg, &qp) == mod->nic.ifindex)
+	if (msg->nlmsg_type == mod->family && module_parse_qp(mod, msg, &qp) == mod->nic.ifindex)
 		mod->qp_seen(mod->context, &qp);
 	return MNL_CB_OK;
 }
@@ -249,8 +282,7 @@ static int module_check_leases(const struct module *mod, struct error *err)
 {
 	if (mod->version >= VERSION_WITH_LEASES)
 		return 0;
-	return error_set(err, "the loaded rocemp module is of an older release, and has no leases; "
-			      "run 'rmmod rocemp && modprobe rocemp'");
+	return error_set(err, OLDER_RELEASE ", and has no leases; " RELOAD);
 }
 
 int module_reorder(struct module *mod, bool on, struct error *err)
@@ -274,19 +306,50 @@ int module_renew(struct module *mod, struct error *err)
 	return mod->reorders ? module_call_leased(mod, ROCEMP_CMD_REORDER, true, err) : 0;
 }
 
+struct qp_reader {
+	const struct module *mod;
+	struct qp_list *qps;
+};
+
 static int module_read_qp(const struct nlmsghdr *msg, void *data)
 {
-	struct qp_list *qps = data;
+	const struct qp_reader *reader = data;
 	struct qp_info qp;
 
-	if (module_parse_qp(msg, &qp))
-		*vec_push(qps) = qp;
+	if (module_parse_qp(reader->mod, msg, &qp))
+		*vec_push(reader->qps) = qp;
 	return MNL_CB_OK;
 }
 
 int module_list(struct module *mod, struct qp_list *qps, struct error *err)
 {
-	return module_dump(mod, module_read_qp, qps, err);
+	return module_dump(mod, module_read_qp, &(struct qp_reader){ mod, qps }, err);
+}
+
+static struct nlmsghdr *module_request_qp(struct module *mod, uint8_t cmd, const struct qp_info *qp)
+{
+	struct nlmsghdr *msg = module_request(mod, cmd, 0);
+	struct nlattr *nest = mnl_attr_nest_start(msg, ROCEMP_A_QP);
+
+	mnl_attr_put(msg, ROCEMP_A_QP_PEER, sizeof(qp->peer), &qp->peer);
+	mnl_attr_put_u32(msg, ROCEMP_A_QP_PEER_QPN, qp->peer_qpn);
+	mnl_attr_nest_end(msg, nest);
+	return msg;
+}
+
+int module_move(struct module *mod, struct qp_info *qp, uint16_t port, struct error *err)
+{
+	struct qp_list before = {};
+	int ret;
+
+	if (module_resolve(mod, err))
+		return -1;
+	mnl_attr_put_u16(module_request_qp(mod, ROCEMP_CMD_QP_MOVE, qp), ROCEMP_A_PORT, port);
+	ret = module_call(mod, module_read_qp, &(struct qp_reader){ mod, &before }, err);
+	if (before.n)
+		*qp = before.at[0];
+	vec_free(&before);
+	return ret;
 }
 
 static int module_read_hold(const struct nlmsghdr *msg, void *data)

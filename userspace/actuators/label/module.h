@@ -31,6 +31,11 @@ int module_reorder(struct module *mod, bool on, struct error *err);
  */
 int module_renew(struct module *mod, struct error *err);
 int module_list(struct module *mod, struct qp_list *qps, struct error *err);
+/*
+ * Gives @port to the QP that @qp's peer and peer_qpn name, and fills @qp with what it was before.
+ * This may wait for the NIC's firmware.
+ */
+int module_move(struct module *mod, struct qp_info *qp, uint16_t port, struct error *err);
 /* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */
 int module_hold_open(struct module *mod, uint32_t *hold_ifindex, struct error *err);
 

@@ -90,8 +90,10 @@ static int send_compare(const void *a, const void *b)
 
 static void draft_connect(struct draft *d, struct claim_qp *qp, const struct qp_info *info)
 {
-	qp->state = info->movable ? CLAIM_LIVE : CLAIM_FIXED;
-	if (!info->movable || qp->path == CLAIM_NO_PATH)
+	bool follows_rules = info->movable && !d->device->ops->moves_at_once;
+
+	qp->state = follows_rules ? CLAIM_LIVE : CLAIM_FIXED;
+	if (!follows_rules || qp->path == CLAIM_NO_PATH)
 		qp->path = draft_path(d, qp->peer, info->port);
 }
 

@@ -106,7 +106,7 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	peer->qp_ns = now_ns;
 	peer->seen_sending |= sent;
 	/* An actuator that sees no packets cannot tell which QPs are idle. */
-	if (sent || !info->movable)
+	if (sent || !info->movable || peer->device->ops->moves_at_once)
 		peer->sent_ns = now_ns;
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
 	if (sent || !peer->sent_ns)

@@ -74,7 +74,7 @@ static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 	facts->paths = &peer->paths;
 	facts->views = peer->viewed.n ? peer->view.paths.at : NULL;
 	/* To take a rule away would move live QPs, where the actuator can. */
-	facts->stale = peer->trace->stale && !device->ops->move;
+	facts->stale = peer->trace->stale && !actuator_moves_in_order(device->ops);
 	if (peer->pin && facts->views) {
 		facts->pin_path = device->engine->paths->locate(peer, peer->pin);
 		facts->pin_is_dead = facts->pin_path == LOCATION_DEAD;

@@ -45,7 +45,7 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 
 	if (!policy)
 		return -1;
-	if (policy->judge && !ops->move)
+	if (policy->judge && !actuator_moves_in_order(ops))
 		return error_set(err,
 				 "%s: the %s actuator cannot move a live QP; use policy static",
 				 device->nic.name, ops->name);
@@ -185,9 +185,9 @@ static int steer_open(struct device *device, struct error *err)
 	device->steer->seed = io_random(io);
 	timer_init(&device->rules_timer, io, rules_due, device);
 	return steer_set_policy(device,
-				config->policy		  ?:
-					device->ops->move ? "adaptive" :
-							    "static",
+				config->policy				     ?:
+					actuator_moves_in_order(device->ops) ? "adaptive" :
+									       "static",
 				err);
 }
 

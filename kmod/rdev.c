@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The table of RDMA devices, which follows the RDMA core's as one of its clients. */
+#include <rdma/ib_verbs.h>
+
+#include "qp.h"
+#include "rdev.h"
+
+DECLARE_RWSEM(rocemp_rdev_rwsem);
+static LIST_HEAD(rocemp_rdevs);
+static struct ib_client rocemp_rdev_client;
+
+struct rocemp_rdev *rocemp_rdev_find(const struct ib_device *ibdev)
+{
+	struct rocemp_rdev *rdev;
+
+	list_for_each_entry_rcu(rdev, &rocemp_rdevs, node)
+		if (rdev->ibdev == ibdev)
+			return rdev;
+	return NULL;
+}
+
+static int rocemp_rdev_add(struct ib_device *ibdev)
+{
+	struct rocemp_rdev *rdev = kzalloc(sizeof(*rdev), GFP_KERNEL);
+
+	/* The core carries on without a client that fails. */
+	if (!rdev)
+		return -ENOMEM;
+	rdev->ibdev = ibdev;
+	mutex_init(&rdev->mutex);
+	rdev->mobility = ROCEMP_FIXED_NO_DRIVER;
+	if (ibdev->ops.driver_id == RDMA_DRIVER_RXE) {
+		rdev->driver = &rocemp_rxe_driver;
+		rdev->mobility = ROCEMP_MOVABLE;
+	}
+	ib_set_client_data(ibdev, &rocemp_rdev_client, rdev);
+
+	down_write(&rocemp_rdev_rwsem);
+	list_add_tail_rcu(&rdev->node, &rocemp_rdevs);
+	up_write(&rocemp_rdev_rwsem);
+	return 0;
+}
+
+static void rocemp_rdev_remove(struct ib_device *ibdev, void *data)
+{
+	struct rocemp_rdev *rdev = data;
+
+	down_write(&rocemp_rdev_rwsem);
+	list_del_rcu(&rdev->node);
+	WRITE_ONCE(rdev->dead, true);
+	rocemp_qp_forget_rdev(rdev);
+	up_write(&rocemp_rdev_rwsem);
+	kfree_rcu(rdev, rcu);
+}
+
+static struct ib_client rocemp_rdev_client = {
+	.name = KBUILD_MODNAME,
+	.add = rocemp_rdev_add,
+	.remove = rocemp_rdev_remove,
+	.no_kverbs_req = true,
+};
+
+int __init rocemp_rdev_init(void)
+{
+	return ib_register_client(&rocemp_rdev_client);
+}
+
+void rocemp_rdev_exit(void)
+{
+	ib_unregister_client(&rocemp_rdev_client);
+}
