@@ -41,6 +41,10 @@ static int agent_option(struct agent_config *agent, int option, struct error *er
 
 	switch (option) {
 	case 'd':
+		if (!strcasecmp(optarg, "auto")) {
+			config->finds_devs = true;
+			return 0;
+		}
 		if (config->nr_devs == ENGINE_MAX_DEVICES)
 			return error_set(err, "one agent serves at most %d devices; start another",
 					 ENGINE_MAX_DEVICES);
@@ -55,6 +59,9 @@ static int agent_option(struct agent_config *agent, int option, struct error *er
 		return read_key(&config->key, optarg, err);
 	case 'm':
 		agent->metrics_file = optarg;
+		return 0;
+	case 'S':
+		agent->state_dir = optarg;
 		return 0;
 	case 'M':
 		config->observe = !strcmp(optarg, "observe");
@@ -108,6 +115,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 		{ "dev", required_argument, NULL, 'd' },
 		{ "config", required_argument, NULL, 'f' },
 		{ "metrics-file", required_argument, NULL, 'm' },
+		{ "state-dir", required_argument, NULL, 'S' },
 		{ "mode", required_argument, NULL, 'M' },
 		{ "actuator", required_argument, NULL, 'a' },
 		{ "allow", required_argument, NULL, 'A' },
@@ -124,6 +132,7 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	};
 	struct agent_config config = {
 		.run_dir = cli->run_dir,
+		.state_dir = cli->run_dir,
 		.engine.actuator = "auto",
 		.engine.scheme = PLAN_DEFAULT_SCHEME,
 		.engine.cluster = { .prefix = CLUSTER_DEFAULT_PREFIX, .ttl = CLUSTER_DEFAULT_TTL },
@@ -137,8 +146,10 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 	if (ret || cli_no_more(cli, argc, argv, optind) ||
 	    control_address(&sa, cli->run_dir, &cli->err))
 		ret = -1;
-	else if (!config.engine.nr_devs)
-		ret = error_set(&cli->err, "name a device with --dev; 'rdma link' lists them");
+	else if (!config.engine.nr_devs && !config.engine.finds_devs)
+		ret = error_set(
+			&cli->err,
+			"give --dev auto, or name a device with --dev; 'rdma link' lists them");
 	else
 		ret = agent_run(&config, &cli->err);
 	json_decref(config.engine.file);
@@ -148,12 +159,14 @@ static int agent_command_run(struct cli *cli, int argc, char **argv)
 const struct command agent_command = {
 	.name = "agent",
 	.summary = "learn paths and steer this host's traffic",
-	.help = "Usage: rocemp agent --dev IFNAME [--dev ...] [OPTION...]\n\n"
+	.help = "Usage: rocemp agent --dev auto|IFNAME [--dev ...] [OPTION...]\n\n"
 		"Stays in the foreground, and logs to standard error. When it ends, the plans of\n"
 		"its jobs stay in force, and the next agent in the run directory takes them over.\n\n"
+		"  --dev auto        every device that has a RoCE address, as they come and go\n"
 		"  --dev IFNAME      a network device that has a RoCE address; on a VLAN, the VLAN's\n"
 		"  --config FILE     read options and tunables from there; later options win\n"
 		"  --metrics-file F  keep Prometheus metrics there, for node exporter\n"
+		"  --state-dir DIR   keep what has been learned there (default: the run directory)\n"
 		"  --mode M          steer (default), or observe, which leaves all traffic as it is,\n"
 		"                    for 'rocemp collision' and 'rocemp top' to look at\n"
 		"  --actuator A      label (the module; for hardware NICs), packet (eBPF; for\n"
