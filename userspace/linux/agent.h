@@ -13,8 +13,8 @@
 
 struct agent_config {
 	struct engine_config engine;
-	const char *run_dir;
 	struct switch_names switch_names; /* for the engine to borrow */
+	const char *run_dir, *state_dir;
 	const char *metrics_file; /* or NULL */
 };
 
