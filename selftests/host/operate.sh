@@ -153,7 +153,7 @@ PATH=$PREFIX/bin:$PATH
 listed=''
 objects=$(completes rocemp '')
 for object in $objects; do
-	grep -Eq "^\.BR? (.* )?$object( |\$)" "$PREFIX/share/man/man8/rocemp.8" && listed+=" $object"
+	grep -qxF ".SS $object" "$PREFIX/share/man/man8/rocemp.8" && listed+=" $object"
 done
 check_eq 'the man page has every object' "$objects" "${listed# }"
 check_eq 'completion knows verbs' 'add del flows show' "$(completes rocemp -j job '')"

@@ -66,7 +66,7 @@ static void heard_with_interface(void *context, const struct trace_reply *reply,
 
 		if (addr_equal(&end.to, from))
 			snprintf(named.interface, sizeof(named.interface), "to-%s",
-				 link_end_name(way.links[i] ^ 1).text);
+				 link_end_name(&topo, way.links[i] ^ 1).text);
 	}
 	config->heard(config->context, &named, from);
 }
@@ -126,7 +126,7 @@ static void resolver_answer_all(bool fails)
 		if (!addr_equal(&end.to, &resolver.question))
 			continue;
 		record = xasprintf("swp%u.%s", fabric_link_end(&topo, link ^ 1).number,
-				   link_end_name(link).text);
+				   link_end_name(&topo, link).text);
 		resolver.question = (struct addr){};
 		resolver.heard(resolver.context, fails ? NULL : record);
 		free(record);

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/resolve.h"
-#include "base/text.h"
-#include "base/util.h"
-
-#define MAX_ABSENT_SHOWN 8
+#include "cli/scan.h"
 
 static void collision_print_links(const struct cli *cli, json_t *links)
 {
@@ -32,15 +27,7 @@ static void collision_print_links(const struct cli *cli, json_t *links)
 
 static void collision_print_doubts(const json_t *result)
 {
-	json_t *absent = json_object_get(result, "left_out");
-	size_t n = json_array_size(absent);
-
-	for (size_t i = 0; i < MIN(n, MAX_ABSENT_SHOWN); i++)
-		printf("What %s sends is left out: %s.\n",
-		       field_text(json_array_get(absent, i), "host"),
-		       field_text(json_array_get(absent, i), "reason"));
-	if (n > MAX_ABSENT_SHOWN)
-		printf("So is what %zu more hosts send; -j lists them.\n", n - MAX_ABSENT_SHOWN);
+	scan_print_doubts(result);
 	if (field_number(result, "unplaced_flows") > 0)
 		printf("%g flows are left out, because their paths are not known.\n",
 		       field_number(result, "unplaced_flows"));
@@ -70,40 +57,19 @@ static void collision_print(const struct cli *cli, json_t *result)
 		collision_print_links(cli, json_object_get(result, "links"));
 }
 
-/* Takes @args. */
-static json_t *collision_await(struct cli *cli, json_t *args)
-{
-	struct progress progress = {};
-	json_t *result;
-
-	while ((result = client_call(cli, "collision-show", args)) &&
-	       json_object_get(result, "running")) {
-		progress_wait(&progress, "%g of %g hosts have traced their flows",
-			      field_number(result, "hosts_done"), field_number(result, "hosts"));
-		json_decref(result);
-		args = json_object();
-	}
-	progress_end(&progress);
-	return result;
-}
-
 static int collision_show_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct option options[] = { {} };
-	json_t *hosts, *result;
-	struct addr addr;
+	json_t *args, *result;
+	int ret = 0;
 
 	if (cli_option(cli, argc, argv, options) != -1)
 		return -1;
-	hosts = json_array();
-	for (int i = optind; i < argc; i++) {
-		if (resolve_host(&addr, argv[i], AF_UNSPEC, &cli->err)) {
-			json_decref(hosts);
-			return -1;
-		}
-		json_array_append_new(hosts, addr_json(&addr));
-	}
-	result = collision_await(cli, json_pack("{sb so}", "fresh", true, "hosts", hosts));
+	args = json_object();
+	for (int i = optind; !ret && i < argc; i++)
+		ret = scan_add_host(cli, args, argv[i]);
+	result = ret ? NULL : scan_await(cli, "collision-show", args);
+	json_decref(args);
 	if (!result)
 		return -1;
 	if (cli->json)

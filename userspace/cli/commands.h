@@ -11,6 +11,7 @@ extern const struct command job_command;
 extern const struct command path_command;
 extern const struct command flow_command;
 extern const struct command link_command;
+extern const struct command fabric_command;
 extern const struct command rail_command;
 extern const struct command cluster_command;
 extern const struct command phase_command;

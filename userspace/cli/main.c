@@ -11,7 +11,7 @@ static const struct command *const commands[] = {
 	&agent_command,	    &status_command,
 	&health_command,    &job_command,
 	&path_command,	    &flow_command,
-	&link_command,	    &rail_command,
+	&link_command,	    &fabric_command, &rail_command,
 	&cluster_command,   &phase_command,
 	&monitor_command,   &top_command,
 	&collision_command, &get_command,

@@ -3,20 +3,23 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/fabric_page.h"
 #include "cli/output.h"
 #include "cli/plan_compare.h"
 #include "cli/plan_input.h"
 #include "base/number.h"
+#include "model/load.h"
 #include "model/pattern.h"
 
 #define DEFAULT_MBITS 100000
 #define MAX_MBITS 100000000
+#define MAX_PAGE_LINKS 262144
 
 struct plan_options {
 	struct plan_input input;
 	uint64_t mbits, trials;
 	bool compare, summary;
-	const char *plot_path;
+	const char *plot_path, *page_path;
 };
 
 struct switch_text {
@@ -127,6 +130,47 @@ static void plan_print_routes(const struct plan_input *input, const struct plan 
 	putchar('\n');
 }
 
+static json_t *link_json(const struct tree *tree, uint32_t link, double load)
+{
+	double speed = topo_link_speed(&tree->topo, link);
+	json_t *row = json_pack("{ss ss sf sf}", "from_name", switch_format(tree, link ^ 1).text,
+				"to_name", switch_format(tree, link).text, "load", load, "speed", speed);
+
+	json_object_set_new(row, "level", json_integer(topo_cable(&tree->topo, link / 2).level));
+	json_object_set_new(row, "direction", json_string(link % 2 ? "down" : "up"));
+	if (speed != 1)
+		json_object_set_new(row, "detail", json_sprintf("%g of line rate", speed));
+	return row;
+}
+
+static int plan_write_page(const struct plan_input *input, const struct plan *plan,
+			   const char *path, struct error *err)
+{
+	const struct topo *topo = &input->tree.topo;
+	uint32_t first = 2 * topo->first_cable[1];
+	struct traffic traffic;
+	json_t *report, *links;
+	double *loads;
+	int ret;
+
+	if (topo->nr_links - first > MAX_PAGE_LINKS)
+		return error_set(err, "the tree has %u links between switches, and a page holds %d",
+				 topo->nr_links - first, MAX_PAGE_LINKS);
+	traffic_init(&traffic, topo, &input->flows);
+	loads = load_links(&traffic, plan->routes);
+	links = json_array();
+	for (uint32_t link = first; link < topo->nr_links; link++)
+		if (topo_link_speed(topo, link))
+			json_array_append_new(links, link_json(&input->tree, link, loads[link]));
+	report = json_pack("{sb sf so}", "planned", true, "max_link_load", plan->max_link_load,
+			   "links", links);
+	ret = fabric_page_write(report, path, err);
+	json_decref(report);
+	traffic_free(&traffic);
+	free(loads);
+	return ret;
+}
+
 static int plan_show(struct cli *cli, const struct plan_options *options, double rate)
 {
 	static const struct column columns[] = {
@@ -141,6 +185,10 @@ static int plan_show(struct cli *cli, const struct plan_options *options, double
 
 	if (plan_make(&plan, &input->request, &cli->err))
 		return -1;
+	if (options->page_path && plan_write_page(input, &plan, options->page_path, &cli->err)) {
+		plan_free(&plan);
+		return -1;
+	}
 	outcome = outcome_of(&plan, &input->request, rate);
 	summary = outcome_json(&outcome, input->request.scheme);
 	if (!options->summary && !cli->json)
@@ -170,6 +218,9 @@ static int plan_option(struct plan_options *options, int option, struct error *e
 	case 't':
 		return number_parse(&options->trials, optarg, 1, COMPARE_MAX_TRIALS, "--trials",
 				    err);
+	case 'H':
+		options->page_path = optarg;
+		return 0;
 	case 'p':
 		options->plot_path = optarg;
 		return 0;
@@ -186,6 +237,7 @@ static int plan_parse(struct cli *cli, struct plan_options *options, int argc, c
 		{ "summary", no_argument, NULL, 's' },
 		{ "compare", no_argument, NULL, 'c' },
 		{ "trials", required_argument, NULL, 't' },
+		{ "html", required_argument, NULL, 'H' },
 		{ "plot", required_argument, NULL, 'p' },
 		{},
 	};
@@ -196,6 +248,8 @@ static int plan_parse(struct cli *cli, struct plan_options *options, int argc, c
 	if (!options->compare && (options->trials || options->plot_path))
 		return error_set(&cli->err, "%s goes with --compare",
 				 options->trials ? "--trials" : "--plot");
+	if (options->compare && options->page_path)
+		return error_set(&cli->err, "--html shows one plan; drop --compare, or use --plot");
 	if (options->compare && options->input.request.scheme)
 		return error_set(&cli->err, "--compare tries every scheme; drop --scheme");
 	return cli_no_more(cli, argc, argv, optind);
@@ -222,13 +276,14 @@ static int plan_run(struct cli *cli, int argc, char **argv)
 const struct command plan_command = {
 	.name = "plan",
 	.summary = "route a job on a tree, offline",
-	.help = "Usage: rocemp plan TREE TRAFFIC [--rate MBIT] [--summary]\n"
+	.help = "Usage: rocemp plan TREE TRAFFIC [--rate MBIT] [--summary] [--html FILE]\n"
 		"       rocemp plan TREE TRAFFIC [--rate MBIT] --compare [--trials N] [--plot FILE]\n\n"
 		"Prints each flow's route, the load on the busiest link beside a lower bound, and\n"
 		"the time that the job takes if flows share links max-min fairly.\n\n" PLAN_INPUT_HELP
 		"\n"
 		"  --rate MBIT       line rate in Mbit/s (default 100000)\n"
 		"  --summary         leave out the routes\n"
+		"  --html FILE       also write a page, with a map of each link's load\n"
 		"  --compare         a row for every scheme\n"
 		"    --trials N      the mean and the worst of N seeds\n"
 		"    --plot FILE     also draw the rows, as SVG\n\n" PATTERN_HELP,

@@ -106,6 +106,7 @@ enum move_reason {
 	REASON_PLAN,
 	REASON_HEALED,
 	REASON_RAIL,
+	REASON_DRAINED,
 };
 
 struct verdict {

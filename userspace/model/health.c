@@ -11,6 +11,8 @@
 #define HALF_WEIGHT_PACKETS 4
 /* Go-back-N sends about so many packets again for each one lost. */
 #define PACKETS_PER_LOSS 128
+/* A link that loses 1% lets so many through in a row only once in twenty times. */
+#define CLEAN_PACKETS 300
 
 struct health *health_create(const struct health_config *config)
 {
@@ -45,19 +47,42 @@ uint64_t health_generation(const struct health *health)
 	return health->generation;
 }
 
+static void link_review_drain(struct health *health, struct health_link *link)
+{
+	bool drained = health->is_drained && link->role == LINK_FABRIC &&
+		       health->is_drained(health->drain_context,
+					  link->from_leaf ? &(struct addr){} : &link->before,
+					  &link->key.to);
+
+	health->generation += drained != link->drained;
+	link->drained = drained;
+}
+
+void health_drain(struct health *health, health_drained_t *is_drained, void *context)
+{
+	health->is_drained = is_drained;
+	health->drain_context = context;
+	health_for_each_link(link, health)
+		link_review_drain(health, link);
+}
+
 static void path_add_link(struct health *health, struct health_path *path,
 			  const struct link_key *key, enum link_role role)
 {
 	uint32_t id = intern_add(&health->link_ids, key);
+	struct health_link *link;
 
 	if (id == health->links.n)
 		*vec_push(&health->links) = xcalloc(1, sizeof(struct health_link));
-	health->links.at[id]->key = *key;
+	link = health->links.at[id];
+	link->key = *key;
 	if (path->nr_links)
-		health->links.at[id]->before = path->links[path->nr_links - 1]->key.to;
-	health->links.at[id]->role = role;
-	health->links.at[id]->crossed = true;
-	path->links[path->nr_links++] = health->links.at[id];
+		link->before = path->links[path->nr_links - 1]->key.to;
+	link->role = role;
+	link->from_leaf = path->nr_links == 1;
+	link->crossed = true;
+	link_review_drain(health, link);
+	path->links[path->nr_links++] = link;
 }
 
 static void peer_inherit_gauge(struct health_peer *peer, const struct health_path *old)
@@ -235,6 +260,8 @@ struct path_health health_path(const struct health *health, const struct addr *a
 	path_for_each_link(link, path) {
 		out.speed = MIN(out.speed, slowdown_speed(link->gauge.slowdown));
 		out.state = MAX(out.state, outage_state(&link->outage));
+		if (link->drained)
+			out.state = MAX(out.state, HEALTH_DRAINED);
 		joined_ns += link->delay_ns;
 		for (int size = 0; size < NR_SIZES; size++)
 			if (path->lossy[size])
@@ -281,7 +308,9 @@ static void link_judge(const struct health *health, const struct health_link *li
 		       struct link_health *out)
 {
 	out->state = outage_state(&link->outage);
-	if (out->state != HEALTH_UNKNOWN) {
+	if (link->drained) {
+		out->state = HEALTH_DRAINED;
+	} else if (out->state != HEALTH_UNKNOWN) {
 		out->ambiguous = link->outage.ambiguous;
 	} else if (link->silent && !link->answering && link->role == LINK_PEER) {
 		out->state = HEALTH_SILENT;
@@ -402,21 +431,55 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 	return true;
 }
 
-bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
-			    struct link_health *out)
+bool health_path_link(const struct health *health, const struct addr *addr, uint32_t index,
+		      uint32_t hop, struct link_health *out)
 {
 	const struct health_path *path = peer_path(peer_find(health, addr), index);
 
-	*out = (struct link_health){ .speed = 1 };
-	if (!path)
+	if (!path || hop >= path->nr_links)
 		return false;
-	path_for_each_link(link, path) {
-		struct link_health each = link_describe(health, link);
+	*out = link_describe(health, path->links[hop]);
+	return true;
+}
 
-		if (link_is_bad(&each) && each.state > out->state)
-			*out = each;
-	}
+bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
+			    struct link_health *out)
+{
+	struct link_health link;
+
+	*out = (struct link_health){ .speed = 1 };
+	for (uint32_t hop = 0; health_path_link(health, addr, index, hop, &link); hop++)
+		if (link_is_bad(&link) && link.state > out->state)
+			*out = link;
 	return link_is_bad(out);
+}
+
+unsigned int health_path_marks(const struct health *health, const struct addr *addr, uint32_t index)
+{
+	const struct health_peer *peer = peer_find(health, addr);
+	const struct health_path *path = peer_path(peer, index);
+	bool dead = false, out = false, drained = false, loses;
+	unsigned int marks;
+
+	if (!path)
+		return 0;
+	path_for_each_link(link, path) {
+		dead |= link->outage.dead;
+		out |= link->outage.dead || link->outage.quarantined;
+		drained |= link->drained;
+	}
+	marks = out << MARK_OUT | dead << MARK_DEAD | drained << MARK_DRAINED;
+	if (out || !peer->answering || !path->sampled_ns)
+		return marks;
+	loses = path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5;
+	marks |= 1 << MARK_ARRIVES | loses << MARK_LOSES;
+	if (!loses && path->tally[SIZE_LARGE].sent >= CLEAN_PACKETS)
+		marks |= 1 << MARK_CLEAN;
+	if (health_delay_is_slow(health, path->mean_delay_ns))
+		marks |= 1 << MARK_QUEUED;
+	if (path->gauge.slowdown)
+		return marks | 1 << MARK_SLOW;
+	return marks | health_speed_is_full(path) << MARK_FAST;
 }
 
 const char *health_state_name(enum health_state state)

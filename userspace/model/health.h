@@ -75,6 +75,20 @@ struct path_health {
 	double weight; /* 1 if idle and clean, 0 if not usable */
 };
 
+/* What a path's probes show, for whoever weighs them against other hosts'. Each is a bit number. */
+enum path_mark {
+	MARK_ARRIVES, /* and has done so since before any outage that is held against it */
+	MARK_OUT, /* it is dead, or held */
+	MARK_DEAD,
+	MARK_LOSES,
+	MARK_CLEAN, /* so many packets have arrived that a lossy link would have shown */
+	MARK_SLOW,
+	MARK_FAST,
+	MARK_QUEUED,
+	MARK_DRAINED,
+	NR_PATH_MARKS
+};
+
 enum link_role {
 	LINK_LOCAL, /* from this host */
 	LINK_FABRIC,
@@ -105,6 +119,11 @@ void health_configure(struct health *health, const struct health_config *config)
  */
 void health_peer_set(struct health *health, const struct addr *addr, uint32_t nr_paths,
 		     uint32_t nr_hops, const struct link_key *links, const struct path_ends *ends);
+
+/* @from is the address before @to, or none for a link out of this host's leaf. */
+typedef bool health_drained_t(void *context, const struct addr *from, const struct addr *to);
+/* Asks @is_drained about each link between switches: now, and whenever one is new. */
+void health_drain(struct health *health, health_drained_t *is_drained, void *context);
 
 /* Evidence. That about an unknown peer or path is ignored. Any probe result ends a silence. */
 void health_probe(struct health *health, const struct addr *addr, uint32_t index,
@@ -140,6 +159,10 @@ struct path_health health_path(const struct health *health, const struct addr *a
 bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
 enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
 				  uint32_t index, uint64_t now_ns);
+unsigned int health_path_marks(const struct health *health, const struct addr *addr, uint32_t index);
+/* The link into the path's switch number @hop, from 0, or into the peer. False past that. */
+bool health_path_link(const struct health *health, const struct addr *addr, uint32_t index,
+		      uint32_t hop, struct link_health *out);
 /* Gives false if no link of the path is bad or below line rate. */
 bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
 			    struct link_health *out);

@@ -64,6 +64,7 @@ struct health_link {
 	struct link_key key;
 	struct addr before;
 	enum link_role role;
+	bool from_leaf, drained; /* the first: it leads out of this host's leaf */
 	bool crossed, answering, silent; /* it is on a path to any peer; to a peer that is so */
 	bool traceable, traced; /* likewise to a traceable one; a trace probe has crossed it */
 	struct outage outage;
@@ -99,6 +100,8 @@ struct health {
 	struct intern peer_ids, link_ids;
 	VEC(struct health_peer) peers;
 	VEC(struct health_link *) links;
+	health_drained_t *is_drained; /* or NULL */
+	void *drain_context;
 	uint64_t updated_ns, spell_ns, generation;
 	uint64_t burst_ns[NR_SIZES]; /* when the first probe of the latest burst of losses left */
 };
@@ -143,6 +146,8 @@ enum gauge_need health_speed_need(const struct health *health, const struct heal
 				  uint64_t now_ns);
 /* Whether the path's readings are worth keeping when its peer's paths are replaced. */
 bool health_speed_is_notable(const struct health_path *path);
+/* Whether its latest gauge found no slowdown. */
+bool health_speed_is_full(const struct health_path *path);
 void health_speed_update(struct health *health);
 
 static inline double slowdown_speed(uint8_t slowdown)

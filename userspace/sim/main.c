@@ -56,6 +56,7 @@ static const char help[] =
 	"  --fault FAULT     may be repeated\n"
 	"\n  --seed N          of the first run (default 1)\n"
 	"  --seeds N         runs, each with the next seed (default 3)\n"
+	"  --html FILE       write the page of 'rocemp fabric show' as the first run ends\n"
 	"  -j, --json        print JSON\n\n" FAULT_HELP "\n" PATTERN_HELP
 	"\nAt most 1024 NICs may have traffic, on at most 65536 QPs.\n";
 
@@ -72,6 +73,7 @@ enum {
 	OPTION_ICMP,
 	OPTION_FAULT,
 	OPTION_SET,
+	OPTION_HTML,
 	OPTION_SETTING = 1024, /* the first of them */
 };
 
@@ -165,6 +167,9 @@ static int option_take(struct request *request, int option, char **argv)
 	case OPTION_FAULT:
 		*vec_push(&request->faults) = optarg;
 		return 0;
+	case OPTION_HTML:
+		request->trial.page = optarg;
+		return 0;
 	case OPTION_SET:
 		return tunable_parse(request->trial.tunables, optarg, err);
 	default:
@@ -186,6 +191,7 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "icmp", required_argument, NULL, OPTION_ICMP },
 		{ "fault", required_argument, NULL, OPTION_FAULT },
 		{ "set", required_argument, NULL, OPTION_SET },
+		{ "html", required_argument, NULL, OPTION_HTML },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},

@@ -7,7 +7,9 @@
 #include "sim/trial.h"
 
 #include "base/text.h"
+#include "cli/fabric_page.h"
 #include "sim/job.h"
+#include "sim/names.h"
 
 #define ROUND_NS NSEC_PER_SEC
 /* A QP fails after seven retries of 4.3 s, which are NCCL's defaults. */
@@ -25,6 +27,7 @@ struct run {
 	VEC(struct fluid_qp *)
 	qps; /* connection by connection, each busy QP before its idle ones */
 	double scale; /* from a flow's bytes to what it sends in a round */
+	struct switch_names names; /* for a page */
 	struct error *err;
 	bool failed;
 };
@@ -279,6 +282,27 @@ static double run_rounds(struct run *run, uint64_t until_ns)
 	return (double)ROUND_NS / (double)longest_ns;
 }
 
+/* The agents are given the switches' names, which they use for nothing but to show them. */
+static void run_name_switches(struct run *run)
+{
+	sim_list_switches(&run->sim->fabric, &run->names);
+	vec_for_each(flow, &run->trial->flows) {
+		sim_nic(run->sim, flow->src)->host->config.switch_names = &run->names;
+		sim_nic(run->sim, flow->dst)->host->config.switch_names = &run->names;
+	}
+}
+
+static int run_write_page(struct run *run)
+{
+	struct sim_host *host = sim_nic(run->sim, run->trial->flows.at->src)->host;
+	json_t *report = sim_scan(host, "fabric-show", json_pack("{sb}", "all", true), run->err);
+	int ret = report ? fabric_page_write(report, run->trial->page, run->err) : -1;
+
+	run->trial->page = NULL;
+	json_decref(report);
+	return ret;
+}
+
 static void run_starts(struct run *run)
 {
 	uint64_t due_ns = sim_now(run->sim) + run->trial->wait_s * NSEC_PER_SEC;
@@ -291,6 +315,8 @@ static void run_starts(struct run *run)
 		run_connect(run);
 		share = run_rounds(run, due_ns);
 		*vec_push(&run->result->shares) = share;
+		if (run->trial->page && i + 1 == run->trial->nr_starts)
+			run->failed = run_write_page(run);
 		while (run->qps.n)
 			sim_qp_close(run->sim, run->qps.at[--run->qps.n]);
 	}
@@ -302,6 +328,8 @@ int trial_run(struct trial *trial, bool steer, struct trial_result *result, stru
 
 	run_find_connections(&run);
 	run_find_scale(&run);
+	if (trial->page)
+		run_name_switches(&run);
 	run_post_faults(&run, true);
 	run.failed = run.failed || (steer && run_steer(&run));
 	if (!run.failed) {
@@ -309,6 +337,7 @@ int trial_run(struct trial *trial, bool steer, struct trial_result *result, stru
 		run_starts(&run);
 	}
 	sim_destroy(run.sim);
+	switch_names_free(&run.names);
 	vec_free(&run.qps);
 	vec_free(&run.openers);
 	free(run.connections);

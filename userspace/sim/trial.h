@@ -14,6 +14,7 @@ struct trial {
 	bool members_only; /* they are not told of the flows */
 	uint64_t job_qps; /* the busy QPs a peer that they are told of, or 0 */
 	const char *scheme;
+	const char *page; /* to which the next run under rocemp writes "fabric show", or NULL */
 	json_t *tunables; /* to set on each agent */
 	uint64_t nr_qps; /* over which each flow is divided evenly */
 	uint64_t nr_idle; /* that connect after each of those */

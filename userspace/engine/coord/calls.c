@@ -60,7 +60,7 @@ static void call_send(struct agent_call *call)
 {
 	struct device *device = engine_device(call->caller->engine, &call->local);
 	struct call_config config = {
-		device ? &device->nic : NULL, call->host, CALL_MAX_REPLY, TIMEOUT, call_heard, call
+		device ? &device->nic : NULL, call->host, CALL_MAX_REPLY, call->timeout_us ?: TIMEOUT, call_heard, call
 	};
 	int error = ENODEV;
 

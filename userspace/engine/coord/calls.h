@@ -17,6 +17,7 @@ struct agent_call {
 	json_t *request;
 	/* As in struct call_config. ENODEV: our own device has gone. The call is idle again. */
 	void (*ended)(struct agent_call *call, json_t *result, int error);
+	uint64_t timeout_us; /* 0 for the default */
 	uint64_t due;
 	struct call *open;
 	TAILQ_ENTRY(agent_call) waiting;

@@ -4,10 +4,21 @@
 
 #include "engine/state/state.h"
 
-/* Starts a scan for "collision", unless the client is asking again. A newer scan ends the last. */
-int handle_scan(struct request *request);
-void scan_close(struct engine *engine);
-/* What the NIC sends, and along which paths. It starts any tracing that it lacks, with @need. */
-json_t *traffic_pack(struct device *device, enum trace_need need, struct error *err);
+struct senders {
+	struct queue_pair **at;
+	size_t n, cap;
+};
+
+/* Starts a scan of the traffic, unless one exists and the request is not "fresh". */
+int handle_collision_scan(struct request *request);
+void collision_scan_close(struct engine *engine);
+
+/* What the device sends, to whom, and along which paths. @caller is NULL for this host. */
+json_t *traffic_answer(struct device *device, const struct addr *caller, const json_t *request,
+		       struct error *err);
+/* The QPs that sent data in the last iteration, or else lately. The caller frees the list. */
+struct senders device_senders(struct device *device);
+/* Which of its peer's own paths the QP takes, or a LOCATION_. It may send probes to find out. */
+int qp_locate(const struct queue_pair *qp);
 
 #endif

@@ -5,13 +5,17 @@
 #include "engine/coord/calls.h"
 #include "engine/coord/cluster.h"
 #include "engine/coord/collision_scan.h"
+#include "engine/coord/drain_scan.h"
 #include "engine/coord/exchange.h"
+#include "engine/coord/fabric_scan.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/coord/trace_fetch.h"
 
 static void coord_close(struct engine *engine)
 {
-	scan_close(engine);
+	collision_scan_close(engine);
+	fabric_scan_close(engine->fabric_scan);
+	drain_scan_close(engine);
 	cluster_close(engine);
 }
 
@@ -34,7 +38,10 @@ static void coord_job_close(struct job *job)
 
 static const struct handler handlers[] = {
 	{ "cluster-show", handle_cluster_show, false },
-	{ "collision-show", handle_scan, false },
+	{ "collision-show", handle_collision_scan, false },
+	{ "fabric-show", handle_fabric_scan, false },
+	{ "link-drain", handle_drain, false },
+	{ "link-undrain", handle_undrain, false },
 	{ "rail-advise", handle_rail_poll, false },
 	{},
 };

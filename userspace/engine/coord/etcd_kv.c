@@ -8,6 +8,7 @@
 #include "base/util.h"
 
 #define PAGE_KEYS 128
+#define PAGE_BARE_KEYS 2048
 #define VALUE_FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(12))
 
 static json_t *bytes_json(const char *bytes, size_t len)
@@ -149,7 +150,10 @@ static void watch_ask_page(struct etcd_watch *watch, json_t *first)
 {
 	json_t *range = watch_range(watch, first);
 
-	json_object_set_new(range, "limit", etcd_number_json(PAGE_KEYS));
+	json_object_set_new(range, "limit",
+			    etcd_number_json(watch->keys_only ? PAGE_BARE_KEYS : PAGE_KEYS));
+	if (watch->keys_only)
+		json_object_set_new(range, "keys_only", json_true());
 	json_object_set_new(range, "revision", etcd_number_json(watch->revision));
 	watch->ops->etcd_call(watch->etcd, "kv/range", range, watch_heard_page, watch);
 }

@@ -24,6 +24,7 @@ struct etcd_watch {
 	char *prefix; /* the owner's */
 	void (*changed)(struct etcd_watch *watch, const struct etcd_record *record);
 	void (*listed)(struct etcd_watch *watch);
+	bool keys_only; /* the list leaves the values out */
 	int64_t revision; /* of the list */
 };
 

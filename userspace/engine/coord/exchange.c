@@ -8,8 +8,11 @@
 
 #include "engine/coord/calls.h"
 #include "engine/coord/collision_scan.h"
+#include "engine/coord/drain_scan.h"
+#include "engine/coord/fabric_scan.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/coord/trace_fetch.h"
+#include "engine/state/drain.h"
 #include "formats/paths_record.h"
 
 /* What other agents may have this one trace, in all. It leaves room for local jobs. */
@@ -57,9 +60,8 @@ static bool job_has_host(const struct job *job, const struct addr *host)
 	return member && !member->device;
 }
 
-static bool exchange_knows(void *context, const struct addr *host)
+static bool exchange_trusts(struct device *device, const struct addr *host)
 {
-	struct device *device = context;
 	const struct vouched *vouched = device->exchange->vouched;
 
 	vec_for_each(job, &device->engine->jobs)
@@ -69,6 +71,14 @@ static bool exchange_knows(void *context, const struct addr *host)
 		if (io_now(device->io) < vouched[i].until && addr_equal(&vouched[i].host, host))
 			return true;
 	return device_has_qp(device, host);
+}
+
+/* A host that has ordered a drain may lift it, even after their job has ended. */
+static bool exchange_knows(void *context, const struct addr *host)
+{
+	struct device *device = context;
+
+	return drains_have_caller(device->engine, host) || exchange_trusts(device, host);
 }
 
 /* After a failure the host is still refused there, and asks to be introduced again. */
@@ -215,6 +225,11 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 	struct engine *engine = device->engine;
 	struct addr host;
 
+	if (json_object_get(request, "undrain"))
+		return undrain_answer(device, caller, request, err);
+	if (!engine->config.key.present && drains_have_caller(engine, caller) &&
+	    !exchange_trusts(device, caller))
+		return json_false();
 	if (job_name) {
 		const struct job *job = job_find(engine, job_name, NULL);
 
@@ -223,7 +238,11 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 		return rails_pack(engine, job);
 	}
 	if (json_is_true(json_object_get(request, "traffic")))
-		return traffic_pack(device, NEED_FOR_OTHER, err);
+		return traffic_answer(device, caller, request, err);
+	if (json_object_get(request, "findings"))
+		return findings_answer(device, caller, request, err);
+	if (json_object_get(request, "drain"))
+		return drain_answer(device, caller, request, err);
 	if (addr_from_json(&host, json_object_get(request, "introduce")))
 		return exchange_introduce(device, caller, &host, err) ? NULL : json_true();
 	if (addr_from_json(&host, json_object_get(request, "vouch")))

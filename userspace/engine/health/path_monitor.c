@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "engine/health/prober.h"
+#include "engine/state/drain.h"
 #include "engine/state/job.h"
 #include "engine/state/naming.h"
 #include "model/liveness.h"
@@ -301,10 +302,27 @@ static void monitor_tuned(struct device *device, enum tunable tunable)
 	timer_hasten(&device->monitor->timer, 0);
 }
 
+static bool link_is_drained(void *context, const struct addr *from, const struct addr *to)
+{
+	const struct device *device = context;
+
+	vec_for_each(drain, &device->engine->drains)
+		if (drain_has_link(*drain, addr_is_none(from) ? device_addr(device, to) : from, to))
+			return true;
+	return false;
+}
+
+static void monitor_drains_changed(struct engine *engine)
+{
+	vec_for_each(device, &engine->devices)
+		health_drain((*device)->health, link_is_drained, *device);
+}
+
 static int monitor_open(struct device *device, struct error *err)
 {
 	device->monitor = xcalloc(1, sizeof(*device->monitor));
 	device->monitor->prober = prober_create(device);
+	health_drain(device->health, link_is_drained, device);
 	device->monitor->logged.links = INTERN_INIT(struct link_key);
 	timer_init(&device->monitor->timer, device->io, monitor_tick, device);
 	return 0;
@@ -347,6 +365,9 @@ static void monitor_close(struct device *device, bool keep)
 }
 
 const struct feature health_feature = {
+	.open = drains_load,
+	.close = drains_free,
+	.drains_changed = monitor_drains_changed,
 	.device_open = monitor_open,
 	.device_start = monitor_start,
 	.device_close = monitor_close,

@@ -65,7 +65,7 @@ static json_t *crowded_row(const struct topo *topo, const struct crowded *crowde
 /* @rows has an entry for each link of the tree, which is NULL unless the link is listed. */
 static void comparison_name_flows(const struct comparison *c, json_t **rows)
 {
-	struct scan_host *const *hosts = c->scan->hosts.at;
+	struct scan_host *const *hosts = c->scan->scan->hosts.at;
 
 	for (size_t f = 0; f < c->flows.n; f++) {
 		const struct scan_pair *pair = &c->scan->pairs.at[c->pairs.at[f]];
@@ -137,18 +137,6 @@ static json_t *comparison_judge(struct comparison *c, struct error *err)
 	return result;
 }
 
-static json_t *scan_absent(const struct collision_scan *scan)
-{
-	json_t *list = json_array();
-
-	vec_for_each(host, &scan->hosts)
-		if ((*host)->absence)
-			json_array_append_new(list, json_pack("{so ss}", "host",
-							      addr_json(&(*host)->addr), "reason",
-							      (*host)->absence));
-	return list;
-}
-
 static json_t *comparison_run(struct comparison *c, struct error *err)
 {
 	const struct collision_scan *scan = c->scan;
@@ -157,31 +145,26 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	for (size_t i = 0; i < scan->pairs.n; i++)
 		c->traced[i] = (struct pair_paths){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
 						    .paths = &scan->pairs.at[i].paths };
-	if (learned_init(&c->learned, c->traced, scan->pairs.n, MAX(scan->hosts.n, 1), 0, err))
+	if (learned_init(&c->learned, c->traced, scan->pairs.n, MAX(scan->scan->hosts.n, 1), 0, err))
 		return NULL;
 	comparison_list_flows(c);
 	result = c->flows.n ? comparison_judge(c, err) :
 			      json_pack("{si s[]}", "collisions", 0, "links");
-	json_object_update_new(
-		result,
-		json_pack("{sI so sI sI sb}", "hosts", (json_int_t)scan->hosts.n, "left_out",
-			  scan_absent(scan), "flows", (json_int_t)c->flows.n, "unplaced_flows",
-			  (json_int_t)(scan->nr_unplaced + scan->flows.n - c->flows.n), "ambiguous",
-			  c->learned.ambiguous));
+	scan_describe(scan->scan, result);
+	json_set_count(result, "flows", c->flows.n);
+	json_set_count(result, "unplaced_flows", scan->nr_unplaced + scan->flows.n - c->flows.n);
+	json_object_set_new(result, "ambiguous", json_boolean(c->learned.ambiguous));
 	return result;
 }
 
 static json_t *scan_report(const struct engine *engine, struct error *err)
 {
-	const struct collision_scan *scan = engine->scan;
+	const struct collision_scan *scan = engine->collision_scan;
 	struct comparison c = { engine, .scan = scan };
 	json_t *result;
 
-	if (scan->too_large) {
-		error_set(err, "the traffic has over %d hosts, %u paths or %u flows",
-			  SCAN_MAX_HOSTS, SCAN_MAX_PATHS, SCAN_MAX_FLOWS);
+	if (scan_check_size(scan->scan, err))
 		return NULL;
-	}
 	c.traced = xcalloc(scan->pairs.n + 1, sizeof(*c.traced));
 	result = comparison_run(&c, err);
 	learned_free(&c.learned);
@@ -195,13 +178,9 @@ static json_t *scan_report(const struct engine *engine, struct error *err)
 /* The client asks again until it is no longer running. */
 int collision_show(struct request *request)
 {
-	const struct collision_scan *scan = request->engine->scan;
+	const struct scan *scan = request->engine->collision_scan->scan;
 
-	if (scan_is_running(scan))
-		request->result =
-			json_pack("{sb sI sI}", "running", true, "hosts", (json_int_t)scan->hosts.n,
-				  "hosts_done", (json_int_t)scan->nr_done);
-	else
-		request->result = scan_report(request->engine, request->err);
+	request->result = scan_is_running(scan) ? scan_progress(scan) :
+						  scan_report(request->engine, request->err);
 	return request->result ? 0 : -1;
 }

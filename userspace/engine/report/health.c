@@ -2,6 +2,7 @@
 /* Sums the agent up in one state, and lists all that keeps it from being well, worst first. */
 #include "base/version.h"
 #include "engine/report/views.h"
+#include "engine/state/drain.h"
 #include "engine/state/naming.h"
 
 /* The causes are listed in this order. */
@@ -65,6 +66,9 @@ static void causes_add_link(json_t **causes, const struct device *device,
 	const char *doubt = link->ambiguous ? ", or another on the same paths," : "";
 	const char *name = device->nic.name;
 
+	/* A drain is listed once, by its name. */
+	if (link->state == HEALTH_DRAINED)
+		return;
 	if (link->state == HEALTH_SILENT)
 		json_array_append_new(causes[CAUSE_OTHER],
 				      json_sprintf("%s: host %s no longer answers probes", name,
@@ -135,6 +139,10 @@ json_t *health_report(const struct engine *engine)
 			state = DEGRADED;
 		causes_add_device(causes, *device);
 	}
+	vec_for_each(drain, &engine->drains)
+		json_array_append_new(causes[CAUSE_BAD_LINK],
+				      json_sprintf("%s is drained; see 'rocemp link undrain'",
+						   (*drain)->name));
 	vec_for_each(job, &engine->jobs)
 		causes_add_job(causes, *job);
 	if (*trouble) {

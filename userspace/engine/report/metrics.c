@@ -76,6 +76,7 @@ static const struct metric {
 	  "speed",
 	  { "dev", "from", "to", "member", "from_switch", "switch", "port" },
 	  "Its share of line rate, if it is below that." },
+	{ "drains", "gauge", AGENT, "drains", {}, "Switches and links that are drained." },
 	{ "etcd_connected",
 	  "gauge",
 	  AGENT,
@@ -229,6 +230,7 @@ static void metrics_print(struct page *out, struct engine *engine)
 	for (int i = 0; i < NR_TABLES; i++)
 		tables[i] = json_array();
 	json_object_set_new(whole, "running", json_true());
+	json_set_count(whole, "drains", engine->drains.n);
 	if (engine->cluster)
 		json_object_set_new(whole, "etcd_connected",
 				    json_boolean(engine->cluster_connected));

@@ -34,6 +34,7 @@ static int monitor_begin(struct request *request)
 
 static const struct handler handlers[] = {
 	{ "collision-show", collision_show, false },
+	{ "fabric-show", fabric_show, false },
 	{ "flow-show", flow_show, true },
 	{ "health", health_show, false },
 	{ "job-add", job_show_added, false },

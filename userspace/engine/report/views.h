@@ -6,6 +6,7 @@
 #include "engine/state/job.h"
 
 int collision_show(struct request *request);
+int fabric_show(struct request *request);
 int flow_show(struct request *request);
 int health_show(struct request *request);
 int job_show(struct request *request);

@@ -17,6 +17,7 @@ static const struct {
 	[REASON_UNPROBED] = { "unprobed", "no probe covered the port that it had" },
 	[REASON_PLAN] = { "plan", "its plan or pin names this path" },
 	[REASON_HEALED] = { "healed", "its former path works again" },
+	[REASON_DRAINED] = { "drained", "its path was drained" },
 	[REASON_RAIL] = { "rail", "another rail had less to send" },
 };
 

@@ -246,6 +246,7 @@ struct engine {
 	struct error *absences; /* for each --dev: why it is not served, or empty */
 	VEC(struct job *) jobs; /* the newest last */
 	VEC(struct pin) pins;
+	VEC(struct drain *) drains;
 
 	/* Set by names/. */
 	struct namer *namer;
@@ -255,7 +256,10 @@ struct engine {
 	struct cluster *cluster; /* or NULL */
 	struct error cluster_trouble; /* why no plan can be expected of it; as of "refresh" */
 	bool cluster_connected; /* likewise */
-	struct collision_scan *scan; /* the latest, or NULL */
+	/* The latest of each kind, or NULL. */
+	struct collision_scan *collision_scan;
+	struct fabric_scan *fabric_scan;
+	struct drain_scan *drain_scan;
 };
 
 /* A command from the CLI, with the arguments that many share. */
@@ -318,6 +322,7 @@ struct feature {
 	void (*job_placed)(struct job *job); /* the cluster's plan has changed its placements */
 	void (*job_close)(struct job *job);
 	void (*jobs_changed)(struct engine *engine);
+	void (*drains_changed)(struct engine *engine);
 };
 
 #define engine_tell(engine, event, ...)                                                \
