@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # Turns the lines of 'rocemp topo --edges' into files under `dir`: for each switch, and for the
-# hosts together, NAME.ip and NAME.tc (batches) and NAME.sysctl; and the tables that fabric.sh reads.
+# hosts together, NAME.ip and NAME.tc (batches) and NAME.sysctl; NAME.routes, a batch for when all
+# links are up; and the tables that fabric.sh reads.
 #
 # Cable c has two ports: 2c at its lower node and 2c + 1 at its upper one. A host with
 # several cables bonds them. With `plugged` or `unplugged` set to a member, such as h3-1, this
-# only prints "SWITCH COMMAND" lines that bring the routes to its host up to date.
+# only prints "SWITCH COMMAND" lines that bring the routes to its host up to date. With `reroute`, it
+# does so for all routes. Routes avoid the ports in `shut`, each given as SWITCH/DEVICE.
 
 function fail(message) {
 	print "fabric: " message >"/dev/stderr"
@@ -14,7 +16,10 @@ function fail(message) {
 
 function peer(p) { return p % 2 ? p - 1 : p + 1 }
 function is_host(name) { return name ~ /^h/ }
-function is_member(p) { return bond != "off" && is_host(node[p - p % 2]) }
+function is_leaf(name) { return level[name] == 1 }
+function faces_host(p) { return is_host(node[p - p % 2]) }
+function is_bridged(p) { return vxlan == "bridged" && is_host(node[peer(p)]) }
+function is_member(p) { return bond != "off" && faces_host(p) }
 
 # The cables of a bond share their addresses, at the switches too, as with MLAG.
 function first_port(p) { return is_member(p) ? ports[node[p - p % 2], 0] + p % 2 : p }
@@ -74,15 +79,18 @@ function port_address(p,    host) {
 	host = node[p - p % 2]
 	if (is_host(host)) {
 		address[p] = host_net(host) (p % 2 ? 1 : 2)
-		prefix[p] = v6 ? 112 : 24
+		prefix[p] = (v6 ? 112 : 24) - (vxlan == "bridged") * (v6 ? 16 : 8)
 	} else {
 		address[p] = address_next()
 		prefix[p] = (v6 ? 128 : 32) - (addresses != "random")
 	}
 }
 
+# Links between switches have room for a tunnel's headers.
+function port_mtu(p) { return mtu + (vxlan != "off" && !faces_host(p)) * (v6 ? 70 : 50) }
+
 function port_end(p) {
-	return "name " dev[p] " address " mac(p) " mtu " mtu " numtxqueues 1 numrxqueues 1" \
+	return "name " dev[p] " address " mac(p) " mtu " port_mtu(p) " numtxqueues 1 numrxqueues 1" \
 		(is_host(node[p]) ? "" : " netns " node[p])
 }
 
@@ -107,7 +115,10 @@ function link_configure(p, link,    name, bare) {
 
 function port_configure(p,    name) {
 	name = node[p]
-	if (!is_member(p) || !is_host(name)) {
+	if (is_bridged(p)) {
+		emit(name, "ip", "link set " dev[p] " addrgenmode none")
+		emit(name, "ip", "link set " dev[p] " up")
+	} else if (!is_member(p) || !is_host(name)) {
 		link_configure(p, dev[p])
 	} else {
 		if (p == first_port(p)) {
@@ -125,10 +136,13 @@ function port_configure(p,    name) {
 }
 
 # Every host's address is local to the one namespace, so its own table must come before "local".
-function host_configure(p,    name, table, key) {
+function host_configure(p,    name, table, q) {
 	name = node[p]
 	table = " table " (1000 + substr(name, 2))
-	emit(name, "ip", "route add default " via(p) " src " address[p] table)
+	emit(name, "ip", "route add default " (vxlan == "bridged" ? "dev " name : via(p)) " src " address[p] table)
+	for (q = 0; vxlan == "bridged" && q < 2 * nr_cables; q += 2)
+		if (q != p && is_host(node[q]))
+			emit(name, "ip", "neighbour add " address[q] " lladdr " mac(q) " dev " name)
 	emit(name, "ip", "route add throw " address[p] table)
 	emit("h", "rules", "pref 10 iif lo oif " routed[p] table)
 	emit("h", "rules", "pref 11 iif lo from " address[p] table)
@@ -145,13 +159,51 @@ function host_configure(p,    name, table, key) {
 function port_answer_inbound(p,    name, table) {
 	name = node[p]
 	table = 1000 + p
-	emit(name, "tc", "qdisc add dev " dev[p] " clsact")
-	emit(name, "tc", "filter add dev " dev[p] " ingress pref 2 matchall action skbedit mark " table)
+	mark[p] = table
 	emit(name, "ip", "rule add pref 10 iif lo fwmark " table " table " table)
 	emit(name, "ip", "route add fd00::/100 " via(p) " src " address[p] " table " table)
 }
 
-function switch_configure(name, number,    i) {
+# The settings that selftests/fabric/crc_hash.bpf.c reads, without the seed, which follows them.
+function crc_word(name) {
+	return sprintf("%x%02x", (crc_fields ~ /port/) + 2 * (crc_fields ~ /ttl/) + 4 * (crc_fields ~ /qp/),
+		       (level[name] - 1) * crc_offset % 32)
+}
+
+# A switch's ports share its actions by their index. Faults take the first preference.
+function port_filter(p,    name, filter, actions) {
+	name = node[p]
+	filter = "filter add dev " dev[p] " ingress "
+	# A tunnel would send all unmarked packets by one cached route.
+	if (p in mark || vxlan != "off")
+		actions = " action skbedit mark " (p in mark ? mark[p] : 1) " pipe"
+	if (has_crc)
+		actions = actions " action skbedit index 1 pipe action bpf index 1"
+	if (actions || policer)
+		emit(name, "tc", "qdisc add dev " dev[p] " clsact")
+	if (policer)
+		emit(name, "tc", filter "pref 2 protocol " (v6 ? "ipv6" : "ip") " u32 match u8 1 0xff at " \
+			(v6 ? 7 : 8) " action police index 1")
+	if (actions)
+		emit(name, "tc", filter "pref 3 matchall" actions)
+}
+
+function switch_filter(name, own_seed,    i) {
+	if (has_crc) {
+		emit(name, "tc", sprintf("actions add action skbedit priority %s:%x pipe index 1",
+					 crc_word(name), own_seed % 65536))
+		emit(name, "tc", "actions add action bpf object-file crc_hash.bpf.o section action index 1")
+		print name, crc_word(name) >(dir "/hashes")
+	}
+	if (policer)
+		emit(name, "tc", "actions add action police pkts_rate " policer " pkts_burst " policer \
+			" conform-exceed drop/continue index 1")
+	for (i = 0; i < nr_ports[name]; i++)
+		port_filter(ports[name, i])
+}
+
+function switch_configure(name, number,    i, own_seed) {
+	own_seed = seed * 1000 + 1 + (hash == "same" ? 0 : number)
 	emit(name, "ip", "link set lo up")
 	if (reply == "loopback") {
 		loopback[name] = address_next()
@@ -160,17 +212,18 @@ function switch_configure(name, number,    i) {
 	} else if (v6) {
 		sysctl(name, "fwmark_reflect", 1)
 		for (i = 0; i < nr_ports[name]; i++)
-			port_answer_inbound(ports[name, i])
+			if (vxlan == "off" || (vxlan == "routed" && faces_host(ports[name, i])))
+				port_answer_inbound(ports[name, i])
 	} else {
 		sysctl(name, "icmp_errors_use_inbound_ifaddr", 1)
 	}
 	sysctl(name, "conf/all/forwarding", 1)
-	# Addresses, protocol and ports.
-	sysctl(name, "fib_multipath_hash_policy", 3)
+	switch_filter(name, own_seed)
+	# Addresses, protocol and ports. Only policy 1 heeds the hash that a packet carries.
+	sysctl(name, "fib_multipath_hash_policy", crc == "off" ? 3 : 1)
 	sysctl(name, "fib_multipath_hash_fields", 55)
 	if (seeded)
-		emit(name, "sysctl", "net/ipv4/fib_multipath_hash_seed = " \
-			(seed * 1000 + 1 + (hash == "same" ? 0 : number)))
+		emit(name, "sysctl", "net/ipv4/fib_multipath_hash_seed = " own_seed)
 	if (icmp_limit == "off")
 		sysctl(name, v6 ? "icmp/ratemask" : "icmp_ratemask", 0)
 	else
@@ -178,39 +231,115 @@ function switch_configure(name, number,    i) {
 	print name >(dir "/switches")
 }
 
-# Routes to the host over each port that leads `up` or down to a node of `reached`.
-function route_add(name, host, up, reached,    i, p, hops) {
-	for (i = 0; i < nr_ports[name]; i++) {
-		p = ports[name, i]
-		if (p % 2 != up && node[peer(p)] in reached && dev[p] != unplugged)
-			hops = hops " nexthop " via(p)
-	}
-	if (!hops)
-		return
-	reached[name] = 1
-	routes[name, host] = "route replace " host_prefix(host) \
-		(name in loopback ? " src " loopback[name] : "") hops
-	emit(name, "ip", routes[name, host])
+function route_prefix(target) { return is_host(target) ? host_prefix(target) : vtep[target] }
+
+function route_begin(name, target) {
+	return "route replace " route_prefix(target) (name in loopback ? " src " loopback[name] : "")
 }
 
-# What a routing protocol would settle on: down if the host lies below, and otherwise up to the
-# parents that still have a way. A missing cable thus leaves no black hole.
-function routes_add(host,    l, s, reached) {
+# Linux divides the range of hashes among a route's next hops, but takes the hash modulo the buckets of
+# a resilient group. A group with a bucket for each member is therefore plain modulo. The number of
+# buckets cannot change, so it is part of the group's id.
+function route_by_group(name, target, members, n,    buckets, id) {
+	buckets = crc == "resilient" ? 256 : n
+	id = 10000 * buckets + ports[target, 0]
+	return "nexthop replace id " id " group " substr(members, 2) " type resilient buckets " buckets \
+		" idle_timer 0\n" route_begin(name, target) " nhid " id
+}
+
+function port_is_open(p) {
+	return dev[p] != unplugged && !index(" " shut " ", " " node[p] "/" dev[p] " ")
+}
+
+# Routes to a host, or to a leaf's end of its tunnels, over each port that leads `up` or down to a
+# node of `reached`.
+function route_add(name, target, up, reached,    i, p, n, hops, members) {
+	for (i = 0; i < nr_ports[name]; i++) {
+		p = ports[name, i]
+		if (p % 2 != up && node[peer(p)] in reached && port_is_open(p)) {
+			hops = hops " nexthop " via(p)
+			members = members "/" (p + 1)
+			n++
+		}
+	}
+	if (!n)
+		return
+	reached[name] = 1
+	routes[name, target] = crc == "off" || n == 1 ? route_begin(name, target) hops : \
+		route_by_group(name, target, members, n)
+	emit(name, crc == "off" ? "ip" : "routes", routes[name, target])
+}
+
+function tunnel_gateway() { return v6 ? "fe80::1" : "169.254.0.1" }
+function tunnel_mac(name) { return sprintf("02:00:00:01:00:%02x", substr(name, 4)) }
+
+# Each two leaves have a tunnel of their own.
+function tunnel_add(name, other,    link, a, b) {
+	link = "vx-" other
+	a = substr(name, 4) + 0
+	b = substr(other, 4) + 0
+	emit(name, "ip", "link add " link " address " tunnel_mac(name) " mtu " mtu " type vxlan id " \
+		(a < b ? 256 * a + b : 256 * b + a) " local " vtep[name] " remote " vtep[other] \
+		" dstport 4789 ttl 64 nolearning")
+	emit(name, "ip", "link set " link " addrgenmode none")
+	if (vxlan == "bridged") {
+		emit(name, "ip", "link set " link " master tenant")
+		emit(name, "ip", "link set " link " type bridge_slave isolated on")
+	} else {
+		emit(name, "ip", "address add " vtep[name] " dev " link (v6 ? " nodad" : ""))
+	}
+	emit(name, "ip", "link set " link " up")
+	emit(name, "ip", "neighbour add " tunnel_gateway() " lladdr " tunnel_mac(other) " dev " link)
+}
+
+function leaf_add_tunnels(name,    i, s) {
+	emit(name, "ip", "address add " vtep[name] " dev lo" (v6 ? " nodad" : ""))
+	print vtep[name], name >(dir "/addresses")
+	if (vxlan == "bridged") {
+		emit(name, "ip", "link add tenant type bridge mcast_snooping 0")
+		emit(name, "ip", "link set tenant addrgenmode none")
+		emit(name, "ip", "link set tenant up")
+		for (i = 0; i < nr_ports[name]; i++)
+			if (is_bridged(ports[name, i]))
+				emit(name, "ip", "link set " dev[ports[name, i]] " master tenant")
+	}
+	for (s in vtep)
+		if (s != name)
+			tunnel_add(name, s)
+}
+
+# Only leaves know of the hosts.
+function routes_add_tunnelled(host, own_leaf,    name, reached) {
 	reached[host] = 1
-	for (l = 1; l <= height; l++)
+	route_add(own_leaf, host, 0, reached)
+	for (name in vtep)
+		if (name != own_leaf)
+			emit(name, "ip", route_begin(name, host) " via " tunnel_gateway() " dev vx-" own_leaf " onlink")
+}
+
+# What a routing protocol would settle on: down if the target lies below, and otherwise up to the
+# parents that still have a way. A missing cable thus leaves no black hole.
+function routes_add(target,    l, s, reached) {
+	reached[target] = 1
+	for (l = is_host(target) ? 1 : 2; l <= height; l++)
 		for (s = 0; s < nr_switches; s++)
 			if (level[switches[s]] == l)
-				route_add(switches[s], host, 0, reached)
+				route_add(switches[s], target, 0, reached)
 	for (l = height - 1; l; l--)
 		for (s = 0; s < nr_switches; s++)
 			if (level[switches[s]] == l && !(switches[s] in reached))
-				route_add(switches[s], host, 1, reached)
+				route_add(switches[s], target, 1, reached)
 }
 
-# A port that has been down has lost its neighbour and, under IPv6, its address and routes.
+function print_for(name, commands) {
+	gsub(/\n/, "\n" name " ", commands)
+	print name, commands
+}
+
+# A port that has been down has lost its neighbour, its next hop and, under IPv6, its address and routes.
 function port_print_plug(p,    lines, n, i) {
 	print node[p], "route delete " host_prefix(node[p - 1])
-	n = split(text[node[p] ".ip"], lines, "\n")
+	n = split(text[node[p] ".ip"] text[node[p] ".routes"], lines, "\n")
 	for (i = 1; i <= n; i++)
 		if (index(lines[i] " ", " dev " routed[p] " ") && sub(/ add /, " replace ", lines[i]))
 			print node[p], lines[i]
@@ -228,13 +357,16 @@ function member_print_change(member,    p, host, s, name) {
 		port_print_plug(p)
 	for (s = 0; s < nr_switches; s++) {
 		name = switches[plugged ? s : nr_switches - 1 - s]
-		print name, (name, host) in routes ? routes[name, host] : \
-			"route replace blackhole " host_prefix(host)
+		print_for(name, (name, host) in routes ? routes[name, host] : \
+			"route replace blackhole " host_prefix(host))
 	}
 }
 
 BEGIN {
 	v6 = family == 6
+	policer += 0
+	# Linux would choose a tunnel's source port by a hash with a random key.
+	has_crc = crc != "off" || vxlan != "off"
 	state = seed + 12345
 	nr_cables = nr_switches = nr_addresses = 0
 }
@@ -266,11 +398,31 @@ END {
 	}
 	for (s = 0; s < nr_switches; s++)
 		switch_configure(switches[s], s)
+	for (p = 0; crc != "off" && p < 2 * nr_cables; p++)
+		if (!is_host(node[p]) && (!faces_host(p) || is_member(p)))
+			emit(node[p], "routes", "nexthop add id " (p + 1) " " via(p))
+	for (s = 0; vxlan != "off" && s < nr_switches; s++)
+		if (is_leaf(switches[s]))
+			vtep[switches[s]] = address_next()
+	for (s = 0; s < nr_switches; s++)
+		if (switches[s] in vtep)
+			leaf_add_tunnels(switches[s])
+	for (s = 0; s < nr_switches; s++)
+		if (switches[s] in vtep)
+			routes_add(switches[s])
 	for (p = 0; p < 2 * nr_cables; p += 2) {
 		if (is_host(node[p]) && p == first_port(p)) {
 			host_configure(p)
-			routes_add(node[p])
+			if (vxlan == "off")
+				routes_add(node[p])
+			else if (vxlan == "routed")
+				routes_add_tunnelled(node[p], node[p + 1])
 		}
+	}
+	if (reroute) {
+		for (key in routes)
+			print_for(substr(key, 1, index(key, SUBSEP) - 1), routes[key])
+		exit
 	}
 	if (plugged unplugged) {
 		member_print_change(plugged unplugged)

@@ -24,14 +24,18 @@ fabric_parse()
 	local -A legal=([topology]='.+' [rate]='[0-9]{1,6}(\.[0-9]+)?' [mtu]='[0-9]{4}' [family]='4|6'
 		[reply]='inbound|loopback' [addresses]='ordered|random' [seed]='[0-9]{1,6}'
 		[icmp-limit]='on|off' [hash]='distinct|same' [vlan]='[0-9]{1,4}'
-		[bond]='off|layer3\+4|layer2|layer2\+3|encap3\+4')
+		[bond]='off|layer3\+4|layer2|layer2\+3|encap3\+4' [crc]='off|modulo|resilient'
+		[crc-offset]='[12]?[0-9]|3[01]' [crc-fields]='none|(port|ttl|qp)(,(port|ttl|qp))*'
+		[policer]='0|[1-9][0-9]{0,5}' [vxlan]='off|routed|bridged')
 	local -A expected=([rate]='Mbit/s, above 0' [mtu]='1280 to 9999' [seed]='0 to 999999'
 		[vlan]='1 to 4094, or 0 for none' [topology]='a tree, such as leaf-spine(4,4,4)'
-		[bond]='off, or a hash policy such as layer3+4')
+		[bond]='off, or a hash policy such as layer3+4' [crc-offset]='0 to 31'
+		[crc-fields]='none, or a list of port, ttl and qp' [policer]='packets a second, or 0 for none')
 	local name
 
 	FABRIC_OPTION=([topology]='' [rate]=10 [mtu]=4200 [family]=4 [reply]=inbound
-		[addresses]=ordered [seed]=1 [icmp-limit]=on [hash]=distinct [vlan]=0 [bond]=off)
+		[addresses]=ordered [seed]=1 [icmp-limit]=on [hash]=distinct [vlan]=0 [bond]=off
+		[crc]=off [crc-offset]=8 [crc-fields]=none [policer]=0 [vxlan]=off)
 	while (($#)); do
 		[[ $1 == --?* && $# -gt 1 && -v legal[${1#--}] ]] ||
 			fabric_error "'$1' is unknown, or needs a value; see scripts/testbed --help" || return
@@ -41,8 +45,12 @@ fabric_parse()
 	for name in "${!legal[@]}"; do
 		fabric_option_is_legal "$name" "${FABRIC_OPTION[$name]}" "${legal[$name]}" ||
 			fabric_error "--$name '${FABRIC_OPTION[$name]}':" \
-				"give ${expected[$name]:-${legal[$name]/|/ or }}" || return
+				"give ${expected[$name]:-${legal[$name]//|/ or }}" || return
 	done
+	[[ ${FABRIC_OPTION[crc]} != off || ${FABRIC_OPTION[crc-fields]} == none ]] ||
+		fabric_error '--crc-fields needs --crc modulo or --crc resilient' || return
+	[[ ${FABRIC_OPTION[vxlan]} == off || ${FABRIC_OPTION[bond]},${FABRIC_OPTION[vlan]} == off,0 ]] ||
+		fabric_error '--vxlan needs plain links to the hosts; leave out --bond and --vlan'
 }
 
 fabric_option_is_legal()
@@ -83,7 +91,7 @@ fabric_generate()
 {
 	local name variables=()
 
-	for name in rate mtu family reply addresses seed icmp-limit hash vlan bond; do
+	for name in "${!FABRIC_OPTION[@]}"; do
 		variables+=(-v "${name/-/_}=${FABRIC_OPTION[$name]}")
 	done
 	! fabric_has_seeds || variables+=(-v seeded=1)
@@ -119,6 +127,8 @@ fabric_build()
 	mkdir -p sys/hosts "${switches[@]/#/sys/}" &&
 		modprobe -a crc32_generic rdma_rxe veth sch_tbf sch_ingress cls_basic em_meta act_gact &&
 		{ [[ ${FABRIC_OPTION[bond]} == off ]] || modprobe bonding max_bonds=0; } &&
+		{ [[ ! -e hashes ]] || cp "$FABRIC_LIB/../../build/bpf/crc_hash.bpf.o" .; } &&
+		{ [[ ${FABRIC_OPTION[vxlan]} == off ]] || modprobe -a bridge vxlan; } &&
 		fabric_set_shared 0 &&
 		ip -batch cables.ip || return
 	for switch in "${switches[@]}"; do
@@ -156,7 +166,7 @@ fabric_set_shared()
 # fabric_create --topology SPEC [--OPTION VALUE]...
 fabric_create()
 {
-	local host
+	local host file name
 
 	[[ -d /run/testbed ]] || fabric_error "this is no guest; run it under scripts/testbed" || return
 	[[ ! -d $FABRIC ]] || fabric_error "one exists already; call fabric_destroy first" || return
@@ -172,7 +182,14 @@ fabric_create()
 	while read -r host _; do
 		fabric_await fabric_gid "$host" || fabric_error "rxe$host has no GID" || return
 	done <$FABRIC/hosts
-	fabric_await fabric_is_up || fabric_error "a link stays down"
+	fabric_await fabric_is_up || fabric_error "a link stays down" || return
+	# A next hop of a group needs its link's carrier.
+	for file in "$FABRIC"/*.routes; do
+		name=${file##*/}
+		[[ ! -e $file ]] || fabric_exec "${name%.routes}" ip -batch "$file" || return
+	done
+	# A policer's bucket starts empty.
+	((!FABRIC_OPTION[policer])) || sleep 1
 }
 
 fabric_is_up()

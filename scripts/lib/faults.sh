@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# Faults for the fabric of fabric.sh. All but fabric_unplug are silent: links stay up, and routes
-# stay as they are.
+# Faults for the fabric of fabric.sh. All but fabric_unplug and fabric_shut are silent: links stay
+# up, and routes stay as they are.
 
 # fabric_filter FROM TO[:LANE] FILTER: runs a tc filter on the packets of the links that match.
 # It always sits in a switch: rxe fails a QP whose own host drops a packet, and a host's hooks
@@ -81,7 +81,7 @@ fabric_flap()
 	done
 }
 
-# Ends every black hole and loss.
+# Ends every black hole and loss, and opens the ports that were shut.
 fabric_heal()
 {
 	local switch dev hook
@@ -97,17 +97,19 @@ fabric_heal()
 	for switch in "${!batches[@]}"; do
 		tc -n "$switch" -force -batch - <<<"${batches[$switch]}" || return
 	done
+	[[ ! -e $FABRIC/shut ]] || { rm "$FABRIC/shut" && fabric_reroute reroute=1; }
 }
 
-# fabric_replug plugged|unplugged HOST MEMBER
-fabric_replug()
+# fabric_reroute VARIABLE=VALUE: runs the commands that fabric.awk prints with that setting.
+fabric_reroute()
 {
-	local variables commands switch line order=()
+	local variables commands switch line order=() shut=()
 	local -A batches=()
 
 	mapfile -t variables <"$FABRIC/variables"
+	[[ ! -e $FABRIC/shut ]] || mapfile -t shut <"$FABRIC/shut"
 	mkdir -p "$FABRIC/scratch"
-	commands=$(awk -v dir="$FABRIC/scratch" "${variables[@]}" -v "$1=h$2-$3" \
+	commands=$(awk -v dir="$FABRIC/scratch" "${variables[@]}" -v "$1" -v "shut=${shut[*]}" \
 		-f "$FABRIC_LIB/fabric.awk" "$FABRIC/edges") || return
 	while read -r switch line; do
 		[[ -v batches[$switch] ]] || order+=("$switch")
@@ -121,17 +123,38 @@ fabric_replug()
 # fabric_unplug HOST MEMBER: one member of the host's bond loses its carrier, and routes follow.
 fabric_unplug()
 {
-	fabric_replug unplugged "$@"
+	fabric_reroute "unplugged=h$1-$2"
 }
 
 fabric_plug()
 {
-	fabric_replug plugged "$@"
+	fabric_reroute "plugged=h$1-$2"
+}
+
+# fabric_shut SWITCH [TO]: its cables to one other switch, or to all, die, and routes follow.
+fabric_shut()
+{
+	local from to dev peer
+
+	fabric_blackhole "$1" "${2:-s*}" && fabric_blackhole "${2:-s*}" "$1" || return
+	while read -r from to _ dev peer; do
+		# shellcheck disable=SC2053
+		[[ $from != "$1" || $to != ${2:-s*} ]] || echo "$from/$dev $to/$peer"
+	done <"$FABRIC/links" >>"$FABRIC/shut"
+	fabric_reroute reroute=1
 }
 
 # fabric_reseed SWITCH SEED: changes its hash, as an upgrade might. SEED is above 0.
 fabric_reseed()
 {
+	local word
+
+	if [[ -e $FABRIC/hashes ]]; then
+		word=$(fabric_lookup hashes "$1" 1) &&
+			tc -n "$1" actions replace action skbedit \
+				priority "$(printf '%s:%x' "$word" $(($2 % 65536)))" pipe index 1
+		return
+	fi
 	fabric_has_seeds || fabric_error "hash seeds need Linux 6.11; use --kernel 6.12" || return
 	fabric_exec "$1" sh -c "echo $(($2)) >/proc/sys/net/ipv4/fib_multipath_hash_seed"
 }

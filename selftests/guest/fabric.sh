@@ -224,6 +224,137 @@ test_uneven()
 	fabric_destroy
 }
 
+# uplinks [QPN]: for each of 32 source ports, the number of the spine that answers h0. One
+# program sends all the probes, which is much cheaper than a traceroute for each.
+uplinks()
+{
+	local address hops=''
+
+	while read -r address; do
+		address=$(fabric_owner "$address") && hops+=${address#s?.} || return
+	done < <(expire 2 32 "${1:-0}")
+	((${#hops} == 32)) && echo "$hops"
+}
+
+# expire TTL COUNT [QPN]: sends that many probes from h0 to h1, and prints who answers each.
+expire()
+{
+	rocemp-expire "$(fabric_addr 0)" "$(fabric_addr 1)" "$1" "$2" "${3:-0}"
+}
+
+# is_affine UPLINKS: flipping a bit of the port always has the same effect on the uplink's number.
+is_affine()
+{
+	local i bit
+
+	for ((i = 0; i < 32; i++)); do
+		for bit in 1 2 4 8 16; do
+			(((${1:i:1} ^ ${1:i^bit:1}) == (${1:0:1} ^ ${1:bit:1}))) || return
+		done
+	done
+	[[ $1 == *0* && $1 == *1* && $1 == *2* && $1 == *3* ]]
+}
+
+# moved BEFORE AFTER: how many ports have left spines 0 to 2, if none is on spine 3 afterwards.
+moved()
+{
+	local i count=0
+
+	[[ $1 == *3* && $2 && $2 != *3* ]] || return
+	for ((i = 0; i < 32; i++)); do
+		[[ ${1:i:1} == [3${2:i:1}] ]] || count=$((count + 1))
+	done
+	echo $count
+}
+
+test_crc()
+{
+	local whole
+
+	fabric_create --topology 'leaf-spine(2,1,4)' --crc modulo --icmp-limit off --policer 40 || exit
+	whole=$(uplinks)
+	check 'a CRC is affine in the port' is_affine "$whole"
+	sleep 1
+	check_eq 'it leaves the QP out' "$whole" "$(uplinks 78)"
+	check_eq 'and the TTL' "$(traced)" "$(crossed)"
+	check 'a policer answers a burst, and no more' between 40 "$(expire 1 60 | grep -c '\.')" 52
+	fabric_shut s2.3
+	sleep 1
+	check 'under modulo, a lost member moves the ports of the others' \
+		between 10 "$(moved "$whole" "$(uplinks)")" 24
+	fabric_heal
+	sleep 1
+	check_eq 'they return with it' "$whole" "$(uplinks)"
+	fabric_reseed s1.0 77
+	check 'a new seed changes the CRC' differ "$whole" "$(uplinks)"
+	fabric_destroy
+
+	fabric_create --topology 'leaf-spine(2,1,4)' --crc resilient --crc-fields qp --crc-offset 3 \
+		--family 6 --icmp-limit off || exit
+	whole=$(uplinks)
+	check 'a CRC can cover the QP' differ "$whole" "$(uplinks 78)"
+	fabric_shut s1.0 s2.3
+	check_eq "a resilient group moves only the lost member's ports" 0 "$(moved "$whole" "$(uplinks)")"
+	fabric_destroy
+}
+
+# The far leaf answers from the link that a probe came by, and so names the spine that it crossed.
+crossed()
+{
+	local hop
+
+	expire 3 4 | while read -r hop; do
+		fabric_exec s1.1 ip -o address show to "$hop" | grep -o 's2\.[0-9]' | uniq
+	done
+}
+
+traced()
+{
+	local hop
+
+	expire 2 4 | while read -r hop; do
+		fabric_owner "$hop"
+	done
+}
+
+test_crc_ttl()
+{
+	fabric_create --topology 'leaf-spine(2,1,3)' --crc modulo --crc-fields ttl --icmp-limit off || exit
+	check 'a CRC over the TTL makes a trace name the wrong spine' differ "$(traced)" "$(crossed)"
+	fabric_destroy
+}
+
+test_crc_tall()
+{
+	local tall='xgft(3;1,2,2;1,2,2)'
+
+	fabric_create --topology $tall --crc modulo --crc-offset 0 || exit
+	send 0 2 --qps 48 --own-labels
+	check_eq 'seeds alone leave a CRC half of the top' 2 "$(links_used 's3.*' 's2.[23]')"
+	fabric_destroy
+	fabric_create --topology $tall --crc modulo --crc-fields port || exit
+	send 0 2 --qps 48 --own-labels
+	check_eq 'offsets reach all of it' 4 "$(links_used 's3.*' 's2.[23]')"
+	fabric_destroy
+}
+
+# test_vxlan MODE FAMILY ANSWERS: the nodes that answer a trace.
+test_vxlan()
+{
+	local ttl hop answers=''
+
+	fabric_create --topology $SMALL --vxlan "$1" --family "$2" --icmp-limit off || exit
+	for ttl in 1 2 3; do
+		hop=$(expire $ttl 1)
+		[[ $hop == '*' ]] || hop=$(fabric_owner "$hop")
+		answers+=$hop,
+	done
+	check_eq "$1 VXLAN hides the spines from a trace" "$3" "$answers"
+	check 'RDMA crosses the tunnel' send 0 1 --qps 16 --own-labels
+	check_eq 'and its ports still pick the spine' 2 "$(links_used s1.0 's2.*')"
+	fabric_destroy
+}
+
 test_family 4
 test_faults
 if fabric_has_seeds; then
@@ -247,4 +378,9 @@ if fabric_has_seeds; then
 	test_loopback 6
 	test_tall
 	test_uneven
+	test_crc
+	test_crc_ttl
+	test_crc_tall
+	test_vxlan routed 6 's1.0,s1.1,*,'
+	test_vxlan bridged 4 '*,*,*,'
 fi

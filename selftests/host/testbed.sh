@@ -33,6 +33,8 @@ refuses "'--colour' is unknown" --topology 'k-ary(2,2)' --colour red
 refuses 'give 4 or 6' --topology 'k-ary(2,2)' --family 5
 refuses 'above 0' --topology 'k-ary(2,2)' --rate 0
 refuses 'give a tree' --rate 5
+refuses 'needs --crc' --topology 'k-ary(2,2)' --crc-fields ttl
+refuses 'leave out --bond' --topology 'k-ary(2,2)' --vxlan routed --vlan 7
 refuses 'column' --topology 'k-ary(2'
 refuses 'at most 256 hosts' --topology 'k-ary(32,2)'
 refuses 'several cables' --topology 'xgft(1;2;2)'
