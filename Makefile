@@ -8,7 +8,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototy
 	-Wformat=2 -Wno-unused-parameter
 INCLUDES := -D_GNU_SOURCE -I. -Iuserspace -isystem build/bpf $(shell pkg-config --cflags $(PKGS))
 ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
-LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -lm -lresolv -pthread
+LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -ldl -lm -lresolv -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
 LAYERS := base model decide formats engine engine/* linux linux/sys actuators actuators/* cli
@@ -28,7 +28,9 @@ all: build/rocemp
 unit: $(UNITS)
 
 # A directory's rules.mk adds its products to "all", and to GENERATED the headers that it makes.
+# The headers that only a test's own program includes go in SKELETONS.
 GENERATED :=
+SKELETONS :=
 include $(wildcard bpf/rules.mk userspace/*/rules.mk selftests/*/rules.mk) packaging/rules.mk
 
 build/obj/%.o: %.c | $(GENERATED)

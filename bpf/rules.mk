@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# Each bpf/NAME.bpf.c gives build/bpf/NAME.bpf.o and the skeleton build/bpf/NAME.skel.h.
+# Each bpf/NAME.bpf.c gives build/bpf/NAME.bpf.o and its bytes in build/bpf/NAME.image.h.
 
 CLANG ?= clang
 LLVM_STRIP ?= llvm-strip
@@ -10,7 +10,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wshadow -Wno-un
 	-I. -Ibuild/bpf -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 BPF_NAMES := $(patsubst bpf/%.bpf.c,%,$(wildcard bpf/*.bpf.c))
 
-GENERATED += $(BPF_NAMES:%=build/bpf/%.skel.h)
+GENERATED += $(BPF_NAMES:%=build/bpf/%.image.h)
 all: $(BPF_NAMES:%=build/bpf/%.bpf.o)
 
 build/bpf/icrc_table.inc: bpf/icrc_table.c bpf/icrc_table.h
@@ -27,7 +27,12 @@ endef
 build/bpf/%.bpf.o: bpf/%.bpf.c | build/bpf/icrc_table.inc
 	$(bpf_compile)
 
-# clang-tidy cannot see libbpf free a skeleton, and would report a leak.
+build/bpf/%.image.h: build/bpf/%.bpf.o bpf/rules.mk
+	$(call say,GEN)
+	$(Q){ echo 'static const _Alignas(8) unsigned char $*_image[] = {' && \
+		od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' && echo '};'; } >$@
+
+# Only tests use skeletons. clang-tidy cannot see libbpf free one, and would report a leak.
 build/bpf/%.skel.h: build/bpf/%.bpf.o bpf/rules.mk
 	$(call say,SKEL)
 	$(Q){ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $< name $*_bpf && \

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 all: build/rocemp-sender
-GENERATED += build/bpf/sender.skel.h
+SKELETONS += build/bpf/sender.skel.h
+build/obj/selftests/module/sender.o: | build/bpf/sender.skel.h
 
 build/bpf/sender.bpf.o: selftests/module/sender.bpf.c
 	$(bpf_compile)

@@ -17,6 +17,7 @@
 
 #include "actuators/packet/packet.h"
 #include "cost.skel.h"
+#include "packet.skel.h"
 #include "base/number.h"
 #include "selftests/packet/cost.h"
 
@@ -189,7 +190,7 @@ static void put(const struct bpf_map *map, const void *key, const void *value)
 static uint64_t nr_handled(const struct trial *t)
 {
 	enum packet_counter counter = t->c->mode == PACKET_SPRAY ? PACKET_SPRAYED : PACKET_STEERED;
-	struct packet pk = { .bpf = t->packet };
+	struct packet pk = { .bpf = t->packet->obj };
 
 	if (t->c->hook != EGRESS)
 		counter = PACKET_RECEIVED;
@@ -250,7 +251,7 @@ static void trial_pair(struct trial *t)
 
 	test_run(bpf_program__fd(t->packet->progs.rocemp_egress), request.bytes, request.length, 1,
 		 NULL);
-	must(packet_command(&(struct packet){ .bpf = t->packet }, &pair), "pair a flow");
+	must(packet_command(&(struct packet){ .bpf = t->packet->obj }, &pair), "pair a flow");
 }
 
 static void trial_load(struct trial *t, uint32_t nr_flows)

@@ -154,13 +154,18 @@ static int agent_signalled(sd_event_source *source, const struct signalfd_siginf
 static int agent_open_loop(struct agent *agent, struct error *err)
 {
 	struct rlimit files;
+	sigset_t signals;
 	int ret = 0;
 
 	if (linux_io_open(&agent->host, err))
 		return -1;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	for (int i = 0; ret >= 0 && i < 2; i++)
 		ret = sd_event_add_signal(agent->host.loop, NULL,
-					  (i ? SIGINT : SIGTERM) | SD_EVENT_SIGNAL_PROCMASK,
+					  i ? SIGINT : SIGTERM,
 					  agent_signalled, agent);
 	if (ret < 0)
 		return error_set(err, "cannot start the event loop: %s", strerror(-ret));

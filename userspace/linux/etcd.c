@@ -6,6 +6,7 @@
 
 #include "linux/etcd_curl.h"
 #include "linux/io.h"
+#include "linux/sys/random.h"
 
 #define ETCD_MAX_ENDPOINTS 16
 #define MAX_REPLY (256 << 20)
@@ -349,7 +350,7 @@ struct etcd *linux_etcd_open(struct io *io, const struct etcd_config *config, ui
 		linux_etcd_close(etcd);
 		return NULL;
 	}
-	etcd->turn = arc4random_uniform(etcd->endpoints.n);
+	etcd->turn = random_u64() % etcd->endpoints.n;
 	etcd->timer = loop_timer(etcd->loop, etcd_due, etcd);
 	/*
 	 * A member that is cut off from the others then ends our watches, and does not go silent.

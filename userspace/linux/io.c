@@ -16,6 +16,7 @@
 #include <time.h>
 
 #include "linux/server.h"
+#include "linux/sys/random.h"
 
 struct task {
 	void (*work)(void *context);
@@ -134,10 +135,7 @@ void linux_tasks_drain(struct io *io)
 
 uint64_t linux_random(struct io *io)
 {
-	uint64_t value;
-
-	arc4random_buf(&value, sizeof(value));
-	return value;
+	return random_u64();
 }
 
 void linux_log(struct io *io, const char *line)

@@ -9,9 +9,11 @@
 #include "base/number.h"
 #include "linux/io.h"
 #include "linux/sys/attach.h"
-#include "reflect.skel.h"
+#include "linux/sys/bpf_image.h"
+#include "reflect.image.h"
 
 #define CONFIG_MAP "reflect_config"
+#define XDP_PROGRAM "rocemp_echo_xdp"
 #define IPV4_BITS 32
 #define LOAD_SLOTS 128
 /* Senders are asked to thin out above the first load, and go unanswered above the second. */
@@ -19,7 +21,7 @@
 #define MAX_LOAD 1.5
 
 struct reflector {
-	struct reflect_bpf *bpf;
+	struct bpf_object *bpf;
 	struct attachment at;
 	struct error why_tc;
 	struct reflect_config config;
@@ -27,7 +29,7 @@ struct reflector {
 	uint64_t offered, offered_ns; /* small probes that wanted a reply, by that time */
 };
 
-#define reflector_map(reflector, name) bpf_map__fd((reflector)->bpf->maps.reflect_##name)
+#define reflector_map(reflector, name) image_map_fd((reflector)->bpf, "reflect_" #name)
 #define reflector_counter(reflector, counter) \
 	attach_counter(reflector_map(reflector, counts), counter)
 
@@ -50,7 +52,7 @@ static int reflector_adopt(struct reflector *reflector, struct error *err)
 {
 	struct reflect_config found = {};
 
-	if (attach_share_maps(&reflector->at, reflector->bpf->obj, err))
+	if (attach_share_maps(&reflector->at, reflector->bpf, err))
 		return error_prefix(err, "the reflector at %s ",
 				    attach_hook_name(reflector->at.hook));
 	bpf_map_lookup_elem(reflector_map(reflector, config), &(uint32_t){ 0 }, &found);
@@ -63,21 +65,43 @@ static int reflector_adopt(struct reflector *reflector, struct error *err)
 	return 0;
 }
 
+static int reflector_open_image(struct reflector *reflector, struct error *err)
+{
+	bpf_object__close(reflector->bpf);
+	reflector->bpf = image_open(reflect_image, sizeof(reflect_image), "reflect_bpf");
+	return reflector->bpf ? 0 : error_set(err, "cannot open the reflector's BPF object: %m");
+}
+
+/* The XDP program needs the helpers of Linux 5.18. Gives 1 if it is loaded too, 0 if not, or -1. */
+static int reflector_load(struct reflector *reflector, struct error *err)
+{
+	if (!image_load(reflector->bpf))
+		return 1;
+	error_set(&reflector->why_tc, "the kernel is too old for the XDP program");
+	if (reflector_open_image(reflector, err))
+		return -1;
+	bpf_program__set_autoload(image_program(reflector->bpf, XDP_PROGRAM), false);
+	if (!image_load(reflector->bpf))
+		return 0;
+	return error_set(err, "cannot load the reflector: %m; %s",
+			 errno == EPERM ? "run as root, or grant CAP_SYS_ADMIN" :
+					  "it needs Linux 5.10 or later");
+}
+
 static int reflector_attach(struct reflector *reflector, const struct nic *nic, struct error *err)
 {
-	struct reflect_bpf *bpf = reflector->bpf;
+	int has_xdp = reflector_load(reflector, err);
 
-	if (reflect_bpf__load(bpf))
-		return error_set(err, "cannot load the reflector: %m; %s",
-				 errno == EPERM ? "run as root, or grant CAP_SYS_ADMIN" :
-						  "it needs Linux 6.1 or later");
+	if (has_xdp < 0)
+		return -1;
 	reflector->config.owned = true;
 	config_write(reflector);
-	if (!attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic_port_name(nic)),
-			bpf_program__fd(bpf->progs.rocemp_echo_xdp), &reflector->why_tc))
+	if (has_xdp &&
+	    !attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic_port_name(nic)),
+			image_program_fd(reflector->bpf, XDP_PROGRAM), &reflector->why_tc))
 		return 0;
 	return attach_add(&reflector->at, nic->ifindex, ATTACH_TC_INGRESS,
-			  bpf_program__fd(bpf->progs.rocemp_echo_tc), err);
+			  image_program_fd(reflector->bpf, "rocemp_echo_tc"), err);
 }
 
 /* In the order that a packet meets them: the first one takes every probe. */
@@ -110,15 +134,11 @@ struct reflector *linux_reflector_open(struct io *io, const struct nic *nic, str
 	reflector->config.abi = REFLECT_ABI;
 	config_set_local(&reflector->config, 0, &nic->addr4, &linux_of(io)->key);
 	config_set_local(&reflector->config, 1, &nic->addr6, &linux_of(io)->key);
-	libbpf_set_print(NULL);
-	reflector->bpf = reflect_bpf__open();
-	if (!reflector->bpf)
-		error_set(err, "cannot open the reflector's BPF object: %m");
-	if (reflector->bpf && !reflector_start(reflector, nic, err)) {
+	if (!reflector_open_image(reflector, err) && !reflector_start(reflector, nic, err)) {
 		config_write(reflector);
 		return reflector;
 	}
-	reflect_bpf__destroy(reflector->bpf);
+	bpf_object__close(reflector->bpf);
 	free(reflector);
 	return NULL;
 }
@@ -132,7 +152,7 @@ void linux_reflector_close(struct reflector *reflector)
 		attach_remove(&reflector->at);
 	reflector->config = (struct reflect_config){};
 	config_write(reflector);
-	reflect_bpf__destroy(reflector->bpf);
+	bpf_object__close(reflector->bpf);
 	vec_free(&reflector->allowed);
 	free(reflector);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/sock.h"
+#include "linux/sys/random.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -64,7 +65,7 @@ int sock_connect_as_root(unsigned int ifindex, const struct addr *local, const s
 			 uint16_t port)
 {
 	/* A random port gives each try another chance of a live path. */
-	uint32_t first = arc4random();
+	uint32_t first = random_u64();
 	bool busy = false;
 
 	for (uint32_t i = 0; i < SOCK_ROOT_PORTS; i++) {

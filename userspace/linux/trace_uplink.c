@@ -3,6 +3,7 @@
 
 #include "linux/io.h"
 #include "model/roce.h"
+#include "linux/sys/random.h"
 
 #define UPLINK_TTL 2
 #define TRIES 12
@@ -29,8 +30,8 @@ static void question_ask(struct question *q, struct trace_socket *sock, sd_event
 	for (int i = 0; i < TRIES && addr_is_none(&q->answer); i++) {
 		uint64_t now = loop_now(), deadline = now + TRY_TIME;
 
-		q->probe.src_port = ROCE_PORT_MIN + arc4random_uniform(ROCE_NR_PORTS);
-		q->probe.id = 1 + arc4random_uniform(UINT16_MAX);
+		q->probe.src_port = ROCE_PORT_MIN + random_u64() % ROCE_NR_PORTS;
+		q->probe.id = 1 + random_u64() % UINT16_MAX;
 		linux_trace_send(sock, &q->probe);
 		for (; now < deadline && addr_is_none(&q->answer); now = loop_now())
 			sd_event_run(loop, deadline - now);

@@ -15,4 +15,4 @@ build/obj/pic/%.o: %.c
 
 build/librocemp-verbs.so: $(VERBS_SOURCES:%.c=build/obj/pic/%.o) userspace/preload/exports.map
 	$(call say,LD)
-	$(Q)$(CC) $(LDFLAGS) $(VERBS_LDFLAGS) -o $@ $(filter %.o,$^) -libverbs
+	$(Q)$(CC) $(LDFLAGS) $(VERBS_LDFLAGS) -o $@ $(filter %.o,$^) -libverbs -ldl

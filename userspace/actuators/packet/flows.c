@@ -113,7 +113,7 @@ static bool batch_next(struct batch *batch, void *values)
 				      &batch->position, batch->keys, values, &batch->n, NULL);
 	batch->begun = true;
 	batch->ended = result;
-	return !result || result == -ENOENT;
+	return !result || errno == ENOENT;
 }
 
 static void list_in_batches(const struct packet *pk, struct qp_list *qps)

@@ -10,6 +10,7 @@
 
 #include "actuators/packet/packet.h"
 #include "actuators/actuators.h"
+#include "packet.image.h"
 
 /* Every program of the packet actuator uses this map, and no other program does. */
 #define FLOWS_MAP "rocemp_flows"
@@ -50,12 +51,14 @@ static int check_abi(const struct attachment *at, struct error *err)
 	return 0;
 }
 
-static uint32_t own_build(void)
+/* Closes @fd. Gives NULL if it fails. */
+static struct packet_state *state_map(int fd)
 {
-	size_t size;
-	const void *object = packet_bpf__elf_bytes(&size);
+	void *state = mmap(NULL, sizeof(struct packet_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-	return hash_bytes(object, size, 0);
+	if (fd >= 0)
+		close(fd);
+	return state == MAP_FAILED ? NULL : state;
 }
 
 /* Gives a bit for each hook. What an operator attached is the operator's to upgrade. */
@@ -77,7 +80,7 @@ static int adopt(struct packet *pk, const struct attachment *at, struct error *e
 	struct error why;
 	char way_out[128];
 
-	if (!at->prog_id || (!attach_share_maps(at, pk->bpf->obj, &why) && !check_abi(at, &why)))
+	if (!at->prog_id || (!attach_share_maps(at, pk->bpf, &why) && !check_abi(at, &why)))
 		return 0;
 	if (at->hook < ATTACH_TC_INGRESS)
 		snprintf(way_out, sizeof(way_out), "ip link set dev %s %s off", dev,
@@ -95,40 +98,40 @@ static int load(struct packet *pk, uint32_t outdated, struct error *err)
 	bool egress = !pk->egress.prog_id || is_outdated(&pk->egress, outdated);
 	bool ingress = !pk->ingress.prog_id || is_outdated(&pk->ingress, outdated);
 
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_egress, egress);
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_xdp, ingress);
-	bpf_program__set_autoload(pk->bpf->progs.rocemp_ingress, ingress);
-	if (!packet_bpf__load(pk->bpf)) {
-		pk->state = &pk->bpf->data_packet->state;
+	bpf_program__set_autoload(image_program(pk->bpf, "rocemp_egress"), egress);
+	bpf_program__set_autoload(image_program(pk->bpf, "rocemp_xdp"), ingress);
+	bpf_program__set_autoload(image_program(pk->bpf, "rocemp_ingress"), ingress);
+	if (!image_load(pk->bpf))
+		pk->state = state_map(dup(image_map_fd(pk->bpf, STATE_MAP)));
+	if (pk->state)
 		return 0;
-	}
 	if (errno == EPERM)
 		return error_set(err, "not permitted to load BPF programs; run as root, or with "
 				      "CAP_SYS_ADMIN and CAP_NET_ADMIN");
-	return error_set(err, "cannot load the BPF programs: %m; they need Linux 6.1 or later, "
+	return error_set(err, "cannot load the BPF programs: %m; they need Linux 6.1 and libbpf 1.0 or later, "
 			      "and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
 }
 
 static int upgrade(struct packet *pk, uint32_t outdated, struct error *err)
 {
-	const struct bpf_program *ingress = pk->ingress.hook == ATTACH_TC_INGRESS ?
-						    pk->bpf->progs.rocemp_ingress :
-						    pk->bpf->progs.rocemp_xdp;
+	const char *ingress = pk->ingress.hook == ATTACH_TC_INGRESS ?
+						    "rocemp_ingress" :
+						    "rocemp_xdp";
 
 	if ((is_outdated(&pk->ingress, outdated) &&
-	     attach_replace(&pk->ingress, bpf_program__fd(ingress), err)) ||
+	     attach_replace(&pk->ingress, image_program_fd(pk->bpf, ingress), err)) ||
 	    (is_outdated(&pk->egress, outdated) &&
-	     attach_replace(&pk->egress, bpf_program__fd(pk->bpf->progs.rocemp_egress), err)))
+	     attach_replace(&pk->egress, image_program_fd(pk->bpf, "rocemp_egress"), err)))
 		return error_prefix(err, "%s: ", pk->nic.name);
 	return 0;
 }
 
 static int attach(struct packet *pk, struct attachment *at, enum attach_hook hook,
-		  const struct bpf_program *prog, struct error *err)
+		  const char *program, struct error *err)
 {
 	/* Set first, so that an agent killed in between leaves nothing that looks an operator's. */
 	pk->state->owned |= 1U << hook;
-	if (!attach_add(at, pk->nic.ifindex, hook, bpf_program__fd(prog), err))
+	if (!attach_add(at, pk->nic.ifindex, hook, image_program_fd(pk->bpf, program), err))
 		return 0;
 	pk->state->owned &= ~(1U << hook);
 	return -1;
@@ -141,9 +144,9 @@ static int attach_ingress(struct packet *pk, struct error *err)
 		return 0;
 	}
 	if (!attach(pk, &pk->ingress, attach_xdp_hook(nic_port_name(&pk->nic)),
-		    pk->bpf->progs.rocemp_xdp, &pk->why_ingress))
+		    "rocemp_xdp", &pk->why_ingress))
 		return 0;
-	return attach(pk, &pk->ingress, ATTACH_TC_INGRESS, pk->bpf->progs.rocemp_ingress, err);
+	return attach(pk, &pk->ingress, ATTACH_TC_INGRESS, "rocemp_ingress", err);
 }
 
 /*
@@ -166,14 +169,13 @@ static void watch(struct packet *pk, bool attached_now)
 
 int packet_load(struct packet *pk, struct error *err)
 {
-	uint32_t build = own_build(), outdated;
+	uint32_t build = hash_bytes(packet_image, sizeof(packet_image), 0), outdated;
 	bool attach_egress;
 
-	/* libbpf would add pages to our one line. */
-	libbpf_set_print(NULL);
-	pk->bpf = packet_bpf__open();
+	pk->bpf = image_open(packet_image, sizeof(packet_image), "packet_bpf");
 	if (!pk->bpf)
-		return error_set(err, "cannot open the BPF object: %m");
+		return error_set(err, "cannot open the BPF object: %m; the packet actuator needs "
+				      "libbpf 1.0 or later, so use --actuator label");
 	if (find_programs(pk, err) || adopt(pk, &pk->egress, err) || adopt(pk, &pk->ingress, err))
 		return -1;
 	outdated = outdated_hooks(pk, build);
@@ -183,7 +185,7 @@ int packet_load(struct packet *pk, struct error *err)
 
 	attach_egress = !pk->egress.prog_id;
 	if (attach_egress &&
-	    attach(pk, &pk->egress, ATTACH_TC_EGRESS, pk->bpf->progs.rocemp_egress, err))
+	    attach(pk, &pk->egress, ATTACH_TC_EGRESS, "rocemp_egress", err))
 		return error_prefix(err, "%s: ", pk->nic.name);
 	if (attach_ingress(pk, err)) {
 		if (attach_egress)
@@ -192,6 +194,13 @@ int packet_load(struct packet *pk, struct error *err)
 	}
 	watch(pk, attach_egress);
 	return 0;
+}
+
+void packet_unload(struct packet *pk)
+{
+	if (pk->state)
+		munmap((void *)pk->state, sizeof(*pk->state));
+	bpf_object__close(pk->bpf);
 }
 
 /* What an operator attached is the operator's to remove. */
@@ -206,7 +215,7 @@ void packet_detach(struct packet *pk)
 
 int packet_check_privilege(struct error *err)
 {
-	if (bpf_prog_get_next_id(0, &(uint32_t){ 0 }) == -EPERM)
+	if (bpf_prog_get_next_id(0, &(uint32_t){ 0 }) && errno == EPERM)
 		return error_set(err, "not permitted to look at BPF programs; run as root");
 	return 0;
 }
@@ -223,7 +232,7 @@ int packet_switch(const struct nic *nic, bool on, struct error *err)
 {
 	struct packet_state *state;
 	struct attachment at;
-	int fd, found;
+	int found;
 
 	if (packet_check_privilege(err))
 		return -1;
@@ -232,11 +241,8 @@ int packet_switch(const struct nic *nic, bool on, struct error *err)
 		return found ? error_prefix(err, "%s: ", nic->name) : 0;
 	if (check_abi(&at, err))
 		return error_prefix(err, "%s: the rocemp program at tc egress ", nic->name);
-	fd = attach_map_fd(&at, STATE_MAP);
-	state = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (fd >= 0)
-		close(fd);
-	if (state == MAP_FAILED)
+	state = state_map(attach_map_fd(&at, STATE_MAP));
+	if (!state)
 		return error_set(err, "%s: cannot open the BPF programs' maps; run as root",
 				 nic->name);
 	state->enabled = on;
@@ -252,9 +258,9 @@ uint64_t packet_counter(const struct packet *pk, enum packet_counter counter)
 
 int packet_command(const struct packet *pk, const struct packet_command *command)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
+	DECLARE_LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
 
-	if (bpf_prog_test_run_opts(bpf_program__fd(pk->bpf->progs.rocemp_control), &run))
+	if (bpf_prog_test_run_opts(image_program_fd(pk->bpf, "rocemp_control"), &run))
 		return -1;
 	return run.retval ? -1 : 0;
 }

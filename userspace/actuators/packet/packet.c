@@ -7,6 +7,7 @@
 #include "actuators/actuators.h"
 #include "actuators/label/module.h"
 #include "actuators/packet/packet.h"
+#include "linux/sys/random.h"
 
 #define TICK_US 1000000
 #define MAX_DRAIN_US 60000000
@@ -99,7 +100,7 @@ static void packet_free(struct packet *pk)
 	sd_event_source_disable_unref(pk->tick_source);
 	sd_event_source_disable_unref(pk->events_source);
 	ring_buffer__free(pk->events);
-	packet_bpf__destroy(pk->bpf);
+	packet_unload(pk);
 	intern_free(&pk->flows);
 	vec_free(&pk->orders);
 	vec_free(&pk->rules);
@@ -123,7 +124,7 @@ static struct actuator *packet_open(const struct actuator_config *config, struct
 	pk->base.ops = &packet_actuator;
 	pk->config = *config;
 	pk->nic = *config->nic;
-	arc4random_buf(&pk->salt, sizeof(pk->salt));
+	pk->salt = random_u64();
 	pk->flows = INTERN_INIT(struct packet_key);
 	pk->module.keys = INTERN_INIT(struct packet_key);
 	if (packet_load(pk, err))

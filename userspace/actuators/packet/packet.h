@@ -11,7 +11,7 @@
 #include "bpf/packet_abi.h"
 #include "linux/sys/attach.h"
 #include "base/intern.h"
-#include "packet.skel.h"
+#include "linux/sys/bpf_image.h"
 
 #define NS_PER_US 1000ULL
 #define NS_PER_S 1000000000ULL
@@ -44,7 +44,7 @@ struct packet {
 	struct actuator_config config;
 	struct nic nic;
 
-	struct packet_bpf *bpf;
+	struct bpf_object *bpf;
 	volatile struct packet_state *state; /* mapped from the kernel */
 	struct attachment egress, ingress;
 	struct error why_ingress;
@@ -74,7 +74,7 @@ static inline uint64_t packet_now(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-#define packet_map(pk, name) bpf_map__fd((pk)->bpf->maps.rocemp_##name)
+#define packet_map(pk, name) image_map_fd((pk)->bpf, "rocemp_" #name)
 
 /* @key must point to a variable, which the body may not delete from the map. */
 #define packet_map_for_each(fd, key)                                \
@@ -102,6 +102,7 @@ static inline struct packet_key packet_key_of(const struct addr *addr, uint32_t 
 
 /* packet_load.c */
 int packet_load(struct packet *pk, struct error *err);
+void packet_unload(struct packet *pk);
 void packet_detach(struct packet *pk);
 uint64_t packet_counter(const struct packet *pk, enum packet_counter counter);
 int packet_command(const struct packet *pk, const struct packet_command *command);

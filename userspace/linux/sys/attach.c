@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* It speaks netlink itself, as the libbpf of Debian 11 and Ubuntu 22.04 lacks the calls for this. */
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/ethtool.h>
+#include <linux/if_ether.h>
 #include <linux/if_link.h>
 #include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <string.h>
@@ -59,15 +62,6 @@ static bool is_xdp(const struct attachment *at)
 static int xdp_mode(const struct attachment *at)
 {
 	return at->hook == ATTACH_XDP_NATIVE ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
-}
-
-static struct bpf_tc_hook tc_hook(const struct attachment *at)
-{
-	return (struct bpf_tc_hook){
-		.sz = sizeof(struct bpf_tc_hook),
-		.ifindex = (int)at->ifindex,
-		.attach_point = at->hook == ATTACH_TC_EGRESS ? BPF_TC_EGRESS : BPF_TC_INGRESS,
-	};
 }
 
 static struct bpf_map_info map_info(int fd)
@@ -133,36 +127,151 @@ static uint32_t filter_prog_id(const struct nlmsghdr *nlh)
 	return 0;
 }
 
-static int filter_seen(const struct nlmsghdr *nlh, void *data)
+static void filter_read(struct attachment *at, const struct nlmsghdr *nlh)
 {
 	const struct tcmsg *tcm = mnl_nlmsg_get_payload(nlh);
+
+	at->prog_id = filter_prog_id(nlh);
+	at->priority = TC_H_MAJ(tcm->tcm_info) >> 16;
+	at->handle = tcm->tcm_handle;
+}
+
+static int filter_take(const struct nlmsghdr *nlh, void *at)
+{
+	filter_read(at, nlh);
+	return MNL_CB_OK;
+}
+
+static int filter_seen(const struct nlmsghdr *nlh, void *data)
+{
 	struct search *search = data;
 	struct attachment at = *search->at;
 
-	at.prog_id = filter_prog_id(nlh);
-	at.priority = TC_H_MAJ(tcm->tcm_info) >> 16;
-	at.handle = tcm->tcm_handle;
+	filter_read(&at, nlh);
 	if (!at.prog_id || !uses_map(&at, search->map))
 		return MNL_CB_OK;
 	*search->at = at;
 	return MNL_CB_STOP;
 }
 
-/* libbpf can look up a filter only by a priority and handle, which the operator may have chosen. */
-static int tc_find(struct attachment *at, const char *map)
+/* With no priority, it is about all filters of the hook. */
+static void tc_begin(union rtnl_request *request, const struct attachment *at, uint16_t type,
+		     uint16_t flags)
 {
-	union rtnl_request request;
-	struct tcmsg *tcm = rtnl_begin(&request, RTM_GETTFILTER, NLM_F_DUMP, sizeof(*tcm));
+	struct tcmsg *tcm = rtnl_begin(request, type, flags, sizeof(*tcm));
 
 	tcm->tcm_ifindex = (int)at->ifindex;
 	tcm->tcm_parent = TC_H_MAKE(TC_H_CLSACT, at->hook == ATTACH_TC_EGRESS ? TC_H_MIN_EGRESS :
 										TC_H_MIN_INGRESS);
+	if (!at->priority)
+		return;
+	tcm->tcm_handle = at->handle;
+	tcm->tcm_info = TC_H_MAKE(at->priority << 16, htons(ETH_P_ALL));
+	mnl_attr_put_strz(&request->header, TCA_KIND, "bpf");
+}
+
+static int tc_find(struct attachment *at, const char *map)
+{
+	union rtnl_request request;
+
+	tc_begin(&request, at, RTM_GETTFILTER, NLM_F_DUMP);
 	return rtnl_ask(&request, filter_seen, &(struct search){ at, map });
+}
+
+/* Whether the filter of that priority and handle at @hook runs our program. */
+static bool tc_holds(const struct attachment *at, enum attach_hook hook)
+{
+	struct attachment found = *at;
+	union rtnl_request request;
+
+	found.hook = hook;
+	found.prog_id = 0;
+	tc_begin(&request, &found, RTM_GETTFILTER, NLM_F_ACK);
+	return !rtnl_ask(&request, filter_take, &found) && found.prog_id == at->prog_id;
+}
+
+/* @how is NLM_F_EXCL or NLM_F_REPLACE. The kernel echoes the filter, with its handle. */
+static int tc_set(struct attachment *at, int prog_fd, uint16_t how)
+{
+	struct bpf_prog_info info = {};
+	uint32_t size = sizeof(info);
+	char name[sizeof(info.name) + sizeof(":[4294967295]")];
+	union rtnl_request request;
+	struct nlattr *options;
+
+	if (bpf_obj_get_info_by_fd(prog_fd, &info, &size))
+		return -errno;
+	snprintf(name, sizeof(name), "%s:[%u]", info.name, info.id);
+	tc_begin(&request, at, RTM_NEWTFILTER, NLM_F_ACK | NLM_F_ECHO | NLM_F_CREATE | how);
+	options = mnl_attr_nest_start(&request.header, TCA_OPTIONS);
+	mnl_attr_put_u32(&request.header, TCA_BPF_FD, prog_fd);
+	mnl_attr_put_strz(&request.header, TCA_BPF_NAME, name);
+	mnl_attr_put_u32(&request.header, TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT);
+	mnl_attr_nest_end(&request.header, options);
+	return rtnl_ask(&request, filter_take, at);
+}
+
+static int xdp_take(const struct nlmsghdr *nlh, void *context)
+{
+	struct attachment *at = context;
+	uint16_t wanted =
+		at->hook == ATTACH_XDP_NATIVE ? IFLA_XDP_DRV_PROG_ID : IFLA_XDP_SKB_PROG_ID;
+	const struct nlattr *attr, *field;
+
+	at->prog_id = 0;
+	mnl_attr_for_each(attr, nlh, sizeof(struct ifinfomsg)) {
+		if (mnl_attr_get_type(attr) != IFLA_XDP)
+			continue;
+		mnl_attr_for_each_nested(field, attr) {
+			if (mnl_attr_get_type(field) == wanted)
+				at->prog_id = mnl_attr_get_u32(field);
+		}
+	}
+	return MNL_CB_OK;
+}
+
+static void xdp_begin(union rtnl_request *request, const struct attachment *at, uint16_t type)
+{
+	struct ifinfomsg *msg = rtnl_begin(request, type, NLM_F_ACK, sizeof(*msg));
+
+	msg->ifi_index = (int)at->ifindex;
+}
+
+/* A device that has gone has no program. */
+static int xdp_query(struct attachment *at)
+{
+	union rtnl_request request;
+	int result;
+
+	xdp_begin(&request, at, RTM_GETLINK);
+	result = rtnl_ask(&request, xdp_take, at);
+	return result == -ENODEV ? 0 : result;
+}
+
+/* Puts @prog_fd, or nothing if it is -1, in the place of at->prog_id, or of nothing if that is 0. */
+static int xdp_set(struct attachment *at, int prog_fd)
+{
+	int old_fd = at->prog_id ? bpf_prog_get_fd_by_id(at->prog_id) : -1, result;
+	union rtnl_request request;
+	struct nlattr *xdp;
+
+	if (at->prog_id && old_fd < 0)
+		return -errno;
+	xdp_begin(&request, at, RTM_SETLINK);
+	xdp = mnl_attr_nest_start(&request.header, IFLA_XDP);
+	mnl_attr_put_u32(&request.header, IFLA_XDP_FD, prog_fd);
+	mnl_attr_put_u32(&request.header, IFLA_XDP_FLAGS, xdp_mode(at) | XDP_FLAGS_REPLACE);
+	mnl_attr_put_u32(&request.header, IFLA_XDP_EXPECTED_FD, old_fd);
+	mnl_attr_nest_end(&request.header, xdp);
+	result = rtnl_ask(&request, NULL, NULL);
+	if (old_fd >= 0)
+		close(old_fd);
+	return result ?: xdp_query(at);
 }
 
 static int xdp_find(struct attachment *at, const char *map)
 {
-	int result = bpf_xdp_query_id((int)at->ifindex, xdp_mode(at), &at->prog_id);
+	int result = xdp_query(at);
 
 	if (result || (at->prog_id && !uses_map(at, map)))
 		at->prog_id = 0;
@@ -221,47 +330,39 @@ int attach_share_maps(const struct attachment *at, struct bpf_object *obj, struc
 	return 0;
 }
 
+static int tc_add_qdisc(const struct attachment *at)
+{
+	union rtnl_request request;
+	struct tcmsg *tcm = rtnl_begin(&request, RTM_NEWQDISC,
+				       NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL, sizeof(*tcm));
+
+	tcm->tcm_ifindex = (int)at->ifindex;
+	tcm->tcm_parent = TC_H_CLSACT;
+	tcm->tcm_handle = TC_H_MAKE(TC_H_CLSACT, 0);
+	mnl_attr_put_strz(&request.header, TCA_KIND, "clsact");
+	return rtnl_ask(&request, NULL, NULL);
+}
+
 static int tc_add(struct attachment *at, int prog_fd)
 {
-	struct bpf_tc_hook hook = tc_hook(at);
-	int result = bpf_tc_hook_create(&hook);
+	int result = tc_add_qdisc(at);
 
 	if (result && result != -EEXIST)
 		return result;
-	/*
-	 * A priority that holds another kind of filter gives EINVAL. The kernel picks the handle.
-	 */
+	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle. */
 	for (uint32_t i = 0; i < TC_NR_PRIORITIES; i++) {
-		LIBBPF_OPTS(bpf_tc_opts, opts, .prog_fd = prog_fd,
-			    .priority = TC_FIRST_PRIORITY + i);
-
-		result = bpf_tc_attach(&hook, &opts);
-		at->prog_id = opts.prog_id;
-		at->priority = opts.priority;
-		at->handle = opts.handle;
+		at->priority = TC_FIRST_PRIORITY + i;
+		result = tc_set(at, prog_fd, NLM_F_EXCL);
 		if (result != -EINVAL)
 			break;
 	}
 	return result;
 }
 
-static int xdp_add(struct attachment *at, int prog_fd)
-{
-	int ifindex = (int)at->ifindex;
-
-	return bpf_xdp_attach(ifindex, prog_fd, xdp_mode(at) | XDP_FLAGS_UPDATE_IF_NOEXIST, NULL) ?:
-		       bpf_xdp_query_id(ifindex, xdp_mode(at), &at->prog_id);
-}
-
 /* The old "ingress" qdisc has clsact's handle, and would run an egress filter on what arrives. */
 static bool tc_is_misplaced(const struct attachment *at)
 {
-	struct bpf_tc_hook hook = tc_hook(at);
-	LIBBPF_OPTS(bpf_tc_opts, opts, .priority = at->priority, .handle = at->handle);
-
-	hook.attach_point = BPF_TC_INGRESS;
-	return at->hook == ATTACH_TC_EGRESS && !bpf_tc_query(&hook, &opts) &&
-	       opts.prog_id == at->prog_id;
+	return at->hook == ATTACH_TC_EGRESS && tc_holds(at, ATTACH_TC_INGRESS);
 }
 
 int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hook, int prog_fd,
@@ -271,7 +372,7 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 	int result;
 
 	*at = (struct attachment){ .ifindex = ifindex, .hook = hook };
-	result = is_xdp(at) ? xdp_add(at, prog_fd) : tc_add(at, prog_fd);
+	result = is_xdp(at) ? xdp_set(at, prog_fd) : tc_add(at, prog_fd);
 	if (!result && tc_is_misplaced(at)) {
 		attach_remove(at);
 		return error_set(err, "its \"ingress\" qdisc has no egress hook; "
@@ -288,33 +389,9 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 	return error_set(err, "cannot attach at %s: %s", name, strerror(-result));
 }
 
-static int xdp_replace(struct attachment *at, int prog_fd)
-{
-	LIBBPF_OPTS(bpf_xdp_attach_opts, opts, .old_prog_fd = bpf_prog_get_fd_by_id(at->prog_id));
-	int ifindex = (int)at->ifindex, result;
-
-	if (opts.old_prog_fd < 0)
-		return opts.old_prog_fd;
-	result = bpf_xdp_attach(ifindex, prog_fd, xdp_mode(at) | XDP_FLAGS_REPLACE, &opts);
-	close(opts.old_prog_fd);
-	return result ?: bpf_xdp_query_id(ifindex, xdp_mode(at), &at->prog_id);
-}
-
-static int tc_replace(struct attachment *at, int prog_fd)
-{
-	LIBBPF_OPTS(bpf_tc_opts, opts, .prog_fd = prog_fd, .flags = BPF_TC_F_REPLACE,
-		    .priority = at->priority, .handle = at->handle);
-	struct bpf_tc_hook hook = tc_hook(at);
-	int result = bpf_tc_attach(&hook, &opts);
-
-	if (!result)
-		at->prog_id = opts.prog_id;
-	return result;
-}
-
 int attach_replace(struct attachment *at, int prog_fd, struct error *err)
 {
-	int result = is_xdp(at) ? xdp_replace(at, prog_fd) : tc_replace(at, prog_fd);
+	int result = is_xdp(at) ? xdp_set(at, prog_fd) : tc_set(at, prog_fd, NLM_F_REPLACE);
 
 	if (result)
 		return error_set(err, "cannot replace the program at %s: %s",
@@ -322,31 +399,20 @@ int attach_replace(struct attachment *at, int prog_fd, struct error *err)
 	return 0;
 }
 
-static void xdp_remove(const struct attachment *at)
-{
-	LIBBPF_OPTS(bpf_xdp_attach_opts, opts, .old_prog_fd = bpf_prog_get_fd_by_id(at->prog_id));
-
-	if (opts.old_prog_fd < 0)
-		return;
-	bpf_xdp_detach((int)at->ifindex, xdp_mode(at) | XDP_FLAGS_REPLACE, &opts);
-	close(opts.old_prog_fd);
-}
-
 static void tc_remove(const struct attachment *at)
 {
-	LIBBPF_OPTS(bpf_tc_opts, opts, .priority = at->priority, .handle = at->handle);
-	struct bpf_tc_hook hook = tc_hook(at);
+	union rtnl_request request;
 
-	if (bpf_tc_query(&hook, &opts) || opts.prog_id != at->prog_id)
+	if (!tc_holds(at, at->hook))
 		return;
-	opts.prog_id = 0;
-	bpf_tc_detach(&hook, &opts);
+	tc_begin(&request, at, RTM_DELTFILTER, NLM_F_ACK);
+	rtnl_ask(&request, NULL, NULL);
 }
 
 void attach_remove(struct attachment *at)
 {
 	if (at->prog_id && is_xdp(at))
-		xdp_remove(at);
+		xdp_set(at, -1);
 	else if (at->prog_id)
 		tc_remove(at);
 	at->prog_id = 0;
