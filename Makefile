@@ -6,6 +6,8 @@ PKGS := inih jansson libbpf libmnl libibverbs libsystemd nettle yaml-0.1
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wstrict-prototypes \
 	-Wformat=2 -Wno-unused-parameter
+# Before GCC 12, a compound literal within a designated initializer draws this warning falsely.
+WARNINGS += $(if $(filter 9 10 11,$(shell $(CC) -dumpversion)),-Wno-missing-field-initializers)
 INCLUDES := -D_GNU_SOURCE -I. -Iuserspace -isystem build/bpf $(shell pkg-config --cflags $(PKGS))
 ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 LDLIBS := -Wl,--as-needed $(shell pkg-config --libs $(PKGS)) -ldl -lm -lresolv -pthread

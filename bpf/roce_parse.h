@@ -12,6 +12,7 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "bpf/compat.h"
 #include "bpf/icrc_table.h"
 #include "bpf/packet_abi.h"
 

@@ -8,6 +8,8 @@ HOSTCC ?= $(CC)
 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wshadow -Wno-unused-parameter \
 	-I. -Ibuild/bpf -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_CFLAGS += $(shell pkg-config --cflags libbpf) \
+	$(shell pkg-config --atleast-version 0.7 libbpf || echo -DROCEMP_NO_XDP_BYTES)
 BPF_NAMES := $(patsubst bpf/%.bpf.c,%,$(wildcard bpf/*.bpf.c))
 
 GENERATED += $(BPF_NAMES:%=build/bpf/%.image.h)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # "make install" puts user space under DESTDIR and PREFIX; "make install-dkms", the module's source.
+# "make uninstall" removes both, and leaves the configuration. "make rpm" fills build/rpm.
 
 PREFIX ?= /usr/local
 SYSCONFDIR ?= /etc
@@ -14,7 +15,7 @@ DKMS_DIR = $(DESTDIR)/usr/src/rocemp-$(VERSION)
 install_filled = sed 's|@PREFIX@|$(PREFIX)|g; s|@SYSCONFDIR@|$(SYSCONFDIR)|g; \
 	s|\#MODULE_VERSION\#|$(VERSION)|g' $(2) | install -Dm $(1) /dev/stdin "$(3)"
 
-.PHONY: product install install-dkms
+.PHONY: product install install-dkms uninstall rpm
 product: build/rocemp $(BPF_OBJECTS) $(LIBRARIES)
 
 install: product
@@ -25,6 +26,7 @@ install: product
 	install -Dm 644 packaging/completion.bash \
 		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/rocemp"
 	$(call install_filled,644,packaging/rocemp.service,$(DESTDIR)$(UNITDIR)/rocemp.service)
+	install -Dm 644 -t "$(DESTDIR)$(UNITDIR)" packaging/rocemp-module.service
 	$(call install_filled,755,packaging/slurm-prolog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-prolog)
 	$(call install_filled,755,packaging/slurm-epilog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-epilog)
 	test -e "$(DESTDIR)$(SYSCONFDIR)/rocemp/rocemp.conf" || \
@@ -35,3 +37,17 @@ install-dkms:
 	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild $(filter-out %.mod.c,$(wildcard kmod/*.[ch]))
 	install -Dm 644 -t "$(DKMS_DIR)/kmod/uapi" kmod/uapi/*.h
 	$(call install_filled,644,packaging/dkms.conf,$(DKMS_DIR)/dkms.conf)
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/rocemp" "$(DESTDIR)$(PREFIX)/share/man/man8/rocemp.8" \
+		"$(DESTDIR)$(PREFIX)/share/man/man5/rocemp.conf.5" \
+		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/rocemp" \
+		"$(DESTDIR)$(UNITDIR)/rocemp.service" "$(DESTDIR)$(UNITDIR)/rocemp-module.service"
+	rm -rf "$(DESTDIR)$(PREFIX)/lib/rocemp" "$(DESTDIR)$(PREFIX)/share/rocemp" "$(DKMS_DIR)"
+
+rpm:
+	mkdir -p build/rpm/SOURCES
+	tar -czf build/rpm/SOURCES/rocemp-$(VERSION).tar.gz --transform 's,^,rocemp-$(VERSION)/,' \
+		$(filter-out build,$(wildcard *))
+	rpmbuild -bb --define '_topdir $(CURDIR)/build/rpm' --define 'rocemp_version $(VERSION)' \
+		$(RPMFLAGS) packaging/rocemp.spec

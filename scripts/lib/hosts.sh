@@ -66,7 +66,9 @@ hosts_join()
 {
 	local cable
 
-	cable=$(on switch switch_plug "${1#h}") && on "$1" host_install '&&' host_connect "$cable"
+	# shellcheck disable=SC2016 # for the guest
+	cable=$(on switch switch_plug "${1#h}") &&
+		on "$1" 'host_install "$TESTBED_OUT"/*.{dkms.tar.gz,deb} &&' host_connect "$cable"
 }
 
 # hosts_start DIR KERNEL...: the hosts take the kernels in turn.

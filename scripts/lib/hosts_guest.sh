@@ -5,8 +5,8 @@
 
 # shellcheck source=scripts/lib/fabric.sh
 source "$ROCEMP_ROOT/scripts/lib/fabric.sh"
-
-HOST_MODULES=(virtio_net crc32_generic rdma_rxe rdma_ucm sch_ingress cls_bpf)
+# shellcheck source=scripts/lib/hosts_install.sh
+source "$ROCEMP_ROOT/scripts/lib/hosts_install.sh"
 
 # switch_plug N: makes the fabric's own host N a wire to the guest on cable N. Prints the arguments
 # of that guest's host_connect.
@@ -25,27 +25,6 @@ switch_plug()
 			filter add dev eth$1 ingress matchall action mirred egress redirect dev h$1
 		EOF
 	echo "h$1 $(fabric_addr "$1") $(<"/sys/class/net/h$1/address") $mtu"
-}
-
-# DKMS needs to write there, and its depmod would take minutes over all of Debian's modules.
-host_trim_modules()
-{
-	local modules=/lib/modules/$KERNEL_RELEASE files
-
-	mapfile -t files < <(modprobe --show-depends -a "${HOST_MODULES[@]}" |
-		sed -n "s|^insmod $modules/\\([^ ]*\\).*|\\1|p" | sort -u)
-	mkdir /run/modules && cd "$modules" &&
-		cp --parents "${files[@]}" modules.{builtin,builtin.modinfo,order} /run/modules &&
-		mount --bind /run/modules "$modules"
-}
-
-# To compile under emulation takes minutes too. The package's script takes a ready module instead,
-# if it finds DKMS's archive of one.
-host_install()
-{
-	(host_trim_modules) && install -Dt /usr/share/rocemp-dkms "$TESTBED_OUT"/*.dkms.tar.gz &&
-		DEBIAN_FRONTEND=noninteractive dpkg --install --no-triggers "$TESTBED_OUT"/*.deb \
-			&>"$TESTBED_OUT/dpkg.log" || ! cat "$TESTBED_OUT/dpkg.log" >&2
 }
 
 # host_connect NAME ADDRESS MAC MTU

@@ -7,8 +7,8 @@ KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
 # What make and Kbuild cannot take in a path.
 KERNEL_UNSAFE_PATH='[^[:alnum:]/._+@-]'
 
-# shellcheck source=scripts/lib/cache.sh
-source "$ROCEMP_ROOT/scripts/lib/cache.sh"
+# shellcheck source=scripts/lib/debian.sh
+source "$ROCEMP_ROOT/scripts/lib/debian.sh"
 # shellcheck source=scripts/lib/debug_kernel.sh
 source "$ROCEMP_ROOT/scripts/lib/debug_kernel.sh"
 
@@ -57,14 +57,23 @@ kernel_unpack()
 		>"usr/src/linux-headers-$release/Makefile"
 }
 
+# Prints the package of the newest kernel of that version that apt knows.
+kernel_package()
+{
+	kernel_depends "linux-image-$1-amd64" "^linux-image-$1\\." ||
+		kernel_depends linux-image-amd64 "^linux-image-$1\\."
+}
+
 kernel_refresh()
 {
-	local version=$1 link=$CACHE/$1 package=linux-image-$1-amd64 release home
+	local version=$1 link=$CACHE/$1 release home
 
-	[[ $version != 6.1 ]] || package=linux-image-amd64
-	if ! release=$(kernel_depends "$package" "^linux-image-$version\\."); then
-		[[ -d $link ]] && return
-		die "apt knows no $package of version $version; on Debian 12, run 'apt-get update'"
+	if ! release=$(kernel_package "$version"); then
+		# Debian 13 has no Linux 6.1.
+		[[ $version != 6.1 ]] || debian_use_lists "${DEBIAN_SUITES[12]}"
+		release=$(kernel_package "$version") || [[ -d $link ]] ||
+			die "apt knows no Linux $version; run 'apt-get update'"
+		[[ $release ]] || return 0
 	fi
 	release=${release#linux-image-}
 	home=$CACHE/$release

@@ -21,7 +21,11 @@ unpack_package()
 
 promtool_get()
 {
-	unpack_package prometheus "$PROMETHEUS_HOME"
+	local package=prometheus
+
+	# From Debian 13 on, it has a package of its own.
+	[[ -d $PROMETHEUS_HOME ]] || ! apt-cache show promtool 2>/dev/null | grep -q . || package=promtool
+	unpack_package $package "$PROMETHEUS_HOME"
 }
 
 promtool()

@@ -149,6 +149,9 @@ make -s -C "$ROCEMP_ROOT" install PREFIX="$PREFIX" SYSCONFDIR="$TEST_TMP/etc" >/
 make -s -C "$ROCEMP_ROOT" install install-dkms DESTDIR="$TEST_TMP/a root" >/dev/null
 check 'DESTDIR does not reach the unit' grep -q '^ExecStart=/usr/local/bin/rocemp ' \
 	"$TEST_TMP/a root/usr/local/lib/systemd/system/rocemp.service"
+make -s -C "$ROCEMP_ROOT" uninstall DESTDIR="$TEST_TMP/a root"
+check_eq 'make uninstall leaves only the configuration' ./etc/rocemp/rocemp.conf \
+	"$(cd "$TEST_TMP/a root" && find . ! -type d)"
 PATH=$PREFIX/bin:$PATH
 listed=''
 objects=$(completes rocemp '')

@@ -55,7 +55,7 @@ check 'lintian finds nothing' lintian --fail-on error,warning "$DEBS"/*.changes
 dpkg-deb -x "$DEBS"/rocemp_*.deb "$TEST_TMP/deb"
 check 'rocemp holds all its parts' has "$TEST_TMP/deb" usr/bin/rocemp \
 	usr/lib/rocemp/{packet.bpf.o,reflect.bpf.o,librocemp-verbs.so} \
-	lib/systemd/system/rocemp.service etc/rocemp/rocemp.conf \
+	lib/systemd/system/rocemp{,-module}.service etc/rocemp/rocemp.conf \
 	usr/share/man/{man8/rocemp.8,man5/rocemp.conf.5}.gz \
 	usr/share/bash-completion/completions/rocemp usr/share/rocemp/slurm-{pro,epi}log
 check 'systemd accepts the unit' systemd-analyze security --offline true --threshold 50 \

@@ -254,7 +254,9 @@ static void call_configure(struct http_call *call)
 	curl.easy_setopt(easy, CURLOPT_PROXY, "");
 	curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	/* Ending a call must not wait for a name server. */
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
 	curl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
 	curl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, msec);
 	curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, call->streams ? 0 : msec);
 	/* A watch may be silent for days, so only TCP can tell that it is cut off. */

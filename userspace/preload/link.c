@@ -163,7 +163,7 @@ void link_flush(struct link *link)
 		else if (errno == EAGAIN)
 			return;
 		else
-			link_lose(link, strerrordesc_np(errno));
+			link_lose(link, strerror(errno));
 	}
 }
 

@@ -28,7 +28,7 @@ static void note_mobility(struct tracked_qp *tracked)
 static void note_refusal(struct tracked_qp *tracked, int error)
 {
 	library_log("QP %u: the driver refuses to move it: %s", tracked->state.qpn,
-		    strerrordesc_np(error) ?: "unknown error");
+		    strerror(error));
 	if (error == EAGAIN || error == EBUSY || error == EINTR || error == ENOMEM)
 		return;
 	tracked->mobility = VERBS_FIXED_REFUSED;
