@@ -176,8 +176,7 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 	sigaddset(&signals, SIGINT);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	for (int i = 0; ret >= 0 && i < 2; i++)
-		ret = sd_event_add_signal(agent->host.loop, NULL,
-					  i ? SIGINT : SIGTERM,
+		ret = sd_event_add_signal(agent->host.loop, NULL, i ? SIGINT : SIGTERM,
 					  agent_signalled, agent);
 	if (ret < 0)
 		return error_set(err, "cannot start the event loop: %s", strerror(-ret));

@@ -352,7 +352,7 @@ struct etcd *linux_etcd_open(struct io *io, const struct etcd_config *config, ui
 		linux_etcd_close(etcd);
 		return NULL;
 	}
-	etcd->turn = random_u64() % etcd->endpoints.n;
+	etcd->turn = random_u64() % MAX(etcd->endpoints.n, 1);
 	etcd->timer = loop_timer(etcd->loop, etcd_due, etcd);
 	/*
 	 * A member that is cut off from the others then ends our watches, and does not go silent.

@@ -54,7 +54,8 @@ static int check_abi(const struct attachment *at, struct error *err)
 /* Closes @fd. Gives NULL if it fails. */
 static struct packet_state *state_map(int fd)
 {
-	void *state = mmap(NULL, sizeof(struct packet_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *state =
+		mmap(NULL, sizeof(struct packet_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	if (fd >= 0)
 		close(fd);
@@ -108,15 +109,16 @@ static int load(struct packet *pk, uint32_t outdated, struct error *err)
 	if (errno == EPERM)
 		return error_set(err, "not permitted to load BPF programs; run as root, or with "
 				      "CAP_SYS_ADMIN and CAP_NET_ADMIN");
-	return error_set(err, "cannot load the BPF programs: %m; they need Linux 6.1 and libbpf 1.0 or later, "
-			      "and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
+	return error_set(
+		err,
+		"cannot load the BPF programs: %m; they need Linux 6.1 and libbpf 1.0 or later, "
+		"and 'bpftool prog loadall packet.bpf.o' shows the kernel's reason");
 }
 
 static int upgrade(struct packet *pk, uint32_t outdated, struct error *err)
 {
-	const char *ingress = pk->ingress.hook == ATTACH_TC_INGRESS ?
-						    "rocemp_ingress" :
-						    "rocemp_xdp";
+	const char *ingress =
+		pk->ingress.hook == ATTACH_TC_INGRESS ? "rocemp_ingress" : "rocemp_xdp";
 
 	if ((is_outdated(&pk->ingress, outdated) &&
 	     attach_replace(&pk->ingress, image_program_fd(pk->bpf, ingress), err)) ||
@@ -143,8 +145,8 @@ static int attach_ingress(struct packet *pk, struct error *err)
 		error_set(&pk->why_ingress, "it was there already");
 		return 0;
 	}
-	if (!attach(pk, &pk->ingress, attach_xdp_hook(nic_port_name(&pk->nic)),
-		    "rocemp_xdp", &pk->why_ingress))
+	if (!attach(pk, &pk->ingress, attach_xdp_hook(nic_port_name(&pk->nic)), "rocemp_xdp",
+		    &pk->why_ingress))
 		return 0;
 	return attach(pk, &pk->ingress, ATTACH_TC_INGRESS, "rocemp_ingress", err);
 }
@@ -184,8 +186,7 @@ int packet_load(struct packet *pk, struct error *err)
 	pk->state->build = build;
 
 	attach_egress = !pk->egress.prog_id;
-	if (attach_egress &&
-	    attach(pk, &pk->egress, ATTACH_TC_EGRESS, "rocemp_egress", err))
+	if (attach_egress && attach(pk, &pk->egress, ATTACH_TC_EGRESS, "rocemp_egress", err))
 		return error_prefix(err, "%s: ", pk->nic.name);
 	if (attach_ingress(pk, err)) {
 		if (attach_egress)
@@ -258,7 +259,8 @@ uint64_t packet_counter(const struct packet *pk, enum packet_counter counter)
 
 int packet_command(const struct packet *pk, const struct packet_command *command)
 {
-	DECLARE_LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command, .data_size_in = sizeof(*command));
+	DECLARE_LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = command,
+			    .data_size_in = sizeof(*command));
 
 	if (bpf_prog_test_run_opts(image_program_fd(pk->bpf, "rocemp_control"), &run))
 		return -1;

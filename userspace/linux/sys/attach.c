@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* It speaks netlink itself, as the libbpf of Debian 11 and Ubuntu 22.04 lacks the calls for this. */
+/* It speaks netlink itself, as the libbpf of Debian 11 and Ubuntu 22.04 lacks the calls for this.
+ */
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -248,7 +249,8 @@ static int xdp_query(struct attachment *at)
 	return result == -ENODEV ? 0 : result;
 }
 
-/* Puts @prog_fd, or nothing if it is -1, in the place of at->prog_id, or of nothing if that is 0. */
+/* Puts @prog_fd, or nothing if it is -1, in the place of at->prog_id, or of nothing if that is 0.
+ */
 static int xdp_set(struct attachment *at, int prog_fd)
 {
 	int old_fd = at->prog_id ? bpf_prog_get_fd_by_id(at->prog_id) : -1, result;
@@ -349,7 +351,8 @@ static int tc_add(struct attachment *at, int prog_fd)
 
 	if (result && result != -EEXIST)
 		return result;
-	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle. */
+	/* A priority that holds another kind of filter gives EINVAL. The kernel picks the handle.
+	 */
 	for (uint32_t i = 0; i < TC_NR_PRIORITIES; i++) {
 		at->priority = TC_FIRST_PRIORITY + i;
 		result = tc_set(at, prog_fd, NLM_F_EXCL);
