@@ -62,9 +62,9 @@ static void no_guarantee_is_given_for_qps_that_connected_before_their_job(void *
 
 static void asking_changes_no_rule(void **state)
 {
-	static const char *const commands[] = { "status",    "health",	    "job-show",
-						"flow-show", "link-show",   "phase-show",
-						"rail-show", "fabric-show", "metrics" };
+	static const char *const commands[] = { "status",    "health",	  "job-show",
+						"flow-show", "link-show", "phase-show",
+						"rail-show", "topo-show", "metrics" };
 	uint64_t nr_changes;
 
 	ring_start(ring_add(begin()), 1);
