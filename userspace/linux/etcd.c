@@ -6,6 +6,7 @@
 
 #include "linux/etcd_curl.h"
 #include "linux/io.h"
+#include "linux/sys/random.h"
 
 #define ETCD_MAX_ENDPOINTS 16
 #define MAX_REPLY (256 << 20)
@@ -253,7 +254,9 @@ static void call_configure(struct http_call *call)
 	curl.easy_setopt(easy, CURLOPT_PROXY, "");
 	curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	/* Ending a call must not wait for a name server. */
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
 	curl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
 	curl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, msec);
 	curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, call->streams ? 0 : msec);
 	/* A watch may be silent for days, so only TCP can tell that it is cut off. */
@@ -349,7 +352,7 @@ struct etcd *linux_etcd_open(struct io *io, const struct etcd_config *config, ui
 		linux_etcd_close(etcd);
 		return NULL;
 	}
-	etcd->turn = arc4random_uniform(etcd->endpoints.n);
+	etcd->turn = random_u64() % MAX(etcd->endpoints.n, 1);
 	etcd->timer = loop_timer(etcd->loop, etcd_due, etcd);
 	/*
 	 * A member that is cut off from the others then ends our watches, and does not go silent.
