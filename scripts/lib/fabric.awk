@@ -131,7 +131,7 @@ function port_configure(p,    name) {
 	# A bucket of two frames makes up for late timers. The queue is too deep to overflow.
 	emit(name, "tc", sprintf("qdisc add dev %s root tbf rate %.0fbit burst %d limit 256m", dev[p],
 				 rate * 1e6 * speed[int(p / 2)], 2 * (mtu + 18)))
-	print address[p], name >(dir "/addresses")
+	print address[p], name, dev[p] >(dir "/addresses")
 	print name, node[peer(p)], lanes[int(p / 2)], dev[p], dev[peer(p)] >(dir "/links")
 }
 

@@ -289,6 +289,12 @@ fabric_owner()
 	fabric_lookup addresses "$1" 1
 }
 
+# Prints a file for the agent's --switch-names. A port goes by its device, such as s2.0-0.
+fabric_switch_names()
+{
+	awk '$2 ~ /^s/ && !seen[$1]++' $FABRIC/addresses
+}
+
 # The index of the GID that holds the host's address.
 fabric_gid()
 {

@@ -101,10 +101,12 @@ static size_t nr_crossing(const struct ring *ring, const struct fabric_link *lin
 	vec_for_each(qp, &ring->qps) {
 		for (int side = 0; side < 2; side++) {
 			const struct fluid_end *end = &(*qp)->ends[side];
-			struct tuple tuple = roce_tuple(end->endpoint, (*qp)->ends[!side].endpoint, end->port);
+			struct tuple tuple =
+				roce_tuple(end->endpoint, (*qp)->ends[!side].endpoint, end->port);
 			struct way way;
 
-			assert_true(fabric_route(&sim->fabric, fabric_host(end->endpoint), &tuple, &way));
+			assert_true(fabric_route(&sim->fabric, fabric_host(end->endpoint), &tuple,
+						 &way));
 			for (uint32_t i = 0; i < way.n; i++)
 				n += &sim->fabric.links[way.links[i]] == link;
 		}
@@ -152,7 +154,8 @@ static void other_hosts_tell_an_uplink_from_a_downlink_where_one_cannot(void **s
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		/* Each NIC sends to one peer, so none can choose between the two links of a path. */
+		/* Each NIC sends to one peer, so none can choose between the two links of a path.
+		 */
 		begin_with("leaf-spine(4,2,2)", (struct address_plan){}, true);
 		ring_add(ring_of(0, 2, 4));
 		ring_add(ring_of(1, 3, 0));
@@ -168,7 +171,8 @@ static void other_hosts_tell_an_uplink_from_a_downlink_where_one_cannot(void **s
 		assert_true(list_says(field(ask(2, "health", NULL), "causes"), "or another"));
 		assert_true(faults_are(1, cases[i][2]));
 		assert_true(list_says(field(field(answer, "faults"), "jobs"), "ring0"));
-		assert_int_equal(list_says(field(field(answer, "faults"), "jobs"), "ring2"), i == 1);
+		assert_int_equal(list_says(field(field(answer, "faults"), "jobs"), "ring2"),
+				 i == 1);
 	}
 }
 
@@ -212,8 +216,10 @@ static void a_scan_follows_qps_and_learns_nothing_of_strangers(void **state)
 	run(3);
 	scan(0, "fabric-show", NULL);
 	assert_int_equal(count_of("hosts"), 8);
-	assert_int_equal(count_rows(field(answer, "left_out"), "reason",
-				    "it shares no job and no chain of QPs with this host, and no key"), 2);
+	assert_int_equal(
+		count_rows(field(answer, "left_out"), "reason",
+			   "it shares no job and no chain of QPs with this host, and no key"),
+		2);
 	assert_int_equal(json_array_size(field(answer, "left_out")), 2);
 	sim_etcd_set_down(sim->etcd, true);
 	scan(0, "fabric-show", NULL);
@@ -264,8 +270,9 @@ static void a_drained_cable_is_left_in_both_directions_and_no_other_is(void **st
 	static const char *const names[] = { "s2.1:to-s1.2", "s1.2,s2.1" };
 
 	for (int loopbacks = 0; loopbacks < 2; loopbacks++) {
-		struct ring *ring = begin_with(
-			"leaf-spine(4,1,3)", *ADDRESSES_HARDEST(loopbacks ? ADDRESS_LOOPBACK : 0), true);
+		struct ring *ring =
+			begin_with("leaf-spine(4,1,3)",
+				   *ADDRESSES_HARDEST(loopbacks ? ADDRESS_LOOPBACK : 0), true);
 
 		ring_start(ring_add(ring), 3);
 		run(2);

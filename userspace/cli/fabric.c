@@ -12,11 +12,16 @@ struct fabric_options {
 static void fabric_print(const struct cli *cli, json_t *report, bool all)
 {
 	static const struct column columns[] = {
-		{ "STATE", "state" }, { "FROM", "from_name:from_port" }, { "TO", "to_name:to_port" },
-		{ "QPS", "load" },    { "JOBS", "jobs" },		 { "DETAIL", "detail" },
+		{ "STATE", "state" },
+		{ "FROM", "from_name:from_port" },
+		{ "TO", "to_name:to_port" },
+		{ "QPS", "load" },
+		{ "JOBS", "jobs" },
+		{ "DETAIL", "detail" },
 		{},
 	};
-	json_t *faults = json_object_get(report, "faults"), *links = json_object_get(report, "links");
+	json_t *faults = json_object_get(report, "faults"),
+	       *links = json_object_get(report, "links");
 	char *summary = fabric_summary(report);
 
 	puts(summary);

@@ -28,17 +28,19 @@ static const char style[] =
 	".grid th{font-weight:400;white-space:nowrap;text-align:right;padding:0 5px 0 0}"
 	".grid thead th{padding:0 0 5px;vertical-align:bottom;text-align:center}"
 	".grid thead span{writing-mode:vertical-rl;transform:rotate(180deg)}"
-	".grid td{padding:0;border:1px solid #fff}.grid th.bad{font-weight:700;color:#b3261e}"
+	".grid td{padding:0;border:solid #fff;border-width:3px 1px}.grid th.bad{font-weight:700;color:#b3261e}"
 	"i{display:block;width:17px;height:10px;font:700 9px/10px monospace;text-align:center}"
 	".few{font-size:13px}.few i{width:44px;height:18px;font-size:12px;line-height:18px}"
-	".key i,.list i{display:inline-block;height:14px;line-height:14px;margin-right:5px}"
+	".key i,.list i{display:inline-block;height:14px;line-height:14px;"
+	"margin-right:5px;vertical-align:-2px}"
 	".key span{margin-right:14px;white-space:nowrap}"
 	".idle{background:#edf0f3}.light{background:#d3e5f5}.full{background:#8fbce3}"
 	".over{background:#1f5a99;color:#fff}.slow{background:#f2c94c}.lossy{background:#f08a24}"
 	".held{background:#c9a7eb}.drained{background:#5f6368;color:#fff}"
 	".dead{background:#c5221f;color:#fff}.unknown{color:#8a9199;background:#fafbfc}";
 
-/* How a link is drawn. Later ones are worse. A fault has a letter, so colour is never the only sign. */
+/* How a link is drawn. Later ones are worse. A fault has a letter, so colour is never the only
+ * sign. */
 enum look {
 	LOOK_NONE,
 	LOOK_UNKNOWN,
@@ -149,7 +151,8 @@ static void page_add_link(struct page *page, const json_t *row)
 	const json_t *old = cell->links[down];
 
 	if (row_look(row) > row_look(old) ||
-	    (row_look(row) == row_look(old) && field_number(row, "load") > field_number(old, "load")))
+	    (row_look(row) == row_look(old) &&
+	     field_number(row, "load") > field_number(old, "load")))
 		cell->links[down] = row;
 }
 
@@ -165,7 +168,8 @@ static void link_write(FILE *out, const json_t *row)
 	end_write(out, row, "from_name", "from_port");
 	fputs(" to ", out);
 	end_write(out, row, "to_name", "to_port");
-	fprintf(out, ": load %.3g%s", field_number(row, "load"), *field_text(row, "detail") ? "; " : "");
+	fprintf(out, ": load %.3g%s", field_number(row, "load"),
+		*field_text(row, "detail") ? "; " : "");
 	text_write(out, field_text(row, "detail"));
 	if (look == LOOK_OVER)
 		fprintf(out, "\">%.0f</i>", fmin(ceil(field_number(row, "load")), 99));
@@ -194,11 +198,14 @@ static void band_write(const struct page *page, const uint32_t *lowers, size_t n
 		fputs("<tr>", out);
 		heading_write(out, &page->ends.at[uppers[row]]);
 		for (size_t i = 0; i < nr_lowers; i++) {
-			uint32_t id = intern_find(&page->cell_ids, (uint32_t[]){ lowers[i], uppers[row] });
+			uint32_t id = intern_find(&page->cell_ids,
+						  (uint32_t[]){ lowers[i], uppers[row] });
 
 			fputs("<td>", out);
 			for (int down = 0; down < 2; down++)
-				link_write(out, id < page->cells.n ? page->cells.at[id].links[down] : NULL);
+				link_write(out, id < page->cells.n ?
+							page->cells.at[id].links[down] :
+							NULL);
 		}
 		fputc('\n', out);
 	}
@@ -214,13 +221,14 @@ static void grid_write(const struct page *page, const uint32_t *ends, size_t n)
 	while (nr_lowers < n && !page->ends.at[ends[nr_lowers]].upper)
 		nr_lowers++;
 	if (level == 1)
-		fprintf(page->out, "<h2>%zu leaves, under %zu spines</h2>\n", nr_lowers, n - nr_lowers);
+		fprintf(page->out, "<h2>%zu leaves, under %zu spines</h2>\n", nr_lowers,
+			n - nr_lowers);
 	else
 		fprintf(page->out, "<h2>%zu switches of tier %u, under %zu of tier %u</h2>\n",
 			nr_lowers, level, n - nr_lowers, level + 1);
 	for (size_t first = 0; first < nr_lowers; first += MAX_COLUMNS)
-		band_write(page, ends + first, MIN(nr_lowers - first, MAX_COLUMNS), ends + nr_lowers,
-			   n - nr_lowers);
+		band_write(page, ends + first, MIN(nr_lowers - first, MAX_COLUMNS),
+			   ends + nr_lowers, n - nr_lowers);
 }
 
 static int end_compare(const void *a, const void *b, void *context)
@@ -229,9 +237,10 @@ static int end_compare(const void *a, const void *b, void *context)
 	uint32_t i = *(const uint32_t *)a, j = *(const uint32_t *)b;
 	const struct end *x = &page->ends.at[i], *y = &page->ends.at[j];
 
-	return COMPARE(x->level, y->level) ?:
-	       COMPARE(sets_find(&page->grids, i), sets_find(&page->grids, j)) ?:
-	       COMPARE(x->upper, y->upper) ?: strverscmp(x->name, y->name);
+	return COMPARE(x->level, y->level)					       ?:
+		       COMPARE(sets_find(&page->grids, i), sets_find(&page->grids, j)) ?:
+		       COMPARE(x->upper, y->upper)				       ?:
+		       strverscmp(x->name, y->name);
 }
 
 static void grids_write(struct page *page, const json_t *links)
@@ -255,7 +264,8 @@ static void grids_write(struct page *page, const json_t *links)
 	for (size_t first = 0, end; first < page->ends.n; first = end) {
 		uint32_t grid = sets_find(&page->grids, order[first]);
 
-		for (end = first; end < page->ends.n && sets_find(&page->grids, order[end]) == grid;)
+		for (end = first;
+		     end < page->ends.n && sets_find(&page->grids, order[end]) == grid;)
 			end++;
 		grid_write(page, order + first, end - first);
 	}
@@ -323,9 +333,10 @@ static void doubts_write(FILE *out, const json_t *report)
 
 static void key_write(FILE *out, bool planned)
 {
-	fprintf(out, "<h2>Map</h2><p>The top half of a cell is the link that leads up, and the bottom "
-		     "half the one that leads down. Of parallel cables, the worst is shown. Load is %s."
-		     "<p class=key>",
+	fprintf(out,
+		"<h2>Map</h2><p>The top half of a cell is the link that leads up, and the bottom "
+		"half the one that leads down. Of parallel cables, the worst is shown. Load is %s."
+		"<p class=key>",
 		planned ? "the planned flows over the link's speed" :
 			  "the number of QPs that send data");
 	for (enum look look = LOOK_UNKNOWN; look < NR_LOOKS; look++)
@@ -345,13 +356,15 @@ char *fabric_summary(const json_t *report)
 		return xasprintf("The plan's busiest link has a load of %.3g.",
 				 field_number(report, "max_link_load"));
 	if (!nr_links && !nr_faults)
-		return xstrdup("No link between switches is known. Run this on a host that has a job.");
-	return xasprintf("%zu fault%s. %.0f NICs probe %.0f of the %.0f links that they know between "
-			 "%.0f switches.",
-			 nr_faults, nr_faults == 1 ? "" : "s",
-			 field_number(report, "hosts") - (double)nr_absent,
-			 nr_links - field_number(report, "unknown_links"), nr_links,
-			 field_number(report, "switches"));
+		return xstrdup(
+			"No link between switches is known. Run this on a host that has a job.");
+	return xasprintf(
+		"%zu fault%s. %.0f NICs probe %.0f of the %.0f links that they know between "
+		"%.0f switches.",
+		nr_faults, nr_faults == 1 ? "" : "s",
+		field_number(report, "hosts") - (double)nr_absent,
+		nr_links - field_number(report, "unknown_links"), nr_links,
+		field_number(report, "switches"));
 }
 
 int fabric_page_write(const json_t *report, const char *path, struct error *err)

@@ -74,15 +74,20 @@ static bool order_reached_all(const json_t *result)
 static void drain_print(const struct cli *cli, json_t *result)
 {
 	static const struct column columns[] = {
-		{ "HOST", "host" }, { "PEER", "peer" },	      { "QP", "qpn" },
-		{ "PID", "pid" },   { "PROCESS", "process" }, { "WHY IT STAYS", "reason" },
+		{ "HOST", "host" },
+		{ "PEER", "peer" },
+		{ "QP", "qpn" },
+		{ "PID", "pid" },
+		{ "PROCESS", "process" },
+		{ "WHY IT STAYS", "reason" },
 		{},
 	};
 
 	order_print(result, "drained");
 	if (field_number(result, "unplaced_qps"))
 		printf("%.0f QPs may cross it: they are idle or untraced, so their paths are not "
-		       "known.\n", field_number(result, "unplaced_qps"));
+		       "known.\n",
+		       field_number(result, "unplaced_qps"));
 	if (!field_number(result, "qps_left")) {
 		puts("No QP is known to be left there.");
 		return;
@@ -117,7 +122,8 @@ static int link_undrain_run(struct cli *cli, int argc, char **argv)
 	if (!result)
 		return -1;
 	if (!ret && !field_number(result, "lifted"))
-		ret = error_set(&cli->err, "no host has a drain of '%.128s'; 'rocemp health' lists them",
+		ret = error_set(&cli->err,
+				"no host has a drain of '%.128s'; 'rocemp health' lists them",
 				field_text(result, "name"));
 	else if (cli->json)
 		output(cli, result, NULL);
@@ -130,7 +136,10 @@ static int link_undrain_run(struct cli *cli, int argc, char **argv)
 static int link_run(struct cli *cli, int argc, char **argv)
 {
 	static const struct verb verbs[] = {
-		{ "show", link_show_run }, { "drain", link_drain_run }, { "undrain", link_undrain_run }, {},
+		{ "show", link_show_run },
+		{ "drain", link_drain_run },
+		{ "undrain", link_undrain_run },
+		{},
 	};
 
 	return cli_verb(cli, argc, argv, verbs);

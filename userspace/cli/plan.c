@@ -133,8 +133,9 @@ static void plan_print_routes(const struct plan_input *input, const struct plan 
 static json_t *link_json(const struct tree *tree, uint32_t link, double load)
 {
 	double speed = topo_link_speed(&tree->topo, link);
-	json_t *row = json_pack("{ss ss sf sf}", "from_name", switch_format(tree, link ^ 1).text,
-				"to_name", switch_format(tree, link).text, "load", load, "speed", speed);
+	json_t *row =
+		json_pack("{ss ss sf sf}", "from_name", switch_format(tree, link ^ 1).text,
+			  "to_name", switch_format(tree, link).text, "load", load, "speed", speed);
 
 	json_object_set_new(row, "level", json_integer(topo_cable(&tree->topo, link / 2).level));
 	json_object_set_new(row, "direction", json_string(link % 2 ? "down" : "up"));

@@ -43,8 +43,8 @@ json_t *scan_await(struct cli *cli, const char *command, json_t *args)
 	json_object_set_new(args, "fresh", json_true());
 	while ((result = client_call(cli, command, json_incref(args))) &&
 	       json_object_get(result, "running")) {
-		progress_wait(&progress, "%g of %g hosts are done", field_number(result, "hosts_done"),
-			      field_number(result, "hosts"));
+		progress_wait(&progress, "%g of %g hosts are done",
+			      field_number(result, "hosts_done"), field_number(result, "hosts"));
 		json_decref(result);
 		json_object_del(args, "fresh");
 		json_object_del(args, "hosts");

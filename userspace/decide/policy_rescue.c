@@ -71,7 +71,8 @@ struct verdict policy_rescue(struct policy_host *host, const struct policy_peer 
 		return (struct verdict){};
 	if (state == HEALTH_LOSSY)
 		return flee(host, peer, flow, REASON_LOSSY, flow_cannot_drain(host, flow));
-	return flee(host, peer, flow, state == HEALTH_DRAINED ? REASON_DRAINED : REASON_UNSTABLE, false);
+	return flee(host, peer, flow, state == HEALTH_DRAINED ? REASON_DRAINED : REASON_UNSTABLE,
+		    false);
 }
 
 /* Nobody has taken its place during the outage, so it is as well off there as it was. */

@@ -8,9 +8,9 @@
 json_t *finding_pack(const struct finding *finding, uint64_t now_ns)
 {
 	const struct link_health *health = &finding->health;
-	json_t *record = json_pack("{si si ss sb}", "path", finding->path, "hop", finding->hop,
-				   "state", health_state_name(health->state), "ambiguous",
-				   health->ambiguous);
+	json_t *record =
+		json_pack("{si si ss sb}", "path", finding->path, "hop", finding->hop, "state",
+			  health_state_name(health->state), "ambiguous", health->ambiguous);
 
 	json_object_set_new(record, "loss_small", json_real(health->loss_small));
 	json_object_set_new(record, "loss_large", json_real(health->loss_large));
@@ -35,7 +35,8 @@ static bool finding_unpack(const json_t *record, struct finding *finding)
 {
 	const char *state = json_string_value(json_object_get(record, "state")) ?: "";
 
-	*finding = (struct finding){ record_count(record, "path"), .hop = record_count(record, "hop") };
+	*finding = (struct finding){ record_count(record, "path"),
+				     .hop = record_count(record, "hop") };
 	finding->health = (struct link_health){
 		.ambiguous = json_is_true(json_object_get(record, "ambiguous")),
 		.delay_ns = record_count(record, "delay_us") * NSEC_PER_USEC,
@@ -91,35 +92,13 @@ bool pair_findings_unpack(const json_t *record, struct pair_findings *pair)
 	return false;
 }
 
-json_t *link_key_pack(const struct link_key *key)
-{
-	if (addr_is_none(&key->from))
-		return addr_json(&key->to);
-	return json_sprintf("%s %s", addr_str(&key->from), addr_str(&key->to));
-}
-
-bool link_key_unpack(const char *text, struct link_key *key)
-{
-	const char *blank = strchr(text, ' ');
-	char *from = blank ? xasprintf("%.*s", (int)(blank - text), text) : NULL;
-	bool sound;
-
-	*key = (struct link_key){};
-	sound = (!from || addr_parse(&key->from, from)) && addr_parse(&key->to, from ? blank + 1 : text);
-	free(from);
-	return sound;
-}
-
 json_t *name_table_pack(const struct name_table *table)
 {
 	json_t *object = json_object();
 
-	for (uint32_t i = 0; i < table->keys.n; i++) {
-		json_t *key = link_key_pack(intern_key(&table->keys, i));
-
-		json_object_set_new(object, json_string_value(key), json_string(table->names.at[i]));
-		json_decref(key);
-	}
+	for (uint32_t i = 0; i < table->keys.n; i++)
+		json_object_set_new(object, link_key_format(intern_key(&table->keys, i)).text,
+				    json_string(table->names.at[i]));
 	return object;
 }
 
@@ -131,6 +110,7 @@ void name_table_unpack(struct name_table *table, json_t *object, size_t max)
 
 	json_object_foreach(object, text, name)
 		if (json_is_string(name) && json_string_length(name) <= SWITCH_NAME_MAX &&
-		    table->names.n < max && link_key_unpack(text, &key) && !name_table_get(table, &key))
+		    table->names.n < max && link_key_parse(&key, text) &&
+		    !name_table_get(table, &key))
 			name_table_set(table, &key, json_string_value(name));
 }

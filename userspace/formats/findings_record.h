@@ -12,10 +12,8 @@ json_t *finding_pack(const struct finding *finding, uint64_t now_ns);
 /* Reads all of a peer's record but its jobs. After a failure there is nothing to free. */
 bool pair_findings_unpack(const json_t *record, struct pair_findings *pair);
 
-/* A key is "TO", or "FROM TO". */
-json_t *link_key_pack(const struct link_key *key);
-bool link_key_unpack(const char *text, struct link_key *key);
-/* An object of those keys and their names. Unpacking adds what is sound, up to @max names in all. */
+/* An object of keys and their names. Unpacking adds what is sound, up to @max names in all.
+ */
 json_t *name_table_pack(const struct name_table *table);
 void name_table_unpack(struct name_table *table, json_t *object, size_t max);
 

@@ -57,7 +57,8 @@ static void mapper_join_namesakes(struct mapper *mapper)
 			if (seen[element])
 				continue;
 			seen[element] = true;
-			text = element_name(mapper, &path_hops(paths, walk->path)[hop], !hop, &name);
+			text = element_name(mapper, &path_hops(paths, walk->path)[hop], !hop,
+					    &name);
 			if (!text)
 				continue;
 			hash = hash_bytes(text, strlen(text), MIN(hop + 1, paths->nr_hops - hop));
@@ -156,7 +157,8 @@ static void mapper_name_nodes(struct mapper *mapper)
 	struct fabric_map *map = mapper->map;
 
 	for (uint32_t i = 0; i < map->addrs.n; i++) {
-		const struct link_key key = { .to = *(const struct addr *)intern_key(&map->addrs, i) };
+		const struct link_key key = { .to = *(const struct addr *)intern_key(&map->addrs,
+										     i) };
 		struct hop_name name = mapper_name(mapper, &key);
 
 		if (map->owners.at[i] != MAP_SEVERAL)
@@ -179,10 +181,10 @@ static void map_pair_links(struct fabric_map *map)
 	vec_for_each(link, &map->links) {
 		uint32_t id = intern_add(&ends, (uint32_t[]){ link->from, link->to });
 
-		if (id == only.n)
-			*vec_push(&only) = link - map->links.at;
-		else
+		if (id < only.n)
 			only.at[id] = MAP_NONE;
+		else
+			*vec_push(&only) = link - map->links.at;
 		if (map->nodes.at[link->to].level)
 			nr_ending[intern_find(&map->addrs, &link->key.to)]++;
 	}

@@ -122,8 +122,10 @@ int selection_add(struct selection *selection, const char *name, struct error *e
 	uint32_t node = map_find_switch(selection->map, name);
 
 	if (node == MAP_SEVERAL)
-		return error_set(err, "'%.253s' stands for several switches; give a whole name, or "
-				      "an address that one has to itself", name);
+		return error_set(err,
+				 "'%.253s' stands for several switches; give a whole name, or "
+				 "an address that one has to itself",
+				 name);
 	if (node != MAP_NONE) {
 		selection_add_switch(selection, node);
 		return 0;
@@ -133,8 +135,10 @@ int selection_add(struct selection *selection, const char *name, struct error *e
 			return 0;
 	if (selection_add_listed(selection, name))
 		return 0;
-	return error_set(err, "no traced path crosses '%.253s'; 'rocemp fabric show --all' lists the "
-			      "switches and ports", name);
+	return error_set(err,
+			 "no traced path crosses '%.253s'; 'rocemp fabric show --all' lists the "
+			 "switches and ports",
+			 name);
 }
 
 /* Adds the keys of the path's selected links, and gives whether it has any. */
@@ -193,7 +197,8 @@ static int selection_take_pairs(struct selection *selection, struct error *err)
 	VEC(uint32_t) hosts = {};
 	size_t n, len = 0;
 
-	map_for_each_pair(pair, map) {
+	map_for_each_pair(pair, map)
+	{
 		if (!selection_take_pair(selection, pair))
 			continue;
 		if (!nr_lost[pair->src]++)
@@ -211,8 +216,10 @@ static int selection_take_pairs(struct selection *selection, struct error *err)
 	free(nr_lost);
 	if (!n)
 		return 0;
-	return error_set(err, "that would leave %zu hosts with no path to a peer:%s%s; mend or "
-			      "undrain another path first", n, names, n > MAX_HOSTS_NAMED ? " ..." : "");
+	return error_set(err,
+			 "that would leave %zu hosts with no path to a peer:%s%s; mend or "
+			 "undrain another path first",
+			 n, names, n > MAX_HOSTS_NAMED ? " ..." : "");
 }
 
 /*
@@ -228,7 +235,8 @@ static int selection_check_directions(const struct selection *selection, struct 
 	int ret = 0;
 
 	vec_for_each(link, &map->links) {
-		bool up = map_link_is_up(map, link), selected = selection->links[link - map->links.at];
+		bool up = map_link_is_up(map, link),
+		     selected = selection->links[link - map->links.at];
 		uint32_t node = up ? link->from : link->to;
 
 		lower[node].seen[up] = true;
@@ -238,10 +246,12 @@ static int selection_check_directions(const struct selection *selection, struct 
 	for (size_t i = 0; i < map->nodes.n && !ret; i++)
 		if (lower[i].unnamed && lower[i].seen[0] && lower[i].seen[1] &&
 		    lower[i].selected[0] != lower[i].selected[1])
-			ret = error_set(err, "the traces do not show which link leads the other way, %s "
-					     "%.128s; name that too, as 'rocemp fabric show --all' lists "
-					     "it, or give the agent --switch-names",
-					lower[i].selected[0] ? "from" : "to", map->nodes.at[i].name);
+			ret = error_set(
+				err,
+				"the traces do not show which link leads the other way, %s "
+				"%.128s; name that too, as 'rocemp fabric show --all' lists "
+				"it, or give the agent --switch-names",
+				lower[i].selected[0] ? "from" : "to", map->nodes.at[i].name);
 	free(lower);
 	return ret;
 }
@@ -251,7 +261,8 @@ int selection_finish(struct selection *selection, struct error *err)
 	if (selection_take_pairs(selection, err) || selection_check_directions(selection, err))
 		return -1;
 	if (!selection->keys.n)
-		return error_set(err, "only links between switches can be drained; set a host's own "
-				      "link down");
+		return error_set(err,
+				 "only links between switches can be drained; set a host's own "
+				 "link down");
 	return 0;
 }

@@ -20,7 +20,8 @@ void selection_free(struct selection *selection);
  * its addresses; SWITCH:PORT; or SWITCH,SWITCH for the cables between two.
  */
 int selection_add(struct selection *selection, const char *name, struct error *err);
-/* Completes the keys. Fails if hosts would be cut off, or if a cable's other direction is in doubt. */
+/* Completes the keys. Fails if hosts would be cut off, or if a cable's other direction is in doubt.
+ */
 int selection_finish(struct selection *selection, struct error *err);
 
 #endif

@@ -107,7 +107,8 @@ static void suspects_judge(const struct suspects *suspects, enum round round)
 	for (uint32_t i = 0; i < suspects->n; i++) {
 		if (link_explains(suspects->links[i], suspects->health[i])) {
 			if (round == ROUND_VOTE)
-				link_blame(suspects->links[i], suspects->health[i], suspects->nic, false);
+				link_blame(suspects->links[i], suspects->health[i], suspects->nic,
+					   false);
 			return;
 		}
 		votes[i] = link_votes(suspects->links[i], suspects->health[i]);
@@ -117,7 +118,8 @@ static void suspects_judge(const struct suspects *suspects, enum round round)
 		nr_best += votes[i] == votes[best];
 	for (uint32_t i = 0; i < suspects->n; i++)
 		if (votes[i] == votes[best] && (nr_best > 1) == (round == ROUND_TIES))
-			link_blame(suspects->links[i], suspects->health[i], suspects->nic, nr_best > 1);
+			link_blame(suspects->links[i], suspects->health[i], suspects->nic,
+				   nr_best > 1);
 }
 
 /* @first is one of the pair's findings. The suspects are those on its path that share its doubt. */
@@ -169,8 +171,8 @@ static void tally_add(struct node_tally *tally, struct intern *seen, const struc
 	tally->nr_links++;
 	tally->nr_drained += link->verdict.state == HEALTH_DRAINED;
 	tally->nr_arriving += link->nr_marked[MARK_ARRIVES];
-	for (uint32_t sure = 0; link->verdict.state == HEALTH_DEAD && sure <= !link->verdict.ambiguous;
-	     sure++) {
+	for (uint32_t sure = 0;
+	     link->verdict.state == HEALTH_DEAD && sure <= !link->verdict.ambiguous; sure++) {
 		uint32_t nr_seen = seen->n;
 
 		if (intern_add(seen, (uint32_t[]){ node, neighbour, sure }) == nr_seen)
@@ -239,15 +241,12 @@ void fabric_map_judge(struct fabric_map *map)
 {
 	struct intern noted = INTERN_INIT(uint32_t[2]);
 
-	map_for_each_pair(pair, map)
-		pair_count(map, pair);
+	map_for_each_pair(pair, map) pair_count(map, pair);
 	for (enum round round = 0; round < NR_ROUNDS; round++)
-		map_for_each_pair(pair, map)
-			pair_judge(map, pair, round);
+		map_for_each_pair(pair, map) pair_judge(map, pair, round);
 	map_judge_switches(map);
 	vec_for_each(link, &map->links)
 		link_conclude(map, link);
-	map_for_each_pair(pair, map)
-		pair_note_jobs(map, pair, &noted);
+	map_for_each_pair(pair, map) pair_note_jobs(map, pair, &noted);
 	intern_free(&noted);
 }

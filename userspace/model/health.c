@@ -458,28 +458,32 @@ unsigned int health_path_marks(const struct health *health, const struct addr *a
 {
 	const struct health_peer *peer = peer_find(health, addr);
 	const struct health_path *path = peer_path(peer, index);
-	bool dead = false, out = false, drained = false, loses;
-	unsigned int marks;
+	unsigned int marks = 0;
 
 	if (!path)
 		return 0;
 	path_for_each_link(link, path) {
-		dead |= link->outage.dead;
-		out |= link->outage.dead || link->outage.quarantined;
-		drained |= link->drained;
+		if (link->outage.dead)
+			marks |= 1 << MARK_DEAD;
+		if (link->outage.dead || link->outage.quarantined)
+			marks |= 1 << MARK_OUT;
+		if (link->drained)
+			marks |= 1 << MARK_DRAINED;
 	}
-	marks = out << MARK_OUT | dead << MARK_DEAD | drained << MARK_DRAINED;
-	if (out || !peer->answering || !path->sampled_ns)
+	if (marks & 1 << MARK_OUT || !peer->answering || !path->sampled_ns)
 		return marks;
-	loses = path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5;
-	marks |= 1 << MARK_ARRIVES | loses << MARK_LOSES;
-	if (!loses && path->tally[SIZE_LARGE].sent >= CLEAN_PACKETS)
+	marks |= 1 << MARK_ARRIVES;
+	if (path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5)
+		marks |= 1 << MARK_LOSES;
+	else if (path->tally[SIZE_LARGE].sent >= CLEAN_PACKETS)
 		marks |= 1 << MARK_CLEAN;
 	if (health_delay_is_slow(health, path->mean_delay_ns))
 		marks |= 1 << MARK_QUEUED;
 	if (path->gauge.slowdown)
-		return marks | 1 << MARK_SLOW;
-	return marks | health_speed_is_full(path) << MARK_FAST;
+		marks |= 1 << MARK_SLOW;
+	else if (health_speed_is_full(path))
+		marks |= 1 << MARK_FAST;
+	return marks;
 }
 
 const char *health_state_name(enum health_state state)

@@ -159,7 +159,8 @@ struct path_health health_path(const struct health *health, const struct addr *a
 bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
 enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
 				  uint32_t index, uint64_t now_ns);
-unsigned int health_path_marks(const struct health *health, const struct addr *addr, uint32_t index);
+unsigned int health_path_marks(const struct health *health, const struct addr *addr,
+			       uint32_t index);
 /* The link into the path's switch number @hop, from 0, or into the peer. False past that. */
 bool health_path_link(const struct health *health, const struct addr *addr, uint32_t index,
 		      uint32_t hop, struct link_health *out);

@@ -11,6 +11,30 @@ static const char *const port_stems[] = {
 	"bond", "vlan", "irb",	    "fortygige", "hundredgige", "portchannel", "port",
 };
 
+struct link_key_text link_key_format(const struct link_key *key)
+{
+	bool lone = addr_is_none(&key->from);
+	struct addr_text from = lone ? (struct addr_text){} : addr_format(&key->from);
+	struct link_key_text out;
+
+	snprintf(out.text, sizeof(out.text), "%s%s%s", from.text, lone ? "" : " ",
+		 addr_str(&key->to));
+	return out;
+}
+
+bool link_key_parse(struct link_key *key, const char *text)
+{
+	const char *blank = strchr(text, ' ');
+	char *from = blank ? xasprintf("%.*s", (int)(blank - text), text) : NULL;
+	bool sound;
+
+	*key = (struct link_key){};
+	sound = (!from || addr_parse(&key->from, from)) &&
+		addr_parse(&key->to, from ? blank + 1 : text);
+	free(from);
+	return sound;
+}
+
 void name_table_set(struct name_table *table, const struct link_key *key, const char *name)
 {
 	char *copy = xstrdup(name);

@@ -39,6 +39,14 @@ struct hop_text {
 	char text[SWITCH_NAME_MAX + PORT_NAME_MAX + 2];
 };
 
+struct link_key_text {
+	char text[2 * INET6_ADDRSTRLEN];
+};
+
+/* A key is spelt "TO", or "FROM TO". */
+struct link_key_text link_key_format(const struct link_key *key);
+bool link_key_parse(struct link_key *key, const char *text);
+
 /* All but printable ASCII becomes '?'. An empty name says that there is none. */
 void name_table_set(struct name_table *table, const struct link_key *key, const char *name);
 /* Gives NULL if the key was never set. */

@@ -59,9 +59,8 @@ static void call_heard(void *context, json_t *result, int error)
 static void call_send(struct agent_call *call)
 {
 	struct device *device = engine_device(call->caller->engine, &call->local);
-	struct call_config config = {
-		device ? &device->nic : NULL, call->host, CALL_MAX_REPLY, call->timeout_us ?: TIMEOUT, call_heard, call
-	};
+	struct call_config config = { device ? &device->nic : NULL, call->host, CALL_MAX_REPLY,
+				      call->timeout_us ?: TIMEOUT,  call_heard, call };
 	int error = ENODEV;
 
 	if (device)

@@ -75,7 +75,8 @@ static void packing_add_flow(struct packing *packing, const struct queue_pair *q
 	int path = qp_locate(qp);
 
 	if (!json_object_get(record, "flows")) {
-		json_object_update_new(record, paths_pack(trace ? &trace->paths : &(struct paths){}));
+		json_object_update_new(record,
+				       paths_pack(trace ? &trace->paths : &(struct paths){}));
 		json_object_set_new(record, "flows", json_array());
 	}
 	packing->ready &= path != LOCATION_PENDING;
@@ -170,7 +171,8 @@ int handle_collision_scan(struct request *request)
 	engine->collision_scan = &own->found;
 	vec_for_each(device, &engine->devices)
 		scanner_add_device(&own->scanner, *device);
-	if (!scanner_add_named(&own->scanner, json_object_get(request->args, "hosts"), request->err))
+	if (!scanner_add_named(&own->scanner, json_object_get(request->args, "hosts"),
+			       request->err))
 		return 0;
 	collision_scan_close(engine);
 	return -1;

@@ -14,7 +14,6 @@
 #include "engine/coord/fabric_scan.h"
 #include "engine/coord/scanner.h"
 #include "engine/state/drain.h"
-#include "formats/findings_record.h"
 #include "model/fabric_select.h"
 
 /* A QP that keeps its order must wait for a pause, which may come once an iteration. */
@@ -41,7 +40,8 @@ static bool drain_has_path(const struct drain *drain, const struct peer *peer, i
 	const struct addr *hops = path >= 0 ? path_hops(&peer->paths, path) : NULL;
 
 	for (uint32_t hop = 1; hops && hop < path_nr_hops(&peer->paths, path); hop++) {
-		struct link_key key = shared_hop_key(device_addr(peer->device, &peer->addr), hops, hop);
+		struct link_key key =
+			shared_hop_key(device_addr(peer->device, &peer->addr), hops, hop);
 
 		if (drain_has_link(drain, &key.from, &key.to))
 			return true;
@@ -69,7 +69,8 @@ static enum qp_place qp_place(const struct drain *drain, const struct queue_pair
 	if (!in_reach)
 		return QP_CLEAR;
 	for (uint32_t i = 0; qp->info.sprayed && i < peer->spread.nr_ports; i++)
-		if (drain_has_path(drain, peer, paths_find_port(&peer->paths, peer->spread.ports[i])))
+		if (drain_has_path(drain, peer,
+				   paths_find_port(&peer->paths, peer->spread.ports[i])))
 			return QP_ON_IT;
 	/* It takes probes to find the path of a port that rocemp did not choose. */
 	if (path < 0 && meter_is_busy(&qp->metered, io_now(peer->device->io)))
@@ -123,7 +124,8 @@ static json_t *device_pack_qps(const struct device *device, const struct drain *
 		nr_unplaced += place > QP_ON_IT;
 		ready &= place != QP_BEING_LOCATED && (place != QP_ON_IT || fixed);
 		if (place == QP_ON_IT && nr_left++ < MAX_QPS_TOLD)
-			json_array_append_new(qps, qp_pack(qp, fixed ?: "it found no safe moment to move"));
+			json_array_append_new(
+				qps, qp_pack(qp, fixed ?: "it found no safe moment to move"));
 	}
 	json_object_set_new(answer, "ready", json_boolean(ready));
 	json_object_set_new(answer, "qps", qps);
@@ -136,9 +138,9 @@ json_t *drain_answer(struct device *device, const struct addr *caller, const jso
 		     struct error *err)
 {
 	const json_t *name = json_object_get(request, "drain");
-	json_t *record = json_pack("{sO* sO* so}", "name", name, "links",
-				   json_object_get(request, "links"), "callers",
-				   addrs_json(caller, !!caller));
+	json_t *record =
+		json_pack("{sO* sO* so}", "name", name, "links", json_object_get(request, "links"),
+			  "callers", addrs_json(caller, !!caller));
 	int ret = drain_add(device->engine, record, err);
 	json_t *answer;
 
@@ -210,19 +212,17 @@ void drain_scan_close(struct engine *engine)
 	engine->drain_scan = NULL;
 }
 
-static int drain_scan_open(const struct request *request, const struct scanner_ops *ops)
+static struct drain_scan *drain_scan_open(const struct request *request,
+					  const struct scanner_ops *ops)
 {
-	struct engine *engine = request->engine;
-	struct drain_scan *scan;
+	struct drain_scan *scan = xcalloc(1, sizeof(*scan));
 
-	drain_scan_close(engine);
-	if (!request->name)
-		return error_set(request->err, "name a switch or a link");
-	scan = engine->drain_scan = xcalloc(1, sizeof(*scan));
+	drain_scan_close(request->engine);
+	request->engine->drain_scan = scan;
 	scan->args = json_incref(request->args);
 	scan->qps = json_array();
-	scanner_init(&scan->scanner, engine, ops);
-	return 0;
+	scanner_init(&scan->scanner, request->engine, ops);
+	return scan;
 }
 
 static const char *scan_name(const struct drain_scan *scan)
@@ -233,19 +233,23 @@ static const char *scan_name(const struct drain_scan *scan)
 /* Gives the scan that the request begins or belongs to, or NULL. */
 static struct drain_scan *request_scan(const struct request *request, const struct scanner_ops *ops)
 {
+	bool fresh = json_is_true(json_object_get(request->args, "fresh"));
 	struct drain_scan *scan = request->engine->drain_scan;
 	uint64_t now = io_now(request->engine->io);
 
-	if (json_is_true(json_object_get(request->args, "fresh"))) {
-		if (scan && now - scan->asked_us < ABANDONED) {
-			error_set(request->err, "an order for '%s' is under way; wait for it to end",
-				  scan_name(scan));
-			return NULL;
-		}
-		if (drain_scan_open(request, ops))
-			return NULL;
-		scan = request->engine->drain_scan;
-	} else if (!scan || scan->scanner.ops != ops || strcmp(scan_name(scan), request->name ?: "") != 0) {
+	if (!request->name) {
+		error_set(request->err, "name a switch or a link");
+		return NULL;
+	}
+	if (fresh && scan && now - scan->asked_us < ABANDONED) {
+		error_set(request->err, "an order for '%s' is under way; wait for it to end",
+			  scan_name(scan));
+		return NULL;
+	}
+	if (fresh) {
+		scan = drain_scan_open(request, ops);
+	} else if (!scan || scan->scanner.ops != ops ||
+		   strcmp(scan_name(scan), request->name) != 0) {
 		error_set(request->err, "the agent has lost the order; give it again");
 		return NULL;
 	}
@@ -262,11 +266,13 @@ static json_t *survey_select(const struct drain_scan *scan, struct error *err)
 
 	selection_init(&selection, &scan->survey->map);
 	for (size_t i = 0; !ret && i < json_array_size(parts); i++)
-		ret = selection_add(&selection, json_string_value(json_array_get(parts, i)) ?: "", err);
+		ret = selection_add(&selection, json_string_value(json_array_get(parts, i)) ?: "",
+				    err);
 	if (!ret && !selection_finish(&selection, err))
 		links = json_array();
 	for (uint32_t i = 0; links && i < selection.keys.n; i++)
-		json_array_append_new(links, link_key_pack(intern_key(&selection.keys, i)));
+		json_array_append_new(
+			links, json_string(link_key_format(intern_key(&selection.keys, i)).text));
 	selection_free(&selection);
 	return links;
 }
@@ -285,7 +291,7 @@ static int survey_conclude(struct drain_scan *scan, struct engine *engine, struc
 			json_array_append_new(hosts, addr_json(&(*host)->addr));
 	scan->order = json_pack("{ss so}", "drain", scan_name(scan), "links", links);
 	record = json_pack("{ss sO so}", "name", scan_name(scan), "links", links, "hosts", hosts);
-	ret = drain_add(engine, record, err) ?:
+	ret = drain_add(engine, record, err)							 ?:
 		      scanner_add_all(&scan->scanner, json_object_get(scan->args, "hosts"), err) ?:
 		      scanner_add_named(&scan->scanner, hosts, err);
 	json_decref(record);
@@ -296,9 +302,9 @@ static int survey_conclude(struct drain_scan *scan, struct engine *engine, struc
 
 static int survey_advance(struct drain_scan *scan, struct request *request)
 {
-	scan->survey = scan->survey ?: fabric_scan_open(request->engine,
-							json_object_get(scan->args, "hosts"),
-							request->err);
+	scan->survey = scan->survey ?:
+				      fabric_scan_open(request->engine,
+						       json_object_get(scan->args, "hosts"), request->err);
 	if (!scan->survey || fabric_scan_advance(scan->survey, request->err))
 		return -1;
 	return scan->survey->mapped ? survey_conclude(scan, request->engine, request->err) : 0;

@@ -3,7 +3,8 @@
  * A scan gathers the hosts' findings, has them joined in a task beside the engine, and is then
  * mapped. It starts no trace. Each host gets a share of the limit on paths, and spends that first
  * on peers with a bad path, and then on those that it sends to. Of a peer that has more paths than
- * fit, it tells those that QPs take, some that are bad, and a sample that differs from host to host.
+ * fit, it tells those that QPs take, some that are bad, and a sample that differs from host to
+ * host.
  */
 #include "engine/coord/fabric_scan.h"
 
@@ -89,7 +90,8 @@ static void telling_add_names(struct telling *telling, const struct peer *peer, 
 
 	for (uint32_t hop = 0; hop < paths->nr_hops; hop++) {
 		const struct link_key end = { .to = hops[hop] }, key = hop_key(hops, hop);
-		const struct link_key shared = shared_hop_key(device_addr(device, &peer->addr), hops, hop);
+		const struct link_key shared =
+			shared_hop_key(device_addr(device, &peer->addr), hops, hop);
 		const char *record = name_table_get(&device->engine->dns_names, &end);
 		const char *port = name_table_get(&device->port_names, &key);
 
@@ -121,9 +123,11 @@ static struct intern telling_choose(struct telling *telling, const struct peer *
 	size_t i;
 
 	json_array_foreach(flows, i, flow)
-		json_integer_set(flow, intern_add(&chosen, &(uint32_t){ json_integer_value(flow) }));
+		json_integer_set(flow,
+				 intern_add(&chosen, &(uint32_t){ json_integer_value(flow) }));
 	for (uint32_t path = 0; path < n; path++)
-		if (n <= telling->quota || (chosen.n < telling->quota / 2 && path_is_bad(peer, path)))
+		if (n <= telling->quota ||
+		    (chosen.n < telling->quota / 2 && path_is_bad(peer, path)))
 			intern_add(&chosen, &path);
 	while (chosen.n < MIN(n, telling->quota))
 		intern_add(&chosen, &(uint32_t){ rng_below(&seed, n) });
@@ -134,7 +138,8 @@ static struct intern telling_choose(struct telling *telling, const struct peer *
 static json_t *paths_pack_chosen(const struct paths *all, const struct intern *chosen)
 {
 	struct paths some = { chosen->n, all->nr_hops,
-			      .hops = xcalloc((size_t)chosen->n * all->nr_hops, sizeof(struct addr)) };
+			      .hops = xcalloc((size_t)chosen->n * all->nr_hops,
+					      sizeof(struct addr)) };
 	json_t *record;
 
 	some.ends = all->ends ? xcalloc(some.n, sizeof(*some.ends)) : NULL;
@@ -162,11 +167,13 @@ static json_t *telling_pack_peer(struct telling *telling, const struct peer *pee
 	for (struct finding f = {}; f.path < chosen.n; f.path++) {
 		uint32_t path = *(const uint32_t *)intern_key(&chosen, f.path);
 
-		json_array_append_new(marks, json_integer(health_path_marks(health, &peer->addr, path)));
-		for (f.hop = 0; health_path_link(health, &peer->addr, path, f.hop, &f.health); f.hop++)
+		json_array_append_new(marks,
+				      json_integer(health_path_marks(health, &peer->addr, path)));
+		for (f.hop = 0; health_path_link(health, &peer->addr, path, f.hop, &f.health);
+		     f.hop++)
 			if (f.health.state > HEALTH_OK)
-				json_array_append_new(findings,
-						      finding_pack(&f, device_now_ns(peer->device)));
+				json_array_append_new(
+					findings, finding_pack(&f, device_now_ns(peer->device)));
 		telling_add_names(telling, peer, path);
 	}
 	json_object_set_new(record, "marks", marks);
@@ -208,7 +215,8 @@ static json_t *telling_pack_peers(struct telling *telling, size_t limit)
 			telling->partial |= !fits;
 			if (fits || (*peer)->nr_qps)
 				records_add(records, *peer,
-					    fits ? telling_pack_peer(telling, *peer) : json_object());
+					    fits ? telling_pack_peer(telling, *peer) :
+						   json_object());
 		}
 		vec_free(&ranked[rank]);
 	}
@@ -225,7 +233,8 @@ json_t *findings_answer(struct device *device, const struct addr *caller, const 
 
 	device_list_qps(device, true, NULL);
 	telling_locate_flows(&telling);
-	json_object_set_new(answer, "peers", telling_pack_peers(&telling, MIN(limit, MAX_PATHS_TOLD)));
+	json_object_set_new(answer, "peers",
+			    telling_pack_peers(&telling, MIN(limit, MAX_PATHS_TOLD)));
 	json_object_set_new(answer, "partial", json_boolean(telling.partial));
 	device_for_each_peer(peer, device)
 		if (peer_check_untraced(peer, &why))
@@ -392,8 +401,8 @@ int handle_fabric_scan(struct request *request)
 
 	if (!engine->fabric_scan || json_is_true(json_object_get(request->args, "fresh"))) {
 		fabric_scan_close(engine->fabric_scan);
-		engine->fabric_scan = fabric_scan_open(engine, json_object_get(request->args, "hosts"),
-						       request->err);
+		engine->fabric_scan = fabric_scan_open(
+			engine, json_object_get(request->args, "hosts"), request->err);
 	}
 	if (!engine->fabric_scan)
 		return -1;

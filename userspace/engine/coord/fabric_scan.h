@@ -7,9 +7,9 @@
 /* Asks all agents within reach, and the @hosts that are named, what their probes have found. */
 struct fabric_scan *fabric_scan_open(struct engine *engine, const json_t *hosts, struct error *err);
 /* Call it until the scan is mapped. It fails if that will never be. */
-int fabric_scan_advance(struct fabric_scan *scan, struct error *err);
-/* @scan may be NULL. */
-void fabric_scan_close(struct fabric_scan *scan);
+int fabric_scan_advance(struct fabric_scan *found, struct error *err);
+/* @found may be NULL. */
+void fabric_scan_close(struct fabric_scan *found);
 
 /* Keeps engine->fabric_scan going, and starts it anew for a request that is "fresh". */
 int handle_fabric_scan(struct request *request);

@@ -16,12 +16,14 @@
 
 /* The wait for an introduction to arrive, which doubles each time that it has not. */
 #define INTRODUCTION_GAP (5 * USEC_PER_MSEC)
-#define MAX_INTRODUCTIONS 10
+#define MAX_GAP_DOUBLINGS 6
+/* Each takes two calls, either of which may meet a dead path. */
+#define MAX_INTRODUCTIONS 24
 #define POLL_GAP (500 * USEC_PER_MSEC)
 #define ETCD_TIMEOUT (5 * USEC_PER_SEC)
 
 /* Each call takes another path. A scan matters most while some are dead, so the first are short. */
-static const uint8_t timeouts_s[] = { 1, 1, 1, 1, 2, 2, 4 };
+static const uint8_t timeouts_s[] = { 1, 1, 1, 1, 1, 1, 1, 1, 2, 4 };
 
 struct host {
 	struct scan_host found;
@@ -78,7 +80,9 @@ static struct host *scanner_add_host(struct scanner *scanner, const struct addr 
 	if (id < scan->hosts.n)
 		return scanner_host(scanner, id);
 	host = xcalloc(1, sizeof(*host));
-	*host = (struct host){ .found.addr = *addr, .id = id, .scanner = scanner, .call.local = *via };
+	*host = (struct host){
+		.found.addr = *addr, .id = id, .scanner = scanner, .call.local = *via
+	};
 	host->ours = engine_device(scanner->caller.engine, addr);
 	*vec_push(&scan->hosts) = &host->found;
 	scan->too_large |= scan->hosts.n > SCAN_MAX_HOSTS;
@@ -161,12 +165,13 @@ static void host_introduced(struct agent_call *call, json_t *result, int error)
 {
 	struct host *host = container_of(call, struct host, call);
 
-	host_ask(host, INTRODUCTION_GAP << MIN(host->refusals, MAX_INTRODUCTIONS - 3));
+	host_ask(host, INTRODUCTION_GAP << MIN(host->refusals, MAX_GAP_DOUBLINGS));
 }
 
 static void host_refused(struct host *host)
 {
 	host->refusals++;
+	host->failures = 0;
 	if (!host->introducer) {
 		host_end(host, "it shares no job and no chain of QPs with this host, and no key");
 	} else if (host->refusals > MAX_INTRODUCTIONS) {
@@ -291,7 +296,8 @@ bool scanner_add_addr(struct scanner *scanner, const struct addr *addr)
 	vec_for_each(device, &scanner->caller.engine->devices) {
 		const struct addr *local = device_addr(*device, addr);
 
-		if (!addr_is_none(local) && (!via || common_bits(local, addr) > common_bits(via, addr)))
+		if (!addr_is_none(local) &&
+		    (!via || common_bits(local, addr) > common_bits(via, addr)))
 			via = local;
 	}
 	if (via && !scanner->scan.too_large)
@@ -305,7 +311,8 @@ int scanner_add_named(struct scanner *scanner, const json_t *list, struct error 
 
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		if (!addr_from_json(&addr, json_array_get(list, i)) || !addr_is_routable(&addr))
-			return error_set(err, "a host has no routable address; give that of its NIC");
+			return error_set(err,
+					 "a host has no routable address; give that of its NIC");
 		if (!scanner_add_addr(scanner, &addr))
 			return error_set(err, "no device has an address to reach %s from",
 					 addr_str(&addr));

@@ -17,7 +17,8 @@ struct scanner_ops {
 	/* What an agent does with the request. @caller is NULL for our own devices. */
 	json_t *(*answer)(struct device *device, const struct addr *caller, const json_t *request,
 			  struct error *err);
-	/* Both are optional, and hosts go by their numbers. The first fails for a malformed record. */
+	/* Both are optional, and hosts go by their numbers. The first fails for a malformed record.
+	 */
 	bool (*take_peer)(struct scanner *scanner, uint32_t host, uint32_t peer,
 			  const json_t *record);
 	void (*take)(struct scanner *scanner, uint32_t host, const json_t *answer);

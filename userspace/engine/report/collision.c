@@ -145,7 +145,8 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	for (size_t i = 0; i < scan->pairs.n; i++)
 		c->traced[i] = (struct pair_paths){ scan->pairs.at[i].src, scan->pairs.at[i].dst,
 						    .paths = &scan->pairs.at[i].paths };
-	if (learned_init(&c->learned, c->traced, scan->pairs.n, MAX(scan->scan->hosts.n, 1), 0, err))
+	if (learned_init(&c->learned, c->traced, scan->pairs.n, MAX(scan->scan->hosts.n, 1), 0,
+			 err))
 		return NULL;
 	comparison_list_flows(c);
 	result = c->flows.n ? comparison_judge(c, err) :

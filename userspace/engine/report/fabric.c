@@ -35,7 +35,8 @@ static json_t *optional_json(const char *text)
 	return text && *text ? json_string(text) : json_null();
 }
 
-static void row_add_verdict(json_t *row, const struct fabric_scan *scan, const struct map_link *link)
+static void row_add_verdict(json_t *row, const struct fabric_scan *scan,
+			    const struct map_link *link)
 {
 	const struct link_health *verdict = &link->verdict;
 	struct intern jobs = INTERN_INIT(uint32_t);
@@ -54,7 +55,8 @@ static void row_add_verdict(json_t *row, const struct fabric_scan *scan, const s
 static json_t *link_row(const struct fabric_scan *scan, const struct map_link *link)
 {
 	const struct fabric_map *map = &scan->map;
-	const char *from_port = link->reverse == MAP_NONE ? NULL : map->links.at[link->reverse].port;
+	const char *from_port =
+		link->reverse == MAP_NONE ? NULL : map->links.at[link->reverse].port;
 	json_t *row = json_pack("{ss so ss so}", "from_name", map->nodes.at[link->from].name,
 				"from_port", optional_json(from_port), "to_name",
 				map->nodes.at[link->to].name, "to_port", optional_json(link->port));
@@ -63,7 +65,8 @@ static json_t *link_row(const struct fabric_scan *scan, const struct map_link *l
 	if (link->key.member)
 		json_set_count(row, "member", link->key.member - 1);
 	json_set_count(row, "level", map_link_level(map, link));
-	json_object_set_new(row, "direction", json_string(map_link_is_up(map, link) ? "up" : "down"));
+	json_object_set_new(row, "direction",
+			    json_string(map_link_is_up(map, link) ? "up" : "down"));
 	json_object_set_new(row, "state", json_string(health_state_name(link->verdict.state)));
 	json_set_count(row, "load", link->nr_flows);
 	if (link->verdict.state > HEALTH_OK)
@@ -87,9 +90,11 @@ static json_t *switch_row(const struct fabric_scan *scan, const struct fault *fa
 			json_array_append_new(ports, json_string(link->port));
 	}
 	row = json_pack("{ss ss so so}", "to_name", fault->node->name, "state",
-			health_state_name(fault->state), "ports", ports, "jobs", jobs_json(scan, &jobs));
+			health_state_name(fault->state), "ports", ports, "jobs",
+			jobs_json(scan, &jobs));
 	json_set_count(row, "load", fault->nr_flows);
-	json_object_set_new(row, "detail", json_sprintf("the whole switch, with %u links", nr_links));
+	json_object_set_new(row, "detail",
+			    json_sprintf("the whole switch, with %u links", nr_links));
 	intern_free(&jobs);
 	return row;
 }
@@ -99,11 +104,13 @@ static int fault_compare(const void *a, const void *b)
 {
 	const struct fault *x = a, *y = b;
 
-	return COMPARE(x->state == HEALTH_DRAINED, y->state == HEALTH_DRAINED) ?:
-	       COMPARE(x->state == HEALTH_SILENT, y->state == HEALTH_SILENT) ?:
-	       COMPARE(y->state, x->state) ?: COMPARE(!y->link, !x->link) ?:
-	       COMPARE(y->nr_flows, x->nr_flows) ?: strcmp(x->node->name, y->node->name) ?:
-	       COMPARE(x->link, y->link);
+	return COMPARE(x->state == HEALTH_DRAINED, y->state == HEALTH_DRAINED)	     ?:
+		       COMPARE(x->state == HEALTH_SILENT, y->state == HEALTH_SILENT) ?:
+		       COMPARE(y->state, x->state)				     ?:
+		       COMPARE(!y->link, !x->link)				     ?:
+		       COMPARE(y->nr_flows, x->nr_flows)			     ?:
+		       strcmp(x->node->name, y->node->name)			     ?:
+		       COMPARE(x->link, y->link);
 }
 
 static json_t *faults_json(const struct fabric_scan *scan)
@@ -137,7 +144,8 @@ static json_t *faults_json(const struct fabric_scan *scan)
 
 static json_t *fabric_report(const struct fabric_scan *scan, bool all)
 {
-	json_t *report = json_object(), *links = all ? json_array() : NULL, *faults = faults_json(scan);
+	json_t *report = json_object(), *links = all ? json_array() : NULL,
+	       *faults = faults_json(scan);
 	const struct fabric_map *map = &scan->map;
 	size_t nr_links = 0, nr_unknown = 0, i;
 	json_t *untraced;
@@ -157,9 +165,10 @@ static json_t *fabric_report(const struct fabric_scan *scan, bool all)
 						"detail", json_object_get(untraced, "detail")));
 	scan_describe(scan->scan, report);
 	if (scan->nr_partial)
-		json_array_append_new(json_object_get(report, "notes"),
-				      json_sprintf("%zu NICs have so many paths that they told only a sample",
-						   scan->nr_partial));
+		json_array_append_new(
+			json_object_get(report, "notes"),
+			json_sprintf("%zu NICs have so many paths that they told only a sample",
+				     scan->nr_partial));
 	json_set_count(report, "switches", map->nodes.n - scan->findings.nics.n);
 	json_set_count(report, "link_count", nr_links);
 	json_set_count(report, "unknown_links", nr_unknown);

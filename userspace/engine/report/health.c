@@ -140,9 +140,9 @@ json_t *health_report(const struct engine *engine)
 		causes_add_device(causes, *device);
 	}
 	vec_for_each(drain, &engine->drains)
-		json_array_append_new(causes[CAUSE_BAD_LINK],
-				      json_sprintf("%s is drained; see 'rocemp link undrain'",
-						   (*drain)->name));
+		json_array_append_new(
+			causes[CAUSE_BAD_LINK],
+			json_sprintf("%s is drained; see 'rocemp link undrain'", (*drain)->name));
 	vec_for_each(job, &engine->jobs)
 		causes_add_job(causes, *job);
 	if (*trouble) {

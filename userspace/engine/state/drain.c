@@ -2,7 +2,6 @@
 #include "engine/state/drain.h"
 
 #include "engine/state/scan.h"
-#include "formats/findings_record.h"
 
 #define DRAINS_FILE "drains.json"
 #define DRAINS_VERSION 1
@@ -50,7 +49,8 @@ static json_t *drain_pack(const struct drain *drain)
 	json_t *links = json_array();
 
 	for (uint32_t i = 0; i < drain->links.n; i++)
-		json_array_append_new(links, link_key_pack(intern_key(&drain->links, i)));
+		json_array_append_new(
+			links, json_string(link_key_format(intern_key(&drain->links, i)).text));
 	return json_pack("{ss so so so}", "name", drain->name, "links", links, "callers",
 			 addrs_pack(&drain->callers), "hosts", addrs_pack(&drain->hosts));
 }
@@ -72,7 +72,7 @@ static bool drain_merge(struct drain *drain, const json_t *record)
 	struct link_key key;
 
 	for (size_t i = 0; i < json_array_size(links); i++)
-		if (!link_key_unpack(json_string_value(json_array_get(links, i)) ?: "", &key) ||
+		if (!link_key_parse(&key, json_string_value(json_array_get(links, i)) ?: "") ||
 		    intern_add(&drain->links, &key) == DRAIN_MAX_LINKS)
 			return false;
 	return addrs_unpack(&drain->callers, json_object_get(record, "callers")) &&
@@ -197,8 +197,8 @@ static int drains_take(void *context, json_t *value, int64_t written_at, struct 
 
 int drains_load(struct engine *engine, struct error *err)
 {
-	int ret = engine->io->ops->store_load(engine->io, STORE_STATE, DRAINS_FILE, drains_take, engine,
-					      err);
+	int ret = engine->io->ops->store_load(engine->io, STORE_STATE, DRAINS_FILE, drains_take,
+					      engine, err);
 
 	engine_tell(engine, drains_changed, engine);
 	return ret;
