@@ -29,6 +29,7 @@ install: product
 	install -Dm 644 -t "$(DESTDIR)$(UNITDIR)" packaging/rocemp-module.service
 	$(call install_filled,755,packaging/slurm-prolog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-prolog)
 	$(call install_filled,755,packaging/slurm-epilog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-epilog)
+	install -Dm 644 -t "$(DESTDIR)$(PREFIX)/share/rocemp" packaging/alerts.yml packaging/dashboard.json
 	test -e "$(DESTDIR)$(SYSCONFDIR)/rocemp/rocemp.conf" || \
 		install -Dm 644 -t "$(DESTDIR)$(SYSCONFDIR)/rocemp" packaging/rocemp.conf
 

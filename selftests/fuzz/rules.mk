@@ -5,7 +5,7 @@
 
 FUZZ_PARSERS := $(wildcard $(addprefix userspace/,formats/*.c model/topo_parse.c model/pattern.c \
 	linux/call.c linux/store.c linux/stream.c actuators/verbs/socket.c engine/health/probe_log.c \
-	engine/coord/exchange.c engine/jobs/store.c))
+	engine/coord/exchange.c engine/state/drain.c engine/jobs/store.c))
 FUZZ_HARNESS := $(addprefix build/fuzz/selftests/fuzz/,fuzz_harness.o fuzz_harness_network.o text.o)
 
 build/fuzz/%.o: %.c | $(GENERATED)

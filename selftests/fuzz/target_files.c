@@ -179,6 +179,7 @@ static void play_stored(struct text script)
 static void fuzz_stored(const char *argument, struct text body)
 {
 	harness_file("job.input.json", body);
+	harness_file("drains.json", body);
 	harness_run((struct engine_config){ .nr_devs = 2 }, play_stored, body);
 }
 

@@ -205,3 +205,21 @@ start_one()
 check_fails 'a URL needs its scheme' "bad etcd URL '127" start_one "${ETCD_URL#*//}"
 check_fails 'certificates need TLS' 'use https://' start_one "${ETCD_URL/https/http}" ca.pem
 check_fails 'a missing file is named' 'cannot read absent.pem' start_one "$ETCD_URL" absent.pem
+
+etcd_stop
+ETCD_DIR=$TEST_TMP/plain
+etcd_start "${QUICK[@]}" --enable-grpc-gateway=false || exit
+refused 'an etcd with no gateway has its setting named' enable-grpc-gateway
+etcd_stop
+
+# It stands in for etcd 3.6, which has no field "error".
+spawn /usr/bin/python3 -S -c '
+import socket, sys
+server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+while True:
+    with server.accept()[0] as client:
+        client.recv(4096)
+        client.sendall(b"""HTTP/1.0 429 \r\n\r\n{"code":8,"message":"database space exceeded"}""")
+        client.shutdown(socket.SHUT_WR)
+        client.recv(4096)' "$ETCD_PORT"
+refused 'one whose quota is full is quoted' 'database space exceeded'

@@ -73,6 +73,12 @@ check_fails 'and is refused' 'eBPF sees none' agent agent --dev near --actuator 
 before=$(settings)
 check 'with a peer, nothing is a problem' agent doctor $B
 check_eq 'and nothing has changed' "$before" "$(settings)"
+ip link add office up type veth && ip address add 192.0.2.1/24 dev office &&
+	ip route add $B dev office && ip route add default via 10.0.0.1 table 7 &&
+	ip rule add from $A table 7 || exit
+check 'a rail that has its own table is examined, and not the management NIC' \
+	prints $'\nnear +icmp +ok' agent doctor $B
+ip link del office && ip rule del from $A table 7
 check 'the switches answer' finds icmp ok 'on a path: 3, paths: 2' '' $B
 check 'a peer nearby tells little' finds hash warning 'not tested' 'another leaf' 10.0.0.1
 at l0 ip route add unreachable 10.0.7.0/24

@@ -48,7 +48,8 @@ check 'paths are probed meanwhile' wait_for 20 prints '2 of 2 paths' agent statu
 kill $pid
 check 'and the agent ends without waiting for it' timeout 10 tail --pid $pid -s 0.1 -f /dev/null
 
-etc nsswitch.conf 'hosts: files' && etc hosts '172.16.10.2 swp1.spine1.example' '172.16.0.2 wrong' || exit
+etc nsswitch.conf 'hosts: files' &&
+	etc hosts '172.16.10.2 swp1.spine1.example' '172.16.11.2 swp2.spine1.example' '172.16.0.2 wrong' || exit
 printf '%s\n' "172.16.0.2,$ODD,p&1" '10.0.0.1,leaf0' >"$TEST_TMP/switches"
 start --switch-names "$TEST_TMP/switches" --metrics-file "$METRICS"
 check 'the resolver names a switch and its port' \
@@ -57,6 +58,20 @@ check 'the file goes before it' grep -F "leaf0 $ODD:p&1 " <(agent path show)
 check 'a name stays text in DOT' grep -F '[label="<b>\"\\&amp;"]' <(agent topo --learned --dot)
 check 'and in the metrics' metrics_are_sound
 check_fails 'a list takes only a device that is served' 'does not serve' agent link show --dev far
+
+add_job agent_b >/dev/null && add_job agent >/dev/null || exit
+agent fabric show --html "$TEST_TMP/page.html" >/dev/null
+check 'and on a page' grep -F '<span>&#60;b&#62;&#34;\&#38;</span>' "$TEST_TMP/page.html"
+check 'which has no tag of its making' lacks '<b>' cat "$TEST_TMP/page.html"
+check_fails 'a page needs a place' 'cannot write' agent fabric show --html /nowhere/page.html
+check_fails 'a leaf is not drained' "no path to a peer: $A $B" agent link drain leaf0
+check_fails 'nor is what no path crosses' 'no traced path crosses' agent link drain $'spine\033'
+check_fails 'nor undrained' "no host has a drain of 'spine1'" agent link undrain spine1
+check 'a name from DNS needs no domain' prints '^spine1 is drained on 2 NICs' agent link drain spine1
+check 'the other host shows the drain' prints 'spine1 is drained' agent_b health
+check 'as the fabric does' prints $'\ndrained +- +spine1.example +0 +j ' agent fabric show
+check 'either host lifts it' agent_b link undrain SPINE1
+check 'for both' wait_for 20 lacks drained prints . agent health
 
 spawn eval "exec rocemp --run-dir $TEST_TMP/a monitor >$TEST_TMP/events"
 at s1 ip rule add pref 10 blackhole

@@ -139,7 +139,7 @@ check_eq 'but has nothing traced' false "$(asks $LINK root "\"peers\": [\"$LINK\
 check_eq 'it may vouch for another host' true "$(asks $LINK root "\"vouch\": \"$STRANGER\"")"
 check 'which is then told' told $STRANGER root
 dropped 'but not its users' $STRANGER user "$TRAFFIC"
-check 'collision names a host that refuses it' prints "$B sends is left out: it shares no job" \
+check 'collision names a host that refuses it' prints "$B is left out: it shares no job" \
 	eval "agent_b job del j && agent collision show $B"
 
 check 'bytes that trickle in do not keep a connection open' wait_for 20 grep -qx 0 "$TEST_TMP/member"

@@ -23,6 +23,15 @@ bool addr_is_routable(const struct addr *addr)
 	       !IN6_IS_ADDR_LINKLOCAL(&v6) && !IN6_IS_ADDR_MULTICAST(&v6);
 }
 
+unsigned int addr_common_bits(const struct addr *a, const struct addr *b)
+{
+	unsigned int bits = 0;
+
+	while (bits < GID_BITS && !((a->bytes[bits / 8] ^ b->bytes[bits / 8]) & 0x80 >> bits % 8))
+		bits++;
+	return bits;
+}
+
 struct addr addr_from_raw(int family, const void *raw)
 {
 	size_t skip = family == AF_INET ? sizeof(mapped_prefix) : 0;

@@ -32,6 +32,8 @@ struct addr_text addr_format(const struct addr *addr);
 int addr_family(const struct addr *addr);
 /* Whether it can name one host beyond the local link. */
 bool addr_is_routable(const struct addr *addr);
+/* The length of the prefix that they share. */
+unsigned int addr_common_bits(const struct addr *a, const struct addr *b);
 /* @raw is 4 bytes for AF_INET and 16 for AF_INET6. */
 struct addr addr_from_raw(int family, const void *raw);
 struct addr addr_from_sockaddr(const struct sockaddr *sa);

@@ -11,6 +11,7 @@
 #define ETCD_MAX_ENDPOINTS 16
 #define MAX_REPLY (256 << 20)
 #define HTTP_OK 200
+#define HTTP_NOT_FOUND 404
 #define MAX_DOUBLINGS 3
 
 struct http_call {
@@ -81,7 +82,7 @@ void linux_etcd_fail(struct etcd *etcd, const char *why)
 	etcd->failed(etcd->context, err.text);
 }
 
-/* A call's error is a string, and a stream's an object. */
+/* A call's error is a string, and a stream's an object. From etcd 3.6, a call's is the reply itself. */
 static const char *call_problem(const struct http_call *call, const json_t *reply)
 {
 	json_t *error = json_object_get(reply, "error");
@@ -92,6 +93,10 @@ static const char *call_problem(const struct http_call *call, const json_t *repl
 		return *call->why ? call->why : curl.easy_strerror(call->result);
 	if (error)
 		return json_string_value(json_object_get(error, "message") ?: error) ?: "refused";
+	if (status != HTTP_OK && json_is_string(json_object_get(reply, "message")))
+		return json_string_value(json_object_get(reply, "message"));
+	if (status == HTTP_NOT_FOUND)
+		return "it has no v3 gateway; if it is etcd, set enable-grpc-gateway to true";
 	if (call->streams && call->ended)
 		return "it closed a watch";
 	if (status != HTTP_OK || !json_is_object(reply))

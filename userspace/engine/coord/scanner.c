@@ -279,15 +279,6 @@ void scanner_add_device(struct scanner *scanner, const struct device *device)
 	}
 }
 
-static unsigned int common_bits(const struct addr *a, const struct addr *b)
-{
-	unsigned int bits = 0;
-
-	while (bits < GID_BITS && !((a->bytes[bits / 8] ^ b->bytes[bits / 8]) & 0x80 >> bits % 8))
-		bits++;
-	return bits;
-}
-
 /* Rails may never meet, and are mostly numbered apart, so the likest of our addresses calls. */
 bool scanner_add_addr(struct scanner *scanner, const struct addr *addr)
 {
@@ -297,7 +288,7 @@ bool scanner_add_addr(struct scanner *scanner, const struct addr *addr)
 		const struct addr *local = device_addr(*device, addr);
 
 		if (!addr_is_none(local) &&
-		    (!via || common_bits(local, addr) > common_bits(via, addr)))
+		    (!via || addr_common_bits(local, addr) > addr_common_bits(via, addr)))
 			via = local;
 	}
 	if (via && !scanner->scan.too_large)
