@@ -3,6 +3,7 @@
 #define ROCEMP_COMPAT_H
 
 #include <linux/hrtimer.h>
+#include <linux/kprobes.h>
 #include <linux/netdevice.h>
 #include <linux/version.h>
 #include <net/genetlink.h>
@@ -44,6 +45,16 @@ static inline void rocemp_netdev_set_lltx(struct net_device *ndev)
 	ndev->features |= NETIF_F_LLTX;
 #else
 	ndev->lltx = true;
+#endif
+}
+
+/* With indirect branch tracking, a probe sits after the instruction at which a call must land. */
+static inline void *rocemp_probed_function(const struct kprobe *probe)
+{
+#ifdef CONFIG_X86_KERNEL_IBT
+	return probe->addr - ENDBR_INSN_SIZE;
+#else
+	return probe->addr;
 #endif
 }
 

@@ -21,6 +21,7 @@ struct rocemp_counters {
 	unsigned long unsteered_no_rule;
 	unsigned long unsteered_expired;
 	unsigned long unsteered_not_rocev2;
+	unsigned long unsteered_devx;
 	unsigned long unsteered_max_qps;
 	unsigned long unsteered_no_memory;
 	unsigned long connect_errors;

@@ -15,9 +15,6 @@
 #include "netlink.h"
 #include "qp.h"
 
-/* Tasks that may be inside one probed function at once. Drivers sleep there, on firmware. */
-#define ROCEMP_HOOK_MAX_ACTIVE 1024
-
 #define ROCEMP_CONNECT_MASK \
 	(IB_QP_STATE | IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN)
 
@@ -68,10 +65,8 @@ static void rocemp_hook_describe(struct rocemp_qp_info *info, struct ib_qp *ibqp
 	info->mtu = ib_mtu_enum_to_int(attr->path_mtu);
 	info->port = rdma_get_udp_sport(grh->flow_label, ibqp->qp_num, attr->dest_qp_num);
 	info->traffic_class = grh->traffic_class;
-	if (!rdma_is_kernel_res(&ibqp->res)) {
-		info->pid = task_tgid_nr(current);
-		memcpy(info->comm, current->group_leader->comm, sizeof(info->comm) - 1);
-	}
+	if (!rdma_is_kernel_res(&ibqp->res))
+		rocemp_qp_info_set_owner(info);
 }
 
 static void rocemp_hook_steer(struct ib_qp *ibqp, struct ib_qp_attr *attr,
@@ -89,8 +84,11 @@ static void rocemp_hook_steer(struct ib_qp *ibqp, struct ib_qp_attr *attr,
 		return;
 	}
 	rocemp_hook_describe(&info, ibqp, attr, gid);
-	port = rocemp_qp_prepare(dev, &info);
-	if (port)
+	/* A label would also change IPv6's header, and the member of a bond that the QP takes. */
+	if (ibqp->qp_type == IB_QPT_RC && rocemp_rdev_sets_ports(info.rdev))
+		info.own_port = info.port;
+	port = rocemp_qp_prepare(dev, &info, true);
+	if (port && !info.own_port)
 		attr->ah_attr.grh.flow_label = rocemp_port_to_label(port);
 }
 
@@ -198,8 +196,7 @@ static int rocemp_hook_destroy(struct kprobe *probe, struct pt_regs *regs)
 	const struct ib_qp *ibqp = (struct ib_qp *)regs_get_kernel_argument(regs, 0);
 	const struct rocemp_rdev *rdev;
 
-	/* The core refuses to destroy a QP that is in use, and only closes a shared one's handle.
-	 */
+	/* The core refuses to destroy a QP that is in use. Of a shared one, it closes a handle. */
 	if (atomic_read(&ibqp->usecnt) || ibqp->real_qp != ibqp)
 		return 0;
 	rcu_read_lock();
@@ -235,8 +232,7 @@ unsigned long rocemp_hook_misses(void)
 	unsigned int i;
 
 	for (i = 0; i < ARRAY_SIZE(rocemp_modify_probes); i++)
-		misses += READ_ONCE(rocemp_modify_probes[i]->nmissed) +
-			  READ_ONCE(rocemp_modify_probes[i]->kp.nmissed);
+		misses += rocemp_hook_probe_misses(rocemp_modify_probes[i]);
 	return misses;
 }
 

@@ -2,6 +2,16 @@
 #ifndef ROCEMP_HOOK_H
 #define ROCEMP_HOOK_H
 
+#include <linux/kprobes.h>
+
+/* Tasks that may be inside one probed function at once. Drivers sleep there, on firmware. */
+#define ROCEMP_HOOK_MAX_ACTIVE 1024
+
+static inline unsigned long rocemp_hook_probe_misses(const struct kretprobe *probe)
+{
+	return READ_ONCE(probe->nmissed) + READ_ONCE(probe->kp.nmissed);
+}
+
 /* Calls that the probes could not follow, on any device. */
 unsigned long rocemp_hook_misses(void);
 

@@ -5,12 +5,13 @@
  *
  *	netdev
  *	sysfs
+ *	mlx5_hook
  *	hook
  *	netlink
  *			order
  *			holddev, netfilter
  *	rdev
- *	rxe
+ *	mlx5, rxe
  *	qp
  *			streams
  *			hold, reorder
@@ -20,6 +21,7 @@
 #include <linux/module.h>
 
 #include "hook.h"
+#include "mlx5_hook.h"
 #include "netdev.h"
 #include "netlink.h"
 #include "order.h"
@@ -48,8 +50,13 @@ static int __init rocemp_init(void)
 	err = rocemp_hook_init();
 	if (err)
 		goto err_netlink;
+	err = rocemp_mlx5_hook_init();
+	if (err)
+		goto err_hook;
 	return 0;
 
+err_hook:
+	rocemp_hook_exit();
 err_netlink:
 	rocemp_netlink_exit();
 err_rdev:
@@ -67,6 +74,7 @@ err_order:
 static void __exit rocemp_exit(void)
 {
 	rocemp_order_wind_down();
+	rocemp_mlx5_hook_exit();
 	rocemp_hook_exit();
 	rocemp_netlink_exit();
 	rocemp_netdev_exit();

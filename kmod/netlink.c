@@ -35,6 +35,16 @@ static const struct nla_policy rocemp_name_policy[] = {
 	[ROCEMP_A_QP_PEER_QPN] = { .type = NLA_U32 },
 };
 
+static const struct nla_policy rocemp_qp_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+	[ROCEMP_A_QP] = NLA_POLICY_NESTED(rocemp_name_policy),
+};
+
+static const struct nla_policy rocemp_driver_policy[] = {
+	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
+	[ROCEMP_A_RDMA_INDEX] = { .type = NLA_U32 },
+};
+
 static const struct nla_policy rocemp_move_policy[] = {
 	[ROCEMP_A_IFINDEX] = { .type = NLA_U32 },
 	[ROCEMP_A_QP] = NLA_POLICY_NESTED(rocemp_name_policy),
@@ -217,11 +227,14 @@ static int rocemp_netlink_hold_open(struct sk_buff *skb, struct genl_info *info)
 	return genlmsg_reply(reply, info);
 }
 
-static bool rocemp_netlink_put_qp_info(struct sk_buff *msg, const struct rocemp_dev *dev,
-				       const struct rocemp_qp_info *info)
+static bool rocemp_netlink_put_qp_attrs(struct sk_buff *msg, const struct rocemp_dev *dev,
+					const struct rocemp_qp_info *info)
 {
-	struct nlattr *nest = nla_nest_start(msg, ROCEMP_A_QP);
+	struct nlattr *nest;
 
+	if (nla_put_u32(msg, ROCEMP_A_IFINDEX, dev->ndev->ifindex))
+		return false;
+	nest = nla_nest_start(msg, ROCEMP_A_QP);
 	if (!nest || nla_put_in6_addr(msg, ROCEMP_A_QP_LOCAL, &info->addr[ROCEMP_LOCAL]) ||
 	    nla_put_in6_addr(msg, ROCEMP_A_QP_PEER, &info->addr[ROCEMP_PEER]) ||
 	    nla_put_u32(msg, ROCEMP_A_QP_QPN, info->qpn[ROCEMP_LOCAL]) ||
@@ -245,8 +258,7 @@ static int rocemp_netlink_put_qp(struct sk_buff *msg, const struct rocemp_qp *qp
 
 	if (!header)
 		return -EMSGSIZE;
-	if (nla_put_u32(msg, ROCEMP_A_IFINDEX, qp->dev->ndev->ifindex) ||
-	    !rocemp_netlink_put_qp_info(msg, qp->dev, &qp->info)) {
+	if (!rocemp_netlink_put_qp_attrs(msg, qp->dev, &qp->info)) {
 		genlmsg_cancel(msg, header);
 		return -EMSGSIZE;
 	}
@@ -319,9 +331,9 @@ static struct rocemp_qp *rocemp_netlink_qp(struct genl_info *info)
 		       ERR_PTR(-ESRCH);
 }
 
-/* Copies the record of the QP to move, and puts it in the reply. */
-static int rocemp_netlink_prepare_move(struct genl_info *info, struct rocemp_qp_info *copy,
-				       struct sk_buff *reply)
+/* Copies the named QP's record. With @reply, it must be movable, and its message is put there. */
+static int rocemp_netlink_read_qp(struct genl_info *info, struct rocemp_qp_info *copy,
+				  struct sk_buff *reply)
 {
 	struct rocemp_qp *qp;
 	int err;
@@ -329,46 +341,148 @@ static int rocemp_netlink_prepare_move(struct genl_info *info, struct rocemp_qp_
 	rcu_read_lock();
 	qp = rocemp_netlink_qp(info);
 	err = IS_ERR(qp) ? PTR_ERR(qp) : rocemp_qp_read(qp, copy);
-	if (!err && rocemp_qp_mobility(qp->dev, copy) != ROCEMP_MOVABLE) {
-		GENL_SET_ERR_MSG(info, "the QP cannot move");
+	if (!err && reply && rocemp_qp_mobility(qp->dev, copy) != ROCEMP_MOVABLE)
 		err = -EOPNOTSUPP;
-	}
-	if (!err)
-		err = rocemp_netlink_put_qp(reply, qp, info->snd_portid, info->snd_seq, 0);
+	if (!err && reply && !rocemp_netlink_put_qp_attrs(reply, qp->dev, copy))
+		err = -EMSGSIZE;
 	rcu_read_unlock();
 	return err;
 }
 
-static int rocemp_netlink_move(struct sk_buff *skb, struct genl_info *info)
+static int rocemp_netlink_move(struct genl_info *info, struct sk_buff *reply)
 {
 	u16 port = info->attrs[ROCEMP_A_PORT] ? nla_get_u16(info->attrs[ROCEMP_A_PORT]) : 0;
 	struct rocemp_qp_info copy;
-	struct sk_buff *reply;
 	int err;
 
 	if (port < ROCEMP_MIN_PORT) {
 		GENL_SET_ERR_MSG(info, "a move needs a port from 49152 up");
 		return -EINVAL;
 	}
-	reply = genlmsg_new(ROCEMP_QP_MSG_SIZE, GFP_KERNEL);
-	if (!reply)
-		return -ENOMEM;
+	err = rocemp_netlink_read_qp(info, &copy, reply);
+	if (err)
+		return err;
+	if (mutex_lock_killable(&copy.rdev->mutex))
+		return -EINTR;
+	/* The move before this one may have shown that the driver does not work. */
+	err = -EOPNOTSUPP;
+	if (READ_ONCE(copy.rdev->mobility) == ROCEMP_MOVABLE)
+		err = READ_ONCE(copy.rdev->driver)->move(&copy, port);
+	mutex_unlock(&copy.rdev->mutex);
+	return err;
+}
 
-	down_read(&rocemp_rdev_rwsem);
-	err = rocemp_netlink_prepare_move(info, &copy, reply);
-	if (!err) {
-		mutex_lock(&copy.rdev->mutex);
-		err = copy.rdev->driver->move(&copy, port);
-		mutex_unlock(&copy.rdev->mutex);
+static int rocemp_netlink_query(struct genl_info *info, struct sk_buff *reply)
+{
+	const struct rocemp_driver *driver;
+	struct rocemp_qp_info copy;
+	struct rocemp_psns psns;
+	int err;
+
+	err = rocemp_netlink_read_qp(info, &copy, NULL);
+	if (err)
+		return err;
+	driver = READ_ONCE(copy.rdev->driver);
+	if (READ_ONCE(copy.rdev->mobility) != ROCEMP_MOVABLE || !driver->query)
+		return -EOPNOTSUPP;
+	return driver->query(&copy, &psns)				?:
+		       nla_put_u32(reply, ROCEMP_A_SEND_PSN, psns.send) ?:
+		       nla_put_u32(reply, ROCEMP_A_RECEIVE_PSN, psns.receive);
+}
+
+static int rocemp_netlink_put_driver(struct sk_buff *reply, const struct rocemp_rdev *rdev)
+{
+	if (rocemp_rdev_sets_ports(rdev) && nla_put_flag(reply, ROCEMP_A_SETS_PORTS))
+		return -EMSGSIZE;
+	return nla_put_u8(reply, ROCEMP_A_MOBILITY, READ_ONCE(rdev->mobility));
+}
+
+static int rocemp_netlink_get_driver(struct genl_info *info, struct sk_buff *reply)
+{
+	const struct nlattr *index = info->attrs[ROCEMP_A_RDMA_INDEX];
+	const struct rocemp_rdev *rdev;
+
+	rocemp_for_each_rdev(rdev)
+		if (index && rdev->ibdev->index == nla_get_u32(index) &&
+		    rdma_dev_access_netns(rdev->ibdev, genl_info_net(info)))
+			return rocemp_netlink_put_driver(reply, rdev);
+	GENL_SET_ERR_MSG(info, "not an RDMA device of this network namespace");
+	return -ENODEV;
+}
+
+static int rocemp_netlink_try_driver(struct genl_info *info, struct sk_buff *reply)
+{
+	const struct rocemp_driver *driver;
+	struct rocemp_qp_info copy;
+	int ret;
+
+	ret = rocemp_netlink_read_qp(info, &copy, NULL);
+	if (ret)
+		return ret;
+	if (copy.pid != task_tgid_nr(current)) {
+		GENL_SET_ERR_MSG(info, "a trial needs a QP of the caller's own");
+		return -EACCES;
 	}
-	up_read(&rocemp_rdev_rwsem);
+	if (mutex_lock_killable(&copy.rdev->mutex))
+		return -EINTR;
+	driver = READ_ONCE(copy.rdev->driver);
+	if (driver && driver->try)
+		ret = driver->try(&copy);
+	if (ret > 0)
+		WRITE_ONCE(copy.rdev->mobility, ret);
+	mutex_unlock(&copy.rdev->mutex);
+	return ret < 0 ? ret : rocemp_netlink_put_driver(reply, copy.rdev);
+}
 
-	if (!err)
-		return genlmsg_reply(reply, info);
+static int rocemp_netlink_call_driver(struct genl_info *info, struct sk_buff *reply)
+{
+	switch (info->genlhdr->cmd) {
+	case ROCEMP_CMD_QP_MOVE:
+		return rocemp_netlink_move(info, reply);
+	case ROCEMP_CMD_QP_QUERY:
+		return rocemp_netlink_query(info, reply);
+	case ROCEMP_CMD_DRIVER_GET:
+		return rocemp_netlink_get_driver(info, reply);
+	default:
+		return rocemp_netlink_try_driver(info, reply);
+	}
+}
+
+static void rocemp_netlink_explain_driver(struct genl_info *info, int err)
+{
 	if (err == -ESRCH)
 		GENL_SET_ERR_MSG(info, "no such QP is connected");
-	nlmsg_free(reply);
-	return err;
+	else if (err == -EOPNOTSUPP)
+		GENL_SET_ERR_MSG(info, "the QP's driver cannot do that now");
+	else if (err == -EAGAIN)
+		GENL_SET_ERR_MSG(info, "the QP is not in state RTS");
+	else if (err == -EIO)
+		GENL_SET_ERR_MSG(info, "the NIC's firmware refused the command");
+	else if (err == -EPROTO)
+		GENL_SET_ERR_MSG(info, "the QP does not read back as it was written");
+}
+
+static int rocemp_netlink_driver(struct sk_buff *skb, struct genl_info *info)
+{
+	struct sk_buff *reply = genlmsg_new(ROCEMP_QP_MSG_SIZE, GFP_KERNEL);
+	int err = -EMSGSIZE;
+	void *header;
+
+	if (!reply)
+		return -ENOMEM;
+	header = genlmsg_put_reply(reply, info, &rocemp_family, 0, info->genlhdr->cmd);
+	if (header) {
+		down_read(&rocemp_rdev_rwsem);
+		err = rocemp_netlink_call_driver(info, reply);
+		up_read(&rocemp_rdev_rwsem);
+	}
+	if (err) {
+		rocemp_netlink_explain_driver(info, err);
+		nlmsg_free(reply);
+		return err;
+	}
+	genlmsg_end(reply, header);
+	return genlmsg_reply(reply, info);
 }
 
 #define ROCEMP_OP(command, attrs, ...)                                     \
@@ -385,7 +499,10 @@ static const struct genl_ops rocemp_ops[] = {
 	ROCEMP_OP(ROCEMP_CMD_HOLD_OPEN, rocemp_dev_policy, .doit = rocemp_netlink_hold_open),
 	ROCEMP_OP(ROCEMP_CMD_RULES_RENEW, rocemp_lease_policy, .doit = rocemp_netlink_renew),
 	ROCEMP_OP(ROCEMP_CMD_REORDER, rocemp_lease_policy, .doit = rocemp_netlink_reorder),
-	ROCEMP_OP(ROCEMP_CMD_QP_MOVE, rocemp_move_policy, .doit = rocemp_netlink_move),
+	ROCEMP_OP(ROCEMP_CMD_QP_MOVE, rocemp_move_policy, .doit = rocemp_netlink_driver),
+	ROCEMP_OP(ROCEMP_CMD_QP_QUERY, rocemp_qp_policy, .doit = rocemp_netlink_driver),
+	ROCEMP_OP(ROCEMP_CMD_DRIVER_GET, rocemp_driver_policy, .doit = rocemp_netlink_driver),
+	ROCEMP_OP(ROCEMP_CMD_DRIVER_TRY, rocemp_qp_policy, .doit = rocemp_netlink_driver),
 };
 
 static const struct genl_multicast_group rocemp_groups[] = {

@@ -170,7 +170,7 @@ err_free:
 	return NULL;
 }
 
-static u16 rocemp_qp_steer(struct rocemp_dev *dev, struct rocemp_qp_info info)
+static u16 rocemp_qp_steer(struct rocemp_dev *dev, struct rocemp_qp_info info, bool can_steer)
 {
 	const struct rocemp_rule *rule = rocemp_rules_find(dev, &info.addr[ROCEMP_PEER]);
 	bool enabled = rocemp_dev_enabled(dev);
@@ -181,7 +181,7 @@ static u16 rocemp_qp_steer(struct rocemp_dev *dev, struct rocemp_qp_info info)
 	}
 	if (rocemp_receiver_find(info.rdev, info.qpn[ROCEMP_LOCAL]))
 		info.role = ROCEMP_RECEIVER;
-	info.steered = enabled && !IS_ERR(rule);
+	info.steered = enabled && !IS_ERR(rule) && can_steer;
 	if (info.steered)
 		info.port = rocemp_port_least_used(dev, rule, info.role);
 
@@ -193,18 +193,20 @@ static u16 rocemp_qp_steer(struct rocemp_dev *dev, struct rocemp_qp_info info)
 		rocemp_count(dev, unsteered_expired);
 	else if (IS_ERR(rule))
 		rocemp_count(dev, unsteered_no_rule);
+	else if (!can_steer)
+		rocemp_count(dev, unsteered_devx);
 	else
 		return info.port;
 	return 0;
 }
 
-u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info)
+u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info, bool can_steer)
 {
 	u16 port = 0;
 
 	spin_lock(&rocemp_qp_lock);
 	if (!READ_ONCE(dev->dead) && !READ_ONCE(info->rdev->dead))
-		port = rocemp_qp_steer(dev, *info);
+		port = rocemp_qp_steer(dev, *info, can_steer);
 	spin_unlock(&rocemp_qp_lock);
 	return port;
 }
@@ -224,19 +226,55 @@ static void rocemp_qp_set_port(struct rocemp_qp *qp, u16 number, bool steered)
 	WRITE_ONCE(qp->info.steered, steered);
 }
 
+/* For a port that the module has not chosen. */
+static void rocemp_qp_follow_port(struct rocemp_qp *qp, u16 port)
+{
+	if (port != qp->info.port)
+		rocemp_qp_set_port(qp, port, false);
+}
+
+bool rocemp_qp_is_connecting(const struct rocemp_rdev *rdev, u32 qpn)
+{
+	bool connecting;
+
+	spin_lock(&rocemp_qp_lock);
+	connecting = rocemp_qp_find_local(rdev, qpn, current);
+	spin_unlock(&rocemp_qp_lock);
+	return connecting;
+}
+
+int rocemp_qp_amend(const struct rocemp_qp_info *command)
+{
+	struct rocemp_qp *qp;
+	int port = -ESRCH;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_local(command->rdev, command->qpn[ROCEMP_LOCAL], current);
+	if (qp) {
+		port = qp->info.own_port && qp->info.steered ? qp->info.port : 0;
+		rocemp_qp_follow_port(qp, port ?: command->port);
+		qp->info.traffic_class = command->traffic_class;
+		qp->info.uid = command->uid;
+		qp->info.commanded = true;
+		qp->info.own_port = 0;
+	}
+	spin_unlock(&rocemp_qp_lock);
+	return port;
+}
+
 /* Asks the driver which port the owner's call has given the QP. */
 static void rocemp_qp_settle(struct rocemp_qp *qp, struct ib_qp *ibqp)
 {
 	const struct rocemp_driver *driver = READ_ONCE(qp->info.rdev->driver);
 	u16 port;
 
-	if (!driver || !driver->settle)
+	if (!driver)
 		return;
 	port = driver->settle(ibqp, &qp->info);
 	if (!port)
 		WRITE_ONCE(qp->info.mobility, ROCEMP_FIXED_NO_DRIVER);
-	else if (port != qp->info.port)
-		rocemp_qp_set_port(qp, port, false);
+	else
+		rocemp_qp_follow_port(qp, port);
 }
 
 static void rocemp_qp_publish(struct rocemp_qp *qp)
@@ -262,6 +300,9 @@ const struct rocemp_qp *rocemp_qp_finish(const struct rocemp_rdev *rdev, u32 qpn
 	spin_lock(&rocemp_qp_lock);
 	qp = rocemp_qp_find_local(rdev, qpn, current);
 	if (qp && connected) {
+		/* A QP still has this only if a probe missed its command. */
+		if (qp->info.own_port)
+			rocemp_qp_follow_port(qp, qp->info.own_port);
 		rocemp_qp_settle(qp, ibqp);
 		rocemp_qp_publish(qp);
 	} else if (qp) {
@@ -280,6 +321,17 @@ void rocemp_qp_readdress(const struct rocemp_rdev *rdev, struct ib_qp *ibqp)
 	qp = rocemp_qp_find_local(rdev, ibqp->qp_num, NULL);
 	if (qp)
 		rocemp_qp_settle(qp, ibqp);
+	spin_unlock(&rocemp_qp_lock);
+}
+
+void rocemp_qp_note_port(const struct rocemp_rdev *rdev, u32 qpn, u16 port)
+{
+	struct rocemp_qp *qp;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_local(rdev, qpn, NULL);
+	if (qp)
+		rocemp_qp_follow_port(qp, port);
 	spin_unlock(&rocemp_qp_lock);
 }
 
@@ -304,6 +356,13 @@ enum rocemp_mobility rocemp_qp_mobility(const struct rocemp_dev *dev,
 	return rocemp_dev_enabled(dev) ? READ_ONCE(info->mobility) : ROCEMP_FIXED_DISABLED;
 }
 
+static struct rocemp_qp *rocemp_qp_find_original(const struct rocemp_qp_info *copy)
+{
+	struct rocemp_qp *qp = rocemp_qp_find_local(copy->rdev, copy->qpn[ROCEMP_LOCAL], NULL);
+
+	return qp && qp->info.serial == copy->serial ? qp : NULL;
+}
+
 /*
  * The owner cannot connect the QP anew until its reset has returned, and that takes the lock to
  * remove the record. So the store never lands on a later connection.
@@ -314,8 +373,8 @@ int rocemp_qp_commit_move(const struct rocemp_qp_info *info, u16 port, u16 *fiel
 	int err = -ESRCH;
 
 	spin_lock(&rocemp_qp_lock);
-	qp = rocemp_qp_find_local(info->rdev, info->qpn[ROCEMP_LOCAL], NULL);
-	if (qp && qp->info.serial == info->serial) {
+	qp = rocemp_qp_find_original(info);
+	if (qp) {
 		if (field)
 			WRITE_ONCE(*field, port);
 		rocemp_qp_set_port(qp, port, true);
@@ -324,6 +383,31 @@ int rocemp_qp_commit_move(const struct rocemp_qp_info *info, u16 port, u16 *fiel
 	}
 	spin_unlock(&rocemp_qp_lock);
 	return err;
+}
+
+bool rocemp_qp_correct(const struct rocemp_qp_info *info, u16 port)
+{
+	struct rocemp_qp *qp;
+	bool unchanged;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_original(info);
+	unchanged = qp && qp->info.port == info->port;
+	if (unchanged)
+		rocemp_qp_follow_port(qp, port);
+	spin_unlock(&rocemp_qp_lock);
+	return unchanged;
+}
+
+void rocemp_qp_fix(const struct rocemp_qp_info *info, enum rocemp_mobility why)
+{
+	struct rocemp_qp *qp;
+
+	spin_lock(&rocemp_qp_lock);
+	qp = rocemp_qp_find_original(info);
+	if (qp)
+		WRITE_ONCE(qp->info.mobility, why);
+	spin_unlock(&rocemp_qp_lock);
 }
 
 void rocemp_qp_forget(const struct rocemp_rdev *rdev, u32 qpn)

@@ -17,7 +17,6 @@ enum rocemp_end {
 
 struct rocemp_qp_info {
 	struct rocemp_rdev *rdev;
-	u64 serial; /* differs each time that any QP connects */
 	struct in6_addr addr[ROCEMP_NR_ENDS];
 	u32 qpn[ROCEMP_NR_ENDS];
 	u32 first_psn; /* of the peer's requests */
@@ -26,12 +25,22 @@ struct rocemp_qp_info {
 	enum rocemp_role role;
 	u16 mtu;
 	u8 traffic_class;
+	bool commanded; /* the module has seen the firmware command that connected it */
+	u16 uid; /* of its owner, in that command */
+	u16 own_port; /* not 0 while its port waits for that command; it has this one without it */
+	u64 serial; /* differs each time that any QP connects */
 
 	/* Only these change once the QP has connected. Without the lock, use READ_ONCE(). */
 	u16 port;
 	bool steered;
 	enum rocemp_mobility mobility; /* as far as it is the QP's own affair */
 };
+
+static inline void rocemp_qp_info_set_owner(struct rocemp_qp_info *info)
+{
+	info->pid = task_tgid_nr(current);
+	memcpy(info->comm, current->group_leader->comm, sizeof(info->comm) - 1);
+}
 
 /* The record of a QP. It is freed through RCU. */
 struct rocemp_qp {
@@ -49,16 +58,23 @@ struct rocemp_qp {
 
 /*
  * None of these sleeps, and all need RCU. rocemp_qp_prepare() records a QP that the current task is
- * about to connect, and gives the port that it must take, or 0 to leave it info->port. The same
- * task then tells rocemp_qp_finish() whether the driver accepted the connection, and gets the
- * record if it did.
+ * about to connect. If the caller @can_steer, it gives the port that the QP must take, or 0 to
+ * leave it info->port. The same task then tells rocemp_qp_finish() whether the driver accepted the
+ * connection, and gets the record if it did.
  */
 void rocemp_qp_set_role(const struct rocemp_rdev *rdev, u32 qpn, enum rocemp_role role);
-u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info);
+u16 rocemp_qp_prepare(struct rocemp_dev *dev, const struct rocemp_qp_info *info, bool can_steer);
+bool rocemp_qp_is_connecting(const struct rocemp_rdev *rdev, u32 qpn);
+/*
+ * Adds what a firmware @command tells of a QP that the current task is connecting. Returns the port
+ * to write into the command, 0 for none, or -ESRCH if the task has prepared no such QP.
+ */
+int rocemp_qp_amend(const struct rocemp_qp_info *command);
 const struct rocemp_qp *rocemp_qp_finish(const struct rocemp_rdev *rdev, u32 qpn,
 					 struct ib_qp *ibqp, bool connected);
-/* The owner has changed the address of a connected QP. */
+/* The owner has changed the address, or only the port, of a connected QP. */
 void rocemp_qp_readdress(const struct rocemp_rdev *rdev, struct ib_qp *ibqp);
+void rocemp_qp_note_port(const struct rocemp_rdev *rdev, u32 qpn, u16 port);
 void rocemp_qp_forget(const struct rocemp_rdev *rdev, u32 qpn);
 /* Copies the record. It fails with -ESRCH if the QP has gone. */
 int rocemp_qp_read(const struct rocemp_qp *qp, struct rocemp_qp_info *info);
@@ -66,12 +82,18 @@ enum rocemp_mobility rocemp_qp_mobility(const struct rocemp_dev *dev,
 					const struct rocemp_qp_info *info);
 
 /*
- * Records the new port of the QP of which @info is a copy, and stores it at @field too if that is
- * not NULL. It does neither, and fails with -ESRCH, if the QP has since been reset or destroyed.
+ * Drivers tell these what they have done or found, with a copy of the record. None changes anything
+ * if the QP has since been reset or destroyed.
+ *
+ * rocemp_qp_commit_move() then fails with -ESRCH. It also stores the port at @field, unless that is
+ * NULL. rocemp_qp_correct() takes a port that was read from the NIC. It returns false, and changes
+ * nothing, also if the record's port is no longer the copy's.
  */
 int rocemp_qp_commit_move(const struct rocemp_qp_info *info, u16 port, u16 *field);
+bool rocemp_qp_correct(const struct rocemp_qp_info *info, u16 port);
+void rocemp_qp_fix(const struct rocemp_qp_info *info, enum rocemp_mobility why);
 
-/* These are for a device that is dead. They sleep. */
+/* These sleep. The first is for a device that is dead. */
 void rocemp_qp_forget_all(struct rocemp_dev *dev);
 void rocemp_qp_forget_rdev(const struct rocemp_rdev *rdev);
 

@@ -6,17 +6,34 @@
 #include "rdev.h"
 
 DECLARE_RWSEM(rocemp_rdev_rwsem);
-static LIST_HEAD(rocemp_rdevs);
+LIST_HEAD(rocemp_rdevs);
 static struct ib_client rocemp_rdev_client;
 
 struct rocemp_rdev *rocemp_rdev_find(const struct ib_device *ibdev)
 {
 	struct rocemp_rdev *rdev;
 
-	list_for_each_entry_rcu(rdev, &rocemp_rdevs, node)
+	rocemp_for_each_rdev(rdev)
 		if (rdev->ibdev == ibdev)
 			return rdev;
 	return NULL;
+}
+
+void rocemp_rdev_reset(struct rocemp_rdev *rdev)
+{
+	enum rocemp_mobility mobility = ROCEMP_FIXED_NO_DRIVER;
+	enum rdma_driver_id id = rdev->ibdev->ops.driver_id;
+	const struct rocemp_driver *driver = NULL;
+
+	if (id == RDMA_DRIVER_RXE)
+		driver = &rocemp_rxe_driver;
+	else if (id == RDMA_DRIVER_MLX5 && rocemp_mlx5_allowed)
+		driver = &rocemp_mlx5_driver;
+	if (driver)
+		mobility = driver->try ? ROCEMP_FIXED_UNTRIED : ROCEMP_MOVABLE;
+	WRITE_ONCE(rdev->mdev, NULL);
+	WRITE_ONCE(rdev->driver, driver);
+	WRITE_ONCE(rdev->mobility, mobility);
 }
 
 static int rocemp_rdev_add(struct ib_device *ibdev)
@@ -28,11 +45,7 @@ static int rocemp_rdev_add(struct ib_device *ibdev)
 		return -ENOMEM;
 	rdev->ibdev = ibdev;
 	mutex_init(&rdev->mutex);
-	rdev->mobility = ROCEMP_FIXED_NO_DRIVER;
-	if (ibdev->ops.driver_id == RDMA_DRIVER_RXE) {
-		rdev->driver = &rocemp_rxe_driver;
-		rdev->mobility = ROCEMP_MOVABLE;
-	}
+	rocemp_rdev_reset(rdev);
 	ib_set_client_data(ibdev, &rocemp_rdev_client, rdev);
 
 	down_write(&rocemp_rdev_rwsem);

@@ -62,7 +62,7 @@ static struct rocemp_rxe_path *rocemp_rxe_find_path(struct ib_qp *ibqp,
 
 static u16 rocemp_rxe_settle(struct ib_qp *ibqp, const struct rocemp_qp_info *info)
 {
-	struct rocemp_rxe_path *path = rocemp_rxe_find_path(ibqp, info);
+	struct rocemp_rxe_path *path = ibqp ? rocemp_rxe_find_path(ibqp, info) : NULL;
 
 	if (!path)
 		return 0;

@@ -5,6 +5,7 @@
 
 #include "budget.h"
 #include "hook.h"
+#include "mlx5_hook.h"
 #include "netfilter.h"
 #include "order.h"
 #include "rules.h"
@@ -92,7 +93,7 @@ static ssize_t rules_lease_ms_show(struct kobject *kobj, struct kobj_attribute *
 
 static ssize_t hook_misses_show(struct kobject *kobj, struct kobj_attribute *kattr, char *buf)
 {
-	return sysfs_emit(buf, "%lu\n", rocemp_hook_misses());
+	return sysfs_emit(buf, "%lu\n", rocemp_hook_misses() + rocemp_mlx5_hook_misses());
 }
 
 #ifdef CONFIG_ROCEMP_ORDER
@@ -158,6 +159,7 @@ static struct attribute *rocemp_counter_attrs[] = {
 	ROCEMP_COUNTER(unsteered_no_rule),
 	ROCEMP_COUNTER(unsteered_expired),
 	ROCEMP_COUNTER(unsteered_not_rocev2),
+	ROCEMP_COUNTER(unsteered_devx),
 	ROCEMP_COUNTER(unsteered_max_qps),
 	ROCEMP_COUNTER(unsteered_no_memory),
 	ROCEMP_COUNTER(connect_errors),

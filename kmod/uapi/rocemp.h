@@ -44,10 +44,26 @@
  *
  * ROCEMP_CMD_QP_MOVE
  *	Gives source port ROCEMP_A_PORT to the QP that ROCEMP_A_QP names by ROCEMP_A_QP_PEER and
- *	ROCEMP_A_QP_PEER_QPN, and returns the QP's ROCEMP_CMD_QP_NEW message from before the move.
+ *	ROCEMP_A_QP_PEER_QPN, and returns ROCEMP_A_IFINDEX and ROCEMP_A_QP from before the move.
  *	Nothing is held, so packets on the new path may overtake those on the old. The QP keeps the
  *	port whatever becomes of the socket or the module. It fails with ESRCH if no such QP is
- *	connected, and with EOPNOTSUPP unless the QP's mobility is ROCEMP_MOVABLE.
+ *	connected, and with EOPNOTSUPP unless the QP's mobility is ROCEMP_MOVABLE. On mlx5 it waits
+ *	for firmware, and may fail with EAGAIN outside RTS, EIO if it is refused, or EPROTO if it
+ *	had no effect.
+ *
+ * ROCEMP_CMD_QP_QUERY
+ *	Returns ROCEMP_A_SEND_PSN and ROCEMP_A_RECEIVE_PSN of a QP that is named in the same way,
+ *	with the same errors. Only mlx5 has this, for the QPs of DEVX, which RDMA netlink lacks.
+ *
+ * ROCEMP_CMD_DRIVER_GET
+ *	Returns ROCEMP_A_MOBILITY for the RDMA device ROCEMP_A_RDMA_INDEX, and ROCEMP_A_SETS_PORTS
+ *	if rules give its RC QPs their ports and leave their labels alone. It needs no device.
+ *
+ * ROCEMP_CMD_DRIVER_TRY
+ *	Tries the driver on the named QP, which the calling process must have taken to RTS, and
+ *	should then destroy. The result becomes the mobility of the QP's RDMA device, and the reply
+ *	is that of ROCEMP_CMD_DRIVER_GET. Until a trial has passed, the module neither sends nor
+ *	changes any other firmware command of that device.
  *
  * ROCEMP_CMD_HOLD_OPEN
  *	Lets BPF hold the device's packets for as long as the calling socket is open, and returns
@@ -124,6 +140,9 @@ enum rocemp_cmd {
 	ROCEMP_CMD_RULES_RENEW,
 	ROCEMP_CMD_REORDER,
 	ROCEMP_CMD_QP_MOVE,
+	ROCEMP_CMD_QP_QUERY,
+	ROCEMP_CMD_DRIVER_GET,
+	ROCEMP_CMD_DRIVER_TRY,
 };
 
 enum rocemp_attr {
@@ -134,6 +153,11 @@ enum rocemp_attr {
 	ROCEMP_A_HOLD_IFINDEX, /* u32 */
 	ROCEMP_A_LEASE_MS, /* u32, from 1 to ROCEMP_MAX_LEASE_MS */
 	ROCEMP_A_PORT, /* u16, not below ROCEMP_MIN_PORT */
+	ROCEMP_A_SEND_PSN, /* u32: of the next request that the QP will send */
+	ROCEMP_A_RECEIVE_PSN, /* u32: of the next request that it expects */
+	ROCEMP_A_RDMA_INDEX, /* u32, as RDMA netlink numbers devices */
+	ROCEMP_A_MOBILITY, /* u8: an enum rocemp_mobility */
+	ROCEMP_A_SETS_PORTS, /* flag */
 	__ROCEMP_A_MAX
 };
 #define ROCEMP_A_MAX (__ROCEMP_A_MAX - 1)
@@ -155,8 +179,7 @@ enum rocemp_qp_attr {
 	ROCEMP_A_QP_PID, /* u32, in the initial PID namespace; 0 for a kernel user */
 	ROCEMP_A_QP_COMM, /* string; empty for a kernel user */
 	ROCEMP_A_QP_TRAFFIC_CLASS, /* u8 */
-	ROCEMP_A_QP_PORT, /* u16: its source port now; without a driver, the one that its label
-			     gives */
+	ROCEMP_A_QP_PORT, /* u16: its source port; with no driver, the one that its label gives */
 	ROCEMP_A_QP_STEERED, /* flag: a rule or a move chose the port */
 	ROCEMP_A_QP_RECEIVER, /* flag: it allowed remote atomic operations as it connected */
 	ROCEMP_A_QP_MOBILITY, /* u8: an enum rocemp_mobility */
@@ -169,7 +192,12 @@ enum rocemp_mobility {
 	ROCEMP_MOBILITY_UNSPEC,
 	ROCEMP_MOVABLE,
 	ROCEMP_FIXED_DISABLED, /* the device's sysfs file "enabled" is 0 */
-	ROCEMP_FIXED_NO_DRIVER, /* the module knows no way on this kind of RDMA device */
+	ROCEMP_FIXED_NO_DRIVER, /* the module knows no way on this kind of device or QP */
+	ROCEMP_FIXED_UNTRIED, /* the driver waits for ROCEMP_CMD_DRIVER_TRY */
+	ROCEMP_FIXED_UNSEEN, /* the module did not see the command that connected the trial's QP */
+	ROCEMP_FIXED_INCAPABLE, /* the firmware lacks the capability */
+	ROCEMP_FIXED_REFUSED, /* the firmware refused a command */
+	ROCEMP_FIXED_NO_EFFECT, /* a QP did not read back as it was written */
 };
 
 #define ROCEMP_HOLD_MOVED (-EALREADY)

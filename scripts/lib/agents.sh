@@ -25,10 +25,19 @@ agents_read_libcurl()
 	cat "${libraries[@]}" >/dev/null && : >/run/libcurl-read
 }
 
+# standin_take HOST: makes the host's device pass for an mlx5, in a guest that has the stand-in. The
+# module finds that out from the first QP.
+standin_take()
+{
+	[[ -d /sys/module/mlx5_core ]] || insmod "$ROCEMP_STANDIN_KO" || return
+	rocemp-qp-cycle "rxe$1" "$(fabric_gid "$1")" 1 time >/dev/null
+}
+
 # agent_spawn HOST [AGENT-OPTION...]: loads the module too, if the options name the label actuator.
 agent_spawn()
 {
 	[[ " ${*:2} " != *[\ =]label\ * || -d /sys/module/rocemp ]] || insmod "$ROCEMP_KO" || return
+	[[ -z ${ROCEMP_STANDIN_KO:-} ]] || standin_take "$1" || return
 	[[ " ${*:2} " != *' --etcd '* ]] || agents_read_libcurl || return
 	[[ -d $AGENTS/$1 ]] || mkdir -p "$AGENTS/$1"
 	rocemp --run-dir "$AGENTS/$1" agent --dev "$(fabric_dev "$1")" "${@:2}" &>>"$AGENTS/$1.log" &

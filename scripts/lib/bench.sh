@@ -115,6 +115,7 @@ bench_parse()
 		-v | --verbose) BENCH_VERBOSE=1 ;;
 		--runs) BENCH_RUNS=${2:-} && shift ;;
 		--icmp-limit) BENCH_ICMP_LIMIT=${2:-} && shift ;;
+		--standin) testbed+=(--standin) ;;
 		--kernel) testbed+=(--kernel "${2:-}") && shift ;;
 		--in-guest) BENCH_CASE=${2:-} && shift ;;
 		--?*)
@@ -140,6 +141,7 @@ bench_usage()
 		  --json            print JSON
 		  --runs N          repetitions ($BENCH_RUNS)
 		  --kernel 6.1      instead of 6.12
+		  --standin         steer through the stand-in for mlx5's firmware
 		  --icmp-limit off  switches answer every trace, which shortens the run
 		  -v, --verbose     print each result as it comes
 

@@ -124,7 +124,7 @@ kernel_boot_modules()
 # kernel_make DIR [MAKE-ARGUMENT...]: Kbuild writes beside the sources, so it gets a tree of links.
 kernel_make()
 {
-	local dir=$1 link
+	local dir=$1
 
 	mkdir -p "$dir"
 	find "$dir" -type l -delete
@@ -134,6 +134,13 @@ kernel_make()
 		ln -s "$ROCEMP_ROOT/$file" "$dir/$file"
 	done
 	ln -s "$ROCEMP_ROOT"/{bpf,userspace} "$dir"
+	kernel_make_in "$@"
+}
+
+kernel_make_in()
+{
+	local dir=$1 link
+
 	if [[ $dir =~ $KERNEL_UNSAFE_PATH ]]; then
 		link=$CACHE/tree-$(cksum <<<"$dir" | tr ' ' -)
 		ln -sfn "$dir" "$link"
@@ -163,5 +170,24 @@ kernel_build_module()
 		kernel_make "$dir" >"$dir/log" 2>&1 && touch "$ROCEMP_KO" && exit
 		cat "$dir/log" >&2
 		die "the module does not build for Linux $1; --no-module boots without it"
+	) 9>"$dir/lock" || exit
+}
+
+# kernel_build_standin VERSION: after kernel_get, builds the tests' stand-in for mlx5's firmware, and
+# sets ROCEMP_STANDIN_KO.
+kernel_build_standin()
+{
+	local dir=$ROCEMP_ROOT/build/standin-$1 source=$ROCEMP_ROOT/selftests/module/mlx5
+
+	ROCEMP_STANDIN_KO=$dir/mlx5_core.ko
+	[[ $ROCEMP_STANDIN_KO -nt $KERNEL_HOME && -z $(find "$source" -newer "$ROCEMP_STANDIN_KO") ]] &&
+		return
+	mkdir -p "$dir"
+	(
+		flock 9
+		ln -sf "$source"/* "$dir"
+		kernel_make_in "$dir" >"$dir/log" 2>&1 && touch "$ROCEMP_STANDIN_KO" && exit
+		cat "$dir/log" >&2
+		die "the stand-in for mlx5 does not build for Linux $1"
 	) 9>"$dir/lock" || exit
 }

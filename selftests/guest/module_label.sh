@@ -16,26 +16,6 @@ source "$ROCEMP_ROOT/selftests/tools/actuator.sh"
 ABI=$ROCEMP_ROOT/Documentation/ABI/testing/sysfs-class-net-rocemp
 NVMET=/sys/kernel/config/nvmet
 
-act()
-{
-	actuator "$dev0" "$@"
-}
-
-# connect OPTION...: idle QPs from h0 to h1, in process $!
-connect()
-{
-	rm -f "$TEST_TMP/ready"
-	rocemp-load --flows <(echo "$addr0 $addr1 64K") --ready "$TEST_TMP/ready" --pause "$@" \
-		>/dev/null &
-	wait_for 10 test -s "$TEST_TMP/ready"
-}
-
-# finish PID: its QPs carry their data, and go.
-finish()
-{
-	kill -USR1 "$1" && wait "$1"
-}
-
 # The ports of the steered QPs, oldest first.
 ports()
 {
@@ -98,45 +78,6 @@ nvme_disconnect()
 	umount ${NVMET%/*}
 }
 
-# moves PORT: the QP with $peer_qpn moves there, and the actuator reports it once.
-moves()
-{
-	act events >/dev/null && act "move $addr1 $peer_qpn $1" >/dev/null && sleep 0.01 &&
-		object_is "$(act events)" "event_moved && cause_asked && to == $1 && port == $1"
-}
-
-# Prints the spine that now carries h0's data, if one alone does.
-busy_spine()
-{
-	local spine before=()
-
-	sleep 0.1
-	for spine in 0 1; do
-		before[spine]=$(fabric_bytes s1.0 s2.$spine)
-	done
-	sleep 0.1
-	for spine in 0 1; do
-		before[spine]=$(($(fabric_bytes s1.0 s2.$spine) - before[spine]))
-	done
-	((before[0] < 50000 || before[1] > 1000)) || echo 0
-	((before[1] < 50000 || before[0] > 1000)) || echo 1
-}
-
-# Moves the QP from port to port, until it has crossed to the other spine. The port is then $port.
-changes_spine()
-{
-	local from to
-
-	from=$(busy_spine)
-	for ((port = 51000; port < 51032; port++)); do
-		moves $port || return
-		to=$(busy_spine)
-		[[ $from && $to ]] || return
-		[[ $to == "$from" ]] || return 0
-	done
-	return 1
-}
-
 # Reloads the module while a QP's owner and its mover race. Prints the moves made, and those failed.
 race()
 {
@@ -190,7 +131,7 @@ check 'forgets the QPs of a killed process' wait_for 5 counters "$dev0" '!qps'
 act apply >/dev/null
 connect --duration 60 --label 77 --depth 1 --message 16384
 first=$!
-peer_qpn=$(actuator_get "$dev0" list '.[0].peer_qpn')
+name_qp
 check 'a QP that connected with no rule and its own label can move' \
 	actuator_has "$dev0" list '!steered && movable && port == 49152 + 77'
 kill -USR1 $first

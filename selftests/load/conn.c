@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "linux/qp.h"
+#include "linux/sys/qp.h"
 #include "selftests/load/load.h"
 
 #define CONN_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)

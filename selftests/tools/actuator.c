@@ -6,6 +6,7 @@
 
 #include "actuators/actuators.h"
 #include "base/number.h"
+#include "linux/nic.h"
 
 static const char usage[] =
 	"Usage: rocemp-actuator [--offloaded[=BOND_MODE]] label|packet|verbs DEV [COMMAND]...\n"
@@ -182,9 +183,10 @@ static json_t *do_state(struct tool *t)
 	struct actuator_state state;
 
 	t->act->ops->state(t->act, &state);
-	return json_pack("{ss ss sb sb ss}", "ingress", state.ingress, "why_ingress",
+	return json_pack("{ss ss sb sb sb ss}", "ingress", state.ingress, "why_ingress",
 			 state.why_ingress.text, "can_hold", state.can_hold, "can_reorder",
-			 state.can_reorder, "why_no_module", state.why_no_module.text);
+			 state.can_reorder, "keeps_labels", state.keeps_labels, "why_no_module",
+			 state.why_no_module.text);
 }
 
 static json_t *do_move(struct tool *t)
@@ -344,11 +346,15 @@ static int open_actuator(struct tool *t, const char *name, const char *dev, stru
 		.move_ended = on_move_ended,
 		.context = t,
 	};
+	struct nic found;
 
 	snprintf(nic->name, sizeof(nic->name), "%s", dev);
 	nic->ifindex = if_nametoindex(dev);
 	if (!nic->ifindex)
 		return error_set(&t->err, "no device '%s'", dev);
+	/* A device with no RDMA serves most tests too. */
+	if (!strcmp(name, "label") && !nic->offloaded && !nic_discover(&found, dev, &t->err))
+		*nic = found;
 	if (!strcmp(name, "verbs"))
 		addr_parse(&nic->addr4, "192.0.2.1");
 	error_set(&t->err, "no actuator '%s'", name);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * rocemp-move-race DEV: one thread connects, modifies, resets and destroys a QP over and over,
+ * rocemp-move-race DEV [US]: one thread connects, modifies, resets and destroys a QP over and over,
  * while another has the module move it. The module may come and go. At SIGTERM it prints how many
- * moves were made and how many failed. It exits with 1 if one of the owner's calls fails.
+ * moves were made and how many failed. It exits with 1 if one of the owner's calls fails. For slow
+ * moves, the owner rests for up to US microseconds after each call.
  */
 #include <err.h>
 #include <pthread.h>
@@ -10,22 +11,32 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "actuators/label/module.h"
 #include "linux/nic.h"
-#include "linux/qp.h"
+#include "linux/sys/qp.h"
 #include "model/roce.h"
 
 #define PEER_QPN 0xabcdef
 
 static atomic_bool ending;
-static unsigned long nr_moved, nr_failed;
+static unsigned long nr_moved, nr_failed, rest_us;
 static struct nic nic;
 static struct qp_info name = { .peer_qpn = PEER_QPN };
 
 static void on_term(int signal)
 {
 	ending = true;
+}
+
+/* With one CPU, the other thread runs only when this one lets it. */
+static void rest(unsigned long us)
+{
+	if (us)
+		usleep(us);
+	else
+		sched_yield();
 }
 
 static void *move_all_along(void *mod)
@@ -38,17 +49,16 @@ static void *move_all_along(void *mod)
 			nr_failed++;
 		else
 			nr_moved++;
-		sched_yield();
+		rest(rest_us / 8);
 	}
 	return NULL;
 }
 
-/* With one CPU, the other thread runs only when this one lets it. */
 static void step(int code, const char *what)
 {
 	if (code)
 		errx(1, "cannot %s a QP: %s", what, strerror(code));
-	sched_yield();
+	rest(rest_us ? random() % rest_us : 0);
 }
 
 static void live_once(struct ibv_pd *pd, struct ibv_cq *cq, struct ibv_qp_attr *attr)
@@ -83,8 +93,9 @@ int main(int argc, char **argv)
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
 
-	if (argc != 2)
-		errx(2, "usage: rocemp-move-race DEV");
+	if (argc != 2 && argc != 3)
+		errx(2, "usage: rocemp-move-race DEV [US]");
+	rest_us = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
 	if (nic_discover(&nic, argv[1], &why) || !(device = nic_open_rdma(&nic, &why)) ||
 	    !(mod = module_open(&(struct actuator_config){ .nic = &nic }, &why)))
 		errx(2, "%s", why.text);

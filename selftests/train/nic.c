@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "linux/qp.h"
+#include "linux/sys/qp.h"
 #include "selftests/train/train.h"
 
 #define MAX_GIDS 64

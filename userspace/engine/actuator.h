@@ -101,6 +101,8 @@ struct actuator_state {
 	bool can_hold; /* without this, only a QP that pauses can move in order */
 	bool can_reorder;
 	struct error why_no_module;
+	bool keeps_labels; /* it sets ports by themselves, so QPs send IPv6 with no flow label */
+	struct error why_labels; /* why it has fallen back to flow labels */
 };
 
 struct qp_list {

@@ -99,7 +99,9 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 	} else {
 		/* A switch may hash the label, so it is the one that a QP on this port has. */
 		struct ip6_hdr ip = {
-			.ip6_flow = htonl(6 << 28 | roce_port_to_label(packet->src_port)),
+			.ip6_flow = htonl(
+				6 << 28 |
+				(packet->no_label ? 0 : roce_port_to_label(packet->src_port))),
 			.ip6_plen = datagram.udp.len,
 			.ip6_nxt = IPPROTO_UDP,
 			.ip6_hlim = packet->ttl,

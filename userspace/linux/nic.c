@@ -116,18 +116,7 @@ static void nic_find_rdma(struct nic *nic, const struct addrs *own)
 
 struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_device *device = nldev_find(devices, nic->rdma_name);
-	struct ibv_context *context;
-
-	errno = ENODEV;
-	context = device ? ibv_open_device(device) : NULL;
-	if (!context)
-		error_set(err, "cannot open %s: %s; see 'ibv_devinfo'", nic->rdma_name,
-			  strerror(errno));
-	if (devices)
-		ibv_free_device_list(devices);
-	return context;
+	return nldev_open_verbs(nic->rdma_name, err);
 }
 
 static void nic_find_addrs(struct nic *nic)

@@ -6,7 +6,7 @@
 #include <poll.h>
 
 #include "linux/sys/loop.h"
-#include "linux/qp.h"
+#include "linux/sys/qp.h"
 #include "base/util.h"
 #include "linux/nic.h"
 

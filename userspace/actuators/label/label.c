@@ -3,6 +3,9 @@
  * The module gives each QP its port as it connects, and rules never move a live QP. A move changes
  * the port at once, with no hold, so its caller chooses the moment. A timer on the agent's loop
  * renews the rules' lease, so they expire if the agent dies or stops.
+ *
+ * A driver that needs firmware commands is tried as the actuator opens. The timer has it tried
+ * again whenever the module has no result, as after a reload of the module or a reset of the NIC.
  */
 #include "actuators/actuators.h"
 #include "actuators/label/module.h"
@@ -21,6 +24,10 @@ struct label {
 	sd_event_source *timer;
 	struct error logged; /* the timer's last failure */
 	struct error logged_move; /* why the last move failed */
+
+	struct module_driver driver;
+	bool trying;
+	struct error no_trial; /* why the last one could not take place */
 
 	/* What a module that is loaded again must be told. */
 	uint16_t instance;
@@ -99,6 +106,35 @@ static int label_refresh(struct label *label, struct error *err)
 	return ret;
 }
 
+/* With no answer, the module or the device has gone, and other errors say so. */
+static void label_read_driver(struct label *label)
+{
+	module_driver(label->mod, &label->driver, &(struct error){});
+}
+
+static int trial_errand(struct module *mod, struct errand *trial)
+{
+	return trial_run(mod, trial->nic, &trial->err);
+}
+
+static void trial_done(void *context, const struct errand *trial)
+{
+	struct label *label = context;
+
+	label->trying = false;
+	label->no_trial = trial->err;
+	label_read_driver(label);
+}
+
+static void label_check_driver(struct label *label)
+{
+	struct errand trial = { .run = trial_errand, .done = trial_done, .nic = &label->nic };
+
+	label_read_driver(label);
+	if (label->driver.untried && !label->trying)
+		label->trying = !label_send(label, &trial, &label->no_trial);
+}
+
 static int label_on_timer(sd_event_source *source, uint64_t usec, void *context)
 {
 	struct label *label = context;
@@ -109,6 +145,7 @@ static int label_on_timer(sd_event_source *source, uint64_t usec, void *context)
 	if (!module_renew(label->mod, &err) && !ret)
 		err = (struct error){};
 	label_log(label, &label->logged, &err);
+	label_check_driver(label);
 	loop_arm(source, RENEW_US);
 	return 0;
 }
@@ -128,6 +165,10 @@ static struct actuator *label_open(const struct actuator_config *config, struct 
 	label->config.nic = &label->nic;
 	label->instance = module_instance(mod);
 	label->tunables = json_object();
+	/* The first traces must know whether QPs will carry labels, so this trial is awaited. */
+	label_read_driver(label);
+	if (label->driver.fault)
+		trial_run(mod, &label->nic, &label->no_trial);
 	label->timer = loop_timer(config->loop, label_on_timer, label);
 	label_on_timer(label->timer, 0, label);
 	return &label->act;
@@ -196,7 +237,14 @@ static int label_tune(struct actuator *act, const char *name, uint64_t value, st
 
 static void label_state(struct actuator *act, struct actuator_state *state)
 {
-	*state = (struct actuator_state){ .ingress = "none" };
+	const struct label *label = label_of(act);
+	const struct module_driver *driver = &label->driver;
+	bool no_trial = driver->untried && *label->no_trial.text;
+
+	*state = (struct actuator_state){ .ingress = "none", .keeps_labels = driver->sets_ports };
+	if (driver->fault)
+		error_set(&state->why_labels, "%s%s%s", driver->fault, no_trial ? ": " : "",
+			  no_trial ? label->no_trial.text : "");
 	error_set(&state->why_no_module, "the label actuator holds no packets");
 }
 
@@ -219,6 +267,7 @@ static void move_done(void *context, const struct errand *move)
 
 	if (move->failed) {
 		label_log(label, &label->logged_move, &move->err);
+		label_read_driver(label);
 	} else {
 		report.qp.port = move->port;
 		report.qp.steered = true;

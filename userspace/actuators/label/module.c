@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdio.h>
 #include <systemd/sd-event.h>
+#include <unistd.h>
 
 #include "actuators/label/genl.h"
 #include "actuators/label/module.h"
 #include "kmod/uapi/rocemp.h"
 #include "linux/sys/host.h"
+#include "linux/sys/nldev.h"
 
 static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORTS,
 	      "the module takes any table that an actuator must");
@@ -18,21 +20,28 @@ static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORT
 #define EVENTS_PER_TURN 256
 /* After a package upgrade, an older module stays loaded until the operator replaces it. */
 #define VERSION_WITH_LEASES 2
+#define VERSION_WITH_DRIVERS 3
 
 #define OLDER_RELEASE "the loaded rocemp module is of an older release"
 #define RELOAD "run 'rmmod rocemp && modprobe rocemp'"
 
 static const char *const mobilities[] = {
-	[ROCEMP_MOBILITY_UNSPEC] = OLDER_RELEASE "; " RELOAD,
+	[ROCEMP_MOBILITY_UNSPEC] = (OLDER_RELEASE "; " RELOAD),
 	[ROCEMP_MOVABLE] = "at once, with no hold",
 	[ROCEMP_FIXED_DISABLED] = "steering is switched off",
 	[ROCEMP_FIXED_NO_DRIVER] = "its driver has no known way to change a port",
+	[ROCEMP_FIXED_UNTRIED] = "the NIC's firmware has not yet been tried",
+	[ROCEMP_FIXED_UNSEEN] = "the module does not see the driver's firmware commands",
+	[ROCEMP_FIXED_INCAPABLE] = "the NIC's firmware lacks the capability rts2rts_qp_udp_sport",
+	[ROCEMP_FIXED_REFUSED] = "the NIC's firmware refused to change a port",
+	[ROCEMP_FIXED_NO_EFFECT] = "a port that the NIC's firmware accepted did not read back",
 };
 
 struct module {
 	struct nic nic;
 	uint16_t family;
 	uint32_t version, group;
+	int rdma_index; /* -1 until it has been looked up */
 	bool has_rules, reorders; /* what module_renew() must keep in force */
 	struct genl requests, events;
 	sd_event_source *source;
@@ -150,6 +159,10 @@ static uint32_t module_parse_qp(const struct module *mod, const struct nlmsghdr 
 		.steered = fields[ROCEMP_A_QP_STEERED] != NULL,
 	};
 	snprintf(qp->comm, sizeof(qp->comm), "%s", mnl_attr_get_str(fields[ROCEMP_A_QP_COMM]));
+	/* A trial's QP is no traffic. */
+	if (qp->qpn == qp->peer_qpn && addr_equal(&qp->local, &qp->peer) &&
+	    qp->pid == (uint32_t)getpid())
+		return 0;
 	module_parse_mobility(mod, fields[ROCEMP_A_QP_MOBILITY], qp);
 	return attr_u32(attrs[ROCEMP_A_IFINDEX]);
 }
@@ -207,6 +220,7 @@ struct module *module_open(const struct actuator_config *config, struct error *e
 	struct module *mod = xcalloc(1, sizeof(*mod));
 
 	mod->nic = *config->nic;
+	mod->rdma_index = -1;
 	mod->qp_seen = config->qp_seen;
 	mod->context = config->context;
 	if (genl_open(&mod->requests, 0, err) || module_dump(mod, NULL, NULL, err) ||
@@ -350,6 +364,74 @@ int module_move(struct module *mod, struct qp_info *qp, uint16_t port, struct er
 		*qp = before.at[0];
 	vec_free(&before);
 	return ret;
+}
+
+static int module_read_psns(const struct nlmsghdr *msg, void *data)
+{
+	const struct nlattr *attrs[ROCEMP_A_MAX + 1] = {};
+	struct psns *psns = data;
+
+	genl_parse(msg, attrs, ROCEMP_A_MAX);
+	psns->send = attr_u32(attrs[ROCEMP_A_SEND_PSN]);
+	psns->receive = attr_u32(attrs[ROCEMP_A_RECEIVE_PSN]);
+	return MNL_CB_OK;
+}
+
+enum meter_answer module_psns(struct module *mod, const struct qp_name *name, struct psns *psns)
+{
+	struct error err;
+	int code;
+
+	if (module_resolve(mod, &err))
+		return METER_GONE;
+	module_request_qp(mod, ROCEMP_CMD_QP_QUERY,
+			  &(struct qp_info){ .peer = name->peer, .peer_qpn = name->peer_qpn });
+	code = genl_call(&mod->requests, module_read_psns, psns);
+	if (!code)
+		return METER_READ;
+	/* A driver that is not proved now may be so later. */
+	return code == EAGAIN || code == EOPNOTSUPP ? METER_NOT_READY : METER_GONE;
+}
+
+static int module_read_driver(const struct nlmsghdr *msg, void *data)
+{
+	const struct nlattr *attrs[ROCEMP_A_MAX + 1] = {};
+	struct module_driver *driver = data;
+	unsigned int mobility;
+
+	genl_parse(msg, attrs, ROCEMP_A_MAX);
+	mobility = attrs[ROCEMP_A_MOBILITY] ? mnl_attr_get_u8(attrs[ROCEMP_A_MOBILITY]) : 0;
+	driver->sets_ports = attrs[ROCEMP_A_SETS_PORTS];
+	driver->untried = mobility == ROCEMP_FIXED_UNTRIED;
+	if (mobility >= ROCEMP_FIXED_UNTRIED)
+		driver->fault = mobility_text(mobility);
+	return MNL_CB_OK;
+}
+
+int module_driver(struct module *mod, struct module_driver *driver, struct error *err)
+{
+	*driver = (struct module_driver){};
+	if (module_resolve(mod, err))
+		return -1;
+	if (mod->version < VERSION_WITH_DRIVERS || !*mod->nic.rdma_name)
+		return 0;
+	if (mod->rdma_index < 0)
+		mod->rdma_index = nldev_index(mod->nic.rdma_name);
+	mnl_attr_put_u32(module_request(mod, ROCEMP_CMD_DRIVER_GET, 0), ROCEMP_A_RDMA_INDEX,
+			 mod->rdma_index);
+	if (!module_call(mod, module_read_driver, driver, err))
+		return 0;
+	/* A device that is registered again has a new index. */
+	mod->rdma_index = -1;
+	return -1;
+}
+
+int module_try_driver(struct module *mod, const struct qp_info *qp, struct error *err)
+{
+	if (module_resolve(mod, err))
+		return -1;
+	module_request_qp(mod, ROCEMP_CMD_DRIVER_TRY, qp);
+	return module_call(mod, NULL, NULL, err);
 }
 
 static int module_read_hold(const struct nlmsghdr *msg, void *data)

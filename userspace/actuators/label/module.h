@@ -3,6 +3,7 @@
 #define ROCEMP_ACTUATORS_LABEL_MODULE_H
 
 #include "engine/actuator.h"
+#include "model/meter.h"
 
 /* What a connection puts in force lasts this long unless it is renewed: enough for a restart. */
 #define MODULE_LEASE_MS 45000
@@ -36,6 +37,24 @@ int module_list(struct module *mod, struct qp_list *qps, struct error *err);
  * This may wait for the NIC's firmware.
  */
 int module_move(struct module *mod, struct qp_info *qp, uint16_t port, struct error *err);
+/* Asks the firmware about a QP that RDMA netlink does not know. */
+enum meter_answer module_psns(struct module *mod, const struct qp_name *name, struct psns *psns);
+
+/* What the module does on the NIC's RDMA device. */
+struct module_driver {
+	bool sets_ports; /* in firmware commands, so QPs keep their own flow labels */
+	bool untried;
+	const char *fault; /* why it has a driver that it does not use, or NULL */
+};
+
+int module_driver(struct module *mod, struct module_driver *driver, struct error *err);
+/*
+ * These two wait for firmware. They succeed if the trial took place, and module_driver() then gives
+ * its result. The first takes a QP of this process, and the second makes one.
+ */
+int module_try_driver(struct module *mod, const struct qp_info *qp, struct error *err);
+int trial_run(struct module *mod, const struct nic *nic, struct error *err);
+
 /* Gives the ifindex that BPF hands packets to. They are held only until module_close(). */
 int module_hold_open(struct module *mod, uint32_t *hold_ifindex, struct error *err);
 

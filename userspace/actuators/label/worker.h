@@ -10,6 +10,7 @@ struct errand {
 	int (*run)(struct module *mod, struct errand *errand);
 	/* This runs in the loop afterwards. */
 	void (*done)(void *context, const struct errand *errand);
+	const struct nic *nic;
 	struct qp_info qp;
 	uint16_t port;
 	uint64_t asked_us, ended_us;

@@ -354,7 +354,9 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 		.dst = peer->log.peer,
 		.src_port = peer->paths.ports[target->path][PORT_ECHO],
 		.dst_port = PROBE_PORT,
-		.label = roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
+		.label = prober->device->act_state.keeps_labels ?
+				 0 :
+				 roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
 		.ttl = PROBE_TTL,
 		.traffic_class = PROBE_TCLASS(peer->entry->traffic_class),
 	};

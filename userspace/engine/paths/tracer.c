@@ -72,6 +72,7 @@ static int probe_send_as(struct tracer *tracer, struct tracee *peer,
 		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
 		.id = id,
 		.qpn = qpn,
+		.no_label = tracer->device->act_state.keeps_labels,
 		.ttl = probe->ttl && probe->ttl != SEARCH_ENDS ? probe->ttl : DISTANCE_TTL,
 	};
 

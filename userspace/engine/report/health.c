@@ -90,6 +90,11 @@ static void causes_add_device(json_t **causes, const struct device *device)
 		causes_add_link(causes, device, &link);
 	if (device_check_actuator(device, &why))
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
+	if (*device->act_state.why_labels.text)
+		json_array_append_new(
+			causes[CAUSE_OTHER],
+			json_sprintf("%s: QPs cannot move, and those of DEVX get ECMP, as %s",
+				     device->nic.name, device->act_state.why_labels.text));
 	device_for_each_peer(peer, device) {
 		if (!peer_check_trace(peer, &why))
 			continue;

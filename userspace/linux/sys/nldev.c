@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "linux/sys/nldev.h"
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
 
@@ -32,6 +33,21 @@ int nldev_index(const char *name)
 	if (devices)
 		ibv_free_device_list(devices);
 	return index;
+}
+
+struct ibv_context *nldev_open_verbs(const char *name, struct error *err)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_device *device = nldev_find(devices, name);
+	struct ibv_context *context;
+
+	errno = ENODEV;
+	context = device ? ibv_open_device(device) : NULL;
+	if (!context)
+		error_set(err, "cannot open %s: %s; see 'ibv_devinfo'", name, strerror(errno));
+	if (devices)
+		ibv_free_device_list(devices);
+	return context;
 }
 
 /* The kernel answers before a request's send returns, so there is never a need to wait. */

@@ -7,6 +7,7 @@
 #include <rdma/rdma_netlink.h>
 #include <stdbool.h>
 
+#include "base/error.h"
 #include "linux/sys/word.h"
 
 struct ibv_device;
@@ -17,6 +18,7 @@ struct word nldev_name(struct ibv_device *device);
 struct ibv_device *nldev_find(struct ibv_device **devices, const char *name);
 /* The index of the RDMA device called @name, or -1. */
 int nldev_index(const char *name);
+struct ibv_context *nldev_open_verbs(const char *name, struct error *err);
 /* Gives NULL with errno set. */
 struct mnl_socket *nldev_open(void);
 /* Calls @take for each of a QP's attributes. Gives false if there is no such QP, or @take fails. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef ROCEMP_LINUX_QP_H
-#define ROCEMP_LINUX_QP_H
+#ifndef ROCEMP_LINUX_SYS_QP_H
+#define ROCEMP_LINUX_SYS_QP_H
 
 #include <infiniband/verbs.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "linux/qp.h"
+#include "linux/sys/qp.h"
 
 #include "base/util.h"
 
