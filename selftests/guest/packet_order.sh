@@ -125,6 +125,7 @@ carries s2.0 || exit
 check 'a new rule does not make them seem to be moving, which would keep a policy from moving them' \
 	flow_is "port == $SLOW && !moving"
 check 'in order' stream_stop
+actuator_do h0 apply "$H1=$SLOW"
 
 actuator_do h0 spread "$H1=$SLOW,$FAST" spray 40000
 check 'QPs that connect before the peer reorders are in order from their first packet' reorders_late

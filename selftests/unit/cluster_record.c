@@ -122,7 +122,7 @@ static void a_spoiled_claim_is_refused_or_planned(void **state)
 
 		spoil(record, &rng);
 		if (record_unpack_claim(record, &spoiled)) {
-			if (joint_make(&joint, all, NR_HOSTS, &err))
+			if (joint_make(&joint, all, NR_HOSTS, JOINT_CLUSTER, &err))
 				fail_msg("%s", err.text);
 			assert_in_range(joint.nics[1].places->path, 0, 2);
 			nr_planned++;

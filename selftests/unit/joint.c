@@ -43,7 +43,7 @@ static void scene_solve(struct scene *s)
 	for_each_host(host, s)
 		claims[host] = &s->claims[host];
 	joint_free(&s->joint);
-	if (joint_make(&s->joint, claims, s->rings.topo.nr_endpoints, &err))
+	if (joint_make(&s->joint, claims, s->rings.topo.nr_endpoints, JOINT_CLUSTER, &err))
 		fail_msg("%s", err.text);
 	s->nr_moves = 0;
 	for_each_host(host, s)
@@ -277,7 +277,7 @@ static void any_few_claims_make_a_plan(void **state)
 			claims[host] = &s.claims[host];
 		for_each_host(first, &s) {
 			for (size_t n = 1; first + n <= s.rings.topo.nr_endpoints; n++) {
-				if (joint_make(&s.joint, claims + first, n, &err))
+				if (joint_make(&s.joint, claims + first, n, JOINT_CLUSTER, &err))
 					fail_msg("%s", err.text);
 				assert_int_equal(s.joint.nr_qps, n);
 				assert_int_equal(s.joint.nr_unplaced, 0);
@@ -293,7 +293,7 @@ static void no_claims_make_an_empty_plan(void **state)
 	struct joint joint;
 	struct error err;
 
-	assert_int_equal(joint_make(&joint, NULL, 0, &err), 0);
+	assert_int_equal(joint_make(&joint, NULL, 0, JOINT_CLUSTER, &err), 0);
 	assert_int_equal(joint.nr_qps, 0);
 	joint_free(&joint);
 }

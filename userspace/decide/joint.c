@@ -30,6 +30,7 @@ struct reading {
 static int reading_learn_tree(struct reading *r, struct error *err)
 {
 	uint64_t nr_paths = 0;
+	uint32_t salt = 0;
 
 	for (size_t c = 0; c < r->nr_claims; c++) {
 		const struct claim *claim = r->claims[c];
@@ -48,8 +49,11 @@ static int reading_learn_tree(struct reading *r, struct error *err)
 		return error_set(
 			err, "the NICs have over %u paths; split the cluster with --etcd-prefix",
 			JOINT_MAX_PATHS);
-	return learned_init(&r->problem->learned, r->traced.at, r->traced.n, MAX(r->hosts.n, 1), 0,
-			    err);
+	/* Groups that cannot hear each other must not all settle on the first spine. */
+	if (r->problem->scope == JOINT_GROUP && r->nr_claims)
+		salt = hash_bytes(&r->claims[0]->nic, sizeof(struct addr), 0);
+	return learned_init(&r->problem->learned, r->traced.at, r->traced.n, MAX(r->hosts.n, 1),
+			    salt, err);
 }
 
 static uint32_t reading_job(struct reading *r, const struct claim_job *job, uint32_t host)
@@ -272,9 +276,10 @@ static void problem_free(struct joint_problem *problem)
 	vec_free(&problem->owners);
 }
 
-int joint_make(struct joint *joint, const struct claim *const *claims, size_t n, struct error *err)
+int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
+	       enum joint_scope scope, struct error *err)
 {
-	struct joint_problem problem = {};
+	struct joint_problem problem = { .scope = scope };
 	struct reading r = {
 		.problem = &problem,
 		.joint = joint,
@@ -307,5 +312,6 @@ void joint_free(struct joint *joint)
 		vec_free(&joint->nics[i].mirrors);
 	free(joint->nics);
 	free(joint->places);
+	free(joint->sets);
 	*joint = (struct joint){};
 }

@@ -5,15 +5,38 @@
 /* One plan for the jobs of many NICs. Documentation/internals/cluster.md says what it aims for. */
 
 #include "base/error.h"
+#include "decide/path_set.h"
 #include "model/claim.h"
 
 #define JOINT_MAX_PATHS (1U << 23)
 #define JOINT_MAX_FLOWS (1U << 21)
 
+enum joint_scope {
+	JOINT_CLUSTER, /* the claims are of all jobs */
+	JOINT_GROUP, /* other jobs may share the fabric, unseen */
+};
+
+/* As from struct strand, strand_rotation() and strand_spares(). */
+enum set_list {
+	SET_EXTRAS,
+	SET_ROTATION,
+	SET_SPARES,
+	NR_SET_LISTS
+};
+
+struct joint_set {
+	struct path_list {
+		uint32_t n;
+		uint16_t at[PATH_SET_MAX];
+	} lists[NR_SET_LISTS];
+	uint32_t nr_uplinks;
+};
+
 struct joint_place {
 	uint32_t path; /* among its peer's, or CLAIM_NO_PATH if they fit no tree */
 	double load; /* on its busiest link */
 	double job_load; /* the most that any QP of its job meets, on any NIC */
+	const struct joint_set *set; /* NULL unless its job was learned */
 };
 
 /* The way back for the ACKs of a QP that sends to this NIC. */
@@ -31,13 +54,15 @@ struct joint {
 	struct joint_nic *nics; /* one a claim */
 	size_t nr_nics;
 	struct joint_place *places;
+	struct joint_set *sets;
 	uint32_t nr_jobs, nr_qps, nr_fixed, nr_unplaced, nr_bad_links;
 	uint32_t nr_moves; /* live QPs whose path changes */
 	double max_link_load, lower_bound;
 	bool exact; /* every way in which the jobs' phases can meet was weighed */
 };
 
-int joint_make(struct joint *joint, const struct claim *const *claims, size_t n, struct error *err);
+int joint_make(struct joint *joint, const struct claim *const *claims, size_t n,
+	       enum joint_scope scope, struct error *err);
 void joint_free(struct joint *joint);
 
 #endif

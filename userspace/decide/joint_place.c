@@ -24,6 +24,7 @@ enum freedom {
 struct attempt {
 	struct route *routes; /* one a QP */
 	double *loads; /* likewise */
+	double *link_loads;
 	double peak, bound;
 	double cost; /* the sum of the QPs' loads */
 	uint32_t nr_moves;
@@ -93,8 +94,8 @@ static void attempt_judge(struct attempt *attempt, const struct joint_problem *p
 	}
 	attempt->peak = load_round(plan->max_link_load);
 	attempt->bound = load_round(plan->lower_bound);
+	attempt->link_loads = loads;
 	traffic_free(&traffic);
-	free(loads);
 }
 
 static int attempt_make(struct attempt *attempt, struct joint_problem *problem,
@@ -130,6 +131,7 @@ static void attempt_free(struct attempt *attempt)
 {
 	free(attempt->routes);
 	free(attempt->loads);
+	free(attempt->link_loads);
 }
 
 static void attempt_take_if(struct attempt *best, struct attempt *next, bool better)
@@ -143,9 +145,9 @@ static bool attempt_pays(const struct attempt *new, const struct attempt *old)
 {
 	uint32_t nr_moves = new->nr_moves - MIN(new->nr_moves, old->nr_moves);
 
-	if (new->peak < old->peak *(1 - PEAK_GAIN))
+	if (new->peak < (1 - PEAK_GAIN) * old->peak)
 		return true;
-	return new->peak <= old->peak && old->cost - new->cost > GAIN_A_MOVE *MAX(nr_moves, 1);
+	return new->peak <= old->peak && old->cost - new->cost > MAX(nr_moves, 1) * GAIN_A_MOVE;
 }
 
 static bool freedom_frees_more(const struct joint_problem *problem, enum freedom freedom)
@@ -194,10 +196,13 @@ int joint_place(struct joint *joint, struct joint_problem *problem, struct error
 		joint->lower_bound = next.bound;
 		attempt_take_if(&best, &next, attempt_pays(&next, &best));
 	}
-	if (best.peak <= 1 && joint_leave_room(problem, best.routes) &&
+	if (best.peak <= 1 && problem->scope == JOINT_CLUSTER &&
+	    joint_leave_room(problem, best.routes) &&
 	    !attempt_make(&next, problem, FREE_PLANNED, err))
 		attempt_take_if(&best, &next, next.peak <= 1 && next.nr_moves <= best.nr_moves);
 	joint_take(joint, problem, &best);
+	joint_make_sets(joint, problem, best.link_loads);
+	best.link_loads = NULL;
 	attempt_free(&best);
 	return 0;
 }

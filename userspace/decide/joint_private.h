@@ -34,6 +34,7 @@ struct joint_qp {
 };
 
 struct joint_problem {
+	enum joint_scope scope;
 	struct learned learned;
 	VEC(struct group) groups;
 	VEC(struct rota) rotas;
@@ -52,5 +53,7 @@ int joint_lay_flows(struct joint_problem *problem, struct error *err);
 bool joint_leave_room(struct joint_problem *problem, const struct route *routes);
 /* joint_place.c: sets the places, and the figures that follow from them. */
 int joint_place(struct joint *joint, struct joint_problem *problem, struct error *err);
+/* joint_sets.c: adds the sets to the places. Takes @link_loads. */
+void joint_make_sets(struct joint *joint, const struct joint_problem *problem, double *link_loads);
 
 #endif

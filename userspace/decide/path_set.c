@@ -145,8 +145,7 @@ static void stranding_run(struct stranding *s, bool oblivious)
 				if (oblivious && nr_members > 1)
 					flow_confine(part, member);
 			}
-		} else if (request->meaning == FLOW_IS_MEASURED_QP ||
-			   intern_find(&scheduled, &key) != INTERN_NONE) {
+		} else if (intern_find(&scheduled, &key) != INTERN_NONE) {
 			stranding_add(s, flow, ordinal, flow->bytes, true);
 		} else {
 			stranding_add(s, flow, ordinal % nr_members, flow->bytes, false);
@@ -254,8 +253,7 @@ static bool strand_take(const struct set_plan *plan, struct strand *strand, uint
 	return true;
 }
 
-/* The strands take turns at the links that the plan leaves idle, until none is of use to any. */
-static void plan_share_idle_links(struct set_plan *plan)
+void set_plan_share_idle_links(struct set_plan *plan)
 {
 	const struct topo *topo = plan->request->topo;
 	uint32_t *tried = xcalloc(plan->strands.n, sizeof(*tried));
@@ -344,7 +342,7 @@ int set_plan_make(struct set_plan *plan, const struct set_request *request, stru
 	if (ret)
 		return -1;
 	if (!request->partial)
-		plan_share_idle_links(plan);
+		set_plan_share_idle_links(plan);
 	else
 		vec_for_each(strand, &plan->strands)
 			strand_take_stride(plan, strand);

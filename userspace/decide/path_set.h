@@ -17,7 +17,6 @@
 enum flow_meaning {
 	FLOW_IS_PAIR, /* all that one NIC sends to another in a phase */
 	FLOW_IS_EXPECTED_QP, /* a QP that a file lists, and that may never connect */
-	FLOW_IS_MEASURED_QP,
 };
 
 struct set_request {
@@ -58,6 +57,8 @@ struct set_plan {
 /* A pure function of @request, which it borrows. Free the plan even after a failure. */
 int set_plan_make(struct set_plan *plan, const struct set_request *request, struct error *err);
 void set_plan_free(struct set_plan *plan);
+/* The strands take turns at the links that the plan leaves idle, until none is of use to any. */
+void set_plan_share_idle_links(struct set_plan *plan);
 
 /* The load on the busiest link of the strand's own path. */
 double strand_load(const struct set_plan *plan, const struct strand *strand);

@@ -22,12 +22,10 @@
 #define HOST_WAIT_MAX_NS 1000000000
 
 const struct policy policy_static = { .name = "static" };
+const struct policy policy_follow = { .name = "follow", .follows = true };
 
 static const struct policy *const policies[] = {
-	&policy_static,
-	&policy_flowlet,
-	&policy_adaptive,
-	&policy_spray,
+	&policy_static, &policy_follow, &policy_flowlet, &policy_adaptive, &policy_spray,
 };
 
 const struct policy *policy_find(const char *name, struct error *err)
@@ -35,7 +33,8 @@ const struct policy *policy_find(const char *name, struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(policies); i++)
 		if (!strcmp(name, policies[i]->name))
 			return policies[i];
-	error_set(err, "unknown policy '%.64s'; choose from static, flowlet, adaptive, spray",
+	error_set(err,
+		  "unknown policy '%.64s'; choose from static, flowlet, adaptive, spray, follow",
 		  name);
 	return NULL;
 }

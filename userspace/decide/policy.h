@@ -131,6 +131,7 @@ struct offer {
 /* A callback that is NULL does nothing. */
 struct policy {
 	const char *name;
+	bool follows; /* it has no callbacks, and moves QPs as decide/follow.h says */
 	bool needs_draws; /* it is pointless on an actuator that sees no packets */
 	/* Whether its host should restore the order of what others spray, for this peer's sake. */
 	bool (*reorders)(const struct policy_host *host, const struct policy_peer *peer);
@@ -140,7 +141,8 @@ struct policy {
 				struct policy_flow *flow);
 };
 
-extern const struct policy policy_static, policy_flowlet, policy_adaptive, policy_spray;
+extern const struct policy policy_static, policy_follow, policy_flowlet, policy_adaptive,
+	policy_spray;
 
 /* Gives NULL with @err set. */
 const struct policy *policy_find(const char *name, struct error *err);

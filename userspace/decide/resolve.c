@@ -105,7 +105,8 @@ static void resolution_fill(struct resolution *resolution, const struct peer_fac
 
 /*
  * With a QP for every uplink, a pair loads all links alike, whatever other jobs do. Where the plan
- * has pairs share a link, fewer QPs than that already even out the loads.
+ * has pairs share a link, fewer QPs than that already even out the loads, provided that all of
+ * the job's pairs turn alike.
  */
 static bool placement_widens(const struct placement *placement, const struct peer_facts *facts)
 {
@@ -113,7 +114,7 @@ static bool placement_widens(const struct placement *placement, const struct pee
 
 	if (placement->is_qp || placement->rotation.n < 2)
 		return false;
-	if (placement->load > 1 + LOAD_ROUNDING && MAX(busy, placement->nr_qps) > 1)
+	if (placement->job_load > 1 + LOAD_ROUNDING && MAX(busy, placement->nr_qps) > 1)
 		return true;
 	return busy >= MIN(placement->nr_uplinks, placement->rotation.n);
 }
@@ -153,7 +154,6 @@ static void resolve_placed(struct resolution *resolution, const struct peer_fact
 	struct port_list *lists = xcalloc(facts->nr_placements, sizeof(*lists));
 	uint32_t n = 0, wanted = PORTS_WANTED;
 
-	resolution->reason = PORTS_NO_CHOICE;
 	for (uint32_t i = 0; i < facts->nr_placements && n < RESOLVE_MAX_PORTS; i++) {
 		const struct placement *placement = facts->placements[i];
 		enum port_reason reason;
@@ -167,8 +167,7 @@ static void resolve_placed(struct resolution *resolution, const struct peer_fact
 			wanted = 1;
 		}
 	}
-	if (n)
-		resolution_fill(resolution, facts, lists, n, wanted);
+	resolution_fill(resolution, facts, lists, n, wanted);
 	free(lists);
 }
 
@@ -184,6 +183,15 @@ static void resolve_dealt(struct resolution *resolution, const struct peer_facts
 	resolution_fill(resolution, facts, &list, 1, PORTS_WANTED);
 }
 
+/* A learned job has no ports until its planner has answered. */
+static bool facts_are_placed(const struct peer_facts *facts)
+{
+	for (uint32_t i = 0; i < facts->nr_placements; i++)
+		if (facts->placements[i]->port)
+			return true;
+	return false;
+}
+
 void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 {
 	const struct paths *paths = facts->paths;
@@ -197,7 +205,7 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 		resolution->reason = PORTS_STALE;
 	else if (paths && paths_are_partial(paths))
 		resolution->reason = PORTS_PARTIAL;
-	else if (facts->nr_placements)
+	else if (facts_are_placed(facts))
 		resolve_placed(resolution, facts);
 	else if (paths && !paths_offer_choice(paths))
 		resolution->reason = PORTS_NO_CHOICE;

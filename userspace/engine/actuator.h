@@ -149,6 +149,7 @@ struct actuator {
 struct actuator_ops {
 	const char *name;
 	bool counts; /* list() gives each QP's packets and bytes, so no PSN need be read */
+	bool moves_at_once; /* move() cannot wait for a safe moment, and rules move nothing */
 	/* Takes over whatever is in force on the NIC, without disturbing its traffic. */
 	struct actuator *(*open)(const struct actuator_config *config, struct error *err);
 	/* Leaves the rules in force with @keep; otherwise removes all that open() added. */

@@ -9,10 +9,16 @@
 #define MAX_USEC (INT64_C(1) << 60)
 
 static const char *const state_names[NR_CLAIM_STATES] = { "planned", "live", "fixed" };
+static const char *const list_names[NR_SET_LISTS] = { "extras", "rotation", "spares" };
 
 bool record_is_current(const json_t *record)
 {
 	return json_integer_value(json_object_get(record, "version")) == RECORD_VERSION;
+}
+
+size_t record_size(const json_t *record)
+{
+	return json_dumpb(record, NULL, 0, RECORD_FORMAT);
 }
 
 static json_t *pack_qp(const struct claim_qp *qp, bool whole)
@@ -200,6 +206,23 @@ static json_t *object_member(json_t *object, const char *key, json_t *value)
 	return json_object_get(object, key);
 }
 
+/* Paths go by their numbers here, which hold while the table has that "size" and "index". */
+static json_t *pack_set(const struct paths *paths, const struct joint_place *place)
+{
+	json_t *item = json_pack("{si si si}", "size", paths->n, "index", place->path, "uplinks",
+				 place->set->nr_uplinks);
+
+	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
+		const struct path_list *list = &place->set->lists[kind];
+		json_t *numbers = json_array();
+
+		for (uint32_t i = 0; i < list->n; i++)
+			json_array_append_new(numbers, json_integer(list->at[i]));
+		json_object_set_new(item, list_names[kind], numbers);
+	}
+	return item;
+}
+
 /* A place is a table of one path, with its loads. */
 static json_t *pack_place(const struct paths *paths, const struct joint_place *place)
 {
@@ -213,6 +236,8 @@ static json_t *pack_place(const struct paths *paths, const struct joint_place *p
 	item = paths_pack(&one);
 	json_object_update_new(
 		item, json_pack("{sf sf}", "load", place->load, "job_load", place->job_load));
+	if (place->set)
+		json_object_set_new(item, "set", pack_set(paths, place));
 	return item;
 }
 
@@ -247,6 +272,32 @@ static bool path_is(const struct paths *paths, uint32_t path, const struct paths
 	       path_ends(paths, path).far == path_ends(one, 0).far;
 }
 
+/* Gives false if there is none, or if it was made for another table. */
+static bool unpack_set(json_t *item, const struct paths *paths, uint32_t path,
+		       struct joint_set *set)
+{
+	json_int_t size, index, nr_uplinks;
+
+	if (json_unpack(item, "{sI sI sI}", "size", &size, "index", &index, "uplinks",
+			&nr_uplinks) ||
+	    size != paths->n || index != path)
+		return false;
+	set->nr_uplinks = nr_uplinks;
+	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
+		const json_t *numbers = json_object_get(item, list_names[kind]);
+		struct path_list *list = &set->lists[kind];
+
+		for (; list->n < MIN(json_array_size(numbers), PATH_SET_MAX); list->n++) {
+			uint64_t number = json_integer_value(json_array_get(numbers, list->n));
+
+			if (number >= paths->n)
+				return false;
+			list->at[list->n] = number;
+		}
+	}
+	return true;
+}
+
 /* A path that the NIC no longer has is no fault of the record's. */
 static bool unpack_place(json_t *item, const struct paths *paths, struct joint_place *place)
 {
@@ -276,7 +327,9 @@ uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t 
 
 struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim)
 {
-	struct joint_place *places = xcalloc(claim->qps.n, sizeof(*places));
+	struct joint_place *places =
+		xcalloc(claim->qps.n, sizeof(*places) + sizeof(struct joint_set));
+	struct joint_set *sets = (struct joint_set *)(places + claim->qps.n);
 	json_t *jobs = json_object_get(record, "jobs");
 	bool sound = record_is_current(record) && json_is_object(jobs);
 	struct {
@@ -287,11 +340,15 @@ struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim
 		const struct claim_qp *qp = &claim->qps.at[q];
 		json_t *list = json_object_get(json_object_get(jobs, claim->jobs.at[qp->job].name),
 					       addr_str(&claim->peers.at[qp->peer].addr));
+		const struct paths *paths = claim_paths(claim, qp->peer);
+		json_t *item;
 
 		if (seen[qp->peer].job != qp->job)
 			seen[qp->peer] = (typeof(*seen)){ .job = qp->job };
-		sound = unpack_place(json_array_get(list, seen[qp->peer].nr_qps++),
-				     claim_paths(claim, qp->peer), &places[q]);
+		item = json_array_get(list, seen[qp->peer].nr_qps++);
+		sound = unpack_place(item, paths, &places[q]);
+		if (unpack_set(json_object_get(item, "set"), paths, places[q].path, &sets[q]))
+			places[q].set = &sets[q];
 	}
 	free(seen);
 	if (sound)

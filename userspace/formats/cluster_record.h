@@ -2,7 +2,8 @@
 #ifndef ROCEMP_FORMATS_CLUSTER_RECORD_H
 #define ROCEMP_FORMATS_CLUSTER_RECORD_H
 
-/* What agents keep in etcd. Documentation/internals/protocols.md gives the formats. */
+/* Claims and plans, as agents send them or keep them in etcd. Documentation/internals/protocols.md
+ * gives the formats. */
 
 #include <jansson.h>
 
@@ -15,7 +16,12 @@
 #define RECORD_CLAIM "claim"
 #define RECORD_PLAN "plan"
 
+#define RECORD_MAX_SIZE (1 << 20)
+#define RECORD_FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(12))
+
 bool record_is_current(const json_t *record);
+/* Its length as text. */
+size_t record_size(const json_t *record);
 
 /* Without @whole, it leaves out what may change unannounced: the rhythm, and movable QPs' paths. */
 json_t *record_pack_claim(const struct claim *claim, bool whole);

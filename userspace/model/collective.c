@@ -245,8 +245,19 @@ void collective_find(struct collective *collective, const struct activity *activ
 	if (collective->flows.n)
 		qsort(collective->flows.at, collective->flows.n, sizeof(*collective->flows.at),
 		      flow_compare);
+	if (partners.list.n)
+		qsort(partners.list.at, partners.list.n, sizeof(struct partner), partner_by_addr);
+	vec_for_each(partner, &partners.list)
+		if (partner->in > 0 && partner->out == 0)
+			*vec_push(&collective->sources) = partner->addr;
 	vec_free(&partners.list);
 	tallies_free(&tallies);
+}
+
+void collective_free(struct collective *collective)
+{
+	vec_free(&collective->flows);
+	vec_free(&collective->sources);
 }
 
 const char *collective_name(enum collective_kind kind)

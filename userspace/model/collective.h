@@ -27,11 +27,13 @@ struct collective {
 	enum collective_kind kind;
 	const char *note; /* why the kind is unknown, or what else it may be; or NULL */
 	VEC(struct collective_flow) flows; /* in order of step, then of peer */
+	VEC(struct addr) sources; /* the peers that send us data and get none, in order */
 };
 
-/* Overwrites @collective. Free its flows. */
+/* Overwrites @collective. */
 void collective_find(struct collective *collective, const struct activity *activity,
 		     const struct rhythm *rhythm);
+void collective_free(struct collective *collective);
 const char *collective_name(enum collective_kind kind);
 
 #endif

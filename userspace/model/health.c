@@ -239,6 +239,7 @@ struct path_health health_path(const struct health *health, const struct addr *a
 	}
 	out.delay_ns = path->delay_ns;
 	out.sampled_ns = path->sampled_ns;
+	out.sent_ns = path->sent_ns;
 	out.mean_delay_ns = path->sampled_ns ? path->mean_delay_ns : joined_ns;
 	out.waiting = path->waiting;
 	if (!health_usable(out.state)) {

@@ -49,6 +49,7 @@ struct probe_result {
 	bool large;
 	bool timed; /* @delay_ns is known */
 	uint64_t left_ns, delay_ns;
+	uint64_t sent_ns; /* before it waited in the host */
 };
 
 #define GAUGE_GAPS 4
@@ -67,6 +68,7 @@ struct path_health {
 	enum health_state state;
 	bool traced_only; /* it is ok as far as its switches tell; the peer does not answer */
 	uint64_t delay_ns, sampled_ns; /* the latest queueing delay, and when; 0 if never */
+	uint64_t sent_ns; /* when the probe that found it was handed to the host's queue */
 	uint64_t mean_delay_ns;
 	double waiting; /* share of recent probes that queued at all */
 	double loss;

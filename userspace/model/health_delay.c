@@ -32,6 +32,7 @@ void health_delay_add(const struct health *health, struct health_path *path,
 	path->waiting += share / 2 * (waited - path->waiting);
 	path->delay_ns = result->delay_ns;
 	path->sampled_ns = result->left_ns;
+	path->sent_ns = result->sent_ns;
 }
 
 /* The last link, the second, the last but one, and so on. Probes are stamped past the first. */

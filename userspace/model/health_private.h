@@ -82,7 +82,7 @@ struct health_path {
 	bool lossy[NR_SIZES], was_lossy;
 	bool traced; /* one of its switches has answered a check */
 	struct path_gauge gauge;
-	uint64_t delay_ns, sampled_ns, mean_delay_ns;
+	uint64_t delay_ns, sampled_ns, sent_ns, mean_delay_ns;
 	uint64_t unexplained_ns;
 	double waiting;
 };

@@ -76,6 +76,7 @@ static void meter_note(struct meter *meter, struct meter_qp *qp, const struct ta
 	if (!moved->sent && !moved->received)
 		return;
 	meter->next_nr_busy += !qp_is_urgent(qp, now_us);
+	meter->nr_sent += moved->sent;
 	qp->moved_us = now_us;
 	*vec_push(&meter->moved) = *moved;
 }

@@ -35,7 +35,7 @@ struct meter_qp {
 struct meter {
 	VEC(struct tally) moved; /* in this poll */
 	uint64_t interval_us;
-	uint64_t nr_queries;
+	uint64_t nr_queries, nr_sent; /* the latter in packets */
 	size_t nr_qps, nr_busy; /* in the last poll */
 	size_t next_nr_qps, next_nr_busy; /* so far in this one */
 	struct activity activity;

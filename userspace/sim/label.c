@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * QPs, the module that gives each its port as it connects, and the actuator that drives it. Rules
- * are in force while an actuator is open, and for one lease after that. No QP ever moves.
+ * are in force while an actuator is open, and for one lease after that. A move takes no time.
  */
 #include <inttypes.h>
 
@@ -19,6 +19,8 @@ struct sim_label {
 	struct actuator_config config;
 	uint32_t told_qpn; /* the last QP that the engine has heard of */
 	struct event tell;
+	VEC(struct move_report) moves; /* that the engine has yet to hear of */
+	struct event report;
 };
 
 struct psn_reader {
@@ -69,6 +71,7 @@ static struct qp_info end_describe(const struct sim_nic *nic, const struct sim_q
 		.comm = "sim",
 		.port = end_own(end)->port,
 		.steered = end_own(end)->steered,
+		.movable = true,
 	};
 }
 
@@ -225,6 +228,8 @@ static void label_close(struct actuator *act, bool keep)
 	module->label = NULL;
 	module->lease_ends_ns = sim_now(sim) + MODULE_LEASE_MS * NSEC_PER_MSEC;
 	event_cancel(&sim->events, &label->tell);
+	event_cancel(&sim->events, &label->report);
+	vec_free(&label->moves);
 	free(label);
 }
 
@@ -267,8 +272,47 @@ static int label_tune(struct actuator *act, const char *name, uint64_t value, st
 	return 0;
 }
 
+static void label_report(struct event *event)
+{
+	struct sim_label *label = container_of(event, struct sim_label, report);
+
+	vec_for_each(move, &label->moves)
+		label->config.move_ended(label->config.context, move);
+	vec_free(&label->moves);
+}
+
+static int label_move(struct actuator *act, const struct qp_info *qp, uint16_t port,
+		      bool path_is_dead, struct error *err)
+{
+	struct sim_label *label = label_of(act);
+	struct sim_nic *nic = label->nic;
+	struct sim *sim = nic->host->sim;
+	size_t i = nic_seek(nic, qp->qpn);
+	const struct sim_qp_end *end = i < nic->qps.n ? &nic->qps.at[i] : NULL;
+	struct fluid_end *own = end ? &end->qp->ends[end->side] : NULL;
+	uint16_t from;
+
+	if (!own || own->qpn != qp->qpn || nic->module.disabled)
+		return error_set(err, "QP %u cannot move", qp->qpn);
+	fluid_settle(&sim->fluid);
+	sim->nr_moves++;
+	sim->nr_reordering += end->side == QP_SENDER && end->qp->left > 0 && end->qp->passes;
+	from = own->port;
+	own->port = port;
+	own->steered = true;
+	if (end->qp->left > 0)
+		fluid_reroute(&sim->fluid);
+	*vec_push(&label->moves) =
+		(struct move_report){ end_describe(nic, end), MOVE_ASKED, from, .to = port };
+	label->report.fire = label_report;
+	event_set(&sim->events, &label->report, 0);
+	return 0;
+}
+
 static const struct actuator_ops sim_label_actuator = {
 	.name = "label",
+	.moves_at_once = true,
+	.move = label_move,
 	.close = label_close,
 	.apply = label_apply,
 	.list = label_list,
@@ -300,7 +344,8 @@ static struct actuator *sim_actuator_open(struct io *io, const struct actuator_o
 	if (module_has_expired(nic))
 		vec_free(&nic->module.rules);
 	label = xcalloc(1, sizeof(*label));
-	*label = (struct sim_label){ { ops }, nic, *config, nic->last_qpn, { .fire = label_tell } };
+	*label =
+		(struct sim_label){ { ops }, nic, *config, nic->last_qpn, .tell.fire = label_tell };
 	nic->module.label = label;
 	return &label->act;
 }

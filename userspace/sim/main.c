@@ -34,6 +34,8 @@ static const char help[] =
 	"  --overlap         the phases run at once, though they are declared to run in turn\n"
 	"  --starts N        how often the traffic starts, on new QPs (default 2)\n"
 	"  --period SECONDS  from one start to the next (default 10)\n"
+	"  --compute MS      the pause after each round (default 0)\n"
+	"  --warm-up N       leave the first N rounds of each start out of its share\n"
 	"  --wait SECONDS    from the plans to the first start (default 0)\n"
 	"\nThe agents:\n"
 	"  --declare N       tell them of only the first N jobs; with 0, of none\n"
@@ -198,6 +200,8 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "idle", &trial->nr_idle, 0, 64 },
 		{ "starts", &trial->nr_starts, 1, 1000 },
 		{ "period", &trial->period_s, 1, 3600 },
+		{ "compute", &trial->compute_ms, 0, 600000 },
+		{ "warm-up", &trial->nr_warm_up, 0, 1000 },
 		{ "wait", &trial->wait_s, 0, 3600 },
 		{ "declare", &trial->nr_declared, 0, MAX_NICS / 2 },
 		{ "job-qps", &trial->job_qps, 1, 1024 },
@@ -410,6 +414,11 @@ static json_t *result_json(const char *name, const struct trial_result *result, 
 	json_object_set_new(row, "plan_seconds",
 			    rounded_json((double)result->plan_ns / NSEC_PER_SEC));
 	json_object_set_new(row, "shares", seeds);
+	json_object_set_new(row, "rounds", json_array());
+	vec_for_each(share, &result->rounds)
+		json_array_append_new(json_object_get(row, "rounds"), rounded_json(*share));
+	json_set_count(row, "moves", result->nr_moves);
+	json_set_count(row, "reordering_moves", result->nr_reordering);
 	return row;
 }
 
@@ -459,6 +468,8 @@ static int request_run(struct request *request, struct error *err)
 	json_decref(steered.notes);
 	vec_free(&steered.shares);
 	vec_free(&ecmp.shares);
+	vec_free(&steered.rounds);
+	vec_free(&ecmp.rounds);
 	return ret;
 }
 

@@ -83,6 +83,7 @@ struct sim {
 	struct sim_etcd *etcd;
 	struct sim_host **hosts; /* each is NULL until it is first asked for */
 	uint64_t nr_sockets; /* that have been opened */
+	uint64_t nr_moves, nr_reordering; /* of QPs; those made while data was getting through */
 };
 
 /* @config->fabric has passed fabric_check(). No engine runs yet. */

@@ -258,12 +258,21 @@ static bool phase_finish(struct sim *sim)
 	return true;
 }
 
+static void result_add_round(struct trial_result *result, uint64_t round, double share)
+{
+	if (round == result->rounds.n)
+		*vec_push(&result->rounds) = share;
+	result->rounds.at[round] = MIN(result->rounds.at[round], share);
+}
+
 /*
- * Gives the share of the worst round. A round begins only if one like the last would end in time.
+ * Gives the share of the worst round but for the warm-up. A round begins only if one like the last
+ * would end in time.
  */
 static double run_rounds(struct run *run, uint64_t until_ns)
 {
-	uint64_t took_ns, longest_ns = 0;
+	uint64_t took_ns, longest_ns = 0, pause_ns = run->trial->compute_ms * NSEC_PER_MSEC;
+	uint64_t round = 0;
 
 	do {
 		uint64_t began_ns = sim_now(run->sim);
@@ -274,8 +283,12 @@ static double run_rounds(struct run *run, uint64_t until_ns)
 				return 0;
 		}
 		took_ns = sim_now(run->sim) - began_ns;
-		longest_ns = MAX(longest_ns, took_ns);
-	} while (sim_now(run->sim) + took_ns <= until_ns);
+		result_add_round(run->result, round++, (double)ROUND_NS / (double)took_ns);
+		if (round > run->trial->nr_warm_up)
+			longest_ns = MAX(longest_ns, took_ns);
+		if (pause_ns)
+			sim_run(run->sim, pause_ns);
+	} while (sim_now(run->sim) + took_ns <= until_ns || !longest_ns);
 	return (double)ROUND_NS / (double)longest_ns;
 }
 
@@ -308,6 +321,8 @@ int trial_run(struct trial *trial, bool steer, struct trial_result *result, stru
 		run_post_faults(&run, false);
 		run_starts(&run);
 	}
+	result->nr_moves += run.sim->nr_moves;
+	result->nr_reordering += run.sim->nr_reordering;
 	sim_destroy(run.sim);
 	vec_free(&run.qps);
 	vec_free(&run.openers);

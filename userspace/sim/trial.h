@@ -19,11 +19,15 @@ struct trial {
 	uint64_t nr_idle; /* that connect after each of those */
 	bool overlap; /* the phases run at once */
 	uint64_t nr_starts, wait_s, period_s;
+	uint64_t compute_ms; /* the pause after each round */
+	uint64_t nr_warm_up; /* rounds of each start that do not count */
 	VEC(struct fault) faults;
 };
 
 /* Zero it first. Each run adds to it. */
 struct trial_result {
+	VEC(double) rounds; /* the least share of the n-th round of any start */
+	uint64_t nr_moves, nr_reordering;
 	VEC(double) shares; /* of each start's worst round */
 	uint64_t nr_qps, nr_steered; /* of the busy ones */
 	uint64_t plan_ns; /* the longest wait for "job add" */

@@ -4,7 +4,8 @@
 
 #include "engine/state/state.h"
 
-#define CALL_MAX_REQUEST (64 << 10)
+/* A report has a claim and a list of neighbours. */
+#define CALL_MAX_REQUEST (2 << 20)
 #define CALL_MAX_REPLY (4 << 20)
 
 /*

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * In each turn, every address of the agent's devices drafts its claim and follows the last plan
- * that etcd gave it. A plan that would move a live QP waits for the end of the device's burst.
- * Turns pause while a job that has placements is being traced again, so that it does not drop out
- * of the claim.
+ * that etcd or its group gave it. A plan that would move a live QP waits for the end of the
+ * device's burst. Turns pause while a job that has placements is being traced again, so that it
+ * does not drop out of the claim.
  */
 #include "engine/coord/cluster.h"
 
 #include "engine/coord/cluster_claim.h"
+#include "engine/coord/group.h"
 #include "engine/coord/session.h"
 #include "formats/cluster_record.h"
 
@@ -31,7 +32,7 @@ struct claimant {
 };
 
 struct cluster {
-	struct session *session;
+	struct session *session; /* NULL with no etcd */
 	struct timer timer;
 	uint64_t turn_time; /* what its last turn took */
 	uint64_t paused_at; /* for a job to be traced again; else 0 */
@@ -47,6 +48,7 @@ void cluster_wake(struct engine *engine)
 
 void cluster_metered(struct device *device)
 {
+	group_metered(device);
 	if (!device->engine->cluster || device->in_burst)
 		return;
 	vec_for_each(claimant, &device->engine->cluster->claimants)
@@ -90,12 +92,18 @@ static bool claim_add_rhythm(struct claim *claim, struct claimant *claimant,
 	return true;
 }
 
+static const struct paths *claimed_paths(const struct claim *claim, const struct origin *origin)
+{
+	const struct device *device = engine_device(origin->job->engine, &claim->nic);
+
+	return &device_trace(device, &origin->placement->peer)->paths;
+}
+
 /* The port that the plan gives to a QP. */
 static uint16_t qp_port(const struct claim *claim, const struct claim_qp *qp,
 			const struct origin *origin, const struct joint_place *place)
 {
-	const struct device *device = engine_device(origin->job->engine, &claim->nic);
-	const struct paths *paths = &device_trace(device, &origin->placement->peer)->paths;
+	const struct paths *paths = claimed_paths(claim, origin);
 
 	if (place->path == CLAIM_NO_PATH || qp->state == CLAIM_FIXED || !paths_offer_choice(paths))
 		return origin->placement->place.port;
@@ -126,21 +134,55 @@ static void placement_follow(struct job *job, struct job_placement *placement, u
 	placement_set_joint(placement, port);
 }
 
+static void ports_follow(struct port_list *ports, const struct path_list *list,
+			 const struct paths *paths)
+{
+	*ports = (struct port_list){ .n = list->n };
+	for (uint32_t i = 0; i < list->n; i++)
+		ports->at[i] = paths->ports[list->at[i]][PORT_ROCE];
+}
+
+static void placement_follow_set(struct placement *place, const struct joint_set *set,
+				 const struct paths *paths)
+{
+	struct port_list spares;
+
+	ports_follow(&place->extras, &set->lists[SET_EXTRAS], paths);
+	ports_follow(&place->rotation, &set->lists[SET_ROTATION], paths);
+	ports_follow(&spares, &set->lists[SET_SPARES], paths);
+	memcpy(place->spares, spares.at, sizeof(place->spares));
+	place->nr_uplinks = set->nr_uplinks;
+}
+
+static bool port_lists_equal(const struct port_list *a, const struct port_list *b)
+{
+	return a->n == b->n && !memcmp(a->at, b->at, a->n * sizeof(*a->at));
+}
+
 static void origin_follow(const struct origin *origin, const struct claim *claim,
 			  const struct claim_qp *qp, const struct joint_place *place)
 {
 	uint16_t port = qp_port(claim, qp, origin, place);
+	const struct paths *paths = claimed_paths(claim, origin);
 	struct job_placement *placement = origin->placement;
+	const struct placement old = placement->place;
 
+	if (!job_is_claimed(origin->job))
+		return;
 	placement->unplaced = place->path == CLAIM_NO_PATH;
 	if (placement->unplaced)
 		return;
 	origin->job->joint.nr_moves +=
 		port != placement->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
-	origin->job->joint.unapplied |= placement->place.load != place->load;
+	origin->job->joint.unapplied |= old.load != place->load || old.job_load != place->job_load;
 	placement_follow(origin->job, placement, port);
 	placement->place.load = place->load;
-	placement->job_load = place->job_load;
+	placement->place.job_load = place->job_load;
+	if (place->set && qp->state != CLAIM_FIXED && paths_offer_choice(paths))
+		placement_follow_set(&placement->place, place->set, paths);
+	origin->job->joint.unapplied |=
+		!port_lists_equal(&old.extras, &placement->place.extras) ||
+		!port_lists_equal(&old.rotation, &placement->place.rotation);
 }
 
 static void job_follow_mirrors(struct job *job, const struct device *device,
@@ -148,6 +190,8 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 {
 	uint32_t n = 0;
 
+	if (!job_is_claimed(job))
+		return;
 	vec_for_each(placement, &job->placements) {
 		const struct trace *trace = device_trace(device, &placement->peer);
 		uint32_t path;
@@ -170,14 +214,16 @@ static bool claimant_turn(struct claimant *claimant, struct cluster_nic *nic, st
 	struct joint_place *places;
 	struct origins origins;
 	struct claim claim;
-	bool follows;
+	bool follows, timed = device && engine_has_etcd(device->engine);
 
 	if (cluster_draft(&claim, &origins, device, &claimant->addr))
 		return false;
-	nic_claim(nic, &claim, device && claim_add_rhythm(&claim, claimant, device, nic->plan));
+	/* A group has one job, and its actuators wait for a pause by themselves. */
+	cluster_nic_take_claim(nic, &claim,
+			       timed && claim_add_rhythm(&claim, claimant, device, nic->plan));
 	places = record_unpack_plan(nic->plan, &nic->claim);
 	follows = places &&
-		  (!device || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
+		  (!timed || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
 	for (size_t q = 0; follows && q < nic->claim.qps.n; q++)
 		origin_follow(&origins.at[q], &nic->claim, &nic->claim.qps.at[q], &places[q]);
 	for (size_t i = 0; follows && device && i < device->engine->jobs.n; i++)
@@ -198,8 +244,9 @@ static bool job_follow(struct job *job)
 	if (engine_apply(job->engine, &refused))
 		return false;
 	if (joint->nr_moves != joint->nr_logged)
-		io_log(job->engine->io, "job %s: the cluster's plan moves %u QPs here",
-		       job->spec.name, joint->nr_moves - joint->nr_logged);
+		io_log(job->engine->io, "job %s: the %s's plan moves %u QPs here", job->spec.name,
+		       engine_has_etcd(job->engine) ? "cluster" : "group",
+		       joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;
 	engine_tell(job->engine, job_placed, job);
@@ -222,9 +269,25 @@ static void cluster_turn(struct cluster *cluster, struct engine *engine)
 		follows &= claimant_turn(
 			claimant, session_nic(cluster->session, claimant - cluster->claimants.at),
 			engine_device(engine, &claimant->addr));
+	session_wake(cluster->session);
 	vec_for_each(job, &engine->jobs)
 		if (job_follow(*job) && follows && job_is_claimed(*job))
 			(*job)->joint.placed |= session_settled(cluster->session);
+}
+
+static void device_turn(struct device *device)
+{
+	struct cluster_nic *nic = group_nic(device);
+	bool follows;
+
+	if (!nic)
+		return;
+	follows = claimant_turn(&(struct claimant){ .addr = nic->claim.nic }, nic, device);
+	if (nic->unsent)
+		group_wake(device);
+	vec_for_each(job, &device->engine->jobs)
+		if (job_is_claimed(*job) && job_local(*job, device) && job_follow(*job) && follows)
+			(*job)->joint.placed |= cluster_nic_is_settled(nic);
 }
 
 static void cluster_planned(void *context)
@@ -277,18 +340,22 @@ static void cluster_due(void *context)
 	uint64_t start = io_now(engine->io);
 	struct error err;
 
-	if (cluster_follow_addrs(cluster, engine, &err))
+	if (engine_has_etcd(engine) && cluster_follow_addrs(cluster, engine, &err))
 		io_log(engine->io, "cluster: %s", err.text);
 	cluster->paused_at = engine_is_relearning(engine) ? cluster->paused_at ?: start : 0;
-	if (start - cluster->paused_at > PATIENCE || !cluster->paused_at)
-		cluster_turn(cluster, engine);
+	if (start - cluster->paused_at > PATIENCE || !cluster->paused_at) {
+		if (cluster->session)
+			cluster_turn(cluster, engine);
+		vec_for_each(device, &engine->devices)
+			device_turn(*device);
+	}
 	cluster->turn_time = io_now(engine->io) - start;
 	timer_arm(&cluster->timer, TURN_GAP + TURN_FACTOR * cluster->turn_time);
 }
 
 void cluster_refresh(struct engine *engine)
 {
-	if (engine->cluster)
+	if (engine->cluster && engine->cluster->session)
 		error_set(&engine->cluster_trouble, "%s",
 			  session_trouble(engine->cluster->session) ?: "");
 }
@@ -298,7 +365,7 @@ int handle_cluster_show(struct request *request)
 	const struct cluster *cluster = request->engine->cluster;
 	bool waiting = false;
 
-	if (!cluster)
+	if (!cluster || !cluster->session)
 		return error_set(request->err, "the agent is in no cluster; start it with --etcd");
 	vec_for_each(claimant, &cluster->claimants)
 		waiting |= claimant->waiting_since != 0;
@@ -310,12 +377,12 @@ int handle_cluster_show(struct request *request)
 /* A cluster would count on an observer to follow its plan. */
 int cluster_open(struct engine *engine, struct error *err)
 {
-	if (!engine->config.cluster.etcd.endpoints || engine->config.observe)
+	if (engine->config.observe)
 		return 0;
 	engine->cluster = xcalloc(1, sizeof(*engine->cluster));
 	timer_init(&engine->cluster->timer, engine->io, cluster_due, engine);
 	timer_arm(&engine->cluster->timer, 0);
-	return cluster_follow_addrs(engine->cluster, engine, err);
+	return engine_has_etcd(engine) ? cluster_follow_addrs(engine->cluster, engine, err) : 0;
 }
 
 void cluster_close(struct engine *engine)

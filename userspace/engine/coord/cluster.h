@@ -4,7 +4,7 @@
 
 #include "engine/state/job.h"
 
-/* Tells the cluster of the agent's jobs, and puts its plan in force. With no etcd, does nothing. */
+/* Tells the cluster, or each device's group, of the agent's jobs, and puts its plan in force. */
 int cluster_open(struct engine *engine, struct error *err);
 void cluster_close(struct engine *engine);
 /* Has it look at the jobs and the QPs now, and not at its next turn. */

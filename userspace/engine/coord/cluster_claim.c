@@ -6,11 +6,14 @@
 #define LIVE_NS (60 * NSEC_PER_SEC)
 #define UNUSED_FOR (600 * USEC_PER_SEC)
 
+typedef VEC(const struct queue_pair *) live_qps;
+
 struct draft {
 	struct device *device;
 	struct claim *claim;
 	struct origins *origins;
 	struct intern peers;
+	bool in_group;
 };
 
 static void draft_add_peers(struct draft *d)
@@ -19,7 +22,8 @@ static void draft_add_peers(struct draft *d)
 
 	device_for_each_peer(peer, d->device) {
 		if (!peer->trace || !peer->trace->complete ||
-		    addr_family(&peer->addr) != addr_family(&d->claim->nic))
+		    addr_family(&peer->addr) != addr_family(&d->claim->nic) ||
+		    (d->in_group && !engine_has_member(d->device->engine, &peer->addr)))
 			continue;
 		intern_add(&d->peers, &peer->addr);
 		peer_share_paths(peer, &paths);
@@ -38,18 +42,22 @@ static uint32_t draft_path(const struct draft *d, uint32_t peer, uint16_t port)
 static uint32_t draft_add_qp(struct draft *d, struct job *job, struct job_placement *placement)
 {
 	uint32_t peer = intern_find(&d->peers, &placement->peer);
-	uint16_t pin;
+	const struct peer *known = peer_find(d->device, &placement->peer);
+	bool fixed = !job_is_claimed(job) || job->kind != SCHEME_GLOBAL;
 
 	if (!addr_equal(&placement->local, &d->claim->nic) || peer == INTERN_NONE ||
 	    placement->place.acks)
 		return INTERN_NONE;
-	pin = peer_find(d->device, &placement->peer)->pin;
+	/* A group plans round a declared job, as far as that job's traffic really runs. */
+	if (!job_is_claimed(job) && (known->rule.job != job || !known->usage.sent_us ||
+				     io_now(d->device->io) - known->usage.sent_us > METER_BUSY_US))
+		return INTERN_NONE;
 	*vec_push(d->origins) = (struct origin){ job, placement };
 	*vec_push(&d->claim->qps) = (struct claim_qp){
 		.job = d->claim->jobs.n,
 		.peer = peer,
-		.path = draft_path(d, peer, pin ?: placement->place.port),
-		.state = pin || job->kind != SCHEME_GLOBAL ? CLAIM_FIXED : CLAIM_PLANNED,
+		.path = draft_path(d, peer, known->pin ?: placement->place.port),
+		.state = known->pin || fixed ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
 	return d->claim->qps.n - 1;
 }
@@ -88,17 +96,34 @@ static int send_compare(const void *a, const void *b)
 	return COMPARE(x->qp, y->qp) ?: COMPARE(x->phase, y->phase);
 }
 
-static void draft_connect(struct draft *d, struct claim_qp *qp, const struct qp_info *info)
+static bool qp_has_sent_data(const struct queue_pair *qp)
 {
-	qp->state = info->movable ? CLAIM_LIVE : CLAIM_FIXED;
-	if (!info->movable || qp->path == CLAIM_NO_PATH)
-		qp->path = draft_path(d, qp->peer, info->port);
+	return qp->metered.total.sent * ACTIVITY_BACKFLOW > qp->metered.total.received;
+}
+
+static void draft_connect(struct draft *d, struct claim_qp *qp, const struct queue_pair *live)
+{
+	bool movable = live->info.movable && device_follows_planner(d->device);
+
+	/* A group has no other job to spare, so it plans for the next start. */
+	if (!movable && d->in_group)
+		return;
+	qp->state = movable ? CLAIM_LIVE : CLAIM_FIXED;
+	if (!movable || qp->path == CLAIM_NO_PATH)
+		qp->path = draft_path(d, qp->peer, live->info.port);
+	/* Other jobs must be planned round it, so its port is worth the probes that find it. */
+	if (!movable && qp->path == CLAIM_NO_PATH && qp_has_sent_data(live)) {
+		int path = d->device->engine->paths->locate(live->peer, live->info.port);
+
+		if (path >= 0 && path < (int)claim_paths(d->claim, qp->peer)->n)
+			qp->path = path;
+	}
 }
 
 /*
  * Each of the NIC's QPs stands for one planned QP to its peer: one with its port, if there is one.
  */
-static void draft_match_qps(struct draft *d, const struct qp_list *live)
+static void draft_match_qps(struct draft *d, const live_qps *live)
 {
 	uint32_t *heads, *nexts; /* numbers plus one */
 
@@ -107,9 +132,9 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 	heads = xcalloc(d->peers.n, sizeof(*heads));
 	nexts = xcalloc(live->n, sizeof(*nexts));
 	for (size_t i = 0; i < live->n; i++) {
-		uint32_t peer = intern_find(&d->peers, &live->at[i].peer);
+		uint32_t peer = intern_find(&d->peers, &live->at[i]->info.peer);
 
-		if (peer != INTERN_NONE && live->at[i].idle_ns < LIVE_NS) {
+		if (peer != INTERN_NONE && live->at[i]->info.idle_ns < LIVE_NS) {
 			nexts[i] = heads[peer];
 			heads[peer] = i + 1;
 		}
@@ -119,11 +144,11 @@ static void draft_match_qps(struct draft *d, const struct qp_list *live)
 			uint16_t port = d->origins->at[qp - d->claim->qps.at].placement->place.port;
 			uint32_t *link = &heads[qp->peer];
 
-			while (*link && !any_port && live->at[*link - 1].port != port)
+			while (*link && !any_port && live->at[*link - 1]->info.port != port)
 				link = &nexts[*link - 1];
 			if (!*link || qp->state != CLAIM_PLANNED)
 				continue;
-			draft_connect(d, qp, &live->at[*link - 1]);
+			draft_connect(d, qp, live->at[*link - 1]);
 			*link = nexts[*link - 1];
 		}
 	}
@@ -165,7 +190,7 @@ int cluster_draft(struct claim *claim, struct origins *origins, struct device *d
 		  const struct addr *nic)
 {
 	struct draft d = { device, claim, origins, .peers = INTERN_INIT(struct addr) };
-	struct qp_list live = {};
+	live_qps live = {};
 
 	*claim = (struct claim){ .nic = *nic };
 	*origins = (struct origins){};
@@ -173,11 +198,15 @@ int cluster_draft(struct claim *claim, struct origins *origins, struct device *d
 		return 0;
 	if (device_list_qps(device, true, NULL))
 		return -1;
-	device_for_each_qp(qp, device)
-		*vec_push(&live) = qp->info;
+	d.in_group = !engine_has_etcd(device->engine);
+	/* The last are matched first. */
+	for (int sends = 0; sends < 2; sends++)
+		device_for_each_qp(qp, device)
+			if (qp_has_sent_data(qp) == sends)
+				*vec_push(&live) = qp;
 	draft_add_peers(&d);
 	vec_for_each(job, &device->engine->jobs)
-		if (job_is_claimed(*job) && !job_has_yielded(*job, device))
+		if (job_has_plan(*job) && !job_has_yielded(*job, device))
 			draft_add_job(&d, *job);
 	if (claim->sends.n)
 		qsort(claim->sends.at, claim->sends.n, sizeof(*claim->sends.at), send_compare);

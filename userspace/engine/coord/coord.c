@@ -6,6 +6,7 @@
 #include "engine/coord/cluster.h"
 #include "engine/coord/collision_scan.h"
 #include "engine/coord/exchange.h"
+#include "engine/coord/group.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/coord/trace_fetch.h"
 
@@ -17,6 +18,7 @@ static void coord_close(struct engine *engine)
 
 static void coord_device_close(struct device *device, bool keep)
 {
+	group_leave(device);
 	exchange_close(device);
 	calls_leave(device);
 }

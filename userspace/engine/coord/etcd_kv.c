@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "engine/coord/etcd_kv.h"
+
+#include "formats/cluster_record.h"
 #include "base/util.h"
 
 #define PAGE_KEYS 128
-#define VALUE_FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(12))
 
 static json_t *bytes_json(const char *bytes, size_t len)
 {
@@ -62,7 +63,7 @@ json_t *etcd_revision_is(const char *key, int64_t revision)
 
 json_t *etcd_put(const char *key, const json_t *value, int64_t lease)
 {
-	char *text = json_dumps(value, VALUE_FORMAT);
+	char *text = json_dumps(value, RECORD_FORMAT);
 	json_t *put = json_pack("{s{so so so}}", "request_put", "key", key_json(key), "value",
 				key_json(text), "lease", etcd_number_json(lease));
 
@@ -80,11 +81,6 @@ json_t *etcd_nest(json_t *transaction)
 	return json_pack("{so}", "request_txn", transaction);
 }
 
-size_t etcd_value_size(const json_t *value)
-{
-	return json_dumpb(value, NULL, 0, VALUE_FORMAT);
-}
-
 static void watch_tell(struct etcd_watch *watch, const json_t *kv, bool deleted)
 {
 	size_t key_len, len, skip = strlen(watch->prefix);
@@ -92,7 +88,7 @@ static void watch_tell(struct etcd_watch *watch, const json_t *kv, bool deleted)
 	char *text = bytes_of(json_object_get(kv, "value"), &len);
 	struct etcd_record record = {
 		.key = key + MIN(skip, key_len),
-		.value = len <= ETCD_MAX_VALUE ? json_loadb(text, len, 0, NULL) : NULL,
+		.value = len <= RECORD_MAX_SIZE ? json_loadb(text, len, 0, NULL) : NULL,
 		.lease = etcd_number(kv, "lease"),
 		.revision = deleted ? 0 : etcd_number(kv, "mod_revision"),
 	};

@@ -6,7 +6,6 @@
 
 /* By default etcd takes 128 operations in a transaction, and 1.5 MiB in a request. */
 #define ETCD_MAX_OPS 64
-#define ETCD_MAX_VALUE (1 << 20)
 
 struct etcd_record {
 	const char *key; /* without the watch's prefix */
@@ -41,6 +40,5 @@ json_t *etcd_put(const char *key, const json_t *value, int64_t lease);
 /* @compare may be NULL. */
 json_t *etcd_if(json_t *compare, json_t *operations);
 json_t *etcd_nest(json_t *transaction);
-size_t etcd_value_size(const json_t *value);
 
 #endif

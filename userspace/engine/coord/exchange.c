@@ -8,6 +8,7 @@
 
 #include "engine/coord/calls.h"
 #include "engine/coord/collision_scan.h"
+#include "engine/coord/group.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/coord/trace_fetch.h"
 #include "formats/paths_record.h"
@@ -68,7 +69,7 @@ static bool exchange_knows(void *context, const struct addr *host)
 	for (size_t i = 0; i < MAX_VOUCHED; i++)
 		if (io_now(device->io) < vouched[i].until && addr_equal(&vouched[i].host, host))
 			return true;
-	return device_has_qp(device, host);
+	return group_knows(device, host) || device_has_qp(device, host);
 }
 
 /* After a failure the host is still refused there, and asks to be introduced again. */
@@ -222,6 +223,10 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 			return json_false();
 		return rails_pack(engine, job);
 	}
+	if (addr_from_json(&host, json_object_get(request, "leader")))
+		return group_answer_greeting(device, caller, &host);
+	if (json_object_get(request, "report"))
+		return group_answer_report(device, caller, request, err);
 	if (json_is_true(json_object_get(request, "traffic")))
 		return traffic_pack(device, NEED_FOR_OTHER, err);
 	if (addr_from_json(&host, json_object_get(request, "introduce")))

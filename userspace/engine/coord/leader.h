@@ -6,8 +6,6 @@
 
 #include "engine/coord/etcd_kv.h"
 
-#define LEADER_MAX_NICS 65536
-
 struct leader_config {
 	struct etcd *etcd;
 	struct io *io;

@@ -16,6 +16,15 @@
 #define CONTEST_GAP USEC_PER_SEC
 #define MAX_PREFIX 128
 
+/* One address of a NIC, and its records. */
+struct session_nic {
+	struct cluster_nic base;
+	struct session *session;
+	struct etcd_watch watch;
+	json_t *sent; /* the claim as it was last written */
+	bool listed, writing;
+};
+
 struct session {
 	struct cluster_config config;
 	struct io *io;
@@ -37,12 +46,12 @@ struct session {
 	int64_t leader_lease, leader_revision;
 	struct leader *leader; /* if it is ours */
 
-	struct cluster_nic *nics;
+	struct session_nic *nics;
 	size_t nr_nics;
 };
 
 #define for_each_nic(nic, session)                      \
-	for (struct cluster_nic *nic = (session)->nics; \
+	for (struct session_nic *nic = (session)->nics; \
 	     nic < (session)->nics + (session)->nr_nics; nic++)
 
 static void json_replace(json_t **place, json_t *value)
@@ -70,72 +79,57 @@ static uint64_t session_renewal_gap(const struct session *session)
 }
 
 /* The watch tells when it has been written. */
-static void nic_write(struct cluster_nic *nic)
+static void nic_write(struct session_nic *nic)
 {
 	struct session *session = nic->session;
 	char *key;
 
-	if (!nic->digest || !nic->listed || nic->writing || (nic->revision && !nic->unsent))
+	if (!nic->base.digest || !nic->listed || nic->writing ||
+	    (nic->base.revision && !nic->base.unsent))
 		return;
 	key = xasprintf("%s" RECORD_CLAIM, nic->watch.prefix);
-	json_replace(&nic->sent, record_pack_claim(&nic->claim, true));
+	json_replace(&nic->sent, record_pack_claim(&nic->base.claim, true));
 	session->io->ops->etcd_call(
 		session->etcd, "kv/txn",
 		etcd_if(NULL, json_pack("[o]", etcd_put(key, nic->sent, session->lease))), NULL,
 		nic);
 	nic->writing = true;
-	nic->unsent = false;
+	nic->base.unsent = false;
 	free(key);
 }
 
-void nic_claim(struct cluster_nic *nic, struct claim *claim, bool anyway)
+void session_wake(struct session *session)
 {
-	json_t *whole = record_pack_claim(claim, true), *digest;
-
-	nic->too_large = etcd_value_size(whole) > ETCD_MAX_VALUE;
-	json_decref(whole);
-	if (nic->too_large)
-		claim_free(claim);
-	claim_free(&nic->claim);
-	nic->claim = *claim;
-	digest = record_pack_claim(claim, false);
-	if (anyway || !json_equal(digest, nic->digest)) {
-		nic->unsent = true;
-		timer_hasten(&nic->session->sync, 0);
-	}
-	json_replace(&nic->digest, digest);
+	for_each_nic(nic, session)
+		if (nic->base.unsent)
+			timer_hasten(&session->sync, 0);
 }
 
-static void nic_hear_plan(struct cluster_nic *nic, const struct etcd_record *record)
+static void nic_hear_plan(struct session_nic *nic, const struct etcd_record *record)
 {
-	struct joint_place *places = record_unpack_plan(record->value, &nic->claim);
-
-	if (places) {
-		json_replace(&nic->plan, json_incref(record->value));
+	if (cluster_nic_take_plan(&nic->base, record->value))
 		nic->session->planned(nic->session->context);
-	} else if (record->revision) {
+	else if (record->revision)
 		nic->session->nr_skipped++;
-	}
-	free(places);
 }
 
 static void nic_changed(struct etcd_watch *watch, const struct etcd_record *record)
 {
-	struct cluster_nic *nic = container_of(watch, struct cluster_nic, watch);
+	struct session_nic *nic = container_of(watch, struct session_nic, watch);
 	bool ours = record->lease == nic->session->lease && json_equal(record->value, nic->sent);
 
 	if (!strcmp(record->key, RECORD_PLAN))
 		nic_hear_plan(nic, record);
 	if (strcmp(record->key, RECORD_CLAIM) != 0)
 		return;
-	nic->revision = ours ? record->revision : 0;
+	nic->base.revision = ours ? record->revision : 0;
 	nic->writing = false;
 	timer_hasten(&nic->session->sync, ours ? 0 : CONTEST_GAP);
 }
 
 static void nic_listed(struct etcd_watch *watch)
 {
-	struct cluster_nic *nic = container_of(watch, struct cluster_nic, watch);
+	struct session_nic *nic = container_of(watch, struct session_nic, watch);
 
 	nic->listed = true;
 	timer_hasten(&nic->session->sync, 0);
@@ -230,7 +224,7 @@ static void session_failed(void *context, const char *why)
 	session->watching = session->listed = session->campaigning = false;
 	for_each_nic(nic, session) {
 		nic->listed = nic->writing = false;
-		nic->revision = 0;
+		nic->base.revision = 0;
 	}
 	session->retry_gap =
 		MIN(MAX(2 * session->retry_gap, RETRY_GAP_MIN), session_renewal_gap(session));
@@ -294,12 +288,12 @@ static void session_add_nics(struct session *session, const struct addr *addrs, 
 	session->nr_nics = nr_addrs;
 	for_each_nic(nic, session) {
 		nic->session = session;
-		nic->claim.nic = addrs[nic - session->nics];
+		nic->base.claim.nic = addrs[nic - session->nics];
 		nic->watch = (struct etcd_watch){
 			.ops = session->io->ops,
 			.etcd = session->etcd,
 			.prefix = xasprintf("%s" RECORD_NICS "%s/", session->prefix,
-					    addr_str(&nic->claim.nic)),
+					    addr_str(&nic->base.claim.nic)),
 			.changed = nic_changed,
 			.listed = nic_listed,
 		};
@@ -344,9 +338,7 @@ void session_close(struct session *session)
 	timer_free(&session->renewal);
 	timer_free(&session->sync);
 	for_each_nic(nic, session) {
-		claim_free(&nic->claim);
-		json_decref(nic->plan);
-		json_decref(nic->digest);
+		cluster_nic_free(&nic->base);
 		json_decref(nic->sent);
 		free(nic->watch.prefix);
 	}
@@ -359,7 +351,7 @@ void session_close(struct session *session)
 
 struct cluster_nic *session_nic(struct session *session, size_t n)
 {
-	return &session->nics[n];
+	return &session->nics[n].base;
 }
 
 const char *session_trouble(const struct session *session)
@@ -367,7 +359,7 @@ const char *session_trouble(const struct session *session)
 	if (*session->trouble.text)
 		return session->trouble.text;
 	for_each_nic(nic, session)
-		if (nic->too_large)
+		if (nic->base.too_large)
 			return "a NIC has over 1 MiB of paths and flows to tell etcd";
 	return json_string_value(
 		json_object_get(json_object_get(session->leader_value, "plan"), "error"));
@@ -376,8 +368,7 @@ const char *session_trouble(const struct session *session)
 bool session_settled(const struct session *session)
 {
 	for_each_nic(nic, session)
-		if (!nic->revision || nic->unsent || nic->writing || nic->too_large ||
-		    json_integer_value(json_object_get(nic->plan, "claim")) != nic->revision)
+		if (nic->writing || !cluster_nic_is_settled(&nic->base))
 			return false;
 	return true;
 }

@@ -4,22 +4,9 @@
 
 /* One agent's part in the cluster: its lease, its NICs' records, and its campaign to lead. */
 
-#include "decide/joint.h"
+#include "engine/coord/cluster_nic.h"
 #include "engine/coord/etcd_kv.h"
 #include "engine/engine.h"
-
-/* One address of a NIC. All of it is the session's to change. */
-struct cluster_nic {
-	struct session *session;
-	struct claim claim;
-	bool too_large; /* for etcd, so the claim is empty */
-	json_t *plan; /* the last sound one, which outlasts etcd; or NULL */
-
-	struct etcd_watch watch;
-	json_t *digest, *sent; /* of the claim, and as it was last written */
-	int64_t revision; /* at which etcd holds what was sent; else 0 */
-	bool listed, unsent, writing;
-};
 
 /* Called when a plan has come. */
 typedef void session_planned_t(void *context);
@@ -38,7 +25,7 @@ const char *session_trouble(const struct session *session);
 bool session_settled(const struct session *session);
 json_t *session_report(const struct session *session);
 
-/* Takes @claim. It is written if it differs in more than paths and rhythm, or with @anyway. */
-void nic_claim(struct cluster_nic *nic, struct claim *claim, bool anyway);
+/* Writes the claims that have changed. */
+void session_wake(struct session *session);
 
 #endif

@@ -98,15 +98,17 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	const typeof(qp->reviewed) old = qp->reviewed;
 	const struct qp_info *info = &qp->info;
 	uint16_t port = info->sprayed ? 0 : info->port;
-	bool sent = info->packets != old.packets;
 	struct peer *peer = qp->peer;
+	bool sent = info->packets != old.packets;
 	int path;
 
 	qp->reviewed = (typeof(old)){ info->packets, info->naks, port, port && port == old.port };
 	peer->qp_ns = now_ns;
-	peer->seen_sending |= sent;
-	/* An actuator that sees no packets cannot tell which QPs are idle. */
-	if (sent || !info->movable)
+	peer->seen_sending |= sent || peer->usage.sent_us;
+	/* Until its PSNs have been read, a QP of an actuator that sees no packets may be busy. */
+	if (sent || !info->movable ||
+	    (peer->device->ops->moves_at_once &&
+	     (!qp->metered.based || meter_is_busy(&qp->metered, now_ns / NSEC_PER_USEC))))
 		peer->sent_ns = now_ns;
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
 	if (sent || !peer->sent_ns)

@@ -94,6 +94,7 @@ void probe_log_send(struct probe_log *log, uint32_t path, bool large, uint64_t n
 	struct probe_record *record = &log->records[log->next_seq % PROBE_LOG_SIZE];
 
 	*record = (struct probe_record){
+		.sent_ns = now_ns,
 		.left_ns = now_ns,
 		.seq = log->next_seq++,
 		.path = path,
@@ -147,6 +148,7 @@ static void record_tell(struct probe_log *log, struct probe_record *record, int 
 		.fate = state == LOST ? FATE_LOST : FATE_ARRIVED,
 		.large = record->large,
 		.timed = delay_ns,
+		.sent_ns = record->sent_ns,
 		.left_ns = record->left_ns,
 		.delay_ns = delay_ns ? *delay_ns : 0,
 	};

@@ -19,6 +19,7 @@ struct probe_reply {
 };
 
 struct probe_record {
+	uint64_t sent_ns;
 	uint64_t left_ns; /* until it is stamped, when it was sent */
 	uint64_t arrived_ns; /* on our clock; until its own reply comes, the latest possible */
 	uint32_t seq;

@@ -4,8 +4,8 @@
  *
  *   tracing   Its own pairs are traced, and coord/ fetches those of its other hosts.
  *   planning  All have answered or been given up, and a task makes the plan.
- *   in force  Its placements are in the rules. A trace or a speed that changes makes it dirty, and
- * it is planned again. If planning fails, the last plan stays.
+ *   in force  Its placements are in the rules. A trace or a speed that changes makes it dirty,
+ *             and it is planned again. If planning fails, the last plan stays.
  *
  * A job that is added again, or whose devices come or go, is replaced by a new one, which inherits
  * its placements. The other jobs are not touched.
@@ -103,6 +103,14 @@ static struct placement_key placement_number(struct intern *keys,
 	return key;
 }
 
+/* The store keeps no rotation. */
+static void placement_keep_set(struct placement *place, const struct placement *old)
+{
+	place->extras = old->extras;
+	if (old->rotation.n)
+		place->rotation = old->rotation;
+}
+
 /* Changes the job's own new plan, so that it does not undo what the cluster has decided. */
 static void job_keep_joint_ports(struct job *job, struct placements *placements)
 {
@@ -123,7 +131,9 @@ static void job_keep_joint_ports(struct job *job, struct placements *placements)
 		    paths_find_port(&trace->paths, old->place.port) >= 0) {
 			placement_set_joint(placement, old->place.port);
 			placement->place.load = old->place.load;
-			placement->job_load = old->job_load;
+			placement->place.job_load = old->place.job_load;
+			if (job->spec.learned)
+				placement_keep_set(&placement->place, &old->place);
 		} else if (job->spec.learned) {
 			placement->place.port = 0;
 		}
@@ -140,7 +150,7 @@ static void job_take_plan(struct job *job, struct plan_result *result)
 	struct engine *engine = job->engine;
 	struct outcome old = job->outcome;
 
-	if (!*result->failure.text && engine->cluster)
+	if (!*result->failure.text && (engine_has_etcd(engine) || job->spec.learned))
 		job_keep_joint_ports(job, &result->placements);
 	if (*result->failure.text || job_enforce(job, &result->placements, &result->failure)) {
 		if (strcmp(result->failure.text, job->failure.text) != 0)
@@ -214,8 +224,9 @@ static int job_check_room(const struct job *job, struct error *err)
 	if (!job->locals.n && engine->devices.n == engine->config.nr_devs)
 		return error_set(err, "no host of the job has an address of this agent; list the "
 				      "RoCE addresses, which 'rocemp status' shows");
-	if (job->spec.learned && !engine->cluster)
-		return error_set(err, "a learned job needs --etcd");
+	if (job->spec.learned && !engine_has_etcd(engine) && job->locals.n &&
+	    !device_plans_in_group(job->locals.at[0]->device))
+		return error_set(err, "under this actuator, a learned job needs --etcd");
 	if (engine->jobs.n == JOBS_MAX && !job_find(engine, job->spec.name, NULL))
 		return error_set(err, "the agent has reached the limit of %d jobs; delete one",
 				 JOBS_MAX);

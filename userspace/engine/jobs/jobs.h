@@ -41,7 +41,10 @@ void usage_count(struct device *device);
 /* Now and then: notes in each job whether its traffic is as planned. */
 void usage_check_jobs(struct device *device);
 
-/* learned.c: makes @flows the device's learned job. None withdraws it. */
-void device_learn(struct device *device, const struct collective_flow *flows, size_t n);
+/* learned.c */
+/* Makes @collective the device's learned job. An empty one withdraws it. */
+void device_learn(struct device *device, const struct collective *collective);
+/* Whether that job must go, now that the traffic neither repeats nor holds steady. */
+bool device_has_outlived_job(const struct device *device, uint64_t learned_us, uint64_t odd_us);
 
 #endif

@@ -1,108 +1,171 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Learned flows become a job of the device's own, which only the cluster's plan steers. */
+/*
+ * Learned flows become a job of the device's own, which only a planner's answer steers. It is
+ * replaced when other traffic has been learned. With no etcd it outlasts its QPs, so that the next
+ * start of the same traffic is placed from its first packet.
+ */
 #include "engine/jobs/jobs.h"
 
 /* Sizes that differ by less than this part are the same. */
 #define SIZE_SLACK 0.25
+/* One odd iteration, such as a checkpoint, must not undo the plan. */
+#define GRACE (60 * USEC_PER_SEC)
+#define MEMORY (UINT64_C(24) * 3600 * USEC_PER_SEC)
+/* Longer than it takes a host to restart. */
+#define PEER_PATIENCE (600 * USEC_PER_SEC)
+
+static char *learned_name(const struct device *device)
+{
+	return xasprintf(JOB_LEARNED_PREFIX "%s", device->nic.name);
+}
+
+static struct job *device_learned_job(const struct device *device)
+{
+	char *name = learned_name(device);
+	struct job *job = job_find(device->engine, name, NULL);
+
+	free(name);
+	return job;
+}
+
+/* A description is a hint, so only the pairs that it names are its own. */
+static bool peer_is_declared(const struct device *device, const struct addr *addr)
+{
+	vec_for_each(job, &device->engine->jobs) {
+		const struct member *local = job_local(*job, device),
+				    *peer = job_member(*job, addr);
+		const struct member *first = (*job)->members.at;
+
+		if (!(*job)->spec.learned && local && peer &&
+		    ((*job)->kind != SCHEME_GLOBAL || job_pair(*job, local - first, peer - first)))
+			return true;
+	}
+	return false;
+}
+
+/* Gives its rank, or 0 if it is left out. A job has one IP version: that of its first peer. */
+static uint32_t spec_add_peer(struct job_spec *spec, const struct device *device,
+			      const struct addr *peer)
+{
+	const struct addr *local = device_addr(device, peer);
+
+	if (addr_equal(&spec->nics[spec->nr_ranks - 1], peer))
+		return spec->nr_ranks - 1;
+	if (!addr_is_routable(peer) || addr_is_none(local) || addr_equal(local, peer) ||
+	    (spec->nr_ranks > 1 && !addr_equal(local, spec->nics)) ||
+	    peer_is_declared(device, peer))
+		return 0;
+	spec->nics[0] = *local;
+	spec->nics[spec->nr_ranks] = *peer;
+	return spec->nr_ranks++;
+}
 
 static int flow_compare(const void *a, const void *b)
 {
 	const struct collective_flow *x = a, *y = b;
-	int order = addr_compare(&x->peer, &y->peer) ?: COMPARE(y->step, x->step);
 
-	return order ?: COMPARE(y->bytes, x->bytes);
+	return addr_compare(&x->peer, &y->peer) ?: COMPARE(x->step, y->step);
 }
 
-static bool peer_is_declared(const struct device *device, const struct addr *peer)
+/* The QPs to one peer in one step are one flow. */
+static void spec_add_flows(struct job_spec *spec, const struct device *device,
+			   const struct collective *collective)
 {
-	vec_for_each(job, &device->engine->jobs)
-		if (!(*job)->spec.learned && !(*job)->members_only && job_member(*job, peer) &&
-		    job_local(*job, device))
-			return true;
-	return false;
-}
+	VEC(struct collective_flow) flows = {};
 
-/* A job has one IP version: that of the first flow. Gives how many are left, in order. */
-static size_t flows_select(const struct device *device, struct collective_flow *flows, size_t n)
-{
-	size_t kept = 0;
+	vec_for_each(flow, &collective->flows)
+		*vec_push(&flows) = *flow;
+	if (flows.n)
+		qsort(flows.at, flows.n, sizeof(*flows.at), flow_compare);
+	vec_for_each(flow, &flows) {
+		uint32_t rank = flow->bytes ? spec_add_peer(spec, device, &flow->peer) : 0;
+		struct flow *last = spec->flows.n ? &spec->flows.at[spec->flows.n - 1] : NULL;
 
-	qsort(flows, n, sizeof(*flows), flow_compare);
-	for (const struct collective_flow *flow = flows; flow < flows + n; flow++) {
-		const struct addr *peer = &flow->peer, *local = device_addr(device, peer);
-
-		if (!flow->bytes || peer_is_declared(device, peer) || !addr_is_routable(peer) ||
-		    addr_is_none(local) || addr_equal(local, peer))
+		if (!rank)
 			continue;
-		if (kept && addr_family(peer) != addr_family(&flows->peer))
-			continue;
-		if (kept < RULE_MAX_PORTS || !addr_equal(&flows[kept - RULE_MAX_PORTS].peer, peer))
-			flows[kept++] = *flow;
+		if (last && last->dst == rank && last->phase == flow->step)
+			last->bytes += flow->bytes;
+		else
+			*vec_push(&spec->flows) = (struct flow){ .dst = rank,
+								 .phase = flow->step,
+								 .bytes = flow->bytes };
 	}
-	return kept;
+	vec_free(&flows);
 }
 
-/* A QP is known by its rank in each phase, so one byte holds its place while a later one sends. */
-static void spec_add_peer(struct job_spec *spec, const struct collective_flow *flows, size_t n)
+/*
+ * NICs measure over different spans of time, so their counts cannot be compared. Each is taken to
+ * fill its link in each step.
+ */
+static void spec_scale_flows(struct job_spec *spec)
 {
-	for (size_t i = 0; i < n; i++) {
-		for (size_t later = n; later-- > i;) {
-			uint32_t step = flows[later].step;
+	double totals[COLLECTIVE_MAX_STEPS] = {};
 
-			if (later + 1 == n || step != flows[later + 1].step)
-				*vec_push(&spec->flows) = (struct flow){
-					.dst = spec->nr_ranks,
-					.phase = step,
-					.bytes = step == flows[i].step ? MAX(flows[i].bytes, 2) : 1,
-				};
-		}
-	}
-	spec->nics[spec->nr_ranks++] = flows->peer;
+	vec_for_each(flow, &spec->flows)
+		totals[flow->phase] += (double)flow->bytes;
+	vec_for_each(flow, &spec->flows)
+		flow->bytes =
+			(uint64_t)((double)flow->bytes / totals[flow->phase] * JOB_PATTERN_BYTES) +
+			1;
 }
 
-static int device_add_job(struct device *device, const char *name,
-			  const struct collective_flow *flows, size_t n, struct error *err)
+void device_learn(struct device *device, const struct collective *collective)
 {
-	const struct job *old = job_find(device->engine, name, NULL);
-	struct job_spec spec = {
-		.name = xstrdup(name),
+	const struct job *old = device_learned_job(device);
+	struct engine *engine = device->engine;
+	struct job_spec spec;
+	struct error err;
+	int ret = 0;
+
+	if (!engine_has_etcd(engine) && !device_plans_in_group(device))
+		return;
+	spec = (struct job_spec){
+		.name = learned_name(device),
 		.scheme = xstrdup(PLAN_DEFAULT_SCHEME),
 		.learned = true,
 		.nr_ranks = 1,
 		.nr_rails = 1,
-		.nics = xcalloc(n + 1, sizeof(*spec.nics)),
+		.nics = xcalloc(collective->flows.n + collective->sources.n + 1,
+				sizeof(*spec.nics)),
 		.has_flows = true,
 	};
-
-	spec.nics[0] = *device_addr(device, &flows->peer);
-	for (size_t first = 0, end = 0; first < n; first = end) {
-		while (end < n && addr_equal(&flows[end].peer, &flows[first].peer))
-			end++;
-		spec_add_peer(&spec, flows + first, end - first);
+	spec_add_flows(&spec, device, collective);
+	spec_scale_flows(&spec);
+	vec_for_each(source, &collective->sources)
+		spec_add_peer(&spec, device, source);
+	if (spec.nr_ranks > 1 && (!old || !job_specs_agree(&old->spec, &spec, SIZE_SLACK))) {
+		ret = job_add(engine, &spec, &err);
+	} else {
+		if (old && spec.nr_ranks == 1)
+			ret = job_delete(engine, spec.name, &err);
+		job_spec_free(&spec);
 	}
-	if (!old || !job_specs_agree(&old->spec, &spec, SIZE_SLACK))
-		return job_add(device->engine, &spec, err);
-	job_spec_free(&spec);
-	return 0;
+	if (ret)
+		io_log(engine->io, "job " JOB_LEARNED_PREFIX "%s: %s", device->nic.name, err.text);
 }
 
-void device_learn(struct device *device, const struct collective_flow *flows, size_t n)
+/* Whether the peer shows that the job, which has no traffic of its own just now, is over. */
+static bool peer_refutes(const struct peer *peer, const struct job *job, uint64_t learned_us)
 {
-	struct engine *engine = device->engine;
-	struct collective_flow *selected;
-	struct error err;
-	char *name;
+	uint64_t now_us = io_now(peer->device->io);
 
-	if (!engine->cluster)
-		return;
-	name = xasprintf(JOB_LEARNED_PREFIX "%s", device->nic.name);
-	selected = xcalloc(n, sizeof(*selected));
-	for (size_t i = 0; i < n; i++)
-		selected[i] = flows[i];
-	n = flows_select(device, selected, n);
-	if (n ? device_add_job(device, name, selected, n, &err) :
-		job_find(engine, name, NULL) && job_delete(engine, name, &err))
-		io_log(engine->io, "job %s: %s", name, err.text);
-	free(selected);
-	free(name);
+	if (job_member(job, &peer->addr))
+		return !peer->nr_qps && !peer->answers && peer_has_choice(peer) &&
+		       now_us > MAX(learned_us, peer->answered_ns / NSEC_PER_USEC) + PEER_PATIENCE;
+	return peer->usage.nr_busy && peer->usage.sent_us > learned_us &&
+	       peer->usage.oldest_us > learned_us && !peer_is_declared(peer->device, &peer->addr);
+}
+
+bool device_has_outlived_job(const struct device *device, uint64_t learned_us, uint64_t odd_us)
+{
+	const struct job *job = device_learned_job(device);
+	uint64_t age_us = io_now(device->io) - learned_us;
+
+	/* In a cluster, a job that has ended must not keep links from the others. */
+	if (!job || engine_has_etcd(device->engine))
+		return age_us > GRACE;
+	device_for_each_peer(peer, device)
+		if (peer_refutes(peer, job, learned_us))
+			return true;
+	return odd_us > GRACE || age_us > MEMORY;
 }

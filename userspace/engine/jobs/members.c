@@ -207,6 +207,9 @@ static void job_list_pairs(struct job *job)
 		else
 			job_share_pair(job, &seen, flow->src, flow->dst);
 	}
+	/* A learned job's other members send to us, and our ACKs need their paths. */
+	for (uint32_t i = 0; job->spec.learned && job->locals.n && i < job->members.n; i++)
+		job_add_pair(job, &seen, job->locals.at[0] - job->members.at, i, true);
 	intern_free(&seen);
 	if (job->pairs.n)
 		qsort(job->pairs.at, job->pairs.n, sizeof(struct pair), pair_compare);

@@ -150,6 +150,7 @@ static struct job_placement planning_placement(const struct planning *p,
 			.nr_uplinks = topo->height > 1 ? topo_nr_uplinks(topo, 1) : 1,
 			.nr_qps = strand->nr_qps,
 			.load = strand_load(&p->plan, strand),
+			.job_load = p->plan.max_link_load,
 			.is_qp = strand->is_qp,
 			.acks = back,
 		},
@@ -239,11 +240,24 @@ static void planning_take(struct planning *p)
 	free(order);
 }
 
+/* A learned job knows only who sends to it. The planner will say by which path. */
+static void planning_expect_acks(struct planning *p)
+{
+	const struct member *members = p->job->members.at;
+
+	for (uint32_t i = 0; i < p->traced.n; i++)
+		if (intern_find(&p->senders, &i) == INTERN_NONE)
+			*vec_push(&p->result.placements) = (struct job_placement){
+				.local = members[p->traced.at[i].src].addr,
+				.peer = members[p->traced.at[i].dst].addr,
+				.place.acks = true,
+			};
+}
+
 static enum flow_meaning job_flow_meaning(const struct job *job)
 {
-	if (job->spec.learned)
-		return FLOW_IS_MEASURED_QP;
-	return job->spec.pattern || job->open_ended ? FLOW_IS_PAIR : FLOW_IS_EXPECTED_QP;
+	return job->spec.learned || job->spec.pattern || job->open_ended ? FLOW_IS_PAIR :
+									   FLOW_IS_EXPECTED_QP;
 }
 
 static int planning_run(struct planning *p, struct error *err)
@@ -266,6 +280,8 @@ static int planning_run(struct planning *p, struct error *err)
 	if (set_plan_make(&p->plan, &request, err))
 		return -1;
 	planning_take(p);
+	if (job->spec.learned)
+		planning_expect_acks(p);
 	p->result.outcome.max_link_load = p->plan.max_link_load;
 	p->result.outcome.lower_bound = p->plan.lower_bound;
 	return 0;

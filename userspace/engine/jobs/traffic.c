@@ -4,16 +4,13 @@
  * device's collective and its rhythm from that.
  *
  * Polls are quick while a QP is busy, and slow otherwise. Once a second the activity is reviewed.
- * Traffic that repeats or holds steady becomes the learned job, which is withdrawn a minute after
- * the traffic has stopped doing so.
+ * Traffic that repeats or holds steady becomes the learned job, until it proves wrong or expires.
  */
 #include "engine/jobs/jobs.h"
 
 /* A poll is followed by a pause so many times as long, which bounds the firmware's load. */
 #define PAUSE_FACTOR 20
 #define REVIEW_GAP_US USEC_PER_SEC
-/* One odd iteration, such as a checkpoint, must not undo the plan. */
-#define GRACE_US (60 * USEC_PER_SEC)
 /* A QP that has waited longer for an ACK is stuck, or gone. */
 #define IN_FLIGHT_NS (2 * NSEC_PER_SEC)
 #define MIN_PATH_MTU 256
@@ -25,7 +22,7 @@ struct traffic_meter {
 	struct psn_reader *psns;
 	struct rhythm rhythm; /* as of the last review */
 	uint64_t review_due_us, learned_us;
-	bool withdrawn;
+	uint64_t odd_us; /* for how long other traffic has run since then */
 };
 
 static uint32_t nic_path_mtu(const struct nic *nic)
@@ -87,9 +84,8 @@ static void traffic_query(struct device *device, uint64_t now_us)
 
 static void traffic_withdraw(struct device *device)
 {
-	device->traffic->withdrawn = true;
 	device->beat = (struct claim_rhythm){};
-	device_learn(device, NULL, 0);
+	device_learn(device, &(struct collective){});
 }
 
 static void traffic_review(struct device *device, uint64_t now_us)
@@ -100,16 +96,20 @@ static void traffic_review(struct device *device, uint64_t now_us)
 	traffic->review_due_us = now_us + REVIEW_GAP_US;
 	usage_check_jobs(device);
 	rhythm_find(rhythm, &device->meter.activity);
+	device->pause_us = rhythm->state == RHYTHM_REPEATING ? rhythm->quiet_us : USEC_PER_SEC;
 	if (rhythm->state < RHYTHM_STEADY) {
-		if (!traffic->withdrawn && now_us - traffic->learned_us > GRACE_US)
+		if (device->meter.activity.spans.n &&
+		    activity_silence(&device->meter.activity) < REVIEW_GAP_US)
+			traffic->odd_us += REVIEW_GAP_US;
+		if (device_has_outlived_job(device, traffic->learned_us, traffic->odd_us))
 			traffic_withdraw(device);
 		return;
 	}
-	vec_free(&device->learned.flows);
+	collective_free(&device->learned);
 	collective_find(&device->learned, &device->meter.activity, rhythm);
 	traffic->learned_us = now_us;
-	traffic->withdrawn = false;
-	device_learn(device, device->learned.flows.at, device->learned.flows.n);
+	traffic->odd_us = 0;
+	device_learn(device, &device->learned);
 	device->beat = (struct claim_rhythm){};
 	if (rhythm->period_us)
 		device->beat = (struct claim_rhythm){ rhythm->period_us, rhythm->start_us,
@@ -166,6 +166,7 @@ void traffic_tuned(struct device *device, enum tunable tunable)
 	device->traffic->review_due_us = 0;
 	device->in_burst = false;
 	traffic_withdraw(device);
+	engine_tell(device->engine, device_metered, device);
 }
 
 int traffic_start(struct device *device, struct error *err)

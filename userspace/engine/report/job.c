@@ -40,7 +40,8 @@ static void account_count(struct account *account, const struct job *job)
 	}
 	vec_for_each(placement, &job->placements) {
 		account->nr_unplaced += placement->unplaced;
-		account->joint_load = MAX(account->joint_load, placement->job_load);
+		account->joint_load =
+			MAX(account->joint_load, placement->joint ? placement->place.job_load : 0);
 	}
 	free(failed);
 }

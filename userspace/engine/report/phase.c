@@ -89,7 +89,7 @@ int phase_show(struct request *request)
 	json_object_set_new(row, "flows", flows_report(device, &collective));
 	json_object_set_new(row, "timeline", timeline_report(&meter->activity, &rhythm, now_us));
 	json_array_append_new(request->rows, row);
-	vec_free(&collective.flows);
+	collective_free(&collective);
 	return 0;
 }
 

@@ -121,6 +121,7 @@ static void status_add_policy(json_t *row, json_t *counters, const struct device
 	json_set_count(counters, "moves", device->moves);
 	json_set_count(counters, "moves_abandoned", device->moves_abandoned);
 	json_set_count(counters, "moves_refused", device->moves_refused);
+	json_set_count(counters, "moves_unpaused", device->moves_unpaused);
 }
 
 struct coverage {

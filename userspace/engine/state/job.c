@@ -17,14 +17,18 @@ struct job *job_find(const struct engine *engine, const char *name, struct error
 int request_job(const struct request *request, struct job **job)
 {
 	const struct engine *engine = request->engine;
+	size_t nr_declared = 0;
 
 	if (request->name) {
 		*job = job_find(engine, request->name, request->err);
 		return *job ? 0 : -1;
 	}
-	*job = engine->jobs.n ? engine->jobs.at[0] : NULL;
-	if (engine->jobs.n > 1)
-		return error_set(request->err, "the agent has %zu jobs; name one", engine->jobs.n);
+	*job = NULL;
+	vec_for_each(each, &engine->jobs)
+		if (!(*each)->spec.learned && !nr_declared++)
+			*job = *each;
+	if (nr_declared > 1)
+		return error_set(request->err, "the agent has %zu jobs; name one", nr_declared);
 	return 0;
 }
 

@@ -53,7 +53,6 @@ struct job_placement {
 	bool meets_again; /* the peer's own link has no less to carry than ours */
 	bool joint; /* the cluster's plan chose the port, and gave the loads */
 	bool unplaced; /* the cluster's plan leaves it out */
-	double job_load;
 };
 
 struct placements {
@@ -137,7 +136,8 @@ struct pair *job_pair(const struct job *job, uint32_t src, uint32_t dst);
 struct member *member_on_rail(const struct member *member, uint32_t rail);
 /* Counts the hosts that have no NIC on the rail, and gives a member of the first. */
 const struct member *job_lacks_rail(const struct job *job, uint32_t rail, size_t *n);
-/* Sets @job to the one that the request names, or to the only one, or to NULL if there is none. */
+/* Sets @job to the one that the request names, or to the only one declared, or to NULL if there is
+ * none. */
 int request_job(const struct request *request, struct job **job);
 /* Whether any job has the NIC. */
 bool engine_has_member(const struct engine *engine, const struct addr *addr);
@@ -167,11 +167,16 @@ static inline void placement_set_joint(struct job_placement *placement, uint16_t
 	placement->place.extras.n = 0;
 }
 
-/* Whether the job's flows are the cluster's business. */
+static inline bool job_has_plan(const struct job *job)
+{
+	return job->planned && !*job->failure.text && !job->open_ended && !job->members_only &&
+	       job->kind != SCHEME_HANDS_OFF;
+}
+
+/* Whether the job's flows are placed by a planner: the cluster's, or else their group's. */
 static inline bool job_is_claimed(const struct job *job)
 {
-	return job->engine->cluster && job->planned && !*job->failure.text && !job->open_ended &&
-	       !job->members_only && job->kind != SCHEME_HANDS_OFF;
+	return job_has_plan(job) && (job->spec.learned || engine_has_etcd(job->engine));
 }
 
 #endif

@@ -125,7 +125,10 @@ json_t *move_order_text(const struct move_order *order, const char *prefix)
 {
 	const char *text = move_reasons[order->reason].text;
 
-	if (order->reason == REASON_QUEUE)
+	if (order->unpaused)
+		return json_sprintf("%s%s; it never paused, so packets may have been sent again",
+				    prefix, text);
+	if (order->reason == REASON_QUEUE && order->queue_ns)
 		return json_sprintf("%s%s of %.4g ms", prefix, text,
 				    (double)order->queue_ns / NSEC_PER_MSEC);
 	return json_sprintf("%s%s", prefix, text);
@@ -186,7 +189,7 @@ void device_free(struct device *device, bool keep)
 	timer_free(&device->expiry);
 	health_destroy(device->health);
 	meter_free(&device->meter);
-	vec_free(&device->learned.flows);
+	collective_free(&device->learned);
 	json_decref(device->unconfigured);
 	json_decref(device->act_counters);
 	json_decref(device->act_tunables);

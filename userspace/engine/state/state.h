@@ -13,6 +13,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "decide/follow.h"
 #include "decide/policy_rail.h"
 #include "decide/resolve.h"
 #include "engine/engine.h"
@@ -81,6 +82,13 @@ struct peer {
 		uint64_t sent_us, oldest_us; /* its latest data, and the oldest QP that sent it */
 	} usage;
 
+	/* Set by coord/. */
+	struct {
+		struct addr leader, told; /* its group's as it last said, and ours as it knows */
+		uint64_t due_us;
+		unsigned int failures;
+	} greeted;
+
 	/* Set by steer/. */
 	struct peer_rule rule;
 	struct paths viewed; /* those that @view describes: @paths, or none under one leaf */
@@ -98,6 +106,7 @@ struct move_order {
 	enum move_reason reason;
 	uint16_t port;
 	uint64_t queue_ns;
+	bool unpaused; /* it was made while the QP was sending, at the cost of its order */
 };
 
 struct qp_key {
@@ -119,8 +128,12 @@ struct queue_pair {
 		uint16_t port; /* 0 while it is sprayed */
 		bool settled; /* it had that port the time before, so no NAK is the old path's */
 	} reviewed; /* by health/ */
-	struct policy_flow view; /* this and the next by steer/ */
+	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
+	struct follower due; /* as of the mover's last review */
+	uint64_t due_us; /* since when it has been due to take that port */
+	uint64_t arrived_us, paused_us, rest_until_us;
+	uint64_t drawn_us; /* when it last had the chance to avoid other jobs */
 };
 
 enum budget_task {
@@ -142,6 +155,12 @@ struct cpu_budget {
 
 struct trace_counters {
 	uint64_t probes, replies, stray_replies, relearns;
+};
+
+/* The group in which a device's traffic is planned. */
+struct planner_view {
+	struct addr leader; /* none while it is in no group */
+	uint64_t nr_members;
 };
 
 /* One NIC. */
@@ -181,9 +200,12 @@ struct device {
 	struct collective learned; /* the last that repeated or held steady */
 	struct claim_rhythm beat; /* on the clock of io_now() */
 	bool in_burst;
+	uint64_t pause_us; /* a silence this long is expected to last */
 
 	/* Set by coord/. */
 	struct exchange *exchange;
+	struct group *group; /* or NULL */
+	struct planner_view planner;
 	LIST_HEAD(, agent_call) calls; /* that are open */
 
 	/* Set by steer/. */
@@ -196,7 +218,7 @@ struct device {
 	size_t nr_rules; /* of pins and jobs */
 	uint8_t offers; /* the PROBE_F_ flags that its reflector is to carry */
 	struct error why_no_reorder; /* while that is wanted */
-	uint64_t moves, moves_abandoned, moves_refused;
+	uint64_t moves, moves_abandoned, moves_refused, moves_unpaused;
 	/* As of the last device_read(): */
 	json_t *act_counters, *act_tunables;
 	struct actuator_state act_state;
@@ -241,7 +263,7 @@ struct engine {
 	VEC(struct pin) pins;
 
 	/* Set by coord/. */
-	struct cluster *cluster; /* or NULL */
+	struct cluster *cluster; /* NULL if the agent only observes */
 	struct error cluster_trouble; /* why no plan can be expected of it; as of "refresh" */
 	struct collision_scan *scan; /* the latest, or NULL */
 };
@@ -382,6 +404,29 @@ static inline const struct trace *device_trace(const struct device *device, cons
 static inline const struct addr *device_addr(const struct device *device, const struct addr *peer)
 {
 	return nic_addr(&device->nic, peer);
+}
+
+static inline bool engine_has_etcd(const struct engine *engine)
+{
+	return engine->config.cluster.etcd.endpoints && !engine->config.observe;
+}
+
+/*
+ * Whether its traffic is planned with the NICs that its QPs lead to. An actuator that sees packets
+ * is left to its policy, which can spray where no plan has room.
+ */
+static inline bool device_plans_in_group(const struct device *device)
+{
+	return !engine_has_etcd(device->engine) && !device->engine->config.observe &&
+	       !device->ops->spread;
+}
+
+/* Whether its live QPs go where a planner puts them. */
+static inline bool device_follows_planner(const struct device *device)
+{
+	return device->ops->move &&
+	       (device->policy != &policy_static ||
+		(engine_has_etcd(device->engine) && !device->ops->moves_at_once));
 }
 
 /* With no path to choose, there may still be a rail. */

@@ -11,6 +11,7 @@
  */
 #include "engine/steer/policy_pass.h"
 
+#include "engine/steer/mover.h"
 #include "engine/steer/rules.h"
 
 /* The rest wait for the next pass, so that the loop keeps turning. */
@@ -58,11 +59,13 @@ static void publish_move(const struct device *device, const struct move_report *
 	const struct qp_info *qp = &report->qp;
 	const struct peer *peer = peer_find(device, &qp->peer);
 	json_t *event = event_new(device, &qp->peer, report->abandoned ? "abandoned" : "moved");
+	const struct queue_pair *known = qp_find(device, qp);
+	bool data = qp->bytes || (known && known->due.use == QP_SENDS);
 	bool in_gap = report->cause == MOVE_IN_GAP;
 
 	json_object_set_new(event, "qpn", qp->qpn ? json_integer(qp->qpn) : json_null());
 	json_set_count(event, "peer_qpn", qp->peer_qpn);
-	json_object_set_new(event, "carries", json_string(qp->bytes ? "data" : "acks"));
+	json_object_set_new(event, "carries", json_string(data ? "data" : "acks"));
 	json_set_count(event, "from_port", report->from);
 	json_set_count(event, "to_port", report->to);
 	json_object_set_new(event, "from_hops", port_hops(peer, report->from));
@@ -110,6 +113,7 @@ void policy_move_ended(void *context, const struct move_report *report)
 			policy_flow_refused(&device->steer->host, &qp->view);
 	} else {
 		device->moves += report->cause != MOVE_IN_GAP;
+		device->moves_unpaused += order.unpaused;
 		if (qp)
 			qp->made = order;
 	}
@@ -501,6 +505,7 @@ void policy_pass(struct device *device, bool changed)
 	     qp = qp->hh.next)
 		nr_moves += qp_judge(qp);
 	steer->unfinished = nr_moves == MAX_MOVES_A_PASS;
+	mover_review(device, changed);
 	if (device->engine->config.nr_devs > 1 && !steer->rails.bonded)
 		for_each_traced_peer(peer, device)
 			if (!peer->pin)

@@ -12,6 +12,12 @@ struct steer {
 	uint64_t seed; /* of the order in which QPs are dealt */
 	uint64_t reorder_wait_us; /* as last set */
 	uint64_t reorder_retry_ns, offered_ns;
+
+	/* The mover's, as of its last review. */
+	uint64_t review_due_us;
+	uint32_t nr_senders;
+	uint64_t gauged_us, gauged_packets;
+	bool in_burst, nic_is_full;
 };
 
 /* @changed: a path may have become, or ceased to be, bad. */

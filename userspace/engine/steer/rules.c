@@ -74,7 +74,7 @@ static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 	facts->paths = &peer->paths;
 	facts->views = peer->viewed.n ? peer->view.paths.at : NULL;
 	/* To take a rule away would move live QPs, where the actuator can. */
-	facts->stale = peer->trace->stale && !device->ops->move;
+	facts->stale = peer->trace->stale && (!device->ops->move || device->ops->moves_at_once);
 	if (peer->pin && facts->views) {
 		facts->pin_path = device->engine->paths->locate(peer, peer->pin);
 		facts->pin_is_dead = facts->pin_path == LOCATION_DEAD;
@@ -101,7 +101,8 @@ static bool rule_is_new_only(const struct peer_rule *rule, const struct peer *pe
 {
 	const struct resolution *now = &rule->resolution, *old = &peer->rule.resolution;
 
-	if (!rule->plan_id || now->reason == PORTS_PIN_AVOIDED)
+	if (!rule->plan_id || now->reason == PORTS_PIN_AVOIDED ||
+	    (rule->job && rule->job->spec.learned && !device_follows_planner(peer->device)))
 		return true;
 	if (peer->rule.plan_id != rule->plan_id)
 		return false;
@@ -195,6 +196,7 @@ int rules_apply(struct device *device, struct error *err)
 		device_for_each_peer(peer, device)
 			peer_take_rule(peer, answer++);
 		device->nr_rules = nr_planned;
+		device->steer->review_due_us = 0;
 		device->refusal = (struct error){};
 	}
 	if (ret || device->peers)
@@ -230,7 +232,7 @@ static enum plan_state plan_state(const struct engine *engine, const struct addr
 	enum plan_state state = PLAN_NONE;
 
 	vec_for_each(job, &engine->jobs) {
-		if (!job_member(*job, peer) || (*job)->members_only)
+		if (!job_member(*job, peer) || (*job)->members_only || (*job)->spec.learned)
 			continue;
 		if ((*job)->planned)
 			state = PLAN_MADE;

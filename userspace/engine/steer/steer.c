@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "engine/state/job.h"
+#include "engine/steer/mover.h"
 #include "engine/steer/policy_pass.h"
 #include "engine/steer/rules.h"
 
@@ -49,6 +50,12 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 		return error_set(err,
 				 "%s: the %s actuator cannot move a live QP; use policy static",
 				 device->nic.name, ops->name);
+	if (policy->judge && ops->moves_at_once)
+		return error_set(err, "%s: the %s actuator cannot hold packets; use policy follow",
+				 device->nic.name, ops->name);
+	if (policy->follows && !ops->moves_at_once)
+		return error_set(err, "%s: policy follow is for the label actuator; use adaptive",
+				 device->nic.name);
 	if (policy->needs_draws && !ops->spread)
 		return error_set(err, "%s: the %s actuator sees no packets; use policy adaptive",
 				 device->nic.name, ops->name);
@@ -171,6 +178,13 @@ static void actuator_log(void *context, const char *text)
 	io_log(device->io, "%s: %s", device->nic.name, text);
 }
 
+static const struct policy *default_policy(const struct actuator_ops *ops)
+{
+	if (ops->moves_at_once)
+		return &policy_follow;
+	return ops->move ? &policy_adaptive : &policy_static;
+}
+
 static int steer_open(struct device *device, struct error *err)
 {
 	const struct engine_config *config = &device->engine->config;
@@ -184,11 +198,7 @@ static int steer_open(struct device *device, struct error *err)
 	device->steer->host.seed = io_random(io);
 	device->steer->seed = io_random(io);
 	timer_init(&device->rules_timer, io, rules_due, device);
-	return steer_set_policy(device,
-				config->policy		  ?:
-					device->ops->move ? "adaptive" :
-							    "static",
-				err);
+	return steer_set_policy(device, config->policy ?: default_policy(device->ops)->name, err);
 }
 
 static int steer_start(struct device *device, struct error *err)
@@ -234,6 +244,7 @@ const struct feature steer_feature = {
 	.device_tune = steer_tune,
 	.device_tuned = steer_tuned,
 	.device_probed = policy_pass,
+	.device_metered = mover_metered,
 	.device_apply = rules_apply,
 	.device_read = steer_read,
 	.device_list = steer_list,

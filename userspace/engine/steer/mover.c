@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The policy "follow", for NICs that can change a QP's port but cannot hold its packets. All that
+ * it knows of a QP is its PSNs.
+ *
+ *   settled  The QP is where its peer's rule would have it.
+ *   due      A review has found that it belongs elsewhere. It moves at once if its path loses
+ *            packets. Otherwise it moves in its next pause, once its last packet has arrived. If no
+ *            pause comes and the gain lasts, it moves anyway, and its window is sent again.
+ *
+ * A move, or a review that finds nothing to gain, settles it.
+ */
+#include "engine/steer/mover.h"
+
+#include "engine/steer/policy_pass.h"
+
+#define REVIEW_GAP (250 * USEC_PER_MSEC)
+/* Each is a command to the firmware. The rest wait for the next poll, so that the loop turns. */
+#define MAX_MOVES_A_POLL 64
+/* The PSNs of a QP that is held back, as by PFC, may stand still for a while. */
+#define MIN_PAUSE (10 * USEC_PER_MSEC)
+/* A QP that has not paused for so long, and for so many periods, is taken never to pause. */
+#define NEVER (10 * USEC_PER_SEC)
+#define NEVER_PERIODS 2
+/* A gain lasts if it has stood for so long. */
+#define LASTING (2 * USEC_PER_SEC)
+/* For a QP whose pauses are all too short for its path to drain, and after a refusal. */
+#define PATIENCE (30 * USEC_PER_SEC)
+/* A NIC is full if it sends at this share of line rate over such a time. */
+#define FULL 0.9
+#define GAUGE_GAP (2 * USEC_PER_SEC)
+#define LOAD_ROUNDING 1e-3
+
+typedef VEC(struct queue_pair *) qp_vec;
+
+static int qp_compare(const void *a, const void *b)
+{
+	const struct queue_pair *const *x = a, *const *y = b;
+
+	return addr_compare(&(*x)->key.peer, &(*y)->key.peer) ?:
+								COMPARE((*x)->key.qpn, (*y)->key.qpn);
+}
+
+static bool mover_is_on(const struct device *device)
+{
+	return device->policy->follows && !device->engine->config.observe;
+}
+
+/* @most is the most that any QP to its peer has sent. */
+static enum qp_use qp_use(const struct queue_pair *qp, uint64_t most, uint64_t now_us)
+{
+	const struct tally *total = &qp->metered.total;
+
+	if (!meter_is_busy(&qp->metered, now_us))
+		return QP_IDLE;
+	if (total->sent * ACTIVITY_BACKFLOW > total->received &&
+	    total->sent >= most / METER_LIGHT_PART)
+		return QP_SENDS;
+	return QP_ANSWERS;
+}
+
+static void qp_move(struct queue_pair *qp, bool paused)
+{
+	struct device *device = qp->peer->device;
+	struct error refused;
+
+	qp->asked = (struct move_order){
+		.reason = qp->due.reason,
+		.port = qp->due.to_port,
+		.unpaused = !paused && qp->due.use == QP_SENDS && qp->due.urgency != MOVE_NOW,
+	};
+	qp->due.to_port = 0;
+	qp->arrived_us = io_now(device->io);
+	if (device->ops->move(device->act, &qp->info, qp->asked.port, !paused, &refused)) {
+		device->moves_refused++;
+		qp->rest_until_us = qp->arrived_us + PATIENCE;
+		return;
+	}
+	qp->info.port = qp->asked.port;
+	device->engine->paths->keep(qp->peer, qp->asked.port);
+}
+
+/* Whether a probe that was sent after the QP's last packet has got through, on each path it may
+ * have. */
+static bool qp_was_overtaken_by_probes(const struct queue_pair *qp, uint64_t quiet_since_us)
+{
+	const struct peer *peer = qp->peer;
+	int own = paths_follow_port(&peer->viewed, qp->info.port);
+
+	for (int path = 0; path < (int)peer->viewed.n; path++)
+		if ((own < 0 || path == own) &&
+		    health_path(peer->device->health, &peer->addr, path).sent_ns <=
+			    quiet_since_us * NSEC_PER_USEC)
+			return false;
+	return true;
+}
+
+/* Whether nothing of the QP's is on its way, and nothing is expected just now. */
+static bool qp_is_paused(const struct queue_pair *qp, uint64_t now_us)
+{
+	const struct device *device = qp->peer->device;
+	const struct meter_qp *metered = &qp->metered;
+	uint64_t since_us = MAX(metered->moved_us, metered->added_us), silence = now_us - since_us;
+	uint64_t wait_ns = policy_host_wait_ns(&device->steer->host, device->steer->nr_senders) +
+			   policy_fabric_wait_ns(&qp->peer->view);
+
+	if (!metered->based || metered->asked_us != device->meter.activity.polled_us ||
+	    silence < MIN_PAUSE)
+		return false;
+	if (qp->due.urgency != MOVE_IF_STALLED && silence < device->pause_us)
+		return false;
+	return silence * NSEC_PER_USEC > wait_ns || qp_was_overtaken_by_probes(qp, since_us);
+}
+
+static bool qp_has_waited_enough(const struct queue_pair *qp, uint64_t now_us)
+{
+	uint64_t never = MAX(NEVER, NEVER_PERIODS * qp->peer->device->beat.period_us);
+	bool pauses = now_us - MAX(qp->paused_us, qp->metered.added_us) < never;
+
+	return qp->due.urgency >= MOVE_IF_LASTING &&
+	       now_us - qp->due_us >= (pauses ? MAX(PATIENCE, never) : LASTING);
+}
+
+/* It gets one draw for each burst that it has sent on its path. */
+static void qp_avoid_strangers(struct queue_pair *qp, const struct follow_facts *facts,
+			       struct follower *followers, size_t n, struct follower *follower)
+{
+	struct device *device = qp->peer->device;
+	const struct peer_rule *rule = &qp->peer->rule;
+	uint64_t since_us = MAX(MAX(qp->drawn_us, qp->arrived_us), qp->metered.added_us);
+	uint64_t now_us = io_now(device->io);
+
+	if (follower->reason || follower->use != QP_SENDS || !follower->movable ||
+	    rule->resolution.reason != PORTS_PLANNED || rule->load > 1 + LOAD_ROUNDING)
+		return;
+	if (qp->due.to_port && qp->due.reason == REASON_QUEUE &&
+	    resolution_covers(facts->rule, facts->paths, qp->due.to_port)) {
+		*follower = qp->due;
+		return;
+	}
+	if (qp->metered.moved_us <= since_us ||
+	    now_us - qp->metered.moved_us < MAX(device->pause_us, MIN_PAUSE))
+		return;
+	qp->drawn_us = now_us;
+	follower->to_port = follow_avoid_strangers(
+		facts, followers, n, follower, since_us * NSEC_PER_USEC, &device->steer->host.seed);
+	follower->reason = follower->to_port ? REASON_QUEUE : REASON_NONE;
+}
+
+static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
+{
+	const struct follow_facts facts = { &peer->rule.resolution, &peer->viewed, &peer->view,
+					    peer->device->steer->nic_is_full };
+	struct follower *followers = xcalloc(n, sizeof(*followers));
+	struct device *device = peer->device;
+	uint64_t now_us = io_now(device->io), most = 0;
+
+	for (size_t i = 0; i < n; i++)
+		if (meter_is_busy(&qps[i]->metered, now_us))
+			most = MAX(most, qps[i]->metered.total.sent);
+	for (size_t i = 0; i < n; i++)
+		followers[i] = (struct follower){
+			.port = qps[i]->info.port,
+			.use = qp_use(qps[i], most, now_us),
+			.movable = qps[i]->info.movable && now_us >= qps[i]->rest_until_us,
+		};
+	if (peer->viewed.n > 1)
+		follow_rule(&facts, followers, n);
+	for (size_t i = 0; i < n; i++) {
+		struct queue_pair *qp = qps[i];
+
+		qp_avoid_strangers(qp, &facts, followers, n, &followers[i]);
+		if (followers[i].to_port != qp->due.to_port)
+			qp->due_us = now_us;
+		qp->due = followers[i];
+		device->steer->nr_senders += qp->due.use == QP_SENDS;
+		if (qp->due.to_port && qp->due.urgency == MOVE_NOW)
+			qp_move(qp, false);
+	}
+	free(followers);
+}
+
+static void mover_gauge(struct device *device)
+{
+	uint64_t now_us = device->meter.activity.polled_us, packets = device->meter.nr_sent;
+	struct steer *steer = device->steer;
+
+	if (now_us - steer->gauged_us < GAUGE_GAP)
+		return;
+	steer->nic_is_full =
+		packets > steer->gauged_packets &&
+		(double)((packets - steer->gauged_packets) * pace_packet_ns(&device->pace)) >
+			FULL * (double)((now_us - steer->gauged_us) * NSEC_PER_USEC);
+	steer->gauged_us = now_us;
+	steer->gauged_packets = packets;
+}
+
+void mover_review(struct device *device, bool changed)
+{
+	struct steer *steer = device->steer;
+	uint64_t now_us = io_now(device->io);
+	qp_vec qps = {};
+
+	if (!mover_is_on(device) || (!changed && now_us < steer->review_due_us))
+		return;
+	steer->review_due_us = now_us + REVIEW_GAP;
+	steer->nr_senders = 0;
+	mover_gauge(device);
+	device_for_each_qp(qp, device) {
+		if (qp->peer->viewed.n)
+			*vec_push(&qps) = qp;
+		else
+			qp->due = (struct follower){};
+	}
+	if (qps.n)
+		qsort(qps.at, qps.n, sizeof(*qps.at), qp_compare);
+	for (size_t first = 0, end = 0; first < qps.n; first = end) {
+		while (end < qps.n && qps.at[end]->peer == qps.at[first]->peer)
+			end++;
+		peer_review(qps.at[first]->peer, qps.at + first, end - first);
+	}
+	vec_free(&qps);
+}
+
+void mover_metered(struct device *device)
+{
+	uint64_t now_us = io_now(device->io);
+	size_t nr_moves = 0;
+
+	if (!mover_is_on(device))
+		return;
+	/* A pause may be shorter than the time between two reviews. */
+	mover_review(device, device->steer->in_burst && !device->in_burst);
+	device->steer->in_burst = device->in_burst;
+	device_for_each_qp(qp, device) {
+		bool paused;
+
+		if (qp->metered.based &&
+		    now_us - qp->metered.moved_us >= MAX(device->pause_us, MIN_PAUSE))
+			qp->paused_us = now_us;
+		if (!qp->due.to_port || nr_moves == MAX_MOVES_A_POLL)
+			continue;
+		paused = qp_is_paused(qp, now_us);
+		if (paused || qp_has_waited_enough(qp, now_us)) {
+			qp_move(qp, paused);
+			nr_moves++;
+		}
+	}
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_ENGINE_STEER_MOVER_H
+#define ROCEMP_ENGINE_STEER_MOVER_H
+
+#include "engine/state/state.h"
+
+/* Works out where the QPs belong, and moves those that cannot wait. @changed: do so in any case. */
+void mover_review(struct device *device, bool changed);
+/* The PSNs have just been read. Moves the QPs whose time has come. */
+void mover_metered(struct device *device);
+
+#endif
