@@ -124,6 +124,18 @@ static int agent_lock(struct agent *agent, struct error *err)
 	return 0;
 }
 
+static int state_dir_make(const char *dir, struct error *err)
+{
+	struct stat st;
+
+	if ((mkdir(dir, 0755) && errno != EEXIST) || stat(dir, &st))
+		return error_set(err, "cannot use %s: %s; give a --state-dir that can be made", dir,
+				 strerror(errno));
+	if (!S_ISDIR(st.st_mode))
+		return error_set(err, "%s is not a directory; give another --state-dir", dir);
+	return 0;
+}
+
 /* It may be called again. */
 static void agent_retire(struct agent *agent)
 {
@@ -135,9 +147,9 @@ static void agent_retire(struct agent *agent)
 	if (agent->metrics.io)
 		unlink(agent->config->metrics_file);
 	timer_free(&agent->metrics);
-	nic_monitor_close(&agent->monitor);
 	if (agent->engine)
 		engine_stop(agent->engine);
+	nic_monitor_close(&agent->monitor);
 	agent->metrics = (struct timer){};
 	agent->monitor = (struct nic_monitor){};
 	agent->engine = NULL;
@@ -177,9 +189,11 @@ static int agent_open_loop(struct agent *agent, struct error *err)
 static int agent_start(struct agent *agent, struct error *err)
 {
 	const struct agent_config *config = agent->config;
+	struct nic nics[ENGINE_MAX_DEVICES];
 
-	if (agent_lock(agent, err) || agent_open_loop(agent, err) ||
-	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, err) ||
+	if (agent_lock(agent, err) || state_dir_make(config->state_dir, err) ||
+	    agent_open_loop(agent, err) ||
+	    nic_monitor_open(&agent->monitor, &agent->host, &config->engine, nics, err) ||
 	    control_open(agent, err))
 		return -1;
 	if (config->metrics_file) {
@@ -187,10 +201,9 @@ static int agent_start(struct agent *agent, struct error *err)
 			return -1;
 		timer_init(&agent->metrics, &agent->host.io, metrics_tick, agent);
 	}
-	agent->engine = engine_start(&config->engine, &agent->host.io, agent->monitor.nics, err);
-	if (!agent->engine)
+	agent->engine = engine_start(&config->engine, &agent->host.io, nics, err);
+	if (!agent->engine || nic_monitor_start(&agent->monitor, agent->engine, err))
 		return -1;
-	agent->monitor.engine = agent->engine;
 	if (config->metrics_file)
 		metrics_tick(agent);
 	return 0;
@@ -208,7 +221,9 @@ int agent_run(const struct agent_config *config, struct error *err)
 {
 	struct agent agent = {
 		.config = config,
-		.host = { .run_dir = config->run_dir, .key = config->engine.key },
+		.host = { .run_dir = config->run_dir,
+			  .state_dir = config->state_dir,
+			  .key = config->engine.key },
 		.run_dir = -1,
 	};
 	int ret = agent_start(&agent, err);

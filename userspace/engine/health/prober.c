@@ -126,6 +126,7 @@ void prober_configure(struct prober *prober)
 static void pace_set_family(struct prober *prober, int family)
 {
 	prober->pace->mtu = prober->device->nic.mtu;
+	prober->pace->mbit = prober->device->nic.mbit;
 	prober->pace->small_size =
 		probe_length(family, prober->device->nic.mtu, false) + ETHERNET_OVERHEAD;
 	prober->pace->large_size =
@@ -580,6 +581,7 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 {
 	unsigned int slots = prober->urgent.n ? TICK_SLOTS : ROUND_MIN_SLOTS;
 
+	prober->pace->mbit = prober->device->nic.mbit ?: prober->pace->mbit;
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
 		if (prober->sockets[i])
 			socket_read(prober, prober->sockets[i]);

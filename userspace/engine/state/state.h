@@ -424,9 +424,8 @@ static inline bool device_plans_in_group(const struct device *device)
 /* Whether its live QPs go where a planner puts them. */
 static inline bool device_follows_planner(const struct device *device)
 {
-	return device->ops->move &&
-	       (device->policy != &policy_static ||
-		(engine_has_etcd(device->engine) && !device->ops->moves_at_once));
+	return device->policy != &policy_static ||
+	       (engine_has_etcd(device->engine) && actuator_moves_in_order(device->ops));
 }
 
 /* With no path to choose, there may still be a rail. */

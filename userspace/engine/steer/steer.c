@@ -46,12 +46,9 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 
 	if (!policy)
 		return -1;
-	if (policy->judge && !ops->move)
+	if (policy->judge && !actuator_moves_in_order(ops))
 		return error_set(err,
-				 "%s: the %s actuator cannot move a live QP; use policy static",
-				 device->nic.name, ops->name);
-	if (policy->judge && ops->moves_at_once)
-		return error_set(err, "%s: the %s actuator cannot hold packets; use policy follow",
+				 "%s: the %s actuator cannot hold a QP's packets; use policy follow",
 				 device->nic.name, ops->name);
 	if (policy->follows && !ops->moves_at_once)
 		return error_set(err, "%s: policy follow is for the label actuator; use adaptive",
@@ -178,17 +175,11 @@ static void actuator_log(void *context, const char *text)
 	io_log(device->io, "%s: %s", device->nic.name, text);
 }
 
-static const struct policy *default_policy(const struct actuator_ops *ops)
-{
-	if (ops->moves_at_once)
-		return &policy_follow;
-	return ops->move ? &policy_adaptive : &policy_static;
-}
-
 static int steer_open(struct device *device, struct error *err)
 {
 	const struct engine_config *config = &device->engine->config;
 	struct io *io = device->io;
+	const struct policy *policy;
 
 	device->ops = io->ops->actuator_choose(io, &device->nic, config->actuator, err);
 	if (!device->ops)
@@ -198,7 +189,8 @@ static int steer_open(struct device *device, struct error *err)
 	device->steer->host.seed = io_random(io);
 	device->steer->seed = io_random(io);
 	timer_init(&device->rules_timer, io, rules_due, device);
-	return steer_set_policy(device, config->policy ?: default_policy(device->ops)->name, err);
+	policy = device->ops->moves_at_once ? &policy_follow : &policy_adaptive;
+	return steer_set_policy(device, config->policy ?: policy->name, err);
 }
 
 static int steer_start(struct device *device, struct error *err)
