@@ -80,7 +80,8 @@ static void peer_claim(uint32_t host)
 	if (!peers[host].session)
 		return;
 	claim = rings_claim(&rings, host);
-	nic_claim(session_nic(peers[host].session, 0), &claim, false);
+	cluster_nic_take_claim(session_nic(peers[host].session, 0), &claim, false);
+	session_wake(peers[host].session);
 }
 
 static void peer_planned(void *context)
