@@ -55,7 +55,8 @@ struct nic {
 	struct addr addr4, addr6; /* the one of each family that it is served at, or none */
 	unsigned int gid4, gid6; /* their indices */
 	bool up; /* it has its carrier */
-	uint32_t mbit; /* the speed of a hardware port, or of one member; 0 if it must be measured */
+	uint32_t
+		mbit; /* the speed of a hardware port, or of one member; 0 if it must be measured */
 	int numa_node; /* -1 if it is not known */
 	struct bond bond; /* that it is, or whose VLAN it is */
 };

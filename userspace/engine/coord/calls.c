@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #define MAX_OPEN 64
-#define TIMEOUT (4 * USEC_PER_SEC)
 /* While too many calls to one host are open. */
 #define BUSY_GAP (100 * USEC_PER_MSEC)
 
@@ -59,9 +58,8 @@ static void call_heard(void *context, json_t *result, int error)
 static void call_send(struct agent_call *call)
 {
 	struct device *device = engine_device(call->caller->engine, &call->local);
-	struct call_config config = {
-		device ? &device->nic : NULL, call->host, CALL_MAX_REPLY, TIMEOUT, call_heard, call
-	};
+	struct call_config config = { device ? &device->nic : NULL,	call->host, CALL_MAX_REPLY,
+				      call->timeout_us ?: CALL_TIMEOUT, call_heard, call };
 	int error = ENODEV;
 
 	if (device)

@@ -7,6 +7,7 @@
 /* A report has a claim and a list of neighbours. */
 #define CALL_MAX_REQUEST (2 << 20)
 #define CALL_MAX_REPLY (4 << 20)
+#define CALL_TIMEOUT (4 * USEC_PER_SEC)
 
 /*
  * The one way of asking other agents. A call is idle, waits for its time, waits for its caller to
@@ -16,6 +17,7 @@ struct agent_call {
 	struct caller *caller; /* NULL while it is idle */
 	struct addr local, host;
 	json_t *request;
+	uint64_t timeout_us; /* 0 for CALL_TIMEOUT */
 	/* As in struct call_config. ENODEV: our own device has gone. The call is idle again. */
 	void (*ended)(struct agent_call *call, json_t *result, int error);
 	uint64_t due;

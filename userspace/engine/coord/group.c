@@ -10,8 +10,8 @@
  *
  * A member greets each neighbour with its leader's address, and hears the neighbour's. If that is
  * lower, it tries a report there, and follows once one has been answered. So only a leader that
- * lives is ever passed on. After a few reports in vain, the member shuns that leader for a while,
- * and leads again.
+ * lives is ever passed on. When reports have long been in vain, the member shuns that leader for a
+ * while, and leads again.
  */
 #include "engine/coord/group.h"
 
@@ -26,7 +26,14 @@
 /* While its own claim waits for a plan, a member asks so many times more often. */
 #define EAGER_PARTS 4
 #define MAX_GAP (600 * USEC_PER_SEC)
-#define MAX_FAILURES 4
+/* A leader is given up once it has not answered for so long. */
+#define PATIENCE (10 * USEC_PER_SEC)
+/*
+ * A report matters most just after a spine has died, when many calls are lost there. So it is made
+ * again, on another path, after a few times what reports have lately taken.
+ */
+#define MIN_TIMEOUT (250 * USEC_PER_MSEC)
+#define TIMEOUT_FACTOR 4
 #define SHUN_FOR (10 * USEC_PER_SEC)
 #define MAX_DOUBLINGS 6
 /* A host's other rails may each have a leader that this one cannot reach. */
@@ -41,7 +48,8 @@ struct channel {
 	uint64_t due_us;
 	json_int_t told, asked; /* the revision that it has, and that of the open call */
 	json_int_t serial; /* of the plan that it last gave */
-	unsigned int failures;
+	uint64_t asked_us, took_us;
+	uint64_t failing_us; /* since when; 0 if the last report was answered */
 };
 
 struct greeting {
@@ -182,9 +190,12 @@ static void group_set_leader(struct group *group, const struct addr *leader)
 static void channel_fail(struct channel *channel, int error)
 {
 	struct group *group = channel->group;
+	uint64_t now_us = group_now(group);
 
-	channel->due_us = group_now(group) + TICK / (channel == &group->trial ? EAGER_PARTS : 1);
-	if (++channel->failures < MAX_FAILURES && !(error && call_failure(error)))
+	channel->failing_us = channel->failing_us ?: channel->asked_us;
+	channel->due_us = channel->asked_us + TICK / EAGER_PARTS;
+	channel->took_us = MAX(channel->took_us, (now_us - channel->asked_us) / 2);
+	if (now_us < channel->failing_us + PATIENCE && !(error && call_failure(error)))
 		return;
 	group_shun(group, &channel->leader);
 	device_for_each_peer(peer, group->device)
@@ -201,6 +212,7 @@ static void channel_heard(struct agent_call *call, json_t *reply, int error)
 	struct channel *channel = container_of(call, struct channel, call);
 	json_int_t asked = channel->asked, gap_us, serial, nr_members;
 	struct group *group = channel->group;
+	uint64_t took_us = group_now(group) - channel->asked_us;
 	json_t *plan = NULL;
 	int current;
 
@@ -211,9 +223,10 @@ static void channel_heard(struct agent_call *call, json_t *reply, int error)
 		return;
 	}
 	if (channel == &group->trial)
-		group_set_leader(group, &(struct addr[]){ channel->leader }[0]);
+		group_set_leader(group, &channel->leader);
 	channel = &group->channel;
-	channel->failures = 0;
+	channel->failing_us = 0;
+	channel->took_us = MAX(took_us, channel->took_us - channel->took_us / 8);
 	channel->serial = serial;
 	group->nic.revision = channel->told = current ? asked : 0;
 	group->device->planner.nr_members = nr_members;
@@ -239,6 +252,10 @@ static void channel_report(struct channel *channel)
 		return;
 	}
 	channel->asked = group->revision;
+	channel->asked_us = group_now(group);
+	if (channel->took_us)
+		channel->call.timeout_us =
+			MIN(MAX(TIMEOUT_FACTOR * channel->took_us, MIN_TIMEOUT), CALL_TIMEOUT);
 	report = json_pack("{sI sI}", "report", group->revision, "serial", channel->serial);
 	if (channel->told != group->revision) {
 		json_object_set_new(report, "claim", record_pack_claim(&group->nic.claim, true));
@@ -330,7 +347,7 @@ static void group_tick(void *context)
 		group->nic.unsent = false;
 		group->nic.revision = 0;
 		group->revision++;
-		if (!group->channel.failures)
+		if (!group->channel.failing_us)
 			group->channel.due_us = 0;
 	}
 	if (addr_equal(&best, &group->channel.leader))

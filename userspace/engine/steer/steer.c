@@ -47,9 +47,9 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 	if (!policy)
 		return -1;
 	if (policy->judge && !actuator_moves_in_order(ops))
-		return error_set(err,
-				 "%s: the %s actuator cannot hold a QP's packets; use policy follow",
-				 device->nic.name, ops->name);
+		return error_set(
+			err, "%s: the %s actuator cannot hold a QP's packets; use policy follow",
+			device->nic.name, ops->name);
 	if (policy->follows && !ops->moves_at_once)
 		return error_set(err, "%s: policy follow is for the label actuator; use adaptive",
 				 device->nic.name);
