@@ -110,7 +110,7 @@ static void sim_start(struct sim *sim, const struct link *link, uint32_t rank, u
 static void sim_end(struct sim *sim)
 {
 	meter_free(&sim->meter);
-	vec_free(&sim->found.flows);
+	collective_free(&sim->found);
 }
 
 static void sim_move(struct sim *sim, const double *out, const double *in)
@@ -168,7 +168,7 @@ static double sim_train(struct sim *sim, const char *pattern, int iterations)
 static const char *sim_kind(struct sim *sim)
 {
 	rhythm_find(&sim->rhythm, &sim->meter.activity);
-	vec_free(&sim->found.flows);
+	collective_free(&sim->found);
 	collective_find(&sim->found, &sim->meter.activity, &sim->rhythm);
 	return collective_name(sim->found.kind);
 }

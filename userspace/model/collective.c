@@ -13,6 +13,7 @@
 #define TREE_MAX_EDGES 4
 /* Experts get unequal shares of the tokens. Twice as much is a sign of something else. */
 #define ALL_TO_ALL_SPREAD 1.75
+#define SIZE_CLASSES ((COLLECTIVE_MAX_STEPS - 1) / 2)
 
 struct partner {
 	struct addr addr;
@@ -82,7 +83,11 @@ static void partners_gather(struct partners *partners, struct collective *collec
 			continue;
 		partner_add_sender(partner, tally);
 		*vec_push(&collective->flows) =
-			(struct collective_flow){ .peer = tally->qp.peer, .bytes = tally->bytes };
+			(struct collective_flow){ .peer = tally->qp.peer,
+						  .bytes = tally->bytes,
+						  .packets = tally->sent,
+						  .first_us = tally->first_us,
+						  .last_us = tally->last_us };
 	}
 	vec_for_each(partner, &partners->list) {
 		partners->nr_out += partner->out > 0;
@@ -210,6 +215,44 @@ static void number_steps(struct collective *collective, struct partners *partner
 	}
 }
 
+static int flow_by_time(const void *a, const void *b)
+{
+	return COMPARE(((const struct collective_flow *)a)->first_us,
+		       ((const struct collective_flow *)b)->first_us);
+}
+
+/*
+ * A mixture needs no name: QPs that send together are one step. The stages of a pipeline take their
+ * steps in different orders, but a step has the same shape on all. So its number tells whether it
+ * goes to several peers, and how large it is.
+ */
+static void number_mixture(struct collective *collective)
+{
+	struct collective_flow *flows = collective->flows.at, *end = flows + collective->flows.n;
+
+	qsort(flows, collective->flows.n, sizeof(*flows), flow_by_time);
+	for (struct collective_flow *first = flows, *next; first < end; first = next) {
+		uint64_t last_us = 0, packets = 0;
+		bool fans_out = false;
+		uint32_t size;
+
+		/* A poll may fall on the border of two steps. A trickle has no times at all. */
+		for (next = first; next < end && (!last_us || next->first_us < last_us ||
+						  next->first_us == next[-1].first_us);
+		     next++) {
+			last_us = MAX(last_us, next->last_us);
+			packets += next->packets;
+			fans_out |= !addr_equal(&next->peer, &first->peer);
+		}
+		if (first == flows && next == end)
+			return;
+		collective->mixed = true;
+		size = MIN(lround(log2((double)packets)), SIZE_CLASSES - 1);
+		while (first < next)
+			first++->step = 1 + fans_out * SIZE_CLASSES + size;
+	}
+}
+
 static void collective_judge(struct collective *collective, struct partners *partners,
 			     const struct rhythm *rhythm)
 {
@@ -218,6 +261,9 @@ static void collective_judge(struct collective *collective, struct partners *par
 	if (kind == COLLECTIVE_HALVING_DOUBLING ||
 	    (kind == COLLECTIVE_ALL_TO_ALL && rhythm->iterations && partners_take_turns(partners)))
 		number_steps(collective, partners);
+	else if (rhythm->iterations && collective->flows.n &&
+		 (kind == COLLECTIVE_UNKNOWN || kind == COLLECTIVE_RING))
+		number_mixture(collective);
 	if (rhythm->iterations && rhythm->iterations < RHYTHM_SURE_ITERATIONS)
 		collective->note = "it has repeated only once so far";
 	else if (!rhythm->iterations && kind == COLLECTIVE_ALL_TO_ALL)

@@ -21,11 +21,14 @@ struct collective_flow {
 	struct addr peer;
 	uint64_t bytes;
 	uint32_t step; /* different steps never overlap, and all hosts number them alike */
+	uint64_t packets, first_us, last_us; /* as in struct tally */
 };
 
 struct collective {
 	enum collective_kind kind;
 	const char *note; /* why the kind is unknown, or what else it may be; or NULL */
+	bool mixed; /* its steps are numbered from 1 by their shapes, which may differ among hosts
+		     */
 	VEC(struct collective_flow) flows; /* in order of step, then of peer */
 	VEC(struct addr) sources; /* the peers that send us data and get none, in order */
 };

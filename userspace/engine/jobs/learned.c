@@ -73,8 +73,14 @@ static void spec_add_flows(struct job_spec *spec, const struct device *device,
 {
 	VEC(struct collective_flow) flows = {};
 
-	vec_for_each(flow, &collective->flows)
+	vec_for_each(flow, &collective->flows) {
 		*vec_push(&flows) = *flow;
+		/* Other hosts may have told the steps apart differently, so their sum must fit too.
+		 */
+		if (collective->mixed)
+			*vec_push(&flows) =
+				(struct collective_flow){ flow->peer, .bytes = flow->bytes };
+	}
 	if (flows.n)
 		qsort(flows.at, flows.n, sizeof(*flows.at), flow_compare);
 	vec_for_each(flow, &flows) {
