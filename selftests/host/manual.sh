@@ -41,7 +41,7 @@ calls_list()
 {
 	# shellcheck disable=SC2016 # these backquotes are Markdown's
 	{ grep -h '^    ' "$@" && grep -oh '`[^`]*`' "$@"; } | sed -E 's/agents_run|agent_run [0-9]+/rocemp/' |
-		sed -E 's/agents_start/rocemp agent/; /(rmmod|modprobe|-u|--now) rocemp/d' |
+		sed -E 's/agents_start/rocemp agent/; /(rmmod|modprobe|-u|--now) rocemp|\x27rocemp /d' |
 		grep -oP '(?<![\w/-])(rocemp [a-z-]|scripts/[a-z]+(?![a-z/]))[^`|;&#>)]*(\)[^`|;&#>]*--[^`|;&#>]*)?' |
 		sed -E 's/ -- .*//; s/ -j//'
 }

@@ -38,6 +38,7 @@ static void status_print(const struct cli *cli, json_t *devices)
 		{ "actuator", "actuator" },
 		{ "policy", "policy" },
 		{ "policy limit", "policy_limit" },
+		{ "planner", "planner" },
 		{ "state", "summary" },
 		{ "rules", "rules" },
 		{ "probing", "probing" },

@@ -48,6 +48,11 @@ static void call_end(struct event *event)
 	sim_call_cancel(call);
 }
 
+bool sim_listener_knows(const struct sim_nic *nic, const struct addr *caller)
+{
+	return nic->listener->config.knows(nic->listener->config.context, caller);
+}
+
 /* Replaces the request with the result. Gives an errno. */
 static int call_answer(struct call *call, const struct listener *listener)
 {
@@ -57,7 +62,7 @@ static int call_answer(struct call *call, const struct listener *listener)
 
 	if (!listener)
 		return ECONNREFUSED;
-	if (!listener->config.knows(listener->config.context, &caller) ||
+	if (!sim_listener_knows(listener->nic, &caller) ||
 	    sim_json_size(request) > listener->config.max_request)
 		return ECONNRESET;
 	call->message = listener->config.answer(listener->config.context, &caller, request, &err);

@@ -111,6 +111,9 @@ void sim_nic_changed(struct sim_nic *nic);
 struct fluid_qp *sim_qp_connect(struct sim *sim, uint32_t src, uint32_t dst);
 void sim_qp_close(struct sim *sim, struct fluid_qp *qp);
 
+/* call.c: whether the engine would serve root on @caller. */
+bool sim_listener_knows(const struct sim_nic *nic, const struct addr *caller);
+
 /* etcd.c: the server. While it is down, calls fail and its leases do not run out. */
 struct sim_etcd *sim_etcd_create(struct events *events);
 void sim_etcd_destroy(struct sim_etcd *server);

@@ -245,7 +245,7 @@ static bool job_follow(struct job *job)
 		return false;
 	if (joint->nr_moves != joint->nr_logged)
 		io_log(job->engine->io, "job %s: the %s's plan moves %u QPs here", job->spec.name,
-		       engine_has_etcd(job->engine) ? "cluster" : "group",
+		       engine_planner_name(job->engine),
 		       joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;

@@ -43,6 +43,7 @@ static uint32_t draft_add_qp(struct draft *d, struct job *job, struct job_placem
 {
 	uint32_t peer = intern_find(&d->peers, &placement->peer);
 	const struct peer *known = peer_find(d->device, &placement->peer);
+	uint16_t port = placement->place.port;
 	bool fixed = !job_is_claimed(job) || job->kind != SCHEME_GLOBAL;
 
 	if (!addr_equal(&placement->local, &d->claim->nic) || peer == INTERN_NONE ||
@@ -52,11 +53,14 @@ static uint32_t draft_add_qp(struct draft *d, struct job *job, struct job_placem
 	if (!job_is_claimed(job) && (known->rule.job != job || !known->usage.sent_us ||
 				     io_now(d->device->io) - known->usage.sent_us > METER_BUSY_US))
 		return INTERN_NONE;
+	if (!job_is_claimed(job) &&
+	    resolution_covers(&known->rule.resolution, &known->paths, known->usage.port))
+		port = known->usage.port;
 	*vec_push(d->origins) = (struct origin){ job, placement };
 	*vec_push(&d->claim->qps) = (struct claim_qp){
 		.job = d->claim->jobs.n,
 		.peer = peer,
-		.path = draft_path(d, peer, known->pin ?: placement->place.port),
+		.path = draft_path(d, peer, known->pin ?: port),
 		.state = known->pin || fixed ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
 	return d->claim->qps.n - 1;

@@ -28,16 +28,27 @@ static struct job *device_learned_job(const struct device *device)
 	return job;
 }
 
-/* A description is a hint, so only the pairs that it names are its own. */
-static bool peer_is_declared(const struct device *device, const struct addr *addr)
+static bool job_expects_only_acks(const struct job *job, const struct addr *local,
+				  const struct addr *peer)
+{
+	vec_for_each(placement, &job->placements)
+		if (addr_equal(&placement->local, local) && addr_equal(&placement->peer, peer))
+			return placement->place.acks;
+	return false;
+}
+
+/* A description is a hint, so only the flows that it names are its own. */
+static bool peer_is_declared(const struct device *device, const struct addr *addr, bool sends)
 {
 	vec_for_each(job, &device->engine->jobs) {
-		const struct member *local = job_local(*job, device),
-				    *peer = job_member(*job, addr);
+		const struct member *local = job_local(*job, device), *peer = job_member(*job, addr);
 		const struct member *first = (*job)->members.at;
 
-		if (!(*job)->spec.learned && local && peer &&
-		    ((*job)->kind != SCHEME_GLOBAL || job_pair(*job, local - first, peer - first)))
+		if ((*job)->spec.learned || !local || !peer)
+			continue;
+		if ((*job)->kind != SCHEME_GLOBAL ||
+		    (job_pair(*job, local - first, peer - first) &&
+		     !(sends && job_expects_only_acks(*job, &local->addr, addr))))
 			return true;
 	}
 	return false;
@@ -45,7 +56,7 @@ static bool peer_is_declared(const struct device *device, const struct addr *add
 
 /* Gives its rank, or 0 if it is left out. A job has one IP version: that of its first peer. */
 static uint32_t spec_add_peer(struct job_spec *spec, const struct device *device,
-			      const struct addr *peer)
+			      const struct addr *peer, bool sends)
 {
 	const struct addr *local = device_addr(device, peer);
 
@@ -53,7 +64,7 @@ static uint32_t spec_add_peer(struct job_spec *spec, const struct device *device
 		return spec->nr_ranks - 1;
 	if (!addr_is_routable(peer) || addr_is_none(local) || addr_equal(local, peer) ||
 	    (spec->nr_ranks > 1 && !addr_equal(local, spec->nics)) ||
-	    peer_is_declared(device, peer))
+	    peer_is_declared(device, peer, sends))
 		return 0;
 	spec->nics[0] = *local;
 	spec->nics[spec->nr_ranks] = *peer;
@@ -84,7 +95,7 @@ static void spec_add_flows(struct job_spec *spec, const struct device *device,
 	if (flows.n)
 		qsort(flows.at, flows.n, sizeof(*flows.at), flow_compare);
 	vec_for_each(flow, &flows) {
-		uint32_t rank = flow->bytes ? spec_add_peer(spec, device, &flow->peer) : 0;
+		uint32_t rank = flow->bytes ? spec_add_peer(spec, device, &flow->peer, true) : 0;
 		struct flow *last = spec->flows.n ? &spec->flows.at[spec->flows.n - 1] : NULL;
 
 		if (!rank)
@@ -138,7 +149,7 @@ void device_learn(struct device *device, const struct collective *collective)
 	spec_add_flows(&spec, device, collective);
 	spec_scale_flows(&spec);
 	vec_for_each(source, &collective->sources)
-		spec_add_peer(&spec, device, source);
+		spec_add_peer(&spec, device, source, false);
 	if (spec.nr_ranks > 1 && (!old || !job_specs_agree(&old->spec, &spec, SIZE_SLACK))) {
 		ret = job_add(engine, &spec, &err);
 	} else {
@@ -159,7 +170,7 @@ static bool peer_refutes(const struct peer *peer, const struct job *job, uint64_
 		return !peer->nr_qps && !peer->answers && peer_has_choice(peer) &&
 		       now_us > MAX(learned_us, peer->answered_ns / NSEC_PER_USEC) + PEER_PATIENCE;
 	return peer->usage.nr_busy && peer->usage.sent_us > learned_us &&
-	       peer->usage.oldest_us > learned_us && !peer_is_declared(peer->device, &peer->addr);
+	       peer->usage.oldest_us > learned_us && !peer_is_declared(peer->device, &peer->addr, true);
 }
 
 bool device_has_outlived_job(const struct device *device, uint64_t learned_us, uint64_t odd_us)

@@ -51,8 +51,10 @@ void usage_count(struct device *device)
 				qp_is_busy(metered, now_us) && metered->total.received >= least;
 			continue;
 		}
-		if (!usage->nr_sending++ || metered->added_us < usage->oldest_us)
+		if (!usage->nr_sending++ || metered->added_us < usage->oldest_us) {
 			usage->oldest_us = metered->added_us;
+			usage->port = qp->info.port;
+		}
 		usage->sent_us = MAX(usage->sent_us, metered->moved_us);
 	}
 	device_for_each_peer(peer, device) {

@@ -135,8 +135,10 @@ json_t *health_report(const struct engine *engine)
 			state = DEGRADED;
 		causes_add_device(causes, *device);
 	}
+	/* The operator has asked nothing of a learned job. */
 	vec_for_each(job, &engine->jobs)
-		causes_add_job(causes, *job);
+		if (!(*job)->spec.learned)
+			causes_add_job(causes, *job);
 	if (*trouble) {
 		error_set(&why, "etcd: %s", trouble);
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));

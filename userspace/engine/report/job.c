@@ -234,7 +234,7 @@ static void account_explain(struct account *account, const struct job *job)
 
 static bool job_is_apart(const struct job *job)
 {
-	return job_is_claimed(job) && !job->joint.placed;
+	return job_is_claimed(job) && !job->joint.placed && engine_has_etcd(job->engine);
 }
 
 static void account_explain_cluster(struct account *account, const struct job *job)
@@ -252,7 +252,7 @@ static void account_explain_cluster(struct account *account, const struct job *j
 		account_doubt(account, "other jobs raise the load on its links to %.3g",
 			      account->joint_load);
 	if (job->joint.nr_moves)
-		account_note(account, "the cluster's plans have made %u moves here",
+		account_note(account, "the %s's plans have made %u moves here", engine_planner_name(job->engine),
 			     job->joint.nr_moves);
 }
 

@@ -229,7 +229,7 @@ static void metrics_print(struct page *out, struct engine *engine)
 	for (int i = 0; i < NR_TABLES; i++)
 		tables[i] = json_array();
 	json_object_set_new(whole, "running", json_true());
-	if (engine->cluster)
+	if (engine_has_etcd(engine))
 		json_object_set_new(whole, "etcd_connected",
 				    json_boolean(engine->cluster_connected));
 	json_array_append_new(tables[AGENT], whole);

@@ -45,6 +45,16 @@ static json_t *status_addresses(const struct nic *nic)
 	return list;
 }
 
+/* Whether a QP that is not steered may be in use, and may have a choice of paths. */
+static bool device_misses_qps(const struct device *device)
+{
+	device_for_each_qp(qp, device)
+		if (!qp->info.steered && (!qp->peer->paths.n || peer_has_choice(qp->peer)) &&
+		    (!qp->metered.based || meter_is_busy(&qp->metered, io_now(device->io))))
+			return true;
+	return false;
+}
+
 /* Only a QP that is on a port of ours counts as steering: rules alone prove nothing. */
 static json_t *status_summary(const struct device *device, bool enabled, size_t nr_steered,
 			      size_t nr_qps)
@@ -55,7 +65,10 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 		return json_sprintf("labelled %zu of %zu QPs, but %s", nr_steered, nr_qps,
 				    why.text);
 	if (nr_steered)
-		return json_sprintf("steering %zu of %zu QPs", nr_steered, nr_qps);
+		return json_sprintf("steering %zu of %zu QPs%s", nr_steered, nr_qps,
+				    nr_steered < nr_qps && !device_misses_qps(device) ?
+					    "; the rest are idle, or have only one path" :
+					    "");
 	if (device->engine->config.observe)
 		return json_sprintf(
 			"not steering: it only observes %zu QPs; see 'rocemp collision'", nr_qps);
@@ -65,6 +78,8 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 		return json_sprintf("not steering: %s", why.text);
 	if (device->nr_rules)
 		return json_string("not steering yet: no QP has taken a planned port");
+	if (!addr_is_none(&device->planner.leader) && device_misses_qps(device))
+		return json_string("not steering yet: its traffic and paths are being learned");
 	if (device->engine->jobs.n)
 		return json_string("not steering: no job has a flow from here to steer");
 	return json_string("not steering: there is no job; see 'rocemp job help'");
@@ -121,6 +136,10 @@ static void status_add_policy(json_t *row, json_t *counters, const struct device
 		json_set_count(row, "drain_time_us", device->act_state.drain_ns / NSEC_PER_USEC);
 	json_object_update_new(row, json_pack("{ss so*}", "policy", device->policy->name,
 					      "policy_limit", policy_limit(device)));
+	if (!addr_is_none(&device->planner.leader)) {
+		json_object_set_new(row, "planner", addr_json(&device->planner.leader));
+		json_set_count(row, "planner_nics", device->planner.nr_members);
+	}
 	json_set_count(counters, "moves", device->moves);
 	json_set_count(counters, "moves_abandoned", device->moves_abandoned);
 	json_set_count(counters, "moves_refused", device->moves_refused);

@@ -84,6 +84,7 @@ struct peer {
 		uint32_t nr_busy; /* at once, when it last had any */
 		uint64_t counted_us;
 		uint64_t sent_us, oldest_us; /* its latest data, and the oldest QP that sent it */
+		uint16_t port; /* of that QP */
 	} usage;
 
 	/* Set by coord/. */
@@ -424,6 +425,11 @@ static inline const struct addr *device_addr(const struct device *device, const 
 static inline bool engine_has_etcd(const struct engine *engine)
 {
 	return engine->config.cluster.etcd.endpoints && !engine->config.observe;
+}
+
+static inline const char *engine_planner_name(const struct engine *engine)
+{
+	return engine_has_etcd(engine) ? "cluster" : "group";
 }
 
 /*
