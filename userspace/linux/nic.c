@@ -142,6 +142,15 @@ static void nic_read_numa_node(struct nic *nic)
 	nic->numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
 }
 
+/* A port that is down gives -1, or an error. A virtual device's speed says nothing of its link. */
+static void nic_read_speed(struct nic *nic)
+{
+	struct word speed = file_word(xasprintf("/sys/class/net/%s/speed", nic_port_name(nic)));
+	long mbit = strtol(speed.text, NULL, 10);
+
+	nic->mbit = nic->offloaded && mbit > 0 ? mbit : 0;
+}
+
 /* An mlx5 LAG may tie each queue to a port, whatever the bond's policy says. Only debugfs tells. */
 static void nic_read_lag_mode(struct nic *nic)
 {
@@ -185,6 +194,7 @@ int nic_discover(struct nic *nic, const char *name, struct error *err)
 	if (nic->offloaded && nic->bond.nr_members)
 		nic_read_lag_mode(nic);
 	nic_read_numa_node(nic);
+	nic_read_speed(nic);
 	if (addr_is_none(&nic->addr4) && addr_is_none(&nic->addr6))
 		return error_set(err,
 				 "%s has no routable address; give it one, or name the VLAN "

@@ -300,6 +300,7 @@ static void nic_init(struct sim_host *host, uint32_t rail)
 		.rdma_port = 1,
 		.driver = "mlx5_core",
 		.offloaded = true,
+		.mbit = fabric->config.mbit,
 		.up = !fabric->links[(size_t)2 * endpoint].shut,
 		.numa_node = -1,
 	};
