@@ -37,6 +37,9 @@ holds()
 		"${ring[@]}" --fault kill:all --wait 50
 	check 'a dead spine fails the start that it strikes, and only under ECMP the next' \
 		holds '$ecmp.last_start == 0 and all($rocemp.shares[]; .[0] == 0 and .[1] > 0.4)' \
+		"${ring[@]}" --qps 8 --fault dead:s2.1@0.5 --set policy=static
+	check 'no start fails where QPs may move' \
+		holds '$ecmp.mean == 0 and $rocemp.worst > 0.2 and $rocemp.moves > 0' \
 		"${ring[@]}" --qps 8 --fault dead:s2.1@0.5
 	check 'a slow link costs ECMP its share' holds '$ecmp.last_start == 0.493' \
 		"${small[@]}" --topology 'leaf-spine(2,1,1)' --pattern ring --fault slow=0.5:busiest@1.5

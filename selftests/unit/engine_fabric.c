@@ -265,6 +265,18 @@ static void a_drain_names_what_cannot_move_and_outlasts_agents_and_jobs(void **s
 		assert_false(is_drained_on(host));
 }
 
+static void a_drain_returns_once_the_qps_that_can_move_have_left(void **state)
+{
+	struct ring *ring = begin(true);
+
+	assert_true(nr_through(ring, "s2.1"));
+	scan(0, "link-drain", drain_args("s2.1"));
+	assert_int_equal(count_of("qps_left") + count_of("unplaced_qps"), 0);
+	assert_int_equal(nr_through(ring, "s2.1"), 0);
+	scan(3, "link-undrain", drain_args("s2.1"));
+	run_until(nr_through(ring, "s2.1"), 60);
+}
+
 static void a_drained_cable_is_left_in_both_directions_and_no_other_is(void **state)
 {
 	static const char *const names[] = { "s2.1:to-s1.2", "s1.2,s2.1" };
@@ -322,6 +334,7 @@ int main(void)
 		names_test(a_link_is_named_in_three_tiers_that_answer_from_loopbacks),
 		names_test(a_scan_follows_qps_and_learns_nothing_of_strangers),
 		names_test(a_drain_names_what_cannot_move_and_outlasts_agents_and_jobs),
+		names_test(a_drain_returns_once_the_qps_that_can_move_have_left),
 		names_test(a_drained_cable_is_left_in_both_directions_and_no_other_is),
 		names_test(a_drain_that_would_cut_hosts_off_is_refused),
 		names_test(a_switch_with_no_name_is_drained_whole_or_not_at_all),

@@ -116,18 +116,7 @@ static void nic_find_rdma(struct nic *nic, const struct addrs *own)
 
 struct ibv_context *nic_open_rdma(const struct nic *nic, struct error *err)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_device *device = nldev_find(devices, nic->rdma_name);
-	struct ibv_context *context;
-
-	errno = ENODEV;
-	context = device ? ibv_open_device(device) : NULL;
-	if (!context)
-		error_set(err, "cannot open %s: %s; see 'ibv_devinfo'", nic->rdma_name,
-			  strerror(errno));
-	if (devices)
-		ibv_free_device_list(devices);
-	return context;
+	return nldev_open_verbs(nic->rdma_name, err);
 }
 
 static void nic_find_addrs(struct nic *nic)
@@ -151,6 +140,15 @@ static void nic_read_numa_node(struct nic *nic)
 					   xasprintf("/sys/class/net/%s/device/numa_node", name));
 
 	nic->numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
+}
+
+/* A port that is down gives -1, or an error. A virtual device's speed says nothing of its link. */
+static void nic_read_speed(struct nic *nic)
+{
+	struct word speed = file_word(xasprintf("/sys/class/net/%s/speed", nic_port_name(nic)));
+	long mbit = strtol(speed.text, NULL, 10);
+
+	nic->mbit = nic->offloaded && mbit > 0 ? mbit : 0;
 }
 
 /* An mlx5 LAG may tie each queue to a port, whatever the bond's policy says. Only debugfs tells. */
@@ -196,6 +194,7 @@ int nic_discover(struct nic *nic, const char *name, struct error *err)
 	if (nic->offloaded && nic->bond.nr_members)
 		nic_read_lag_mode(nic);
 	nic_read_numa_node(nic);
+	nic_read_speed(nic);
 	if (addr_is_none(&nic->addr4) && addr_is_none(&nic->addr6))
 		return error_set(err,
 				 "%s has no routable address; give it one, or name the VLAN "

@@ -84,6 +84,7 @@ struct sim {
 	struct sim_etcd *etcd;
 	struct sim_host **hosts; /* each is NULL until it is first asked for */
 	uint64_t nr_sockets; /* that have been opened */
+	uint64_t nr_moves, nr_reordering; /* of QPs; those made while data was getting through */
 };
 
 /* @config->fabric has passed fabric_check(). No engine runs yet. */
@@ -109,6 +110,9 @@ void sim_nic_changed(struct sim_nic *nic);
 /* label.c: connects two different endpoints, whose modules choose the ports. */
 struct fluid_qp *sim_qp_connect(struct sim *sim, uint32_t src, uint32_t dst);
 void sim_qp_close(struct sim *sim, struct fluid_qp *qp);
+
+/* call.c: whether the engine would serve root on @caller. */
+bool sim_listener_knows(const struct sim_nic *nic, const struct addr *caller);
 
 /* etcd.c: the server. While it is down, calls fail and its leases do not run out. */
 struct sim_etcd *sim_etcd_create(struct events *events);

@@ -93,7 +93,7 @@ static const char *qp_why_fixed(const struct queue_pair *qp)
 		return "it is pinned";
 	if (!qp->info.movable)
 		return qp->info.mobility ?: "its actuator cannot move it";
-	if (!device->policy->judge)
+	if (!device->policy->judge && !device->policy->follows)
 		return "its policy moves nothing";
 	return qp->peer->probed ? NULL : "its peer is not probed";
 }

@@ -10,6 +10,7 @@
 #include "engine/coord/collision_scan.h"
 #include "engine/coord/drain_scan.h"
 #include "engine/coord/fabric_scan.h"
+#include "engine/coord/group.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/coord/trace_fetch.h"
 #include "engine/state/drain.h"
@@ -70,7 +71,7 @@ static bool exchange_trusts(struct device *device, const struct addr *host)
 	for (size_t i = 0; i < MAX_VOUCHED; i++)
 		if (io_now(device->io) < vouched[i].until && addr_equal(&vouched[i].host, host))
 			return true;
-	return device_has_qp(device, host);
+	return group_knows(device, host) || device_has_qp(device, host);
 }
 
 /* A host that has ordered a drain may lift it, even after their job has ended. */
@@ -237,6 +238,10 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 			return json_false();
 		return rails_pack(engine, job);
 	}
+	if (addr_from_json(&host, json_object_get(request, "leader")))
+		return group_answer_greeting(device, caller, &host);
+	if (json_object_get(request, "report"))
+		return group_answer_report(device, caller, request, err);
 	if (json_is_true(json_object_get(request, "traffic")))
 		return traffic_answer(device, caller, request, err);
 	if (json_object_get(request, "findings"))

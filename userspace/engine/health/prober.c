@@ -126,6 +126,7 @@ void prober_configure(struct prober *prober)
 static void pace_set_family(struct prober *prober, int family)
 {
 	prober->pace->mtu = prober->device->nic.mtu;
+	prober->pace->mbit = prober->device->nic.mbit;
 	prober->pace->small_size =
 		probe_length(family, prober->device->nic.mtu, false) + ETHERNET_OVERHEAD;
 	prober->pace->large_size =
@@ -354,7 +355,9 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 		.dst = peer->log.peer,
 		.src_port = peer->paths.ports[target->path][PORT_ECHO],
 		.dst_port = PROBE_PORT,
-		.label = roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
+		.label = prober->device->act_state.keeps_labels ?
+				 0 :
+				 roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
 		.ttl = PROBE_TTL,
 		.traffic_class = PROBE_TCLASS(peer->entry->traffic_class),
 	};
@@ -580,6 +583,7 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 {
 	unsigned int slots = prober->urgent.n ? TICK_SLOTS : ROUND_MIN_SLOTS;
 
+	prober->pace->mbit = prober->device->nic.mbit ?: prober->pace->mbit;
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
 		if (prober->sockets[i])
 			socket_read(prober, prober->sockets[i]);

@@ -94,6 +94,11 @@ static void causes_add_device(json_t **causes, const struct device *device)
 		causes_add_link(causes, device, &link);
 	if (device_check_actuator(device, &why))
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));
+	if (*device->act_state.why_labels.text)
+		json_array_append_new(
+			causes[CAUSE_OTHER],
+			json_sprintf("%s: QPs cannot move, and those of DEVX get ECMP, as %s",
+				     device->nic.name, device->act_state.why_labels.text));
 	device_for_each_peer(peer, device) {
 		if (!peer_check_trace(peer, &why))
 			continue;
@@ -143,8 +148,10 @@ json_t *health_report(const struct engine *engine)
 		json_array_append_new(
 			causes[CAUSE_BAD_LINK],
 			json_sprintf("%s is drained; see 'rocemp link undrain'", (*drain)->name));
+	/* The operator has asked nothing of a learned job. */
 	vec_for_each(job, &engine->jobs)
-		causes_add_job(causes, *job);
+		if (!(*job)->spec.learned)
+			causes_add_job(causes, *job);
 	if (*trouble) {
 		error_set(&why, "etcd: %s", trouble);
 		json_array_append_new(causes[CAUSE_OTHER], text_json(why.text));

@@ -231,7 +231,7 @@ static void metrics_print(struct page *out, struct engine *engine)
 		tables[i] = json_array();
 	json_object_set_new(whole, "running", json_true());
 	json_set_count(whole, "drains", engine->drains.n);
-	if (engine->cluster)
+	if (engine_has_etcd(engine))
 		json_object_set_new(whole, "etcd_connected",
 				    json_boolean(engine->cluster_connected));
 	json_array_append_new(tables[AGENT], whole);
