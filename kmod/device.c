@@ -62,7 +62,8 @@ int rocemp_dev_create(struct net_device *ndev, const struct kobj_type *type)
 	dev->tunables = rocemp_defaults;
 	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
 	INIT_RCU_WORK(&dev->put_work, rocemp_dev_put_work);
-	kobject_init(&dev->kobj, type);
+	/* Before Linux 5.17 this takes a pointer that is not const. */
+	kobject_init(&dev->kobj, (struct kobj_type *)type);
 
 	dev->counters = alloc_percpu_gfp(struct rocemp_counters, GFP_KERNEL_ACCOUNT);
 	if (!dev->counters)

@@ -9,6 +9,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "compat.h"
 #include "lease.h"
 #include "uapi/rocemp.h"
 
@@ -54,7 +55,7 @@ struct rocemp_tunables {
 struct rocemp_dev {
 	struct hlist_node node;
 	struct net_device *ndev;
-	netdevice_tracker ndev_tracker;
+	rocemp_netdev_tracker ndev_tracker;
 	struct rocemp_tunables tunables;
 	struct rocemp_counters __percpu *counters;
 	struct rocemp_lease reorder_lease;

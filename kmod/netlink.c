@@ -164,8 +164,10 @@ static int rocemp_netlink_rules(struct sk_buff *skb, struct genl_info *info)
 
 static int rocemp_netlink_renew_rules(struct rocemp_dev *dev, struct genl_info *info)
 {
-	if (GENL_REQ_ATTR_CHECK(info, ROCEMP_A_LEASE_MS))
+	if (!info->attrs[ROCEMP_A_LEASE_MS]) {
+		GENL_SET_ERR_MSG(info, "a renewal needs a lease");
 		return -EINVAL;
+	}
 	rocemp_rules_renew(dev, rocemp_netlink_lease_ms(info));
 	return 0;
 }
@@ -180,7 +182,7 @@ static int rocemp_netlink_explain_order(struct genl_info *info, int err)
 	if (err == -EOPNOTSUPP)
 		GENL_SET_ERR_MSG(
 			info,
-			"built without holding and reordering; rebuild it with CONFIG_ROCEMP_ORDER=y");
+			"built without holding and reordering; they need Linux 5.16 and CONFIG_ROCEMP_ORDER=y");
 	else if (err == -ESHUTDOWN)
 		GENL_SET_ERR_MSG(info, "it is being unloaded");
 	return err;
@@ -298,6 +300,8 @@ void rocemp_netlink_announce(const struct rocemp_qp *qp)
 	struct net *net = dev_net(qp->dev->ndev);
 	struct sk_buff *msg;
 
+	if (!ROCEMP_GROUP_IS_PRIVATE)
+		return;
 	/* An interface that changes namespace dies first, and RCU keeps the old namespace. */
 	if (READ_ONCE(qp->dev->dead) || !genl_has_listeners(&rocemp_family, net, 0))
 		return;
@@ -506,7 +510,7 @@ static const struct genl_ops rocemp_ops[] = {
 };
 
 static const struct genl_multicast_group rocemp_groups[] = {
-	{ .name = ROCEMP_GENL_GROUP_QP, .flags = GENL_MCAST_CAP_NET_ADMIN },
+	{ .name = ROCEMP_GENL_GROUP_QP, ROCEMP_GROUP_FLAGS },
 };
 
 static struct genl_family rocemp_family __ro_after_init = {

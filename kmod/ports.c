@@ -26,9 +26,9 @@ static int rocemp_port_compare(const void *key, const struct rb_node *node)
 	return memcmp(key, &port->key, sizeof(port->key));
 }
 
-static bool rocemp_port_less(struct rb_node *a, const struct rb_node *b)
+static int rocemp_port_order(struct rb_node *a, const struct rb_node *b)
 {
-	return rocemp_port_compare(&rb_entry(a, struct rocemp_port, node)->key, b) < 0;
+	return rocemp_port_compare(&rb_entry(a, struct rocemp_port, node)->key, b);
 }
 
 static struct rocemp_port *rocemp_port_find(const struct rocemp_port_key *key)
@@ -86,7 +86,7 @@ struct rocemp_port *rocemp_port_get(const struct rocemp_dev *dev, const struct i
 		if (!port)
 			return NULL;
 		port->key = key;
-		rb_add(&port->node, &rocemp_ports, rocemp_port_less);
+		rb_find_add(&port->node, &rocemp_ports, rocemp_port_order);
 	}
 	port->users++;
 	return port;

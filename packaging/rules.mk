@@ -34,7 +34,8 @@ install: product
 
 install-dkms:
 	install -Dm 644 -t "$(DKMS_DIR)" Kbuild
-	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild $(filter-out %.mod.c,$(wildcard kmod/*.[ch]))
+	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild kmod/features.sh \
+		$(filter-out %.mod.c %/kernel_features.h,$(wildcard kmod/*.[ch]))
 	install -Dm 644 -t "$(DKMS_DIR)/kmod/uapi" kmod/uapi/*.h
 	$(call install_filled,644,packaging/dkms.conf,$(DKMS_DIR)/dkms.conf)
 

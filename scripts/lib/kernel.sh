@@ -128,8 +128,8 @@ kernel_make()
 
 	mkdir -p "$dir"
 	find "$dir" -type l -delete
-	(cd "$ROCEMP_ROOT" && find Kbuild kmod \( -name '*.[ch]' -o -name Kbuild -o -name Makefile \) \
-		! -name '*.mod.c' -print0) | while IFS= read -rd '' file; do
+	(cd "$ROCEMP_ROOT" && find Kbuild kmod \( -name '*.[ch]' -o -name Kbuild -o -name '*.sh' \) \
+		! -name '*.mod.c' ! -name kernel_features.h -print0) | while IFS= read -rd '' file; do
 		[[ $file != */* || -d $dir/${file%/*} ]] || mkdir -p "$dir/${file%/*}"
 		ln -s "$ROCEMP_ROOT/$file" "$dir/$file"
 	done
