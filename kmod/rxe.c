@@ -11,6 +11,7 @@
  */
 #include <linux/hash.h>
 #include <net/ipv6.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_user_rxe.h>
 
@@ -37,12 +38,23 @@ static u16 rocemp_rxe_label_port(const struct rocemp_rxe_path *path,
 				  info->qpn[ROCEMP_PEER]);
 }
 
+static bool rocemp_rxe_is_address(const void *sockaddr, const struct in6_addr *addr)
+{
+	struct sockaddr_in6 wanted = {};
+
+	rdma_gid2ip((struct sockaddr *)&wanted, (const union ib_gid *)addr);
+	return !memcmp(sockaddr, &wanted, rdma_addr_size_in6(&wanted));
+}
+
+/* The owner chooses the peer's address and the port, so those alone could match other memory. */
 static bool rocemp_rxe_is_path(const struct rocemp_rxe_path *path,
 			       const struct rocemp_qp_info *info)
 {
 	u16 port = READ_ONCE(path->port);
 
-	if (memcmp(&path->av.grh.dgid, &info->addr[ROCEMP_PEER], sizeof(path->av.grh.dgid)))
+	if (memcmp(&path->av.grh.dgid, &info->addr[ROCEMP_PEER], sizeof(path->av.grh.dgid)) ||
+	    !rocemp_rxe_is_address(&path->av.sgid_addr, &info->addr[ROCEMP_LOCAL]) ||
+	    !rocemp_rxe_is_address(&path->av.dgid_addr, &info->addr[ROCEMP_PEER]))
 		return false;
 	return port == info->port || port == rocemp_rxe_label_port(path, info) ||
 	       port == rocemp_rxe_first_port(info);

@@ -233,6 +233,12 @@ actuator_stop "$dev0"
 check 'close removes the rules' counters "$dev0" '!rules && !hook_misses'
 rocemp-actuator --offloaded=802.3ad label "$dev0" "apply $addr1=50050" >/dev/null
 check 'a bond that the NIC spreads gets no rules' counters "$dev0" "$? == 0 && !rules"
+connect
+check 'a NIC that ignores labels shows no port' object_is \
+	"$(NIC_DRIVER=bnxt_en rocemp-actuator --offloaded label "$dev0" "apply $addr1=50050" list | tail -n 1)" \
+	'qpn && !port && !steered'
+check 'and gets no rules' counters "$dev0" '!rules'
+finish $!
 rocemp-actuator --offloaded=active-backup label "$dev0" "apply $addr1=50050" >/dev/null
 check 'a bond with one active member gets them' counters "$dev0" 'rules == 1'
 rocemp-genl-try "$dev0" "$addr1"

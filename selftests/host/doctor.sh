@@ -65,7 +65,11 @@ ip link del box
 
 on_card near $A
 driver bnxt_en
-check 'a driver in doubt' finds driver warning 'bnxt_en.*firmware' 'rocemp verify'
+check 'a driver that needs its library' finds driver warning "bnxt_en.*Broadcom's library" 'rocemp run'
+driver efa
+check 'a driver that cannot be steered' finds driver warning 'efa.*cannot be steered' ''
+driver qede
+check 'a driver in doubt' finds driver warning 'qede.*firmware' 'rocemp verify'
 driver mlx5_core
 check 'a driver that is known' finds driver ok mlx5_core ''
 check 'eBPF is of no use there' finds actuator ok '^verbs can work, but not packet' ''
@@ -99,8 +103,14 @@ check 'its probes are answered' wait_for 20 prints '1 of 1 peers answer; 2 of 2 
 check 'its rules do not pass for steering' prints '"steering": false.*"rules": 1' agent -j status
 kill $pid && wait $pid
 
-driver bnxt_en
+driver ice
+spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
+check "irdma's frozen PSNs do not pass for idleness" \
+	wait_for 20 prints '"state": "unknown".*connected with, for ever' agent -j phase show
+kill $! && wait $!
+
+driver qede
 spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
 wait_for 20 agent status >/dev/null || exit
-check 'a driver in doubt gives no guarantee' prints 'in-force .* no.*no guarantee: .*bnxt_en' \
+check 'a driver in doubt gives no guarantee' prints 'in-force .* no.*no guarantee: .*qede' \
 	add_job agent

@@ -12,6 +12,7 @@ static const char usage[] =
 	"Usage: rocemp-actuator [--offloaded[=BOND_MODE]] label|packet|verbs DEV [COMMAND]...\n"
 	"Each COMMAND is one argument, and prints one line of JSON. The first to fail ends the run.\n"
 	"The verbs actuator serves 192.0.2.1, from $ROCEMP_RUN_DIR.\n"
+	"An offloaded DEV has the driver $NIC_DRIVER.\n"
 	"What is in force stays so at exit, unless the last command is 'close'.\n"
 	"\n"
 	"  apply [PEER=PORT[,PORT]...]...  replace all rules; +PEER makes one for new QPs only\n"
@@ -378,6 +379,7 @@ int main(int argc, char **argv)
 	}
 	if (nic.offloaded && strchr(argv[1], '='))
 		nic.bond = (struct bond){ .nr_members = 2, .mode = strchr(argv[1], '=') + 1 };
+	snprintf(nic.driver, sizeof(nic.driver), "%s", getenv("NIC_DRIVER") ?: "");
 	t.events = json_array();
 	failed = open_actuator(&t, args[0], args[1], &nic) || run_all(&t, args + 2);
 	if (failed)

@@ -80,6 +80,8 @@ int linux_actuator_check(struct io *io, const struct nic *nic, const struct actu
 {
 	if (ops != &packet_actuator && nic_check_label(nic, why))
 		return -1;
+	if (ops == &label_actuator && nic_ignores_labels(nic))
+		return nic_check_driver(nic, why);
 	if (ops != &verbs_actuator || !linux_of(io)->actuator_is_auto)
 		return 0;
 	if (host_has_module())

@@ -5,23 +5,48 @@
 
 #include "base/util.h"
 
-#define TO_FIRMWARE "passes the flow label to firmware, with unknown effect"
+#define NOT_KNOWN "is not known to derive the source port from the flow label"
+
+struct driver {
+	const char *name;
+	enum port_source port_source;
+	const char *doubt; /* unless the port is from the label */
+	const char *no_psns; /* why RDMA netlink's PSNs tell nothing, or NULL */
+};
 
 /* By the name of the driver that is bound to the card. See Documentation/reference/hardware.md. */
-static const struct {
-	const char *name, *doubt;
-} drivers[] = {
-	{ "mlx5_core", NULL },
-	{ "mlx5_core.sf", NULL },
-	{ "ice", NULL },
-	{ "hns3", NULL },
-	{ "mana", NULL },
-	{ "erdma", NULL },
-	{ "ionic", NULL },
-	{ "bnxt_en", TO_FIRMWARE },
-	{ "qede", TO_FIRMWARE },
-	{ "mlx4_core", "takes the source port from the QP numbers, not from the flow label" },
+static const struct driver drivers[] = {
+	{ .name = "mlx5_core" },
+	{ .name = "mlx5_core.sf" },
+	{ .name = "ice", .no_psns = "reports the PSNs that a QP connected with, for ever" },
+	{ .name = "hns3" },
+	{ .name = "mana", .no_psns = "does not report a QP's PSNs" },
+	{ .name = "erdma" },
+	{ .name = "ionic" },
+	{ "bnxt_en", PORT_FROM_LIBRARY,
+	  .doubt = "has firmware that takes a source port only from Broadcom's library" },
+	{ "qede", PORT_UNKNOWN, .doubt = "passes the flow label to firmware, with unknown effect" },
+	{ "mlx4_core", PORT_FIXED, .doubt = "takes the source port from the QP numbers" },
+	{ "efa", PORT_FIXED, .doubt = "has no RC QPs, and does not use the flow label" },
 };
+
+static const struct driver *nic_driver(const struct nic *nic)
+{
+	static const struct driver soft = {};
+	static const struct driver other = { .port_source = PORT_UNKNOWN, .doubt = NOT_KNOWN };
+
+	for (size_t i = 0; nic->offloaded && i < ARRAY_SIZE(drivers); i++)
+		if (!strcmp(nic->driver, drivers[i].name))
+			return &drivers[i];
+	return nic->offloaded ? &other : &soft;
+}
+
+static int nic_blame_driver(const struct nic *nic, const char *fault, const char *advice,
+			    struct error *why)
+{
+	return error_set(why, "the driver of %s (%s) %s%s", nic->rdma_name,
+			 *nic->driver ? nic->driver : "unnamed", fault, advice);
+}
 
 void nic_add_addr(struct nic *nic, const struct addr *addr, unsigned int gid)
 {
@@ -101,6 +126,8 @@ int nic_check_bond(const struct nic *nic, struct error *why)
 /* mlx5 deals QPs with label 0 over a bond's members in turn, and hashes the port of any other. */
 int nic_check_label(const struct nic *nic, struct error *why)
 {
+	if (nic_port_source(nic) == PORT_FIXED)
+		return nic_check_driver(nic, why);
 	if (!nic->offloaded || nic->bond.nr_members < 2 || !strcmp(nic->bond.mode, "active-backup"))
 		return 0;
 	return error_set(
@@ -120,17 +147,30 @@ bool nic_is_same(const struct nic *a, const struct nic *b)
 	       addr_equal(&a->addr6, &b->addr6);
 }
 
+enum port_source nic_port_source(const struct nic *nic)
+{
+	return nic_driver(nic)->port_source;
+}
+
 int nic_check_driver(const struct nic *nic, struct error *why)
 {
-	const char *doubt = "is not known to derive the source port from the flow label";
+	static const char *const advice[] = {
+		[PORT_UNKNOWN] = "; test it with 'rocemp verify'",
+		[PORT_FROM_LIBRARY] = "; start programs with 'rocemp run'",
+		[PORT_FIXED] = ", so its QPs cannot be steered",
+	};
+	const struct driver *driver = nic_driver(nic);
 
-	for (size_t i = 0; i < ARRAY_SIZE(drivers); i++)
-		if (!strcmp(nic->driver, drivers[i].name))
-			doubt = drivers[i].doubt;
-	if (!nic->offloaded || !doubt)
+	if (driver->port_source == PORT_FROM_LABEL)
 		return 0;
-	return error_set(why, "the driver of %s (%s) %s; test it with 'rocemp verify'",
-			 nic->rdma_name, *nic->driver ? nic->driver : "unnamed", doubt);
+	return nic_blame_driver(nic, driver->doubt, advice[driver->port_source], why);
+}
+
+int nic_check_psns(const struct nic *nic, struct error *why)
+{
+	const char *fault = nic_driver(nic)->no_psns;
+
+	return fault ? nic_blame_driver(nic, fault, ", so its traffic is unknown", why) : 0;
 }
 
 bool nic_is_virtual(const struct nic *nic)

@@ -21,6 +21,14 @@ enum bond_choice {
 	BOND_TOO_WIDE
 };
 
+/* What can give a QP its source port. */
+enum port_source {
+	PORT_FROM_LABEL,
+	PORT_UNKNOWN,
+	PORT_FROM_LIBRARY, /* only a call in the vendor's library */
+	PORT_FIXED
+};
+
 struct bond_member {
 	char name[IF_NAMESIZE];
 	unsigned int ifindex;
@@ -80,10 +88,13 @@ uint8_t bond_member_number(const struct bond *bond, unsigned int ifindex);
 uint8_t bond_members_up(const struct bond *bond);
 /* Fails, with the obstacle, for a bond whose members the source port is not known to pick. */
 int nic_check_bond(const struct nic *nic, struct error *why);
-/* Fails, with the reason, if a flow label would undo the spreading that the NIC does by itself. */
+/* Fails, with the reason, if no port can be set, or if one would undo the NIC's own spreading. */
 int nic_check_label(const struct nic *nic, struct error *why);
 /* Fails unless the NIC's driver is known to derive the source port from the flow label. */
 int nic_check_driver(const struct nic *nic, struct error *why);
+enum port_source nic_port_source(const struct nic *nic);
+/* Fails if the PSNs that its driver reports do not follow the traffic. */
+int nic_check_psns(const struct nic *nic, struct error *why);
 /* Fails if it has no RDMA device. */
 int nic_check_rdma(const struct nic *nic, struct error *why);
 /* A macvlan or an ipvlan. */
@@ -95,6 +106,11 @@ bool nic_is_same(const struct nic *a, const struct nic *b);
 static inline const struct addr *nic_addr(const struct nic *nic, const struct addr *peer)
 {
 	return addr_family(peer) == AF_INET ? &nic->addr4 : &nic->addr6;
+}
+
+static inline bool nic_ignores_labels(const struct nic *nic)
+{
+	return nic_port_source(nic) == PORT_FROM_LIBRARY || nic_port_source(nic) == PORT_FIXED;
 }
 
 static inline bool nic_port_picks_member(const struct nic *nic)

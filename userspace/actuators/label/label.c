@@ -84,7 +84,9 @@ static int label_load(struct label *label, const struct rule *rules, size_t n, s
 		return -1;
 	if (label->instance != module_instance(label->mod) && label_restore_tunables(label, err))
 		return -1;
-	if (module_apply(label->mod, rules, nic_check_label(&label->nic, &why) ? 0 : n, err))
+	if (nic_check_label(&label->nic, &why) || nic_ignores_labels(&label->nic))
+		n = 0;
+	if (module_apply(label->mod, rules, n, err))
 		return -1;
 	label->instance = module_instance(label->mod);
 	return 0;

@@ -159,6 +159,11 @@ static uint32_t module_parse_qp(const struct module *mod, const struct nlmsghdr 
 		.steered = fields[ROCEMP_A_QP_STEERED] != NULL,
 	};
 	snprintf(qp->comm, sizeof(qp->comm), "%s", mnl_attr_get_str(fields[ROCEMP_A_QP_COMM]));
+	/* The module has taken the port from the label. */
+	if (nic_ignores_labels(&mod->nic)) {
+		qp->port = 0;
+		qp->steered = false;
+	}
 	/* A trial's QP is no traffic. */
 	if (qp->qpn == qp->peer_qpn && addr_equal(&qp->local, &qp->peer) &&
 	    qp->pid == (uint32_t)getpid())

@@ -60,6 +60,8 @@ static void traffic_query(struct device *device, uint64_t now_us)
 	const struct io_ops *ops = device->io->ops;
 
 	device->why_no_meter = device->unlisted;
+	if (nic_check_psns(&device->nic, &device->why_no_meter))
+		return;
 	if (device->qps && !traffic->psns) {
 		traffic->psns = ops->psn_open(device->io, &device->nic, &device->why_no_meter);
 		if (!traffic->psns)

@@ -185,7 +185,7 @@ static int peer_locate(struct peer *peer, uint16_t port)
 {
 	struct tracer *tracer = peer->device->tracers[0];
 
-	if (!peer->tracees[0])
+	if (!peer->tracees[0] || !port)
 		return LOCATION_UNKNOWN;
 	if (tracer_port_is_dead(tracer, peer->tracees[0], port))
 		return LOCATION_DEAD;

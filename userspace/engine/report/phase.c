@@ -55,6 +55,8 @@ static const char *state_name(const struct device *device, const struct rhythm *
 									  "computing";
 	if (rhythm->state == RHYTHM_STEADY)
 		return "steady";
+	if (*device->why_no_meter.text)
+		return "unknown";
 	return rhythm->state == RHYTHM_IDLE ? "idle" : "irregular";
 }
 

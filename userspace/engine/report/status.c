@@ -61,7 +61,8 @@ static json_t *status_summary(const struct device *device, bool enabled, size_t 
 {
 	struct error why;
 
-	if (nr_steered && nic_check_driver(&device->nic, &why))
+	if (nr_steered && nic_port_source(&device->nic) == PORT_UNKNOWN &&
+	    nic_check_driver(&device->nic, &why))
 		return json_sprintf("labelled %zu of %zu QPs, but %s", nr_steered, nr_qps,
 				    why.text);
 	if (nr_steered)
@@ -90,7 +91,6 @@ static void status_add_qps(json_t *row, const struct device *device)
 	bool enabled = json_integer_value(json_object_get(device->act_tunables, "enabled"));
 	size_t nr_qps = HASH_COUNT(device->qps), nr_steered = 0, nr_movable = 0;
 	json_t *list = json_array();
-	struct error doubt;
 
 	device_for_each_qp(qp, device) {
 		nr_steered += qp->info.steered;
@@ -100,7 +100,7 @@ static void status_add_qps(json_t *row, const struct device *device)
 	}
 	json_object_set_new(row, "enabled", json_boolean(enabled));
 	json_object_set_new(row, "steering",
-			    json_boolean(nr_steered && !nic_check_driver(&device->nic, &doubt)));
+			    json_boolean(nr_steered && nic_port_source(&device->nic) != PORT_UNKNOWN));
 	json_object_set_new(row, "summary", status_summary(device, enabled, nr_steered, nr_qps));
 	json_set_count(row, "rules", device->nr_rules);
 	json_set_count(row, "qps", nr_qps);
