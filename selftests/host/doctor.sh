@@ -67,7 +67,7 @@ on_card near $A
 driver bnxt_en
 check 'a driver that needs its library' finds driver warning "bnxt_en.*Broadcom's library" 'rocemp run'
 driver efa
-check 'a driver that cannot be steered' finds driver warning 'efa.*cannot be steered' ''
+check 'a driver that cannot be steered' finds driver warning 'efa.*no RC QPs' 'another NIC'
 driver qede
 check 'a driver in doubt' finds driver warning 'qede.*firmware' 'rocemp verify'
 driver mlx5_core

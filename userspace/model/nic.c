@@ -157,7 +157,7 @@ int nic_check_driver(const struct nic *nic, struct error *why)
 	static const char *const advice[] = {
 		[PORT_UNKNOWN] = "; test it with 'rocemp verify'",
 		[PORT_FROM_LIBRARY] = "; start programs with 'rocemp run'",
-		[PORT_FIXED] = ", so its QPs cannot be steered",
+		[PORT_FIXED] = "; use another NIC for traffic that must be steered",
 	};
 	const struct driver *driver = nic_driver(nic);
 

@@ -54,6 +54,8 @@ struct qp_info verbs_qp_info(const struct verbs_qp *qp)
 	};
 
 	memcpy(info.comm, qp->client->comm, sizeof(info.comm));
+	if (nic_port_source(qp->client->verbs->config.nic) == PORT_FIXED)
+		info.port = 0;
 	return info;
 }
 

@@ -99,8 +99,9 @@ static void status_add_qps(json_t *row, const struct device *device)
 			json_array_append_new(list, flow_qp_json(device, &qp->info));
 	}
 	json_object_set_new(row, "enabled", json_boolean(enabled));
-	json_object_set_new(row, "steering",
-			    json_boolean(nr_steered && nic_port_source(&device->nic) != PORT_UNKNOWN));
+	json_object_set_new(
+		row, "steering",
+		json_boolean(nr_steered && nic_port_source(&device->nic) != PORT_UNKNOWN));
 	json_object_set_new(row, "summary", status_summary(device, enabled, nr_steered, nr_qps));
 	json_set_count(row, "rules", device->nr_rules);
 	json_set_count(row, "qps", nr_qps);
