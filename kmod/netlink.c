@@ -315,7 +315,7 @@ void rocemp_netlink_announce(const struct rocemp_qp *qp)
 }
 
 /* Under RCU. Finds the QP that the request names by its peer and the peer's number. */
-static struct rocemp_qp *rocemp_netlink_qp(struct genl_info *info)
+static int rocemp_netlink_find_qp(struct genl_info *info, struct rocemp_qp **qp)
 {
 	struct nlattr *name[ARRAY_SIZE(rocemp_name_policy)] = {};
 	struct rocemp_dev *dev;
@@ -323,16 +323,16 @@ static struct rocemp_qp *rocemp_netlink_qp(struct genl_info *info)
 
 	dev = rocemp_netlink_dev(genl_info_net(info), info->attrs, info->extack);
 	if (!dev)
-		return ERR_PTR(-ENODEV);
+		return -ENODEV;
 	if (!info->attrs[ROCEMP_A_QP] ||
 	    nla_parse_nested(name, ARRAY_SIZE(name) - 1, info->attrs[ROCEMP_A_QP], NULL, NULL) ||
 	    !name[ROCEMP_A_QP_PEER] || !name[ROCEMP_A_QP_PEER_QPN]) {
 		GENL_SET_ERR_MSG(info, "name the QP by its peer and the peer's QP number");
-		return ERR_PTR(-EINVAL);
+		return -EINVAL;
 	}
 	peer = nla_get_in6_addr(name[ROCEMP_A_QP_PEER]);
-	return rocemp_qp_find(dev, &peer, ROCEMP_PEER, nla_get_u32(name[ROCEMP_A_QP_PEER_QPN])) ?:
-		       ERR_PTR(-ESRCH);
+	*qp = rocemp_qp_find(dev, &peer, ROCEMP_PEER, nla_get_u32(name[ROCEMP_A_QP_PEER_QPN]));
+	return *qp ? 0 : -ESRCH;
 }
 
 /* Copies the named QP's record. With @reply, it must be movable, and its message is put there. */
@@ -343,8 +343,7 @@ static int rocemp_netlink_read_qp(struct genl_info *info, struct rocemp_qp_info 
 	int err;
 
 	rcu_read_lock();
-	qp = rocemp_netlink_qp(info);
-	err = IS_ERR(qp) ? PTR_ERR(qp) : rocemp_qp_read(qp, copy);
+	err = rocemp_netlink_find_qp(info, &qp) ?: rocemp_qp_read(qp, copy);
 	if (!err && reply && rocemp_qp_mobility(qp->dev, copy) != ROCEMP_MOVABLE)
 		err = -EOPNOTSUPP;
 	if (!err && reply && !rocemp_netlink_put_qp_attrs(reply, qp->dev, copy))
