@@ -55,6 +55,23 @@ static uint64_t harness_random(struct io *io)
 }
 
 /* A thread would make an input's outcome a matter of chance. */
+static struct psn_reader *harness_psn_open(struct io *io, const struct nic *nic, struct error *err)
+{
+	return (struct psn_reader *)io;
+}
+
+static void harness_psn_close(struct psn_reader *reader)
+{
+}
+
+/* Every QP sends a packet a millisecond, so that the agent joins a group. */
+static enum meter_answer harness_psn_read(struct psn_reader *reader, uint32_t qpn,
+					  const struct qp_name *name, struct psns *psns)
+{
+	*psns = (struct psns){ .send = io_now((struct io *)reader) / USEC_PER_MSEC };
+	return METER_READ;
+}
+
 static void harness_task_start(struct io *io, void (*work)(void *context),
 			       void (*done)(void *context), void *context)
 {
@@ -135,6 +152,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	harness_ops.random = harness_random;
 	harness_ops.task_start = harness_task_start;
 	harness_ops.tasks_drain = harness_tasks_drain;
+	harness_ops.psn_open = harness_psn_open;
+	harness_ops.psn_close = harness_psn_close;
+	harness_ops.psn_read = harness_psn_read;
 	network_override(&harness_ops);
 	harness_limit_cpu(getenv("FUZZ_CPU_SECONDS") ?: "0");
 	return 0;

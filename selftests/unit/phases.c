@@ -407,12 +407,55 @@ static void test_many_busy_qps_take_bounded_memory(void **state)
 	free(moved);
 }
 
+/* Three steps of a rank of two pipeline stages, which send at different points of the iteration. */
+static void stage_train(struct sim *sim, bool sends_first)
+{
+	double packets = (double)hardware.bytes / PAYLOAD, none[MAX_RANKS] = {};
+	double stage[MAX_RANKS] = { [4] = packets / 2 };
+	double experts[MAX_RANKS] = { [1] = packets / 3, packets / 3, packets / 3 };
+	double next[MAX_RANKS] = { [5] = packets }, previous[MAX_RANKS] = { [6] = packets };
+
+	sim_start(sim, &hardware, 0, 7);
+	for (int i = 0; i < 4; i++) {
+		sim_move(sim, sends_first ? stage : none, sends_first ? none : stage);
+		sim_rest(sim, sim->link.gap / 4);
+		sim_move(sim, experts, experts);
+		sim_rest(sim, sim->link.gap / 4);
+		sim_move(sim, sends_first ? none : stage, sends_first ? stage : none);
+		sim_rest(sim, sim->link.gap / 4);
+		sim_move(sim, next, previous);
+		sim_rest(sim, sim_jitter(sim, sim->link.gap));
+	}
+	sim_kind(sim);
+}
+
+static void test_a_mixture_has_the_same_steps_on_each_stage(void **state)
+{
+	static struct sim early, late;
+	struct intern steps = INTERN_INIT(uint32_t);
+
+	stage_train(&early, true);
+	stage_train(&late, false);
+	assert_int_equal(early.found.flows.n, 5);
+	assert_int_equal(late.found.flows.n, 5);
+	for (size_t i = 0; i < early.found.flows.n; i++) {
+		assert_true(addr_equal(&early.found.flows.at[i].peer, &late.found.flows.at[i].peer));
+		assert_int_equal(early.found.flows.at[i].step, late.found.flows.at[i].step);
+		intern_add(&steps, &early.found.flows.at[i].step);
+	}
+	assert_int_equal(steps.n, 3);
+	intern_free(&steps);
+	sim_end(&early);
+	sim_end(&late);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_each_kind_on_every_rank),
 		cmocka_unit_test(test_flows_come_after_two_iterations),
 		cmocka_unit_test(test_hosts_number_steps_alike),
+		cmocka_unit_test(test_a_mixture_has_the_same_steps_on_each_stage),
 		cmocka_unit_test(test_random_traffic_is_unknown),
 		cmocka_unit_test(test_one_way_is_no_collective),
 		cmocka_unit_test(test_stream_is_steady_and_survives_wraps),
