@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Jobs that nothing describes: engines that plan from the traffic, and move QPs in its pauses. */
+#include "decide/follow.h"
 #include "selftests/unit/engine_case.h"
 
 #define BURST_SECONDS 0.25
@@ -26,8 +27,8 @@ static void ring_connect(struct ring *ring, size_t nr_qps)
 
 	ring_stop(ring);
 	for (size_t i = 0; i < 2 * n * nr_qps; i++)
-		*vec_push(&ring->qps) = sim_qp_connect(sim, ranks[i / 2 / nr_qps],
-						       ranks[(i / 2 / nr_qps + 1) % n]);
+		*vec_push(&ring->qps) =
+			sim_qp_connect(sim, ranks[i / 2 / nr_qps], ranks[(i / 2 / nr_qps + 1) % n]);
 }
 
 /* All rings that have QPs send one burst together. Gives the slowest flow's share of line rate. */
@@ -222,6 +223,40 @@ static void jobs_that_cannot_hear_each_other_find_spines_of_their_own(void **sta
 	assert_true(is_led_by(5, 1));
 }
 
+/* The fabric's rails are joined at the spines, and no QP leads from one to the other. */
+static void a_hosts_rails_have_one_planner(void **state)
+{
+	struct ring *ring = ring_new(1);
+	struct addr first;
+
+	begin("leaf-spine(4,4,4)+rails(2,pod)", NULL);
+	ring_new(0);
+	for (uint32_t rank = 0; rank < 8; rank++) {
+		*vec_push(&rings->job.ranks) = sim_endpoint_of(&topo, rank / 2 + rank % 2 * 4, 0);
+		*vec_push(&ring->job.ranks) = sim_endpoint_of(&topo, rank / 2 + rank % 2 * 4, 1);
+	}
+	ring_connect(rings, 1);
+	ring_connect(ring, 1);
+	assert_full_speed(iterate_times(2 * EARLY));
+	first = fabric_addr(&sim->fabric, 0);
+	for (uint32_t host = 0; host < 8; host++)
+		assert_int_equal(count_rows(ask(host, "status", NULL), "planner", addr_str(&first)),
+				 2);
+}
+
+static void a_slow_path_does_not_draw_a_qp_back_onto_its_own(void **state)
+{
+	const struct resolution rule = { PORTS_PLANNED, 4, { 50000, 50000, 50001, 50002 } };
+	const struct follow_facts facts = { &rule, &(struct paths){},
+					    .view = &(struct policy_peer){} };
+	struct follower qps[] = { { 50000, QP_SENDS, .movable = true },
+				  { 50000, QP_SENDS, .movable = true } };
+
+	follow_rule(&facts, qps, ARRAY_SIZE(qps));
+	assert_int_equal(qps[0].to_port, 0);
+	assert_int_equal(qps[1].to_port, 50001);
+}
+
 static void a_stranger_may_not_report(void **state)
 {
 	struct addr stranger;
@@ -250,6 +285,8 @@ int main(void)
 		engine_test(a_host_with_no_engine_holds_up_no_plan),
 		engine_test(a_wrong_description_is_only_a_hint),
 		engine_test(jobs_that_cannot_hear_each_other_find_spines_of_their_own),
+		engine_test(a_hosts_rails_have_one_planner),
+		cmocka_unit_test(a_slow_path_does_not_draw_a_qp_back_onto_its_own),
 		engine_test(a_stranger_may_not_report),
 	};
 

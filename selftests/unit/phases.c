@@ -439,7 +439,8 @@ static void test_a_mixture_has_the_same_steps_on_each_stage(void **state)
 	assert_int_equal(early.found.flows.n, 5);
 	assert_int_equal(late.found.flows.n, 5);
 	for (size_t i = 0; i < early.found.flows.n; i++) {
-		assert_true(addr_equal(&early.found.flows.at[i].peer, &late.found.flows.at[i].peer));
+		assert_true(
+			addr_equal(&early.found.flows.at[i].peer, &late.found.flows.at[i].peer));
 		assert_int_equal(early.found.flows.at[i].step, late.found.flows.at[i].step);
 		intern_add(&steps, &early.found.flows.at[i].step);
 	}

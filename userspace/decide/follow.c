@@ -48,7 +48,10 @@ static void entries_set_quotas(struct entries *entries, uint32_t nr_senders, boo
 		entries->quotas[i] = DIV_ROUND_UP(entries->quotas[i] * nr_senders, n);
 }
 
-/* Deals the entries in turn, and passes over those for which a sender is in place already. */
+/*
+ * Deals the entries in turn, and passes over those for which a sender is in place already. The
+ * quotas add up to at least the number of senders, so this ends.
+ */
 static uint16_t entries_deal(struct entries *entries, enum qp_use use)
 {
 	const struct resolution *rule = entries->facts->rule;
@@ -58,7 +61,8 @@ static uint16_t entries_deal(struct entries *entries, enum qp_use use)
 	for (;;) {
 		uint32_t i = entries->next_sender++ % rule->nr_ports, first = entries->firsts[i];
 
-		if (++entries->nr_dealt[first] > entries->nr_senders[first])
+		if (++entries->nr_dealt[first] > entries->nr_senders[first] &&
+		    entries->nr_dealt[first] <= entries->quotas[first])
 			return rule->ports[i];
 	}
 }
@@ -75,8 +79,7 @@ static void follower_check_path(struct follower *qp, const struct follow_facts *
 	enum health_state state;
 
 	if (path < 0) {
-		if (facts->view->has_dead)
-			follower_leave(qp, REASON_UNPROBED, MOVE_IF_STALLED);
+		qp->may_be_stalled = facts->view->has_dead;
 		return;
 	}
 	state = facts->view->paths.at[path].health.state;
@@ -116,6 +119,8 @@ void follow_rule(const struct follow_facts *facts, struct follower *qps, size_t 
 			follower_leave(qp, REASON_PLAN,
 				       pays && (entry == NOWHERE || in_order) ? MOVE_IF_LASTING :
 										MOVE_IF_FREE);
+		if (!qp->reason && qp->may_be_stalled)
+			follower_leave(qp, REASON_UNPROBED, MOVE_IF_FREE);
 		if (!qp->reason && entry != NOWHERE)
 			entries.nr_senders[entry] += qp->use == QP_SENDS;
 	}

@@ -15,7 +15,6 @@ enum qp_use {
 enum move_urgency {
 	MOVE_IF_FREE, /* only in a pause */
 	MOVE_IF_LASTING, /* it is worth a retransmission, if the QP never pauses */
-	MOVE_IF_STALLED, /* its path may be dead, so any silence will do for a pause */
 	MOVE_NOW, /* its path loses its packets anyway */
 };
 
@@ -28,6 +27,7 @@ struct follower {
 	uint16_t to_port; /* 0 if it stays */
 	enum move_reason reason;
 	enum move_urgency urgency;
+	bool may_be_stalled; /* its path may be dead, so any silence will do for a pause */
 };
 
 struct follow_facts {

@@ -45,7 +45,7 @@ struct channel {
 	struct agent_call call;
 	struct group *group;
 	struct addr leader; /* or none */
-	uint64_t due_us;
+	uint64_t due_us, gap_us;
 	json_int_t told, asked; /* the revision that it has, and that of the open call */
 	json_int_t serial; /* of the plan that it last gave */
 	uint64_t asked_us, took_us;
@@ -143,17 +143,25 @@ static void group_consider(const struct group *group, const struct addr *leader,
 	*best = *leader;
 }
 
-/* The lowest leader that a neighbour has named, or else our own. */
+/*
+ * The lowest leader that a neighbour has named, or else that another NIC of the host has, or else
+ * our own. Only a call over the fabric shows that our rail can reach a leader, so one in this host
+ * is taken on a neighbour's word alone.
+ */
 static struct addr group_best_leader(const struct group *group)
 {
+	const struct engine *engine = group->device->engine;
 	struct addr best = group->channel.leader;
 
-	vec_for_each(device, &group->device->engine->devices)
-		if (group_sibling(group, *device))
-			group_consider(group, &(*device)->group->channel.leader, &best);
 	device_for_each_peer(peer, group->device)
 		if (group_has_neighbour(group, peer))
 			group_consider(group, &peer->greeted.leader, &best);
+	if (!addr_equal(&best, &group->channel.leader))
+		return best;
+	vec_for_each(device, &engine->devices)
+		if (group_sibling(group, *device) &&
+		    !engine_device(engine, &(*device)->group->channel.leader))
+			group_consider(group, &(*device)->group->channel.leader, &best);
 	return best;
 }
 
@@ -193,7 +201,7 @@ static void channel_fail(struct channel *channel, int error)
 	uint64_t now_us = group_now(group);
 
 	channel->failing_us = channel->failing_us ?: channel->asked_us;
-	channel->due_us = channel->asked_us + TICK / EAGER_PARTS;
+	channel->due_us = channel->asked_us + MAX(channel->gap_us, TICK) / EAGER_PARTS;
 	channel->took_us = MAX(channel->took_us, (now_us - channel->asked_us) / 2);
 	if (now_us < channel->failing_us + PATIENCE && !(error && call_failure(error)))
 		return;
@@ -226,13 +234,16 @@ static void channel_heard(struct agent_call *call, json_t *reply, int error)
 		group_set_leader(group, &channel->leader);
 	channel = &group->channel;
 	channel->failing_us = 0;
+	for (size_t i = 0; i < MAX_SHUNNED; i++)
+		if (addr_equal(&group->shunned[i].leader, &channel->leader))
+			group->shunned[i] = (struct shunned){};
 	channel->took_us = MAX(took_us, channel->took_us - channel->took_us / 8);
 	channel->serial = serial;
 	group->nic.revision = channel->told = current ? asked : 0;
 	group->device->planner.nr_members = nr_members;
 	if (plan && cluster_nic_take_plan(&group->nic, plan))
 		cluster_wake(group->device->engine);
-	gap_us = MIN(MAX(gap_us, (json_int_t)TICK), (json_int_t)MAX_GAP);
+	channel->gap_us = gap_us = MIN(MAX(gap_us, (json_int_t)TICK), (json_int_t)MAX_GAP);
 	if (!cluster_nic_is_settled(&group->nic) && group->nic.claim.qps.n)
 		gap_us /= EAGER_PARTS;
 	channel->due_us = group_now(group) + gap_us;

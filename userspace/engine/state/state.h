@@ -135,6 +135,7 @@ struct queue_pair {
 	} reviewed; /* by health/ */
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
+	bool moving; /* the mover has asked, and the actuator has yet to answer */
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;

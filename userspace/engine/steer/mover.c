@@ -7,16 +7,17 @@
  *   due      A review has found that it belongs elsewhere. It moves at once if its path loses
  *            packets. Otherwise it moves in its next pause, once its last packet has arrived. If no
  *            pause comes and the gain lasts, it moves anyway, and its window is sent again.
+ *   moving   The actuator has been asked. When it tells the result, the QP is settled.
  *
- * A move, or a review that finds nothing to gain, settles it.
+ * A review that finds nothing to gain settles a QP that is due.
  */
 #include "engine/steer/mover.h"
 
 #include "engine/steer/policy_pass.h"
 
 #define REVIEW_GAP (250 * USEC_PER_MSEC)
-/* Each is a command to the firmware. The rest wait for the next poll, so that the loop turns. */
-#define MAX_MOVES_A_POLL 64
+/* The firmware makes one move at a time, and one that waited long would miss its pause. */
+#define MAX_UNDER_WAY 16
 /* The PSNs of a QP that is held back, as by PFC, may stand still for a while. */
 #define MIN_PAUSE (10 * USEC_PER_MSEC)
 /* A QP that has not paused for so long, and for so many periods, is taken never to pause. */
@@ -76,7 +77,7 @@ static void qp_move(struct queue_pair *qp, bool paused)
 		qp->rest_until_us = qp->arrived_us + PATIENCE;
 		return;
 	}
-	qp->info.port = qp->asked.port;
+	qp->moving = true;
 	device->engine->paths->keep(qp->peer, qp->asked.port);
 }
 
@@ -95,19 +96,33 @@ static bool qp_was_overtaken_by_probes(const struct queue_pair *qp, uint64_t qui
 	return true;
 }
 
+/* As of the last time that its PSNs were read. A poll of many QPs takes a while. */
+static uint64_t qp_silence(const struct queue_pair *qp)
+{
+	const struct meter_qp *metered = &qp->metered;
+	uint64_t since_us = MAX(metered->moved_us, metered->added_us);
+
+	return metered->based ? metered->asked_us - MIN(metered->asked_us, since_us) : 0;
+}
+
+static bool qp_is_silent(const struct queue_pair *qp)
+{
+	return qp_silence(qp) >= MAX(qp->peer->device->pause_us, MIN_PAUSE);
+}
+
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
-static bool qp_is_paused(const struct queue_pair *qp, uint64_t now_us)
+static bool qp_is_paused(const struct queue_pair *qp)
 {
 	const struct device *device = qp->peer->device;
 	const struct meter_qp *metered = &qp->metered;
-	uint64_t since_us = MAX(metered->moved_us, metered->added_us), silence = now_us - since_us;
+	uint64_t since_us = MAX(metered->moved_us, metered->added_us);
+	uint64_t silence = qp_silence(qp);
 	uint64_t wait_ns = policy_host_wait_ns(&device->steer->host, device->steer->nr_senders) +
 			   policy_fabric_wait_ns(&qp->peer->view);
 
-	if (!metered->based || metered->asked_us != device->meter.activity.polled_us ||
-	    silence < MIN_PAUSE)
+	if (metered->asked_us != device->meter.activity.polled_us || silence < MIN_PAUSE)
 		return false;
-	if (qp->due.urgency != MOVE_IF_STALLED && silence < device->pause_us)
+	if (!qp->due.may_be_stalled && !qp_is_silent(qp))
 		return false;
 	return silence * NSEC_PER_USEC > wait_ns || qp_was_overtaken_by_probes(qp, since_us);
 }
@@ -117,7 +132,9 @@ static bool qp_has_waited_enough(const struct queue_pair *qp, uint64_t now_us)
 	uint64_t never = MAX(NEVER, NEVER_PERIODS * qp->peer->device->beat.period_us);
 	bool pauses = now_us - MAX(qp->paused_us, qp->metered.added_us) < never;
 
-	return qp->due.urgency >= MOVE_IF_LASTING &&
+	/* A QP whose PSNs move is on no dead path. */
+	return (qp->due.urgency == MOVE_IF_LASTING ||
+		(qp->due.may_be_stalled && !qp->metered.based)) &&
 	       now_us - qp->due_us >= (pauses ? MAX(PATIENCE, never) : LASTING);
 }
 
@@ -138,8 +155,7 @@ static void qp_avoid_strangers(struct queue_pair *qp, const struct follow_facts 
 		*follower = qp->due;
 		return;
 	}
-	if (qp->metered.moved_us <= since_us ||
-	    now_us - qp->metered.moved_us < MAX(device->pause_us, MIN_PAUSE))
+	if (qp->metered.moved_us <= since_us || !qp_is_silent(qp))
 		return;
 	qp->drawn_us = now_us;
 	follower->to_port = follow_avoid_strangers(
@@ -160,9 +176,10 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 			most = MAX(most, qps[i]->metered.total.sent);
 	for (size_t i = 0; i < n; i++)
 		followers[i] = (struct follower){
-			.port = qps[i]->info.port,
+			.port = qps[i]->moving ? qps[i]->asked.port : qps[i]->info.port,
 			.use = qp_use(qps[i], most, now_us),
-			.movable = qps[i]->info.movable && now_us >= qps[i]->rest_until_us,
+			.movable = qps[i]->info.movable && !qps[i]->moving &&
+				   now_us >= qps[i]->rest_until_us,
 		};
 	if (peer->viewed.n > 1)
 		follow_rule(&facts, followers, n);
@@ -222,6 +239,17 @@ void mover_review(struct device *device, bool changed)
 	vec_free(&qps);
 }
 
+void mover_move_ended(struct queue_pair *qp, const struct move_report *report)
+{
+	if (!qp->moving)
+		return;
+	qp->moving = false;
+	if (report->abandoned)
+		qp->rest_until_us = io_now(qp->peer->device->io) + PATIENCE;
+	else
+		qp->info.port = report->to;
+}
+
 void mover_metered(struct device *device)
 {
 	uint64_t now_us = io_now(device->io);
@@ -232,15 +260,16 @@ void mover_metered(struct device *device)
 	/* A pause may be shorter than the time between two reviews. */
 	mover_review(device, device->steer->in_burst && !device->in_burst);
 	device->steer->in_burst = device->in_burst;
+	device_for_each_qp(qp, device)
+		nr_moves += qp->moving;
 	device_for_each_qp(qp, device) {
 		bool paused;
 
-		if (qp->metered.based &&
-		    now_us - qp->metered.moved_us >= MAX(device->pause_us, MIN_PAUSE))
+		if (qp_is_silent(qp))
 			qp->paused_us = now_us;
-		if (!qp->due.to_port || nr_moves == MAX_MOVES_A_POLL)
+		if (!qp->due.to_port || nr_moves >= MAX_UNDER_WAY)
 			continue;
-		paused = qp_is_paused(qp, now_us);
+		paused = qp_is_paused(qp);
 		if (paused || qp_has_waited_enough(qp, now_us)) {
 			qp_move(qp, paused);
 			nr_moves++;

@@ -8,5 +8,6 @@
 void mover_review(struct device *device, bool changed);
 /* The PSNs have just been read. Moves the QPs whose time has come. */
 void mover_metered(struct device *device);
+void mover_move_ended(struct queue_pair *qp, const struct move_report *report);
 
 #endif

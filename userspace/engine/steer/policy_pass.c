@@ -115,6 +115,8 @@ void policy_move_ended(void *context, const struct move_report *report)
 	/* A later order has replaced this one, and will be reported in its turn. */
 	if (asked && report->abandoned && order.port != report->to)
 		return;
+	if (asked)
+		mover_move_ended(qp, report);
 	if (report->abandoned) {
 		device->moves_abandoned++;
 		if (qp)

@@ -34,11 +34,13 @@ static bool peer_was_in_use(const struct peer *peer, uint64_t then_us)
  * were there before the newer job are still sending on it. A declared job goes before a learned
  * one.
  */
-static bool claim_yields(const struct claim_on_peer *claim, const struct job *newer,
+static bool claim_yields(const struct claim_on_peer *claim, const struct job *newer, bool acks,
 			 const struct peer *peer)
 {
-	if (!claim->job || claim->job->spec.learned || claim->placements->place.acks)
+	if (!claim->job || claim->placements->place.acks)
 		return true;
+	if (claim->job->spec.learned)
+		return !acks;
 	return !newer->spec.learned && !peer_was_in_use(peer, newer->added_us);
 }
 
@@ -59,7 +61,8 @@ static void placed_add_job(struct placed_peers *placed, struct device *device,
 			continue;
 		i = intern_add(&placed->addrs, &placement->peer);
 		claim = i == placed->list.n ? vec_push(&placed->list) : &placed->list.at[i];
-		if (claim_yields(claim, job, peer_get(device, &placement->peer)))
+		if (claim_yields(claim, job, placement->place.acks,
+				 peer_get(device, &placement->peer)))
 			*claim = (struct claim_on_peer){ job, placement,
 							 MIN(next - placement, RULE_MAX_PORTS) };
 	}
