@@ -47,8 +47,9 @@ for host in {0..3}; do
 done
 check 'IPv6 only: it takes the routable GID' \
 	agent_says 1 ".devices[0] | .addresses == [\"$(fabric_addr 1)\"] and .rdma_dev == \"rxe1\"" status
-plans 'IPv6 on a VLAN, loopback replies: planned' '.guarantee and .max_link_load == 1' '0 2 1 3' --pattern ring
+plans 'IPv6 on a VLAN, loopback replies: planned' '.proving and .max_link_load == 1' '0 2 1 3' --pattern ring
 check_eq 'and collision-free' 1 "$(ring_load --tclass 106)"
+check 'the guarantee follows the proof' wait_for 120 agent_prints 0 '"guarantee": true' job show j
 end
 
 if fabric_has_seeds; then

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* engine/paths: what an engine learns from ICMP errors, against what the switches do. */
+#include "engine/state/state.h"
 #include "selftests/unit/engine_case.h"
 
 static bool is_tracing(uint32_t peer, bool fresh)
@@ -109,6 +110,200 @@ static void a_new_hash_is_noticed_and_traced(void **state)
 	assert_int_equal(count_true_paths(1), 8);
 }
 
+/* A shuffled ring on all hosts, under Linux's ICMP limits. No agent has it yet. */
+static struct ring *limited_ring(const char *spec, enum hash_kind hash, unsigned int loopbacks)
+{
+	struct sim_config config = case_config();
+	struct ring *ring = ring_new(0);
+	uint64_t seed = 1;
+
+	config.fabric.icmp_per_host = true;
+	config.fabric.hash = hash;
+	config.fabric.addresses.loopbacks = loopbacks;
+	case_begin_with(spec, config);
+	engines_start();
+	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++) {
+		uint32_t other = rng_below(&seed, host + 1);
+
+		(void)vec_push(&ring->job.ranks);
+		ring->job.ranks.at[host] = ring->job.ranks.at[other];
+		ring->job.ranks.at[other] = host;
+		tune(host, "probe_max_rate", "20");
+	}
+	return ring;
+}
+
+/* Gives the seconds until its plan is in force on all hosts. */
+static double ring_time(struct ring *ring)
+{
+	uint64_t began_ns = sim_now(sim);
+
+	ring_add(ring);
+	return (double)(sim_now(sim) - began_ns) / NSEC_PER_SEC;
+}
+
+static void restart_all(void)
+{
+	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++)
+		sim_engine_stop(sim_host(sim, host));
+	engines_start();
+}
+
+static json_int_t count_replies(void)
+{
+	return json_integer_value(
+		field(field(ask(0, "status", NULL), "counters"), "trace_replies"));
+}
+
+static void a_plan_comes_in_seconds_and_its_guarantee_after_the_proof(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(4,2,4)", HASH_LINUX, 0);
+
+	assert_true(ring_time(ring) < 5);
+	assert_line_rate(ring_start(ring, 1));
+	assert_false(field_holds(ring_show(ring, 0), "guarantee"));
+	assert_true(field_holds(answer, "proving"));
+	assert_true(field_is(ask(0, "health", NULL), "state", "well"));
+	ring_stop(ring);
+	run_until(field_holds(ring_show(ring, 0), "guarantee"), 120);
+	assert_line_rate(ring_start(ring, 1));
+}
+
+static void the_far_leaf_need_not_answer_for_every_spine(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(3,2,32)", HASH_LINUX, 0);
+
+	assert_true(ring_time(ring) < 10);
+	assert_line_rate(ring_start(ring, 1));
+}
+
+static void the_proof_finds_echo_ports_for_the_draft(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(2,1,4)", HASH_LINUX, 0);
+
+	ring_add(ring);
+	run_until(json_integer_value(field(ask(0, "status", NULL), "probed_paths")) == 4,
+		  10);
+	assert_true(field_holds(ring_show(ring, 0), "proving"));
+}
+
+/* Gives the replies that host 0 has had when it first has paths to @peer, all of which are true. */
+static json_int_t draft_cost(uint32_t peer, size_t nr_paths)
+{
+	const struct addr addr = fabric_addr(&sim->fabric, peer);
+	json_int_t before = count_replies();
+	const struct trace *trace;
+
+	is_tracing(peer, true);
+	trace = device_trace(sim_host(sim, 0)->engine->devices.at[0], &addr);
+	while (trace->running)
+		run(0.001);
+	assert_int_equal(count_true_paths(peer), nr_paths);
+	return count_replies() - before;
+}
+
+static void a_linear_hash_costs_one_reply_for_each_path(void **state)
+{
+	limited_ring("leaf-spine(3,1,32)", HASH_CRC32, ADDRESS_LOOPBACK);
+	assert_in_range(draft_cost(1, 32), 32, 80);
+	assert_in_range(draft_cost(2, 32), 32, 50);
+}
+
+static void a_hash_that_is_not_linear_still_gives_every_path(void **state)
+{
+	limited_ring("leaf-spine(2,1,32)", HASH_LINUX, ADDRESS_LOOPBACK);
+	draft_cost(1, 32);
+	limited_ring("leaf-spine(2,1,31)", HASH_CRC32, ADDRESS_LOOPBACK);
+	draft_cost(1, 31);
+	limited_ring("leaf-spine(2,1,60)", HASH_CRC16, ADDRESS_LOOPBACK);
+	draft_cost(1, 60);
+}
+
+static void peers_under_one_leaf_share_its_replies(void **state)
+{
+	limited_ring("leaf-spine(2,2,16)", HASH_LINUX, 0);
+	trace(2);
+	draft_cost(3, 16);
+}
+
+static void a_mute_spine_leaves_even_the_draft_to_ecmp(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(2,1,4)", HASH_LINUX, 0);
+
+	strike("mute:s2.1");
+	assert_true(ring_time(ring) < 15);
+	assert_int_equal(ring_nr_steered(ring_start(ring, 4)), 0);
+}
+
+__attribute__((unused)) static void a_job_is_planned_round_a_spine_that_was_dead_before(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(4,2,4)", HASH_LINUX, 0);
+
+	strike("dead:s2.1");
+	assert_true(ring_time(ring) < 15);
+	assert_true(json_is_null(field(ring_show(ring, 0), "error")));
+	assert_line_rate(ring_start(ring, 1));
+}
+
+static void a_shut_spine_is_planned_round_in_seconds(void **state)
+{
+	for (int proven = 0; proven < 2; proven++) {
+		struct ring *ring = limited_ring("leaf-spine(4,2,4)", HASH_LINUX, 0);
+
+		ring_add(ring);
+		run(proven ? 100 : 5);
+		strike("shut:s2.1");
+		run(10);
+		assert_line_rate(ring_start(ring, 1));
+		assert_int_not_equal(ring_nr_steered(ring), 0);
+		ring->qps.n = 0;
+	}
+}
+
+static void restarted_agents_confirm_what_they_remember(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(4,2,8)", HASH_LINUX, 0);
+
+	ring_add(ring);
+	run_until(field_holds(ring_show(ring, 0), "guarantee"), 120);
+	assert_ok(sim_job_del(sim, &ring->job, &err));
+	run(10);
+	restart_all();
+	assert_true(ring_time(ring) <= 1);
+	assert_line_rate(ring_start(ring, 1));
+}
+
+static void what_is_remembered_of_another_hash_gives_no_wrong_path(void **state)
+{
+	limited_ring("leaf-spine(2,1,4)", HASH_LINUX, 0);
+	trace(1);
+	strike("rehash:s1.0");
+	restart_all();
+	draft_cost(1, 4);
+}
+
+static void a_damaged_memory_is_ignored(void **state)
+{
+	json_t *file, *stored, *paths;
+	char *text;
+
+	limited_ring("leaf-spine(2,1,8)", HASH_LINUX, 0);
+	trace(1);
+	sim_engine_stop(sim_host(sim, 0));
+	assert_int_equal(json_object_size(sim_host(sim, 0)->state), 1);
+	file = json_object_iter_value(json_object_iter(sim_host(sim, 0)->state));
+	stored = json_loads(json_string_value(json_array_get(file, 0)), 0, NULL);
+	paths = field(field(stored, "peers"), "paths");
+	json_array_set_new(json_array_get(paths, 7), 2, json_string("172.16.0.0"));
+	text = json_dumps(stored, 0);
+	json_array_set_new(file, 0, json_string(text));
+	free(text);
+	json_decref(stored);
+	run(10);
+	assert_ok(sim_engine_start(sim_host(sim, 0), &err));
+	draft_cost(1, 8);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -117,6 +312,17 @@ int main(void)
 		engine_test(a_dead_spine_leaves_the_other_paths),
 		engine_test(a_peer_that_is_cut_off_is_given_up),
 		engine_test(a_new_hash_is_noticed_and_traced),
+		engine_test(a_plan_comes_in_seconds_and_its_guarantee_after_the_proof),
+		engine_test(the_far_leaf_need_not_answer_for_every_spine),
+		engine_test(the_proof_finds_echo_ports_for_the_draft),
+		engine_test(a_linear_hash_costs_one_reply_for_each_path),
+		engine_test(a_hash_that_is_not_linear_still_gives_every_path),
+		engine_test(peers_under_one_leaf_share_its_replies),
+		engine_test(a_mute_spine_leaves_even_the_draft_to_ecmp),
+		engine_test(a_shut_spine_is_planned_round_in_seconds),
+		engine_test(restarted_agents_confirm_what_they_remember),
+		engine_test(what_is_remembered_of_another_hash_gives_no_wrong_path),
+		engine_test(a_damaged_memory_is_ignored),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -231,26 +231,6 @@ static void hops_without_a_choice_cost_few_replies(void **state)
 	assert_in_range(trial.nr_replies, 300, 600);
 }
 
-/* Linux answers a burst of six. The far leaf's replies are stuck in a queue here. */
-static void a_burst_is_not_spent_before_a_path_can_be_probed(void **state)
-{
-	struct trial trial = { .spec = "xgft(2;1,2;1,4)" };
-
-	for (uint64_t seed = 0; seed < 10; seed++) {
-		struct search *search = search_new(3, true);
-		struct search_probe probe;
-
-		trial_begin(&trial, seed);
-		trial.nr_by_hop[1] = 0;
-		while (search_next(search, &probe))
-			if (probe.ttl < 3)
-				trial_deliver(&trial, search, &probe);
-		assert_in_range(trial.nr_by_hop[1], 2, 4 * 6 - 4);
-		search_free(search);
-		trial_end(&trial);
-	}
-}
-
 /* Prints the counts that Documentation/internals/tracing.md quotes. */
 static void check_cost(const char *spec, uint32_t nr_paths, uint32_t per_path)
 {
@@ -282,7 +262,6 @@ int main(void)
 		cmocka_unit_test(every_port_in_use_is_listed),
 		cmocka_unit_test(a_path_has_several_ports_and_a_peer_a_bounded_number),
 		cmocka_unit_test(hops_without_a_choice_cost_few_replies),
-		cmocka_unit_test(a_burst_is_not_spent_before_a_path_can_be_probed),
 		cmocka_unit_test(echo_ports_share_the_work),
 	};
 

@@ -13,5 +13,8 @@
 json_t *paths_pack(const struct paths *paths);
 /* False, with nothing to free, if @record is malformed. */
 bool paths_unpack(const json_t *record, struct paths *paths);
+/* Likewise for this host's own paths to @peer, with the first port of each, as they are stored. */
+json_t *own_paths_pack(const struct addr *peer, const struct paths *paths);
+bool own_paths_unpack(const json_t *record, struct addr *peer, struct paths *paths);
 
 #endif

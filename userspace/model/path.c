@@ -70,6 +70,30 @@ int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t
 	return -1;
 }
 
+bool paths_take_echoes(struct paths *paths, const struct paths *from)
+{
+	size_t size = paths->nr_hops * sizeof(*paths->hops);
+	struct paths copy = {};
+
+	for (uint32_t i = 0, j = 0; paths->nr_hops == from->nr_hops && i < paths->n && j < from->n;) {
+		int order = memcmp(path_hops(paths, i), path_hops(from, j), size);
+
+		if (!order && !paths->ports[i][PORT_ECHO] && from->ports[j][PORT_ECHO]) {
+			/* Others may share the arrays. */
+			if (!copy.n)
+				paths_copy(&copy, paths);
+			copy.ports[i][PORT_ECHO] = from->ports[j][PORT_ECHO];
+		}
+		i += order <= 0;
+		j += order >= 0;
+	}
+	if (!copy.n)
+		return false;
+	paths_free(paths);
+	*paths = copy;
+	return true;
+}
+
 bool paths_equal(const struct paths *a, const struct paths *b)
 {
 	for (uint32_t i = 0; (a->ends || b->ends) && i < MIN(a->n, b->n); i++)
@@ -99,6 +123,7 @@ void paths_copy(struct paths *to, const struct paths *from)
 		.n = from->n,
 		.nr_hops = from->nr_hops,
 		.loose = from->loose,
+		.draft = from->draft,
 		.unseen = from->unseen,
 		.dead = from->dead,
 		.silent = from->silent,

@@ -44,6 +44,7 @@ struct paths {
 	/* Each path's speed, as hosts tell it to each other; NULL if all are 100. */
 	uint8_t *percents;
 	enum path_looseness loose;
+	bool draft; /* there may be more, and no audit has passed them */
 	uint32_t *nr_owners; /* of all the arrays but @percents; NULL until they are shared */
 	uint32_t nr_spares;
 	uint16_t *spares; /* further RoCE ports: nr_spares for each path in turn, padded with 0 */
@@ -107,7 +108,10 @@ int paths_find_port(const struct paths *paths, uint16_t roce_port);
 int paths_follow_port(const struct paths *paths, uint16_t roce_port);
 int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t nr_hops);
 
-/* Ports aside. */
+/* Gives this host's paths that lack an echo port that of the same path in @from; true if any did. */
+bool paths_take_echoes(struct paths *paths, const struct paths *from);
+
+/* Ports aside, and whether they are a draft. */
 bool paths_equal(const struct paths *a, const struct paths *b);
 /* Ports too, so both must be this host's own. */
 bool paths_identical(const struct paths *a, const struct paths *b);

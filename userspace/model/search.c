@@ -29,6 +29,8 @@
 #define INQUIRY_LOSSES_AGAIN 3
 /* Spare ports to one peer, over all of its paths. Ports that are in use may exceed this. */
 #define SPARES_MAX 512
+/* A tier that another search has proved is sampled only to find this many spare ports a way. */
+#define SPARES_A_WAY 6
 /* Ports are taken in strides, as a hash may treat neighbours alike. STRIDE * INVERSE is 1. */
 #define PORT_STRIDE 10125
 #define PORT_INVERSE 13125
@@ -74,6 +76,7 @@ struct tier {
 	uint32_t sent;
 	uint32_t nr_inquiries;
 	bool silent; /* some ports get no answer from the next hop */
+	bool familiar; /* it has all the children that another search has proved it to have */
 };
 
 struct inquiry {
@@ -93,6 +96,7 @@ struct search {
 	uint32_t first_unused[NR_PORT_KINDS]; /* or one before it */
 	VEC(uint16_t) kept; /* samples of PORT_ROCE */
 	struct tier tiers[PATH_MAX_HOPS + 2];
+	struct search_shape expected;
 	uint32_t nr_sent;
 	struct inquiry inquiry;
 	uint32_t doubts; /* telling losses of ports that were answered in the end */
@@ -116,9 +120,14 @@ void search_free(struct search *search)
 	free(search);
 }
 
-static uint16_t sample_port(uint32_t sample)
+uint16_t search_nth_port(uint32_t n)
 {
-	return ROCE_PORT_MIN + (sample + 1) * PORT_STRIDE % ROCE_NR_PORTS;
+	return ROCE_PORT_MIN + (n + 1) * PORT_STRIDE % ROCE_NR_PORTS;
+}
+
+uint32_t search_samples_needed(uint32_t nr_ways)
+{
+	return ceil(log(MISS_CHANCE) / log1p(-1.0 / (nr_ways + 1)));
 }
 
 static uint32_t port_sample(uint16_t port)
@@ -307,7 +316,7 @@ static bool sample_probe(struct search *search, int kind, struct sample *sample,
 	if (depth == search->nr_hops)
 		return false;
 	sample_set(search, kind, sample, sample->node, SAMPLE_SENT);
-	*probe = (struct search_probe){ sample_port(sample - search->samples[kind].at), kind,
+	*probe = (struct search_probe){ search_nth_port(sample - search->samples[kind].at), kind,
 					depth < search->nic ? SEARCH_ENDS :
 							      depth + 1 - search->nic };
 	return true;
@@ -345,28 +354,12 @@ static bool node_wants_sample(const struct search *search, const struct node *no
 	       node_doubt(search, node) > (pooled ? tier->sent : node->sent[PORT_ROCE]);
 }
 
-/* Whether no path has an echo port yet, and a probe that may give one is under way. */
-static bool search_awaits_echo(const struct search *search)
-{
-	bool sent = false;
-
-	vec_for_each(node, &search->nodes) {
-		if (node->depth == search->nr_hops && node->idle[PORT_ECHO].n)
-			return false;
-		sent |= node->sent[PORT_ECHO] || (!node->nr_children && node->sent[PORT_ROCE]);
-	}
-	return search->echo && sent;
-}
-
 /* Samples the tier's nodes evenly, so that none is judged by the others alone. */
 static bool search_confirm(struct search *search, uint32_t depth, struct search_probe *probe)
 {
 	const struct tier *tier = &search->tiers[depth];
 	uint32_t share = DIV_ROUND_UP(tier->needed, MAX(tier->nr_nodes, 1));
 
-	/* Another way out is unlikely by now, so the rest of a burst is kept for that echo port. */
-	if (tier->stale + tier->sent >= 2 * tier->fanout && search_awaits_echo(search))
-		return false;
 	for (int pass = 0; pass < 2; pass++, share = UINT32_MAX)
 		vec_for_each(node, &search->nodes)
 			if (node->depth == depth && node->stale + node->sent[PORT_ROCE] < share &&
@@ -395,7 +388,7 @@ static bool sample_wants_inquiry(const struct search *search, const struct sampl
 		return false;
 	if (sample->kept)
 		return true;
-	return !tier->silent && tier->nr_inquiries < DIV_ROUND_UP(tier->needed, 3);
+	return !tier->silent && !tier->familiar && tier->nr_inquiries < DIV_ROUND_UP(tier->needed, 3);
 }
 
 static struct sample *inquiry_sample(const struct search *search)
@@ -414,7 +407,7 @@ static void inquiry_begin(struct search *search)
 		search->tiers[depth].nr_inquiries++;
 		search->inquiry.node = sample->node;
 		search->inquiry.probe =
-			(struct search_probe){ sample_port(sample - search->samples[PORT_ROCE].at),
+			(struct search_probe){ search_nth_port(sample - search->samples[PORT_ROCE].at),
 					       PORT_ROCE, depth + 1 - search->nic };
 		return;
 	}
@@ -485,7 +478,7 @@ bool search_is_inquiring(const struct search *search)
 	return search->inquiry.sent;
 }
 
-/* First what makes a path usable, since switches answer a short burst and then slow down. */
+/* First what makes a path usable, and then the proof that there is no other. */
 bool search_next(struct search *search, struct search_probe *probe)
 {
 	if (search->inquiry.sent)
@@ -516,6 +509,33 @@ static uint32_t node_find_child(const struct search *search, uint32_t at, const 
 	return child;
 }
 
+static void tier_set_needed(struct search *search, uint32_t depth)
+{
+	struct tier *tier = &search->tiers[depth];
+
+	if (!tier->fanout)
+		return;
+	tier->familiar = !search->nic && depth < TOPO_MAX_HEIGHT &&
+			 search->tiers[depth + 1].nr_nodes == search->expected.nr_ways[depth + 1];
+	tier->needed = search_samples_needed(tier->fanout);
+	if (tier->familiar)
+		tier->needed = MIN(tier->needed, SPARES_A_WAY * tier->fanout);
+}
+
+void search_expect(struct search *search, const struct search_shape *shape)
+{
+	search->expected = *shape;
+	for (uint32_t depth = 0; depth < search->nr_hops; depth++)
+		tier_set_needed(search, depth);
+}
+
+void search_shape(const struct search *search, struct search_shape *shape)
+{
+	*shape = (struct search_shape){};
+	for (uint32_t depth = 1; depth <= (search->nr_hops + 1) / 2; depth++)
+		shape->nr_ways[depth] = search->tiers[depth].nr_nodes;
+}
+
 /* Keeps siblings in order of address. */
 static uint32_t node_add_child(struct search *search, uint32_t at, const struct addr *hop)
 {
@@ -531,9 +551,9 @@ static uint32_t node_add_child(struct search *search, uint32_t at, const struct 
 	node->stale = 0;
 	if (++node->nr_children > tier->fanout) {
 		tier->fanout = node->nr_children;
-		tier->needed = ceil(log(MISS_CHANCE) / log1p(-1.0 / (tier->fanout + 1)));
 		tier->stale = 0;
 	}
+	tier_set_needed(search, node->depth);
 	if (node->nr_children == 2)
 		vec_for_each(sample, &search->samples[PORT_ECHO])
 			if (sample->assumed & 1 << node->depth)
@@ -545,6 +565,16 @@ static uint32_t node_add_child(struct search *search, uint32_t at, const struct 
 			sample_set(search, PORT_ECHO, sample, *link, SAMPLE_IDLE);
 	}
 	return *link;
+}
+
+void search_tell(struct search *search, uint16_t port, const struct addr *hops, uint32_t n)
+{
+	uint32_t at = 0;
+
+	for (uint32_t i = 0; i < n; i++)
+		at = node_find_child(search, at, &hops[i]) ?: node_add_child(search, at, &hops[i]);
+	sample_set(search, PORT_ROCE, sample_nth(search, PORT_ROCE, port_sample(port)), at,
+		   SAMPLE_IDLE);
 }
 
 bool search_answer(struct search *search, const struct search_probe *probe, const struct addr *hop)
@@ -641,13 +671,13 @@ static void node_list_paths(const struct search *search, uint32_t at, struct pat
 	vec_for_each(i, &search->kept)
 		if (!paths->ports[paths->n][PORT_ROCE] &&
 		    search->samples[PORT_ROCE].at[*i].node == at)
-			paths->ports[paths->n][PORT_ROCE] = sample_port(*i);
+			paths->ports[paths->n][PORT_ROCE] = search_nth_port(*i);
 	/* Else the first to arrive, so that a path keeps its port as the search goes on. */
 	for (int kind = 0; kind < NR_PORT_KINDS; kind++)
 		vec_for_each(i, &node->idle[kind])
 			if (!paths->ports[paths->n][kind] &&
 			    search->samples[kind].at[*i].node == at)
-				paths->ports[paths->n][kind] = sample_port(*i);
+				paths->ports[paths->n][kind] = search_nth_port(*i);
 	for (; node->depth > search->nic; node = &search->nodes.at[node->parent])
 		paths->hops[paths->n * paths->nr_hops + node->depth - 1 - search->nic] = node->addr;
 	if (search->nic)
@@ -679,9 +709,9 @@ static uint32_t sample_list_spare(const struct search *search, uint32_t i, struc
 	if (sample->state == SAMPLE_UNUSED || !path--)
 		return 0;
 	n = paths_nr_ports(paths, path);
-	if (n >= most || paths->ports[path][PORT_ROCE] == sample_port(i))
+	if (n >= most || paths->ports[path][PORT_ROCE] == search_nth_port(i))
 		return 0;
-	paths->spares[path * paths->nr_spares + n - 1] = sample_port(i);
+	paths->spares[path * paths->nr_spares + n - 1] = search_nth_port(i);
 	return n + 1;
 }
 
@@ -728,7 +758,7 @@ static void search_list_dead_ends(const struct search *search, struct paths *pat
 		const struct sample *sample = &search->samples[PORT_ROCE].at[i];
 
 		if (sample->tries && node_is_dead_end(search, &search->nodes.at[sample->node]))
-			paths->silent = (struct silent_port){ sample_port(i), paths->nr_hops };
+			paths->silent = (struct silent_port){ search_nth_port(i), paths->nr_hops };
 	}
 }
 

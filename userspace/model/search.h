@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_SEARCH_H
 #define ROCEMP_MODEL_SEARCH_H
 
+#include "base/clock.h"
 #include "model/path.h"
 
 /* Decides which probes to send, so as to find every path to one peer from few replies. */
@@ -10,11 +11,24 @@ struct search;
 /* In place of a TTL: the probe is to go all the way, and find the members at its ends. */
 #define SEARCH_ENDS 15
 
+/* Linux answers one host once a second, so after this long it has a reply to give. */
+#define LIMITER_REST (1100 * USEC_PER_MSEC)
+
 struct search_probe {
 	uint16_t port;
 	uint8_t kind; /* enum port_kind */
 	uint8_t ttl;
 };
+
+/* How many addresses answer at each TTL on the way up. */
+struct search_shape {
+	uint32_t nr_ways[TOPO_MAX_HEIGHT + 1];
+};
+
+/* The order in which ports are tried. */
+uint16_t search_nth_port(uint32_t n);
+/* The replies with nothing new that rule out one more way besides @nr_ways. */
+uint32_t search_samples_needed(uint32_t nr_ways);
 
 /* With @echo it finds each path's echo port too. */
 struct search *search_new(uint32_t nr_hops, bool echo);
@@ -25,6 +39,10 @@ void search_skip(struct search *search, uint32_t n);
 void search_span_bonds(struct search *search);
 /* Before the first probe: @port is in use, so it is to be among the ports of its path. */
 void search_keep(struct search *search, uint16_t port);
+/* Likewise: @port has been answered by these, its first @n hops. It counts as no sample. */
+void search_tell(struct search *search, uint16_t port, const struct addr *hops, uint32_t n);
+/* Another search has proved @shape, so a tier that has as many ways is complete. */
+void search_expect(struct search *search, const struct search_shape *shape);
 
 /* Gives false if nothing is worth sending now. With no probe outstanding, that is the end. */
 bool search_next(struct search *search, struct search_probe *probe);
@@ -39,5 +57,6 @@ void search_lost(struct search *search, const struct search_probe *probe, bool t
 
 /* The paths that are known from end to end so far. */
 void search_paths(const struct search *search, struct paths *paths);
+void search_shape(const struct search *search, struct search_shape *shape);
 
 #endif

@@ -202,7 +202,7 @@ static int handle_path_trace(struct request *request)
 		return -1;
 	json_array_append_new(request->rows,
 			      json_pack("{ss sb ss? si}", "dev", request->device->nic.name,
-					"running", trace->running, "failure", trace->failure,
+					"running", trace_is_busy(trace), "failure", trace->failure,
 					"paths", trace->paths.n));
 	return 0;
 }

@@ -4,31 +4,28 @@
  *
  * A peer's trace is in one of these states:
  *
- *   idle      Its paths are known, or it has failed. Every few seconds one probe checks one peer.
+ *   idle      Its paths are known, or it has failed. Every few seconds one peer's are checked.
  *   distance  It is asked how many switches away it is, and if need be its TCP stack is too.
- *   search    model/search.c chooses probes, at the pace at which the switches answer.
+ *   sketch    model/sketch.c finds a draft of its paths, as fast as probes may be sent.
+ *   search    model/search.c proves that there are no others, and finds spare and echo ports, at the
+ *             pace at which the switches answer. Meanwhile plans use the draft.
  *   audit     model/audit.c tests that the ports alone fix the paths. The switches of a tier are
  *             alike, so one peer that passes stands for all at its distance.
  *
- * It leaves "idle" when it is wanted and its paths are unknown or outdated. A check that fails
- * outdates all peers. When one of two members of a bond fails, the ports that took the other still
- * do, so the paths that are left, and later those that return, are known without a search. A trace
- * that nobody has wanted for ten minutes is forgotten.
+ * It leaves "idle" when it is wanted and its paths are unknown, unproven or outdated. A check that
+ * fails outdates all peers. When one of two members of a bond fails, the ports that took the other
+ * still do, so the paths that are left, and later those that return, are known without a search. A
+ * trace that nobody has wanted for ten minutes is forgotten, but for what memory.c keeps.
  */
 #include "engine/paths/tracer.h"
 
 #include <errno.h>
 
 #define TRACER_MAX_PEERS 65536
-#define MAX_ACTIVE 8
 /* Switches police their replies, so the pace follows the losses. */
-#define GAP_MIN (2 * USEC_PER_MSEC)
 #define GAP_START (10 * USEC_PER_MSEC)
 #define GAP_TELLING (200 * USEC_PER_MSEC)
 #define GAP_MAX (400 * USEC_PER_MSEC)
-#define GAP_LEISURELY (50 * USEC_PER_MSEC)
-/* Linux answers one host once a second, so after this long it has a reply to give. */
-#define LIMITER_REST (1100 * USEC_PER_MSEC)
 #define TIMEOUT_MIN (200 * USEC_PER_MSEC)
 #define TIMEOUT_MAX (3 * USEC_PER_SEC)
 /* The peer's "port unreachable" quotes what is left of this TTL, which gives the distance. */
@@ -38,11 +35,10 @@
 #define DISTANCE_TRIES_ALONE 2 /* before it knocks too */
 #define DISTANCE_GAP (700 * USEC_PER_MSEC)
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
-/* Enough to find a few paths from behind a busy host's own queue. */
-#define HEAD_START (4 * USEC_PER_SEC)
+/* Where no reply is lost the proof soon follows, and spares the plans a draft. */
+#define DRAFT_HOLD (3 * USEC_PER_SEC)
 #define KEEP_FOR (60 * USEC_PER_SEC)
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
-#define CHECKS_AT_ONCE 16
 #define FAR_MEMORY (10 * USEC_PER_SEC)
 #define FORGET_AFTER (600 * USEC_PER_SEC)
 #define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
@@ -76,20 +72,24 @@ static int probe_send_as(struct tracer *tracer, struct tracee *peer,
 	};
 
 	tracer->counters->probes++;
-	peer->trace.probes += peer->trace.running;
+	peer->trace.probes += peer->active;
 	return tracer->io->ops->trace_send(sock, &packet);
 }
 
-int probe_send(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe)
+int probe_send_to_qp(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		     uint32_t qpn)
 {
-	return probe_send_as(tracer, peer, probe, 0,
+	return probe_send_as(tracer, peer, probe, qpn,
 			     probe_id(tracer, peer, probe->port, probe->ttl));
 }
 
 static void peer_free_search(struct tracee *peer)
 {
+	sketch_free(peer->sketch);
 	search_free(peer->search);
 	audit_free(peer->audit);
+	paths_free(&peer->held);
+	peer->sketch = NULL;
 	peer->search = NULL;
 	peer->audit = NULL;
 }
@@ -107,8 +107,10 @@ static enum queue peer_choose_queue(const struct tracee *peer)
 {
 	bool background = peer->leisurely || peer->for_other;
 
-	if (!peer->trace.running)
+	if (!peer->active)
 		return QUEUE_NONE;
+	if (peer->sketch)
+		return background ? QUEUE_SKETCH_BACKGROUND : QUEUE_SKETCH;
 	if (peer->search)
 		return background ? QUEUE_SEARCH_BACKGROUND : QUEUE_SEARCH;
 	return background ? QUEUE_DISTANCE_BACKGROUND : QUEUE_DISTANCE;
@@ -127,6 +129,13 @@ static void peer_dequeue(struct tracer *tracer, struct tracee *peer)
 	peer->queue = QUEUE_NONE;
 }
 
+static bool peer_goes_before(const struct tracee *peer, const struct tracee *other)
+{
+	if (peer->sketch || peer->search)
+		return peer->urgent && !other->urgent;
+	return peer->distance_due < other->distance_due;
+}
+
 static void peer_requeue(struct tracer *tracer, struct tracee *peer)
 {
 	enum queue wanted = peer_choose_queue(peer);
@@ -138,31 +147,56 @@ static void peer_requeue(struct tracer *tracer, struct tracee *peer)
 	peer_dequeue(tracer, peer);
 	if (wanted == QUEUE_NONE)
 		return;
-	if (peer->search && !queue->n && !tracer_is_searching(tracer)) {
+	if (peer->search && !queue->n && !tracer->queues[QUEUE_SEARCH].n) {
 		tracer->gap = GAP_START;
 		tracer->send_due = 0;
 	}
 	(void)vec_push(queue);
-	/* Those that wait for their distance are kept in the order in which they are due. */
-	for (; !peer->search && i && queue->at[i - 1]->distance_due > peer->distance_due; i--)
+	for (; i && peer_goes_before(peer, queue->at[i - 1]); i--)
 		queue->at[i] = queue->at[i - 1];
 	queue->at[i] = peer;
 	peer->queue = wanted;
 	timer_hasten(&tracer->pace, 0);
 }
 
+static void peer_set_running(struct tracer *tracer, struct tracee *peer, bool running)
+{
+	tracer->nr_running += running - peer->trace.running;
+	peer->trace.running = running;
+	tracer_end_visit(tracer, peer);
+	tracer_end_checks(tracer, peer);
+}
+
+static bool peer_needs_search(const struct tracee *peer)
+{
+	return !peer->trace.complete || peer->trace.paths.draft || peer->outdated;
+}
+
 static void peer_start(struct tracer *tracer, struct tracee *peer)
 {
-	if (peer->trace.running)
+	if (peer->active)
 		return;
-	peer->trace.running = true;
-	tracer_end_visit(tracer, peer);
+	peer->active = true;
+	peer_set_running(tracer, peer, true);
 	peer->distance_tries = peer->distance_due = 0;
 	peer->started_at = io_now(tracer->io);
 	peer->for_other = !peer->own_wanted_at || peer->started_at - peer->own_wanted_at >= IN_USE;
-	if (!peer->trace.complete || peer->outdated)
+	if (peer_needs_search(peer))
 		peer->trace.probes = peer->trace.replies = 0;
 	peer_requeue(tracer, peer);
+}
+
+/* Tells those who wait for the trace. */
+static void peer_report(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
+{
+	peer_set_running(tracer, peer, false);
+	peer->ended_at = io_now(tracer->io);
+	peer->trace.failure = failure;
+	peer->trace.stale &= peer->outdated && !failure;
+	if (moved && !tracer->rail)
+		io_log(tracer->io, "%s: the paths to %s have changed", tracer->device->nic.name,
+		       addr_str(&peer->trace.peer));
+	tracer->changed(peer->peer, tracer->rail);
 }
 
 static void peer_end(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
@@ -170,14 +204,8 @@ static void peer_end(struct tracer *tracer, struct tracee *peer, const char *fai
 	peer_dequeue(tracer, peer);
 	peer_stop_knock(tracer, peer);
 	peer_free_search(peer);
-	peer->ended_at = io_now(tracer->io);
-	peer->trace.running = peer->leisurely = peer->urgent = false;
-	peer->trace.failure = failure;
-	peer->trace.stale &= peer->outdated && !failure;
-	if (moved && !tracer->rail)
-		io_log(tracer->io, "%s: the paths to %s have changed", tracer->device->nic.name,
-		       addr_str(&peer->trace.peer));
-	tracer->changed(peer->peer, tracer->rail);
+	peer->active = peer->leisurely = peer->urgent = false;
+	peer_report(tracer, peer, failure, moved);
 }
 
 static void peer_expire_kept(const struct tracer *tracer, struct tracee *peer)
@@ -210,6 +238,45 @@ static void peer_note_whole(struct tracee *peer)
 		paths_share(&peer->whole, &peer->trace.paths);
 }
 
+/* Takes @paths. Gives true if they differ from proven ones. */
+static bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct paths *paths)
+{
+	struct trace *trace = &peer->trace;
+	bool moved = trace->complete && !trace->paths.draft && !paths_equal(paths, &trace->paths);
+
+	peer->moved |= moved;
+	paths_free(&trace->paths);
+	trace->paths = *paths;
+	*paths = (struct paths){};
+	trace->usec = io_now(tracer->io) - peer->started_at;
+	trace->complete = true;
+	peer->outdated = false;
+	if (tracer->memory)
+		memory_note(tracer->memory, &trace->peer, &trace->paths);
+	return moved;
+}
+
+/* Gives true if the search has found echo ports that the draft lacked. */
+static bool draft_take_echoes(struct paths *draft, const struct search *search)
+{
+	struct paths found;
+	bool news;
+
+	search_paths(search, &found);
+	news = paths_take_echoes(draft, &found);
+	paths_free(&found);
+	return news;
+}
+
+static void peer_release_draft(struct tracer *tracer, struct tracee *peer)
+{
+	if (!peer->held.n)
+		return;
+	draft_take_echoes(&peer->held, peer->search);
+	peer->trace.audited = false;
+	peer_report(tracer, peer, NULL, peer_take_paths(tracer, peer, &peer->held));
+}
+
 /* A search that finds nothing leaves the old paths in place: they may well still work. */
 static void peer_conclude(struct tracer *tracer, struct tracee *peer, struct paths *paths)
 {
@@ -220,16 +287,12 @@ static void peer_conclude(struct tracer *tracer, struct tracee *peer, struct pat
 		peer_end(tracer, peer, "a switch on the way sends no ICMP time exceeded", false);
 		return;
 	}
-	moved = peer->trace.complete && !paths_equal(paths, &peer->trace.paths);
-	if (moved)
+	moved = peer_take_paths(tracer, peer, paths);
+	if (peer->moved)
 		tracer->relearn_gap = RELEARN_GAP_MIN;
-	paths_free(&peer->trace.paths);
-	peer->trace.paths = *paths;
-	peer->trace.usec = io_now(tracer->io) - peer->started_at;
-	peer->trace.complete = true;
+	peer->moved = false;
 	peer_note_whole(peer);
 	peer_expire_kept(tracer, peer);
-	peer->outdated = false;
 	peer_end(tracer, peer, NULL, moved);
 }
 
@@ -246,33 +309,56 @@ static void peer_prepare_ends(const struct tracer *tracer, struct tracee *peer)
 	peer->up.near = tracer_members_up(tracer);
 	if (io_now(tracer->io) - peer->far_heard_at > FAR_MEMORY)
 		peer->up.far = 0;
-	if (peer->up.near || peer->up.far)
-		search_span_bonds(peer->search);
 }
 
-static void peer_search(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
+static void peer_search(struct tracer *tracer, struct tracee *peer)
 {
-	peer_stop_knock(tracer, peer);
-	peer->search = search_new(nr_hops, tracer->echo);
+	peer->search = search_new(peer->nr_hops, tracer->echo);
 	search_skip(peer->search, tracer->rail * PORTS_AN_EXIT);
-	peer_prepare_ends(tracer, peer);
+	if (peer->up.near || peer->up.far)
+		search_span_bonds(peer->search);
+	if (peer->sketch) {
+		sketch_brief(peer->sketch, peer->search);
+		search_expect(peer->search, &tracer_uplinks(tracer, peer, peer->nr_hops)->proven);
+	}
 	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
 		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
 	vec_for_each(kept, &peer->kept) {
 		search_keep(peer->search, kept->port);
 		kept->searched = true;
 	}
+}
+
+void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
+{
+	bool limited = sketch_met_loss(peer->sketch);
+
+	sketch_paths(peer->sketch, &peer->held);
+	peer->held_at = io_now(tracer->io);
+	peer_search(tracer, peer);
+	sketch_free(peer->sketch);
+	peer->sketch = NULL;
 	peer_requeue(tracer, peer);
+	if (limited)
+		peer_release_draft(tracer, peer);
 }
 
 static void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
 {
-	if (nr_hops > PATH_MAX_HOPS)
+	if (nr_hops > PATH_MAX_HOPS) {
 		peer_end(tracer, peer, "it is more than 11 switches away", false);
-	else if (peer->trace.complete && !peer->outdated && nr_hops == peer->trace.paths.nr_hops)
+		return;
+	}
+	if (!peer_needs_search(peer) && nr_hops == peer->trace.paths.nr_hops) {
 		peer_end(tracer, peer, NULL, false);
-	else
-		peer_search(tracer, peer, nr_hops);
+		return;
+	}
+	peer->nr_hops = nr_hops;
+	peer_stop_knock(tracer, peer);
+	peer_prepare_ends(tracer, peer);
+	if (!peer_begin_sketch(tracer, peer))
+		peer_search(tracer, peer);
+	peer_requeue(tracer, peer);
 }
 
 static void peer_hear_distance(struct tracer *tracer, struct tracee *peer,
@@ -303,11 +389,6 @@ static void peer_knock(struct tracer *tracer, struct tracee *peer)
 		return;
 	peer->knock = tracer->io->ops->knock_open(tracer->io, &config);
 	tracer->nr_knocks += peer->knock != NULL;
-}
-
-static uint16_t tracer_any_port(struct tracer *tracer)
-{
-	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
 }
 
 /* Hosts limit their replies too, so a peer is given up only once no peer answers. */
@@ -350,7 +431,7 @@ static uint64_t tracer_ask_distances(struct tracer *tracer, uint64_t now)
 	return due;
 }
 
-static uint64_t tracer_reply_time(const struct tracer *tracer)
+uint64_t tracer_reply_time(const struct tracer *tracer)
 {
 	return MIN(MAX(3 * tracer->rtt, TIMEOUT_MIN), TIMEOUT_MAX);
 }
@@ -386,11 +467,18 @@ static void peer_drop_search(struct tracer *tracer, struct tracee *peer)
 
 static void peer_show_progress(struct tracer *tracer, struct tracee *peer)
 {
-	if (peer->trace.complete)
-		return;
-	paths_free(&peer->trace.paths);
-	search_paths(peer->search, &peer->trace.paths);
-	if (peer->trace.paths.n)
+	struct trace *trace = &peer->trace;
+	bool news;
+
+	if (trace->complete) {
+		news = trace->paths.draft && !trace->running &&
+		       draft_take_echoes(&trace->paths, peer->search);
+	} else {
+		paths_free(&trace->paths);
+		search_paths(peer->search, &trace->paths);
+		news = trace->paths.n;
+	}
+	if (news)
 		tracer->changed(peer->peer, tracer->rail);
 }
 
@@ -405,7 +493,7 @@ static void peer_hear_hop(struct tracer *tracer, struct tracee *peer,
 			pending_free(p);
 		}
 	}
-	tracer->rtt = MAX(rtt, tracer->rtt - tracer->rtt / 8);
+	tracer_note_rtt(tracer, rtt);
 	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
 	if (peer->audit)
 		audit_answer(peer->audit, hop);
@@ -457,13 +545,8 @@ static void pending_conclude(struct tracer *tracer, struct pending *pending, uin
 		peer_show_progress(tracer, peer);
 }
 
-static bool peer_is_in_use(const struct tracee *peer, uint64_t now)
-{
-	return now - peer->wanted_at < IN_USE;
-}
-
 /* One changed hash or route says little about which others changed with it. */
-static void tracer_relearn(struct tracer *tracer)
+void tracer_relearn(struct tracer *tracer)
 {
 	uint64_t now = io_now(tracer->io);
 
@@ -477,7 +560,9 @@ static void tracer_relearn(struct tracer *tracer)
 		peer_drop_search(tracer, *peer);
 		if (peer_is_in_use(*peer, now))
 			peer_start(tracer, *peer);
+		peer_set_running(tracer, *peer, (*peer)->active);
 	}
+	tracer_forget_uplinks(tracer);
 	/* The callback may add peers. */
 	for (size_t i = 0; i < tracer->peers.n; i++)
 		if (tracer->peers.at[i]->trace.stale)
@@ -492,23 +577,6 @@ void peer_doubt(struct tracer *tracer, struct tracee *peer)
 		tracer_relearn(tracer);
 }
 
-/* Whether a port that is known keeps its member at that end, and another finds no new one. */
-static void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
-			   uint8_t member)
-{
-	const struct paths *paths = &peer->trace.paths;
-	int path = paths_find_port(paths, port);
-
-	if (!member || !paths->ends || tracer_is_searching(tracer) ||
-	    io_now(tracer->io) < tracer->relearn_due)
-		return;
-	for (uint32_t i = 0; i < paths->n; i++)
-		if ((path < 0 || (int)i == path) &&
-		    member == (far ? paths->ends[i].far : paths->ends[i].near))
-			return;
-	peer_doubt(tracer, peer);
-}
-
 static void peer_hear_ends(struct tracer *tracer, struct tracee *peer,
 			   const struct search_probe *probe, uint8_t far)
 {
@@ -519,37 +587,6 @@ static void peer_hear_ends(struct tracer *tracer, struct tracee *peer,
 			pending_conclude(tracer, p, far);
 	if (probe->kind == PORT_ROCE)
 		peer_check_end(tracer, peer, probe->port, true, far);
-}
-
-/* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
-static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer,
-				  const struct addr *hop)
-{
-	if (!addr_is_none(&peer->last_hop))
-		tracer->nr_steady = addr_equal(&peer->last_hop, hop) ? tracer->nr_steady + 1 : 0;
-	peer->last_hop = *hop;
-	if (tracer->nr_steady == AUDIT_AGREEMENTS)
-		tracer_relearn(tracer);
-}
-
-static void tracer_hear_check(struct tracer *tracer, const struct addr *hop)
-{
-	struct tracee *peer = tracer->check.peer;
-	const struct paths *paths = &peer->trace.paths;
-	const struct search_probe *probe = &tracer->check.probe;
-	int path = paths_find_port(paths, probe->port);
-
-	tracer->check.peer = NULL;
-	if (paths->loose) {
-		peer_hear_loose_check(tracer, peer, hop);
-		return;
-	}
-	for (uint32_t i = 0; probe->port != paths->silent.port && i < paths->n; i++)
-		if ((path < 0 || (int)i == path) &&
-		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
-			return;
-	peer->suspect_ttl = probe->ttl;
-	peer_doubt(tracer, peer);
 }
 
 static void tracer_hear(void *context, const struct trace_reply *reply, const struct addr *from)
@@ -578,20 +615,21 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		peer_hear_ends(tracer, peer, &probe, reply->arrival.member);
 		hop = false;
 	}
-	if (!peer->trace.running) {
-		if (hop) {
-			tracer_hear_location(tracer, peer, &probe, from);
-			tracer_hear_liveness(tracer, peer, &probe, from);
-		}
-		if (hop && tracer->check.peer == peer &&
-		    !memcmp(&tracer->check.probe, &probe, sizeof(probe)))
-			tracer_hear_check(tracer, from);
-		return;
+	if (hop && !audit && !peer->trace.running) {
+		bool located = tracer_hear_location(tracer, peer, &probe, from);
+
+		tracer_hear_liveness(tracer, peer, &probe, from);
+		if (tracer_hear_check(tracer, peer, &probe, from) || located)
+			return;
 	}
+	if (!peer->active)
+		return;
 	peer->trace.replies++;
-	if (hop && peer->search && audit == !!peer->audit)
+	if (hop && peer->sketch)
+		tracer_hear_sketch(tracer, peer, &probe, from);
+	else if (hop && peer->search && audit == !!peer->audit)
 		peer_hear_hop(tracer, peer, &probe, from);
-	else if (!probe.ttl && !peer->search)
+	else if (!probe.ttl && !peer->sketch && !peer->search)
 		peer_hear_distance(tracer, peer, reply);
 	timer_hasten(&tracer->pace, 0);
 }
@@ -618,6 +656,8 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 	struct pending *entry = NULL;
 
 	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
+		if (p->peer && now - p->sent_at >= tracer_reply_time(tracer))
+			peer_release_draft(tracer, p->peer);
 		if (p->peer && peer_is_inquiring(p->peer)) {
 			pending_expire_inquiry(tracer, p, now);
 		} else if (p->peer && now - p->sent_at >= timeout) {
@@ -634,21 +674,19 @@ static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
 	return entry;
 }
 
-/* Switches answer a short burst at once. A peer that waits for its first paths gets all of that. */
-static bool peer_gives_way(const struct tracer *tracer, const struct tracee *peer, uint64_t now)
+/* What one search has proved about the ways up holds for all peers at its distance. */
+static void peer_share_proof(struct tracer *tracer, const struct tracee *peer,
+			     const struct paths *paths)
 {
-	static const enum queue own[] = { QUEUE_DISTANCE, QUEUE_SEARCH };
+	struct uplinks *uplinks = tracer_uplinks(tracer, peer, peer->nr_hops);
 
-	for (size_t q = 0; !peer->urgent && q < ARRAY_SIZE(own); q++) {
-		for (size_t i = 0; i < MIN(tracer->queues[own[q]].n, MAX_ACTIVE); i++) {
-			const struct tracee *other = tracer->queues[own[q]].at[i];
-
-			if (other->urgent && !other->trace.complete &&
-			    now - other->started_at < HEAD_START)
-				return true;
-		}
-	}
-	return false;
+	uplinks->unseen = paths->unseen;
+	if (!paths->n || paths->ends || paths->silent.port)
+		return;
+	search_shape(peer->search, &uplinks->proven);
+	vec_for_each(other, &tracer->queues[peer->queue])
+		if (tracer_uplinks(tracer, *other, (*other)->nr_hops) == uplinks)
+			search_expect((*other)->search, &uplinks->proven);
 }
 
 static void peer_audit(struct tracer *tracer, struct tracee *peer)
@@ -657,6 +695,7 @@ static void peer_audit(struct tracer *tracer, struct tracee *peer)
 	uint8_t ttl;
 
 	search_paths(peer->search, &paths);
+	peer_share_proof(tracer, peer, &paths);
 	ttl = peer->suspect_ttl && peer->suspect_ttl <= paths.nr_hops ? peer->suspect_ttl :
 									paths_telling_hop(&paths);
 	if (paths.n && ttl) {
@@ -735,7 +774,7 @@ static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct p
 	return true;
 }
 
-static uint8_t probe_near(struct tracer *tracer, const struct tracee *peer)
+uint8_t probe_near(struct tracer *tracer, const struct tracee *peer)
 {
 	if (!peer->up.near)
 		return 0;
@@ -756,7 +795,7 @@ static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending
 {
 	struct search_probe probe;
 
-	if ((peer->leisurely && now < peer->step_due) || peer_gives_way(tracer, peer, now))
+	if (peer->leisurely && now < peer->step_due)
 		return false;
 	peer->step_due = now + GAP_LEISURELY;
 	if (!peer->audit && !search_next(peer->search, &probe)) {
@@ -785,10 +824,17 @@ static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending
 /* The first MAX_ACTIVE searches are served in turn. Gives the time at which to go on. */
 static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
 {
-	enum queue served = tracer_is_searching(tracer) ? QUEUE_SEARCH : QUEUE_SEARCH_BACKGROUND;
-	typeof(*tracer->queues) *queue = &tracer->queues[served];
 	struct pending *entry = tracer_expire(tracer, now);
+	typeof(*tracer->queues) *queue;
+	enum queue served = QUEUE_SKETCH;
 
+	while (served < NR_QUEUES && !tracer->queues[served].n)
+		served++;
+	if (served == NR_QUEUES)
+		return UINT64_MAX;
+	if (served == QUEUE_SKETCH || served == QUEUE_SKETCH_BACKGROUND)
+		return tracer_step_sketches(tracer, served, now);
+	queue = &tracer->queues[served];
 	for (size_t i = 0; entry && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
 		tracer->turn = (tracer->turn + 1) % MIN(queue->n, MAX_ACTIVE);
 		/* The jitter keeps one peer from getting all of a limiter's tokens. */
@@ -796,8 +842,6 @@ static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
 			tracer->send_due =
 				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
 	}
-	if (!tracer_is_searching(tracer) && !tracer->queues[QUEUE_SEARCH_BACKGROUND].n)
-		return UINT64_MAX;
 	return now < tracer->send_due ? tracer->send_due : now + TIMEOUT_MIN / 2;
 }
 
@@ -820,7 +864,7 @@ void tracer_follow_link(struct tracer *tracer)
 	vec_for_each(peer, &tracer->peers) {
 		if (!tracer->device->nic.up)
 			break;
-		if ((*peer)->trace.complete || (*peer)->search)
+		if ((*peer)->trace.complete || (*peer)->sketch || (*peer)->search)
 			peer_follow_members(tracer, *peer,
 					    (struct path_ends){ near, (*peer)->up.far });
 		if ((*peer)->trace.failure)
@@ -828,58 +872,11 @@ void tracer_follow_link(struct tracer *tracer)
 	}
 }
 
-/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
-static uint16_t tracer_check_port(struct tracer *tracer, const struct tracee *peer)
-{
-	const struct paths *paths = &peer->trace.paths;
-	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
-
-	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
-}
-
-static void tracer_check_ends(struct tracer *tracer, uint64_t now)
-{
-	for (size_t i = 0, n = 0; i < tracer->peers.n && n < CHECKS_AT_ONCE; i++) {
-		struct tracee *peer = tracer->peers.at[tracer->ends_turn++ % tracer->peers.n];
-		struct search_probe probe = { .ttl = SEARCH_ENDS };
-
-		if (!peer->trace.paths.ends || peer->trace.running || !peer_is_in_use(peer, now))
-			continue;
-		n++;
-		probe.port = tracer_check_port(tracer, peer);
-		probe_send(tracer, peer, &probe);
-		peer_check_end(tracer, peer, probe.port, false, probe_near(tracer, peer));
-	}
-}
-
-/* It names any QP, and so finds a switch that hashes the QP where no audit has looked. */
-static void tracer_check(struct tracer *tracer, struct tracee *peer)
-{
-	const struct paths *paths = &peer->trace.paths;
-	struct search_probe probe = {
-		.port = tracer_check_port(tracer, peer),
-		.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
-	};
-
-	if (paths->loose) {
-		probe.port = paths->ports[0][PORT_ROCE];
-		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
-	} else if (paths->silent.port) {
-		/* An unknown port may take the missing path, whose other hops are no news. */
-		if (rng_below(&tracer->rng, 2))
-			probe.port = paths->silent.port;
-		if (paths_find_port(paths, probe.port) < 0)
-			probe.ttl = paths->silent.ttl;
-	}
-	tracer->check = (struct check){ peer, probe };
-	probe_send_as(tracer, peer, &probe, audit_any_qpn(&tracer->rng),
-		      probe_id(tracer, peer, probe.port, probe.ttl));
-}
-
 static void peer_free(struct tracer *tracer, struct tracee *peer)
 {
 	peer->peer->tracees[tracer->rail] = NULL;
 	tracer_end_visit(tracer, peer);
+	tracer_end_checks(tracer, peer);
 	peer_stop_knock(tracer, peer);
 	peer_free_search(peer);
 	paths_free(&peer->trace.paths);
@@ -896,7 +893,7 @@ static void tracer_forget(struct tracer *tracer, uint64_t now)
 		struct tracee *peer = tracer->peers.at[i];
 		struct peer *entry = peer->peer;
 
-		if (peer->trace.running || now - peer->wanted_at < FORGET_AFTER) {
+		if (peer->active || now - peer->wanted_at < FORGET_AFTER) {
 			tracer->peers.at[n++] = peer;
 			continue;
 		}
@@ -909,20 +906,14 @@ static void tracer_forget(struct tracer *tracer, uint64_t now)
 static void tracer_upkeep(void *context)
 {
 	struct tracer *tracer = context;
-	struct tracee *chosen = NULL;
 	uint64_t now = io_now(tracer->io);
-	uint32_t n = 0;
 
-	tracer->check.peer = NULL;
 	tracer_forget(tracer, now);
-	tracer_check_ends(tracer, now);
-	vec_for_each(peer, &tracer->peers)
-		if ((*peer)->trace.complete && !(*peer)->trace.running &&
-		    (*peer)->trace.paths.nr_hops > 1 && peer_is_in_use(*peer, now) &&
-		    !rng_below(&tracer->rng, ++n))
-			chosen = *peer;
-	if (chosen && !tracer_is_searching(tracer) && now >= tracer->relearn_due)
-		tracer_check(tracer, chosen);
+	/* The callback may add peers. */
+	for (size_t i = 0; i < tracer->peers.n; i++)
+		if (now - tracer->peers.at[i]->held_at >= DRAFT_HOLD)
+			peer_release_draft(tracer, tracer->peers.at[i]);
+	tracer_check(tracer, now);
 	if (tracer->peers.n)
 		timer_arm(&tracer->upkeep, CHECK_GAP);
 }
@@ -963,7 +954,7 @@ static struct tracee *tracer_add(struct tracer *tracer, struct peer *entry, stru
 
 static void peer_ask_for(struct tracer *tracer, struct tracee *peer, bool fresh)
 {
-	bool due = !peer->trace.complete || peer->outdated;
+	bool due = peer_needs_search(peer);
 
 	peer->wanted_at = io_now(tracer->io);
 	if (peer->trace.failure)
@@ -971,14 +962,6 @@ static void peer_ask_for(struct tracer *tracer, struct tracee *peer, bool fresh)
 	if (fresh || due)
 		peer_start(tracer, peer);
 	peer_requeue(tracer, peer);
-}
-
-static bool tracer_is_idle(const struct tracer *tracer)
-{
-	for (enum queue i = 0; i < NR_QUEUES; i++)
-		if (tracer->queues[i].n)
-			return false;
-	return true;
 }
 
 static void peer_cancel(struct tracer *tracer, struct tracee *peer)
@@ -994,7 +977,7 @@ static void peer_cancel(struct tracer *tracer, struct tracee *peer)
 const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum trace_need need,
 				struct error *err)
 {
-	bool starts = need <= NEED_FOR_OTHER && (need != NEED_SOME_DAY || tracer_is_idle(tracer));
+	bool starts = need <= NEED_FOR_OTHER && (need != NEED_SOME_DAY || !tracer->nr_running);
 	struct tracee *peer =
 		starts ? tracer_add(tracer, entry, err) : entry->tracees[tracer->rail];
 	uint64_t now = io_now(tracer->io);
@@ -1010,10 +993,10 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 		break;
 	case NEED_SOME_DAY:
 		peer->wanted_at = now;
-		if (!starts)
+		if (!starts || peer->active)
 			break;
 		peer_ask_for(tracer, peer, false);
-		peer->leisurely = peer->trace.running;
+		peer->leisurely = peer->active;
 		peer_requeue(tracer, peer);
 		break;
 	case NEED_FOR_OTHER:
@@ -1022,14 +1005,18 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 		peer_ask_for(tracer, peer, false);
 		break;
 	case NEED_FIRST:
-		peer->urgent = peer->trace.running;
+		if (peer->active && !peer->urgent) {
+			peer->urgent = true;
+			peer_dequeue(tracer, peer);
+			peer_requeue(tracer, peer);
+		}
 		break;
 	case NEED_CHECKS:
 		peer->wanted_at = peer->check_wanted_at = now;
 		timer_hasten(&tracer->visit.timer, VISIT_TICK);
 		break;
 	case NEED_NOTHING:
-		if (peer->trace.running)
+		if (peer->active)
 			peer_cancel(tracer, peer);
 		break;
 	}
@@ -1068,7 +1055,7 @@ bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t po
 		if (kept->port != port)
 			continue;
 		if (kept->searched)
-			return !peer->trace.running;
+			return !peer->active;
 		peer->outdated = true;
 		peer_start(tracer, peer);
 	}
@@ -1084,6 +1071,7 @@ void tracer_close(struct tracer *tracer)
 			tracer->io->ops->trace_close(tracer->sockets[i]);
 	timer_free(&tracer->pace);
 	timer_free(&tracer->upkeep);
+	timer_free(&tracer->checks.repeat);
 	timer_free(&tracer->visit.timer);
 	vec_for_each(peer, &tracer->peers)
 		peer_free(tracer, *peer);
@@ -1091,6 +1079,8 @@ void tracer_close(struct tracer *tracer)
 	for (enum queue i = 0; i < NR_QUEUES; i++)
 		vec_free(&tracer->queues[i]);
 	locator_free(tracer->locator);
+	tracer_forget_uplinks(tracer);
+	memory_close(tracer->memory);
 	free(tracer);
 }
 
@@ -1106,9 +1096,11 @@ struct tracer *tracer_open(struct device *device, uint8_t rail, bool echo,
 	tracer->counters = rail ? &tracer->lent_counters : &device->trace_counters;
 	tracer->secret = io_random(io);
 	tracer->rng = io_random(io);
+	tracer->memory = echo && !rail ? memory_open(device) : NULL;
 	tracer->visit.liveness.health = device->health;
 	timer_init(&tracer->pace, io, tracer_pace, tracer);
 	timer_init(&tracer->visit.timer, io, tracer_visit, tracer);
+	timer_init(&tracer->checks.repeat, io, tracer_repeat_checks, tracer);
 	timer_init(&tracer->upkeep, io, tracer_upkeep, tracer);
 	for (size_t i = 0; i < ARRAY_SIZE(locals); i++) {
 		struct trace_config config = { &device->nic, *locals[i],

@@ -2,13 +2,17 @@
 #ifndef ROCEMP_ENGINE_PATHS_TRACER_H
 #define ROCEMP_ENGINE_PATHS_TRACER_H
 
-#include "engine/state/state.h"
+#include "engine/paths/memory.h"
 #include "model/audit.h"
 #include "model/liveness.h"
 #include "model/roce.h"
-#include "model/search.h"
+#include "model/sketch.h"
 
+#define MAX_ACTIVE 8
 #define MAX_PENDING 16
+#define GAP_MIN (2 * USEC_PER_MSEC)
+#define GAP_LEISURELY (50 * USEC_PER_MSEC)
+#define CHECKS_IN_TURN 2
 #define MAX_KNOCKS 16
 #define VISIT_TICK (LIVENESS_TICK_MS * USEC_PER_MSEC)
 #define IN_USE (30 * USEC_PER_SEC)
@@ -19,12 +23,17 @@
 #define ID_TTL_MASK 0xf
 #define ID_SET 0x10
 
-/* Where a running trace waits. Background work is leisurely, or for other hosts alone. */
+/*
+ * Where an active trace waits. Background work is leisurely, or for other hosts alone. The last four
+ * share the switches' replies, so each waits until those before it are empty.
+ */
 enum queue {
 	QUEUE_NONE,
 	QUEUE_DISTANCE,
 	QUEUE_DISTANCE_BACKGROUND,
+	QUEUE_SKETCH,
 	QUEUE_SEARCH,
+	QUEUE_SKETCH_BACKGROUND,
 	QUEUE_SEARCH_BACKGROUND,
 	NR_QUEUES
 };
@@ -40,7 +49,14 @@ struct tracee {
 	struct trace trace;
 	struct peer *peer;
 	struct knock *knock; /* or NULL */
-	struct search *search; /* NULL until the distance is known */
+	bool active; /* it is not idle; trace.running ends sooner, with the draft */
+	uint32_t nr_hops;
+	struct sketch *sketch; /* at most one of these two exists */
+	struct search *search;
+	uint64_t compared; /* changes with what the sketch could borrow from other peers */
+	struct paths held; /* a draft that waits to see whether the search is quick */
+	uint64_t held_at;
+	bool moved; /* its paths have changed since the last search ended */
 	VEC(struct kept_port) kept;
 	enum queue queue;
 	bool for_other; /* only other hosts want it */
@@ -76,10 +92,12 @@ struct pending {
 	uint8_t near; /* the member by which a probe for the ends left */
 };
 
-/* A single probe that tests what is known. */
-struct check {
-	struct tracee *peer;
-	struct search_probe probe;
+/* The probes under way that test what is known. */
+struct checks {
+	struct tracee *peer; /* or NULL */
+	struct search_probe probes[CHECKS_IN_TURN + 2];
+	uint32_t n, turn, nr_repeats;
+	struct timer repeat;
 };
 
 /* The peers that answer no end-to-end probe have their paths checked in turn. */
@@ -104,12 +122,15 @@ struct tracer {
 	size_t turn, ends_turn;
 	struct pending pending[MAX_PENDING];
 	uint32_t nr_knocks;
-	struct check check;
+	uint32_t nr_running;
+	VEC(struct uplinks *) uplinks; /* for each family and distance */
+	struct path_memory *memory; /* NULL if it makes no drafts, as for another rail or one trace */
+	struct checks checks;
 	struct visit visit;
 	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */
 	uint64_t inquired_at;
 	struct locator *locator; /* NULL until a port is asked about */
-	uint64_t gap, rtt, send_due, distance_due, arrived_at, relearn_due, relearn_gap;
+	uint64_t gap, rtt, send_due, sketch_due, distance_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;
 	uint32_t firm_distances; /* a bit for each at which an audit has passed, by family */
 	uint32_t nr_steady; /* checks of loose paths in a row that went as the one before */
@@ -124,7 +145,22 @@ static inline struct trace_socket *tracer_socket(struct tracer *tracer, const st
 /* Whether a search that this host waits for needs the switches' replies. */
 static inline bool tracer_is_searching(const struct tracer *tracer)
 {
-	return tracer->queues[QUEUE_SEARCH].n;
+	return tracer->queues[QUEUE_SKETCH].n || tracer->queues[QUEUE_SEARCH].n;
+}
+
+static inline void tracer_note_rtt(struct tracer *tracer, uint64_t rtt)
+{
+	tracer->rtt = MAX(rtt, tracer->rtt - tracer->rtt / 8);
+}
+
+static inline uint16_t tracer_any_port(struct tracer *tracer)
+{
+	return ROCE_PORT_MIN + rng_below(&tracer->rng, ROCE_NR_PORTS);
+}
+
+static inline bool peer_is_in_use(const struct tracee *peer, uint64_t now)
+{
+	return now - peer->wanted_at < IN_USE;
 }
 
 /* tracer.c */
@@ -138,9 +174,45 @@ void tracer_keep(struct tracer *tracer, struct peer *entry, uint16_t port);
 bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t port);
 /* The NIC, or a member of its bond, has gained or lost its carrier. */
 void tracer_follow_link(struct tracer *tracer);
-int probe_send(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe);
+/* After this long a probe counts as lost. */
+uint64_t tracer_reply_time(const struct tracer *tracer);
+int probe_send_to_qp(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		     uint32_t qpn);
+/* The member of our bond by which the last probe left, or 0. */
+uint8_t probe_near(struct tracer *tracer, const struct tracee *peer);
+/* Its sketch is over, and its search begins. */
+void peer_end_sketch(struct tracer *tracer, struct tracee *peer);
+void tracer_relearn(struct tracer *tracer);
 /* A check has shown that its paths are not as known. */
 void peer_doubt(struct tracer *tracer, struct tracee *peer);
+
+static inline int probe_send(struct tracer *tracer, struct tracee *peer,
+			     const struct search_probe *probe)
+{
+	return probe_send_to_qp(tracer, peer, probe, 0);
+}
+
+/* tracer_sketch.c */
+struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops);
+/* No sketch may be left. */
+void tracer_forget_uplinks(struct tracer *tracer);
+/* Gives false if its paths cannot be sketched. */
+bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer);
+/* Serves the first MAX_ACTIVE of the queue in turn. Gives the time at which to go on. */
+uint64_t tracer_step_sketches(struct tracer *tracer, enum queue served, uint64_t now);
+void tracer_hear_sketch(struct tracer *tracer, struct tracee *peer,
+			const struct search_probe *probe, const struct addr *hop);
+
+/* tracer_check.c */
+void tracer_check(struct tracer *tracer, uint64_t now);
+void tracer_repeat_checks(void *context);
+/* Does nothing unless it is @peer that is being checked. */
+void tracer_end_checks(struct tracer *tracer, const struct tracee *peer);
+/* Gives false if @probe is not one of the checks. */
+bool tracer_hear_check(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		       const struct addr *hop);
+void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
+		    uint8_t member);
 
 /* tracer_liveness.c */
 void tracer_visit(void *context);
@@ -151,7 +223,8 @@ void tracer_hear_liveness(struct tracer *tracer, struct tracee *peer,
 
 /* tracer_locate.c */
 int tracer_locate(struct tracer *tracer, const struct tracee *peer, uint16_t port);
-void tracer_hear_location(struct tracer *tracer, struct tracee *peer,
+/* Gives false if no port that is being located waits for this reply. */
+bool tracer_hear_location(struct tracer *tracer, struct tracee *peer,
 			  const struct search_probe *probe, const struct addr *hop);
 void locator_free(struct locator *locator);
 

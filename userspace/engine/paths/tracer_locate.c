@@ -61,7 +61,7 @@ static void location_narrow(struct location *at, const struct paths *paths)
 	}
 }
 
-void tracer_hear_location(struct tracer *tracer, struct tracee *peer,
+bool tracer_hear_location(struct tracer *tracer, struct tracee *peer,
 			  const struct search_probe *probe, const struct addr *hop)
 {
 	const struct location_key key = { peer->trace.peer, probe->port };
@@ -71,7 +71,7 @@ void tracer_hear_location(struct tracer *tracer, struct tracee *peer,
 	struct location *at = id == INTERN_NONE ? NULL : &locator->list.at[id];
 
 	if (!at || location_is_stale(at, peer) || at->ttl != probe->ttl || probe->kind != PORT_ROCE)
-		return;
+		return false;
 	locator->heard_at = io_now(tracer->io);
 	for (path = at->path; path < paths->n; path++)
 		if (paths_agree(paths, at->path, path, at->asked) &&
@@ -82,6 +82,7 @@ void tracer_hear_location(struct tracer *tracer, struct tracee *peer,
 	at->path = path;
 	if (path < paths->n)
 		location_narrow(at, paths);
+	return true;
 }
 
 static void locator_forget(struct locator *locator, uint64_t now)

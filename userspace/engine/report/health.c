@@ -105,7 +105,7 @@ static void causes_add_job(json_t **causes, const struct job *job)
 	json_t *report = job_report(job), *error = json_object_get(report, "error");
 	const char *cause = json_string_value(error);
 
-	if (!cause && job_seeks_guarantee(job))
+	if (!cause && job_seeks_guarantee(job) && !json_is_true(json_object_get(report, "proving")))
 		cause = json_string_value(json_array_get(json_object_get(report, "doubts"), 0));
 	if (cause)
 		json_array_append_new(causes[CAUSE_OTHER],

@@ -10,10 +10,11 @@
 struct account {
 	json_t *unreachable, *absent, *notes;
 	json_t *doubts; /* all that speaks against a guarantee */
-	const struct pair *first_failed, *first_loose, *first_partial;
+	const struct pair *first_failed, *first_loose, *first_partial, *first_draft;
 	const struct member *first_absent;
 	size_t nr_settled, nr_unplaced;
 	double joint_load;
+	bool proving; /* the guarantee waits for nothing else */
 };
 
 static void account_count(struct account *account, const struct job *job)
@@ -25,6 +26,8 @@ static void account_count(struct account *account, const struct job *job)
 		failed[pair->dst] |= pair->failed;
 		if (pair->paths.loose && !account->first_loose)
 			account->first_loose = pair;
+		if (pair->paths.draft && !account->first_draft)
+			account->first_draft = pair;
 		if (paths_are_partial(&pair->paths) && !account->first_partial)
 			account->first_partial = pair;
 		if (pair->failed && (!account->first_failed || job->members.at[pair->src].device))
@@ -200,6 +203,11 @@ static void account_list_doubts(struct account *account, const struct job *job)
 	if (job->flows.n > outcome->nr_unplanned && !outcome->routed)
 		account_doubt(account, "no router was seen between its hosts: if their subnet is "
 				       "bridged over several leaves, its paths cannot be traced");
+	account->proving = account->first_draft && !json_array_size(account->doubts);
+	if (account->first_draft)
+		account_doubt(account, "some paths are still being proved, such as from %s to %s",
+			      addr_str(&members[account->first_draft->src].addr),
+			      addr_str(&members[account->first_draft->dst].addr));
 }
 
 static void account_explain(struct account *account, const struct job *job)
@@ -220,12 +228,12 @@ static void account_explain(struct account *account, const struct job *job)
 			     "all traffic stays under one leaf: there is nothing to steer");
 	account_list_doubts(account, job);
 	account_explain_rails(account, job);
-	if (outcome->nr_unreached)
+	if (outcome->nr_unreached && !account->first_draft)
 		account_note(account,
 			     "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
 			     "missing, or tiers share a hash seed",
 			     outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
-	if (outcome->narrow)
+	if (outcome->narrow && !account->first_draft)
 		account_note(account,
 			     "a tier shows fewer uplinks than the one below: if it has more, "
 			     "they share a hash seed and no source port reaches the rest");
@@ -320,6 +328,7 @@ json_t *job_report(const struct job *job)
 	json_object_set_new(report, "doubts", account.doubts);
 	json_object_set_new(report, "notes", account.notes);
 	json_object_set_new(report, "error", job_error(job, &account) ?: json_null());
+	json_object_set_new(report, "proving", json_boolean(account.proving));
 	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
 	json_set_count(report, "moves", job->joint.nr_moves);
 	return report;

@@ -99,7 +99,7 @@ void job_wake(struct job *job)
 
 bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
 {
-	return pair->failed == failed && paths_equal(&pair->paths, paths) &&
+	return pair->failed == failed && pair->paths.draft == paths->draft && paths_equal(&pair->paths, paths) &&
 	       paths_equally_fast(&pair->paths, paths) &&
 	       paths_are_partial(&pair->paths) == paths_are_partial(paths);
 }
@@ -108,8 +108,10 @@ static bool pair_differs(const struct pair *pair, const struct paths *paths, boo
 {
 	if (!pair_is_as_told(pair, paths, failed))
 		return true;
-	return paths->ports && paths->n &&
-	       memcmp(pair->paths.ports, paths->ports, paths->n * sizeof(*paths->ports)) != 0;
+	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
+		if (pair->paths.ports[i][PORT_ROCE] != paths->ports[i][PORT_ROCE])
+			return true;
+	return false;
 }
 
 void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed)

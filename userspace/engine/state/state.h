@@ -214,7 +214,7 @@ enum trace_need {
 	NEED_FRESH, /* a known peer must first show that it still answers */
 	NEED_SOME_DAY, /* nothing waits for it, so it is traced slowly, one peer at a time */
 	NEED_FOR_OTHER, /* another host asks, so it runs only while none of our own does */
-	NEED_FIRST, /* data flows to it already, so the others wait a few seconds */
+	NEED_FIRST, /* data flows to it already, so it goes before the others */
 	NEED_CHECKS, /* it answers no probe, so tracing is to judge its paths for a while */
 	NEED_NOTHING, /* a search that is running stops */
 };

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_ENGINE_PATHS_MEMORY_H
+#define ROCEMP_ENGINE_PATHS_MEMORY_H
+
+#include "engine/state/state.h"
+
+struct remembered {
+	struct addr peer;
+	struct paths paths;
+};
+
+struct path_memory {
+	struct device *device;
+	VEC(struct remembered) peers; /* the latest last */
+	size_t nr_paths;
+	uint64_t generation; /* changes with the peers */
+	struct timer save; /* armed while the file is out of date */
+	bool save_failed;
+};
+
+/* Takes over what the device's last agent stored. */
+struct path_memory *memory_open(struct device *device);
+void memory_close(struct path_memory *memory);
+/* Gives NULL if there are none. */
+const struct paths *memory_find(const struct path_memory *memory, const struct addr *peer);
+/* Shares @paths in place of the peer's earlier ones. Those that show a fault are only forgotten. */
+void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths);
+
+#endif

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A few probes every CHECK_GAP test whether the paths that are in use are still as known. */
+#include "engine/paths/tracer.h"
+
+#define ENDS_AT_ONCE 16
+#define REPEAT_GAP (100 * USEC_PER_MSEC)
+#define MAX_REPEATS (LIMITER_REST / REPEAT_GAP)
+
+/* Whether a port that is known keeps its member at that end, and another finds no new one. */
+void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
+			   uint8_t member)
+{
+	const struct paths *paths = &peer->trace.paths;
+	int path = paths_find_port(paths, port);
+
+	if (!member || !paths->ends || tracer_is_searching(tracer) ||
+	    io_now(tracer->io) < tracer->relearn_due)
+		return;
+	for (uint32_t i = 0; i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    member == (far ? paths->ends[i].far : paths->ends[i].near))
+			return;
+	peer_doubt(tracer, peer);
+}
+
+/* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
+static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer,
+				  const struct addr *hop)
+{
+	if (!addr_is_none(&peer->last_hop))
+		tracer->nr_steady = addr_equal(&peer->last_hop, hop) ? tracer->nr_steady + 1 : 0;
+	peer->last_hop = *hop;
+	if (tracer->nr_steady == AUDIT_AGREEMENTS)
+		tracer_relearn(tracer);
+}
+
+static bool paths_expect(const struct paths *paths, const struct search_probe *probe,
+			 const struct addr *hop)
+{
+	int path = paths_find_port(paths, probe->port);
+
+	for (uint32_t i = 0; probe->port != paths->silent.port && i < paths->n; i++)
+		if ((path < 0 || (int)i == path) &&
+		    addr_equal(&path_hops(paths, i)[probe->ttl - 1], hop))
+			return true;
+	return false;
+}
+
+void tracer_end_checks(struct tracer *tracer, const struct tracee *peer)
+{
+	if (tracer->checks.peer == peer)
+		tracer->checks.peer = NULL;
+}
+
+bool tracer_hear_check(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		       const struct addr *hop)
+{
+	struct checks *checks = &tracer->checks;
+	uint32_t i = 0;
+
+	while (i < checks->n && memcmp(&checks->probes[i], probe, sizeof(*probe)) != 0)
+		i++;
+	if (checks->peer != peer || i == checks->n)
+		return false;
+	checks->probes[i] = checks->probes[--checks->n];
+	if (peer->trace.paths.loose) {
+		peer_hear_loose_check(tracer, peer, hop);
+	} else if (!paths_expect(&peer->trace.paths, probe, hop)) {
+		checks->peer = NULL;
+		peer->suspect_ttl = probe->ttl;
+		peer_doubt(tracer, peer);
+	}
+	return true;
+}
+
+/* Asks whether a known port still leads where it did, or whether any port leads somewhere new. */
+static uint16_t tracer_check_port(struct tracer *tracer, const struct tracee *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	uint16_t port = paths->ports[rng_below(&tracer->rng, paths->n)][PORT_ROCE];
+
+	return rng_below(&tracer->rng, 4) ? port : tracer_any_port(tracer);
+}
+
+static void tracer_check_ends(struct tracer *tracer, uint64_t now)
+{
+	for (size_t i = 0, n = 0; i < tracer->peers.n && n < ENDS_AT_ONCE; i++) {
+		struct tracee *peer = tracer->peers.at[tracer->ends_turn++ % tracer->peers.n];
+		struct search_probe probe = { .ttl = SEARCH_ENDS };
+
+		if (!peer->trace.paths.ends || peer->trace.running || !peer_is_in_use(peer, now))
+			continue;
+		n++;
+		probe.port = tracer_check_port(tracer, peer);
+		probe_send(tracer, peer, &probe);
+		peer_check_end(tracer, peer, probe.port, false, probe_near(tracer, peer));
+	}
+}
+
+static void check_send(struct tracer *tracer, const struct search_probe *probe, uint32_t qpn)
+{
+	struct checks *checks = &tracer->checks;
+
+	checks->probes[checks->n++] = *probe;
+	probe_send_to_qp(tracer, checks->peer, probe, qpn);
+}
+
+/* It names any QP, and so finds a switch that hashes the QP where no audit has looked. */
+static void check_anywhere(struct tracer *tracer, const struct tracee *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	struct search_probe probe = {
+		.port = tracer_check_port(tracer, peer),
+		.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
+	};
+
+	if (paths->loose) {
+		probe.port = paths->ports[0][PORT_ROCE];
+		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
+	} else if (paths->silent.port) {
+		/* An unknown port may take a missing path, whose other hops are no news. */
+		if (rng_below(&tracer->rng, 2))
+			probe.port = paths->silent.port;
+		if (probe.port == paths->silent.port || paths_are_partial(paths))
+			probe.ttl = paths->silent.ttl;
+		else if (paths_find_port(paths, probe.port) < 0)
+			probe.ttl = paths->nr_hops;
+	}
+	check_send(tracer, &probe, audit_any_qpn(&tracer->rng));
+}
+
+static void check_top(struct tracer *tracer, const struct paths *paths, uint16_t port)
+{
+	struct search_probe probe = { .port = port, .ttl = (paths->nr_hops + 1) / 2 };
+	const struct checks *checks = &tracer->checks;
+
+	for (uint32_t i = 0; i < checks->n; i++)
+		if (checks->probes[i].port == port)
+			return;
+	if (paths_find_port(paths, port) >= 0)
+		check_send(tracer, &probe, 0);
+}
+
+/*
+ * When a group loses a member, modulo hashing moves most ports, and resilient hashing only that
+ * member's. So the planned path is checked each time, and all paths take turns.
+ */
+static void check_tops(struct tracer *tracer, const struct tracee *peer)
+{
+	const struct peer_rule *rule = &peer->peer->rule;
+	const struct paths *paths = &peer->trace.paths;
+
+	for (uint32_t i = 0; i < MIN(paths->n / 2, CHECKS_IN_TURN); i++)
+		check_top(tracer, paths, paths->ports[tracer->checks.turn++ % paths->n][PORT_ROCE]);
+	if (rule->plan_id && paths->n > 2 * CHECKS_IN_TURN)
+		check_top(tracer, paths, rule->resolution.ports[0]);
+}
+
+/* A search takes most of the replies that the switches give, so checks have to ask more often. */
+void tracer_repeat_checks(void *context)
+{
+	struct tracer *tracer = context;
+	struct checks *checks = &tracer->checks;
+
+	if (!checks->peer || !checks->n || checks->nr_repeats++ == MAX_REPEATS)
+		return;
+	for (uint32_t i = 0; i < checks->n; i++)
+		probe_send(tracer, checks->peer, &checks->probes[i]);
+	timer_arm(&checks->repeat, MAX(REPEAT_GAP, tracer->rtt));
+}
+
+void tracer_check(struct tracer *tracer, uint64_t now)
+{
+	struct tracee *chosen = NULL;
+	uint32_t n = 0;
+
+	tracer->checks.peer = NULL;
+	tracer->checks.n = tracer->checks.nr_repeats = 0;
+	tracer_check_ends(tracer, now);
+	vec_for_each(peer, &tracer->peers)
+		if ((*peer)->trace.complete && !(*peer)->trace.running &&
+		    (*peer)->trace.paths.nr_hops > 1 && peer_is_in_use(*peer, now) &&
+		    !rng_below(&tracer->rng, ++n))
+			chosen = *peer;
+	if (!chosen || tracer->queues[QUEUE_SKETCH].n || now < tracer->relearn_due)
+		return;
+	tracer->checks.peer = chosen;
+	/* A draft may lack paths, and has yet to be audited. */
+	if (!chosen->trace.paths.draft && !tracer_is_searching(tracer))
+		check_anywhere(tracer, chosen);
+	if (!chosen->trace.paths.loose && chosen->trace.paths.nr_hops > 2 && !tracer->visit.peer)
+		check_tops(tracer, chosen);
+	if (chosen->trace.paths.draft || tracer_is_searching(tracer))
+		timer_arm(&tracer->checks.repeat, MAX(REPEAT_GAP, 2 * tracer->rtt));
+}

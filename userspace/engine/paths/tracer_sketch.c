@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sends the probes that model/sketch.c asks for, and gives it what the NIC knows already. */
+#include "engine/paths/tracer.h"
+
+/* A sketch that waits has timeouts to look at, and a lost port to repeat. */
+#define WAIT_GAP (50 * USEC_PER_MSEC)
+
+struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops)
+{
+	int family = addr_family(&peer->trace.peer);
+
+	vec_for_each(uplinks, &tracer->uplinks)
+		if ((*uplinks)->family == family && (*uplinks)->nr_hops == nr_hops)
+			return *uplinks;
+	return *vec_push(&tracer->uplinks) = uplinks_new(family, nr_hops);
+}
+
+void tracer_forget_uplinks(struct tracer *tracer)
+{
+	vec_for_each(uplinks, &tracer->uplinks)
+		uplinks_free(*uplinks);
+	vec_free(&tracer->uplinks);
+}
+
+/* A draft would hide what the last search found about a mute switch, or about the hash. */
+bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer)
+{
+	const struct paths *paths = &peer->trace.paths;
+	uint64_t now = io_now(tracer->io);
+
+	if (!tracer->memory || !sketch_is_possible(peer->nr_hops) || peer->up.near ||
+	    peer->up.far || peer->unsteady || paths->loose ||
+	    (paths_are_partial(paths) && !paths->draft))
+		return false;
+	if (!peer->trace.complete)
+		paths = memory_find(tracer->memory, &peer->trace.peer);
+	peer->sketch = sketch_new(tracer_uplinks(tracer, peer, peer->nr_hops), now);
+	if (paths)
+		sketch_recall(peer->sketch, paths,
+			      !peer->outdated && !paths_are_partial(paths));
+	vec_for_each(kept, &peer->kept)
+		sketch_keep(peer->sketch, kept->port);
+	peer->compared = 0;
+	return true;
+}
+
+/* Peers under one leaf share the way down, whose replies all come from that leaf. */
+static void peer_borrow(const struct tracer *tracer, struct tracee *peer)
+{
+	const struct path_memory *memory = tracer->memory;
+	uint64_t news = peer->trace.replies + memory->generation;
+
+	if (peer->compared == news || !sketch_lacks_hops(peer->sketch))
+		return;
+	peer->compared = news;
+	sketch_borrow(peer->sketch, &peer->trace.paths);
+	for (size_t i = memory->peers.n; i--;)
+		sketch_borrow(peer->sketch, &memory->peers.at[i].paths);
+}
+
+/* Gives true if it has sent a probe or has ended. */
+static bool peer_step_sketch(struct tracer *tracer, struct tracee *peer,
+			     const struct sketch_turn *turn)
+{
+	struct search_probe probe;
+
+	if (peer->leisurely && turn->now < peer->step_due)
+		return false;
+	peer->step_due = turn->now + GAP_LEISURELY;
+	peer_borrow(tracer, peer);
+	if (sketch_is_over(peer->sketch, turn->now)) {
+		peer_end_sketch(tracer, peer);
+		return true;
+	}
+	if (!sketch_next(peer->sketch, &probe, turn))
+		return false;
+	probe_send(tracer, peer, &probe);
+	return true;
+}
+
+uint64_t tracer_step_sketches(struct tracer *tracer, enum queue served, uint64_t now)
+{
+	struct sketch_turn turn = { now, .timeout = tracer_reply_time(tracer) };
+	struct tracee **peers = tracer->queues[served].at;
+	size_t n = MIN(tracer->queues[served].n, MAX_ACTIVE), leader = 0;
+
+	if (now < tracer->sketch_due)
+		return tracer->sketch_due;
+	while (leader < n && !sketch_seeks_tops(peers[leader]->sketch))
+		leader++;
+	for (size_t i = 0; i < n; i++) {
+		tracer->turn = (tracer->turn + 1) % n;
+		turn.leads = tracer->turn <= leader;
+		if (peer_step_sketch(tracer, peers[tracer->turn], &turn))
+			return tracer->sketch_due = now + GAP_MIN;
+	}
+	return now + WAIT_GAP;
+}
+
+void tracer_hear_sketch(struct tracer *tracer, struct tracee *peer,
+			const struct search_probe *probe, const struct addr *hop)
+{
+	uint64_t took = sketch_answer(peer->sketch, probe, hop, io_now(tracer->io));
+
+	tracer_note_rtt(tracer, took ?: tracer_reply_time(tracer));
+}

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A switch ASIC hashes with a CRC or XOR. Among 2^k uplinks its choice is then affine over GF(2) in
+ * the bits of the header. If two ports take one path, the XOR of the two leaves any port's path
+ * alone, towards any peer. Such differences form a vector space, whose cosets are the paths.
+ * Learning it takes no polynomial, seed or order of members. The idea is RePaC's (ATC 2021).
+ */
+#include "model/linear.h"
+
+#include "model/roce.h"
+
+_Static_assert(ROCE_NR_PORTS == 1 << LINEAR_BITS, "RoCE's ports differ in just these bits");
+
+uint16_t linear_class(const struct linear *linear, uint16_t port)
+{
+	port %= ROCE_NR_PORTS;
+	for (int bit = LINEAR_BITS - 1; bit >= 0; bit--)
+		if (port >> bit & 1)
+			port ^= linear->basis[bit];
+	return port;
+}
+
+void linear_join(struct linear *linear, uint16_t a, uint16_t b)
+{
+	uint16_t difference = linear_class(linear, a ^ b);
+
+	if (!difference)
+		return;
+	linear->basis[31 - __builtin_clz(difference)] = difference;
+	linear->rank++;
+}

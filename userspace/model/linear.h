@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_LINEAR_H
+#define ROCEMP_MODEL_LINEAR_H
+
+#include <stdint.h>
+
+#define LINEAR_BITS 14
+
+/* The changes to a source port that are known to leave its path alone. None are when it is zeroed. */
+struct linear {
+	uint16_t basis[LINEAR_BITS]; /* each is 0, or has its index as its highest bit */
+	uint32_t rank;
+};
+
+/* Ports of one class take one path. Gives a number below 2^LINEAR_BITS. */
+uint16_t linear_class(const struct linear *linear, uint16_t port);
+/* Ports @a and @b have taken the same path to one peer. */
+void linear_join(struct linear *linear, uint16_t a, uint16_t b);
+
+static inline uint32_t linear_nr_classes(const struct linear *linear)
+{
+	return 1U << (LINEAR_BITS - linear->rank);
+}
+
+#endif

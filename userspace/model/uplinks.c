@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The probes to all peers at one distance pool their evidence that no top switch has been missed.
+ *
+ * Where each switch limits its replies to each host, one that has not been seen has all of its
+ * replies left. A lost probe is then as good as an answered one: it did not go there. Where a
+ * policer drops replies at random, only those that arrive tell anything. Both counts must suffice.
+ */
+#include "model/uplinks.h"
+
+/* With this many replies for each top, a policer hides one last top about once in seven times. */
+#define REPLIES_PER_TOP 2
+/* A hash that is not linear foretells these by chance under once in 50,000 times. */
+#define PREDICTIONS 8
+#define PREDICTIONS_NARROW 16
+#define NARROW 4
+
+struct hop_key {
+	struct addr given;
+	uint8_t ttl, given_ttl;
+};
+
+void hop_map_init(struct hop_map *map)
+{
+	*map = (struct hop_map){ .keys = INTERN_INIT(struct hop_key) };
+}
+
+void hop_map_free(struct hop_map *map)
+{
+	intern_free(&map->keys);
+	vec_free(&map->hops);
+}
+
+const struct addr *hop_map_get(const struct hop_map *map, uint8_t ttl, uint8_t given_ttl,
+			       const struct addr *given)
+{
+	uint32_t i = intern_find(&map->keys, &(struct hop_key){ *given, ttl, given_ttl });
+
+	return i == INTERN_NONE ? NULL : &map->hops.at[i];
+}
+
+void hop_map_set(struct hop_map *map, uint8_t ttl, uint8_t given_ttl, const struct addr *given,
+		 const struct addr *hop)
+{
+	uint32_t i = intern_add(&map->keys, &(struct hop_key){ *given, ttl, given_ttl });
+
+	if (i == map->hops.n)
+		(void)vec_push(&map->hops);
+	map->hops.at[i] = *hop;
+}
+
+struct uplinks *uplinks_new(int family, uint32_t nr_hops)
+{
+	struct uplinks *uplinks = xcalloc(1, sizeof(*uplinks));
+
+	*uplinks = (struct uplinks){ family, nr_hops, .tops = INTERN_INIT(struct addr) };
+	hop_map_init(&uplinks->below);
+	return uplinks;
+}
+
+void uplinks_free(struct uplinks *uplinks)
+{
+	intern_free(&uplinks->tops);
+	hop_map_free(&uplinks->below);
+	free(uplinks);
+}
+
+static void uplinks_count(struct uplinks *uplinks)
+{
+	uint32_t n = uplinks->tops.n;
+
+	uplinks->nr_asked++;
+	if (n && uplinks->nr_asked - uplinks->asked_before > search_samples_needed(n) &&
+	    uplinks->nr_heard - uplinks->heard_before >= REPLIES_PER_TOP * n)
+		uplinks->settled = true;
+}
+
+uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t now)
+{
+	uint32_t i = intern_find(&uplinks->tops, top);
+
+	uplinks->nr_heard++;
+	uplinks->heard_at = now;
+	if (i == INTERN_NONE && uplinks->tops.n < PATHS_MAX) {
+		i = intern_add(&uplinks->tops, top);
+		uplinks->asked_before = uplinks->nr_asked;
+		uplinks->heard_before = uplinks->nr_heard;
+	}
+	uplinks_count(uplinks);
+	return i;
+}
+
+void uplinks_lose(struct uplinks *uplinks)
+{
+	uplinks_count(uplinks);
+}
+
+void uplinks_check_linear(struct uplinks *uplinks, uint32_t nr_ways)
+{
+	if (nr_ways == linear_nr_classes(&uplinks->linear) &&
+	    uplinks->nr_predicted >= (nr_ways < NARROW ? PREDICTIONS_NARROW : PREDICTIONS))
+		uplinks->settled = true;
+}

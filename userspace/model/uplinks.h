@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef ROCEMP_MODEL_UPLINKS_H
+#define ROCEMP_MODEL_UPLINKS_H
+
+#include "base/intern.h"
+#include "base/util.h"
+#include "model/linear.h"
+#include "model/search.h"
+
+/* Says which address answers at one TTL, given the one that answers at another. */
+struct hop_map {
+	struct intern keys;
+	VEC(struct addr) hops;
+};
+
+/* The test of whether some ports meet a top switch that never answers. */
+struct silence_test {
+	bool over;
+	bool passes; /* the port that is tested has been answered from beyond the top */
+	uint64_t lost_at; /* when that port's first probe was sent; 0 until one is lost */
+	uint64_t asked_at;
+	uint32_t nr_tries;
+};
+
+/*
+ * The ways up from one NIC to the top switches, which are the same for all peers at one distance.
+ * A way is named by the address that answers at its top.
+ */
+struct uplinks {
+	int family;
+	uint32_t nr_hops;
+	struct intern tops;
+	struct hop_map below; /* the hops on the way to each top */
+	bool settled; /* another top is unlikely */
+	uint32_t nr_asked, nr_heard; /* probes to the tops that have ended; their replies */
+	uint32_t asked_before, heard_before; /* the same, when the latest top was found */
+	uint64_t heard_at;
+
+	struct linear linear;
+	bool nonlinear; /* a reply has contradicted it */
+	uint32_t nr_predicted; /* replies that it foretold, since it last grew */
+
+	struct silence_test silence;
+	double unseen; /* as in struct paths */
+	struct search_shape proven; /* by a search that met no silence; zeroed until then */
+};
+
+void hop_map_init(struct hop_map *map);
+void hop_map_free(struct hop_map *map);
+/* Gives NULL if it is not known. */
+const struct addr *hop_map_get(const struct hop_map *map, uint8_t ttl, uint8_t given_ttl,
+			       const struct addr *given);
+void hop_map_set(struct hop_map *map, uint8_t ttl, uint8_t given_ttl, const struct addr *given,
+		 const struct addr *hop);
+
+struct uplinks *uplinks_new(int family, uint32_t nr_hops);
+void uplinks_free(struct uplinks *uplinks);
+/* A top switch has answered. Gives its number, or INTERN_NONE if there are too many. */
+uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t now);
+/* A probe to a top switch has had no answer. */
+void uplinks_lose(struct uplinks *uplinks);
+/* One peer has a port for each of @nr_ways tops, and these are all of different classes. */
+void uplinks_check_linear(struct uplinks *uplinks, uint32_t nr_ways);
+
+static inline uint8_t uplinks_top_ttl(const struct uplinks *uplinks)
+{
+	return (uplinks->nr_hops + 1) / 2;
+}
+
+#endif
