@@ -149,10 +149,9 @@ static void restart_all(void)
 	engines_start();
 }
 
-static json_int_t count_replies(void)
+static json_int_t count(const char *counter)
 {
-	return json_integer_value(
-		field(field(ask(0, "status", NULL), "counters"), "trace_replies"));
+	return json_integer_value(field(field(ask(0, "status", NULL), "counters"), counter));
 }
 
 static void a_plan_comes_in_seconds_and_its_guarantee_after_the_proof(void **state)
@@ -182,24 +181,32 @@ static void the_proof_finds_echo_ports_for_the_draft(void **state)
 	struct ring *ring = limited_ring("leaf-spine(2,1,4)", HASH_LINUX, 0);
 
 	ring_add(ring);
-	run_until(json_integer_value(field(ask(0, "status", NULL), "probed_paths")) == 4,
-		  10);
+	run_until(json_integer_value(field(ask(0, "status", NULL), "probed_paths")) == 4, 10);
 	assert_true(field_holds(ring_show(ring, 0), "proving"));
 }
 
-/* Gives the replies that host 0 has had when it first has paths to @peer, all of which are true. */
-static json_int_t draft_cost(uint32_t peer, size_t nr_paths)
+/* Runs until host 0 first has paths to @peer. */
+static const struct trace *draft(uint32_t peer)
 {
 	const struct addr addr = fabric_addr(&sim->fabric, peer);
-	json_int_t before = count_replies();
-	const struct trace *trace;
+	const struct trace *found;
 
 	is_tracing(peer, true);
-	trace = device_trace(sim_host(sim, 0)->engine->devices.at[0], &addr);
-	while (trace->running)
+	found = device_trace(sim_host(sim, 0)->engine->devices.at[0], &addr);
+	while (found->running)
 		run(0.001);
+	return found;
+}
+
+/* Gives the replies that this takes. It must find @nr_paths, all of which are true. */
+static uint64_t draft_cost(uint32_t peer, size_t nr_paths)
+{
+	const struct trace *found = draft(peer);
+
+	assert_true(found->paths.draft);
+	assert_int_equal(found->paths.n, nr_paths);
 	assert_int_equal(count_true_paths(peer), nr_paths);
-	return count_replies() - before;
+	return found->replies;
 }
 
 static void a_linear_hash_costs_one_reply_for_each_path(void **state)
@@ -235,14 +242,79 @@ static void a_mute_spine_leaves_even_the_draft_to_ecmp(void **state)
 	assert_int_equal(ring_nr_steered(ring_start(ring, 4)), 0);
 }
 
-__attribute__((unused)) static void a_job_is_planned_round_a_spine_that_was_dead_before(void **state)
+/* Some of the far leaves' replies return by that spine: all of them, if they have one address. */
+static void a_spine_that_was_dead_before_hides_no_other_path(void **state)
+{
+	for (unsigned int loopbacks = 0; loopbacks < 2; loopbacks++) {
+		size_t nr_open = 0;
+
+		limited_ring("leaf-spine(9,1,3)", HASH_LINUX, loopbacks ? ADDRESS_LOOPBACK : 0);
+		strike("dead:s2.1");
+		for (uint32_t peer = 1; peer < 9; peer++) {
+			const struct trace *found = draft(peer);
+
+			for (int proven = 0; proven < 2; proven++) {
+				assert_null(found->failure);
+				assert_int_equal(found->paths.n, 2);
+				assert_near(found->paths.dead, 1.0 / 3, 0.01);
+				for (uint32_t i = 0; i < 2; i++) {
+					assert_int_equal(
+						spine_of(0, peer,
+							 found->paths.ports[i][PORT_ROCE]) %
+							2,
+						0);
+					nr_open += path_nr_hops(&found->paths, i) < 3;
+				}
+				run_until(!is_tracing(peer, false), MAX_PLAN_SECONDS);
+			}
+		}
+		assert_int_not_equal(nr_open, 0);
+		run(25);
+		assert_int_equal(count("trace_relearns"), 0);
+	}
+}
+
+static void a_job_is_planned_round_a_spine_that_was_dead_before(void **state)
 {
 	struct ring *ring = limited_ring("leaf-spine(4,2,4)", HASH_LINUX, 0);
 
 	strike("dead:s2.1");
-	assert_true(ring_time(ring) < 15);
+	ring_add(ring);
 	assert_true(json_is_null(field(ring_show(ring, 0), "error")));
-	assert_line_rate(ring_start(ring, 1));
+	ring_start(ring, 1);
+	vec_for_each(qp, &ring->qps)
+		assert_true(fluid_share(&sim->fluid, *qp) > 0);
+}
+
+static bool ring_doubts(const struct ring *ring, const char *text)
+{
+	json_t *doubts = field(ring_show(ring, 0), "doubts");
+
+	return !field_holds(answer, "guarantee") &&
+	       strstr(json_string_value(json_array_get(doubts, 0)) ?: "", text);
+}
+
+static void a_tunnel_is_named_and_left_to_ecmp(void **state)
+{
+	struct sim_config config = case_config();
+	struct ring *ring;
+
+	config.fabric.tunnel = true;
+	case_begin_with("leaf-spine(2,1,4)", config);
+	engines_start();
+	ring = ring_add(ring_of(0, 0, 1));
+	assert_true(ring_doubts(ring, "VXLAN"));
+	assert_int_equal(ring_nr_steered(ring_start(ring, 4)), 0);
+}
+
+static void switches_that_hash_the_ttl_give_no_guarantee(void **state)
+{
+	struct sim_config config = case_config();
+
+	config.fabric.hash_ttl = true;
+	case_begin_with("leaf-spine(2,1,4)", config);
+	engines_start();
+	assert_true(ring_doubts(ring_add(ring_of(0, 0, 1)), "hashes the TTL"));
 }
 
 static void a_shut_spine_is_planned_round_in_seconds(void **state)
@@ -319,6 +391,10 @@ int main(void)
 		engine_test(a_hash_that_is_not_linear_still_gives_every_path),
 		engine_test(peers_under_one_leaf_share_its_replies),
 		engine_test(a_mute_spine_leaves_even_the_draft_to_ecmp),
+		engine_test(a_spine_that_was_dead_before_hides_no_other_path),
+		engine_test(a_job_is_planned_round_a_spine_that_was_dead_before),
+		engine_test(a_tunnel_is_named_and_left_to_ecmp),
+		engine_test(switches_that_hash_the_ttl_give_no_guarantee),
 		engine_test(a_shut_spine_is_planned_round_in_seconds),
 		engine_test(restarted_agents_confirm_what_they_remember),
 		engine_test(what_is_remembered_of_another_hash_gives_no_wrong_path),

@@ -126,6 +126,9 @@ static void examine_hash(json_t *rows, const char *dev, const struct trace *trac
 
 	if (paths->loose)
 		note(rows, dev, "hash", PROBLEM, paths_why_loose(paths));
+	else if (paths_why_opaque(paths))
+		note(rows, dev, paths_seem_tunnelled(paths) ? "tunnel" : "hash", WARNING,
+		     paths_why_opaque(paths));
 	else if (trace->audited)
 		note(rows, dev, "hash", OK, "the source port alone fixes the path");
 	else if (paths->nr_hops < 2)

@@ -40,9 +40,12 @@ static void aliases_add_walk(struct aliases *aliases, const struct pair_paths *p
 	uint32_t nr_hops = pair_paths->paths->nr_hops;
 	struct walk *walk = vec_push(&aliases->walks);
 
-	*walk = (struct walk){ number, path, nr_hops / 2 + 1, { pair_paths->src } };
+	*walk = (struct walk){ number, path, nr_hops / 2 + 1, .elements = { pair_paths->src } };
 	for (uint32_t i = 1; i < nr_hops; i++)
 		walk->elements[i] = aliases_element(aliases, &hops[i], MIN(i + 1, nr_hops - i));
+	walk->open = path_nr_hops(pair_paths->paths, path) < nr_hops;
+	if (walk->open)
+		walk->elements[nr_hops - 1] = pair_paths->dst;
 	aliases->height = MAX(aliases->height, walk->height);
 }
 
@@ -63,6 +66,8 @@ static void evidence_gather(struct evidence *evidence, const struct aliases *ali
 		owner->branches |= owner->after && owner->after != walk->elements[up + 1] + 1;
 		owner->after = walk->elements[up + 1] + 1;
 
+		if (level == 1 && walk->open)
+			continue;
 		lower = &evidence[walk->elements[down]];
 		if (!lower->downward)
 			evidence[sets_find(&aliases->same, walk->elements[down])].nr_downward++;
@@ -92,7 +97,7 @@ static void aliases_join_parents(struct aliases *aliases, const struct pair_path
 	vec_for_each(walk, &aliases->walks) {
 		uint32_t down, lower;
 
-		if (walk->height <= level)
+		if (walk->height <= level || (level == 1 && walk->open))
 			continue;
 		down = walk_down(walk, level);
 		lower = walk->elements[down];

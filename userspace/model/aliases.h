@@ -9,6 +9,7 @@
 struct walk {
 	uint32_t pair_paths, path;
 	uint32_t height;
+	bool open; /* its last hop never answered, so the destination's leaf stands in for that */
 	uint32_t elements[PATH_MAX_HOPS];
 };
 

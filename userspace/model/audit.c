@@ -6,7 +6,6 @@
  */
 #include "model/audit.h"
 
-#include "base/intern.h"
 #include "base/util.h"
 
 /* QPs 0 and 1 are for management, and the last for multicast. */
@@ -20,18 +19,6 @@
 /* A switch that sprays sends probes to QP 0 as traced by chance, so more of them must follow. */
 #define CONTROLS_NEEDED (STRAYS_NEEDED + AUDIT_AGREEMENTS)
 #define MAX_LOSSES 16
-
-static uint32_t paths_count_ways(const struct paths *paths, uint8_t ttl)
-{
-	struct intern seen = INTERN_INIT(struct addr);
-	uint32_t n;
-
-	for (uint32_t i = 0; i < paths->n; i++)
-		intern_add(&seen, &path_hops(paths, i)[ttl - 1]);
-	n = seen.n;
-	intern_free(&seen);
-	return n;
-}
 
 uint8_t paths_telling_hop(const struct paths *paths)
 {

@@ -252,9 +252,11 @@ static void tier_route(struct tier *tier, struct learner *learner, const struct 
 	uint32_t up =
 		tier_lane(tier, tier_side(tier, learner, walk, false), parent,
 			  walk->elements[walk_up(walk, l + 1)], tier_leaf(tier, learner, walk));
-	uint32_t down = tier_lane(tier, tier_side(tier, learner, walk, true), parent,
-				  walk->elements[walk_down(walk, l)], INTERN_NONE);
+	uint32_t down = 0;
 
+	if (l > 1 || !walk->open)
+		down = tier_lane(tier, tier_side(tier, learner, walk, true), parent,
+				 walk->elements[walk_down(walk, l)], INTERN_NONE);
 	route->up[l] = parent;
 	route->up_lane[l] = up;
 	route->down_lane[l] = down;
@@ -309,7 +311,7 @@ static void learner_name_links(struct learner *learner)
 			topo_route_links(&learned->topo, learned->endpoints[s->src],
 					 learned->endpoints[s->dst], &s->routes[walk->path], links);
 
-		for (uint32_t i = 1; i + 1 < n; i++)
+		for (uint32_t i = 1; i + 1 + walk->open < n; i++)
 			if (intern_add(&seen, &links[i]) == learned->links.n)
 				*vec_push(&learned->links) =
 					(struct learned_link){ links[i], hops[i - 1], hops[i] };

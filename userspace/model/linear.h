@@ -6,7 +6,8 @@
 
 #define LINEAR_BITS 14
 
-/* The changes to a source port that are known to leave its path alone. None are when it is zeroed. */
+/* The changes to a source port that are known to leave its path alone. None are when it is zeroed.
+ */
 struct linear {
 	uint16_t basis[LINEAR_BITS]; /* each is 0, or has its index as its highest bit */
 	uint32_t rank;

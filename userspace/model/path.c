@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "model/path.h"
 
+#include "base/intern.h"
 #include "base/util.h"
 
 static size_t paths_hops_size(const struct paths *paths)
@@ -44,6 +45,51 @@ const char *paths_why_loose(const struct paths *paths)
 	       "turn off adaptive routing and packet spraying, or leave the balancing to them";
 }
 
+/* Counts the different runs of @length hops that begin at @ttl. */
+static uint32_t paths_count_runs(const struct paths *paths, uint32_t ttl, uint32_t length)
+{
+	struct intern seen = { .key_size = length * sizeof(*paths->hops) };
+	uint32_t n;
+
+	for (uint32_t i = 0; i < paths->n; i++)
+		if (ttl + length - 1 <= path_nr_hops(paths, i))
+			intern_add(&seen, &path_hops(paths, i)[ttl - 1]);
+	n = seen.n;
+	intern_free(&seen);
+	return n;
+}
+
+uint32_t paths_count_ways(const struct paths *paths, uint8_t ttl)
+{
+	return paths_count_runs(paths, ttl, 1);
+}
+
+/*
+ * If the TTL is hashed, each probe of one port takes a path of its own, and any top switch seems to
+ * be followed by any next hop. A single top switch with parallel cables looks just the same.
+ */
+static bool paths_mix_freely(const struct paths *paths)
+{
+	uint32_t top = (paths->nr_hops + 1) / 2, nr_tops, nr_next;
+
+	if (paths->nr_hops < 3 || paths->ends || paths->loose)
+		return false;
+	nr_tops = paths_count_ways(paths, top);
+	nr_next = paths_count_ways(paths, top + 1);
+	return nr_tops > 1 && nr_next > 1 && paths_count_runs(paths, top, 2) == nr_tops * nr_next;
+}
+
+const char *paths_why_opaque(const struct paths *paths)
+{
+	if (paths_seem_tunnelled(paths))
+		return "no spine shows between the two leaves: a tunnel such as VXLAN hides its "
+		       "paths, so they are left to ECMP; route RoCE in the underlay";
+	if (paths_mix_freely(paths))
+		return "every uplink seems to lead to every downlink: unless there is only one "
+		       "spine, a switch hashes the TTL; take the TTL out of the hash";
+	return NULL;
+}
+
 int paths_find_port(const struct paths *paths, uint16_t roce_port)
 {
 	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
@@ -75,7 +121,8 @@ bool paths_take_echoes(struct paths *paths, const struct paths *from)
 	size_t size = paths->nr_hops * sizeof(*paths->hops);
 	struct paths copy = {};
 
-	for (uint32_t i = 0, j = 0; paths->nr_hops == from->nr_hops && i < paths->n && j < from->n;) {
+	for (uint32_t i = 0, j = 0;
+	     paths->nr_hops == from->nr_hops && i < paths->n && j < from->n;) {
 		int order = memcmp(path_hops(paths, i), path_hops(from, j), size);
 
 		if (!order && !paths->ports[i][PORT_ECHO] && from->ports[j][PORT_ECHO]) {

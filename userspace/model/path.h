@@ -38,7 +38,7 @@ struct silent_port {
 struct paths {
 	uint32_t n;
 	uint32_t nr_hops; /* switches on each; 0 on a shared segment */
-	struct addr *hops; /* nr_hops for each path in turn; see paths_append() */
+	struct addr *hops; /* nr_hops for each path in turn; those at its end may be none */
 	uint16_t (*ports)[NR_PORT_KINDS]; /* 0 if none was found; NULL for another host's paths */
 	struct path_ends *ends; /* one a path; NULL if all would be 0 */
 	/* Each path's speed, as hosts tell it to each other; NULL if all are 100. */
@@ -82,10 +82,16 @@ static inline double path_speed(const struct paths *paths, uint32_t path)
 void paths_set_speed(struct paths *paths, uint32_t path, double speed);
 bool paths_equally_fast(const struct paths *a, const struct paths *b);
 
+/* The spines do not count down the TTL of what a tunnel carries, so two leaves seem adjacent. */
+static inline bool paths_seem_tunnelled(const struct paths *paths)
+{
+	return paths->nr_hops == 2 && paths->n == 1;
+}
+
 /* Under one leaf the source port decides nothing, unless it picks the member of a bond. */
 static inline bool paths_offer_choice(const struct paths *paths)
 {
-	return paths->nr_hops > 1 || paths->ends;
+	return (paths->nr_hops > 1 && !paths_seem_tunnelled(paths)) || paths->ends;
 }
 
 /* Whether there are working paths besides these. */
@@ -102,13 +108,20 @@ uint16_t paths_port(const struct paths *paths, uint32_t path, uint32_t n);
 /* What the switches do, and the way out; NULL if the paths are firm. */
 const char *paths_why_loose(const struct paths *paths);
 
+/* Why the switches may not forward data as they do traces, and the way out; or NULL. */
+const char *paths_why_opaque(const struct paths *paths);
+
+/* How many different addresses answer at @ttl. */
+uint32_t paths_count_ways(const struct paths *paths, uint8_t ttl);
+
 /* These give -1 if there is no such path. */
 int paths_find_port(const struct paths *paths, uint16_t roce_port);
 /* Likewise, but every port takes an only path. */
 int paths_follow_port(const struct paths *paths, uint16_t roce_port);
 int paths_find_hops(const struct paths *paths, const struct addr *hops, uint32_t nr_hops);
 
-/* Gives this host's paths that lack an echo port that of the same path in @from; true if any did. */
+/* Gives this host's paths that lack an echo port that of the same path in @from; true if any did.
+ */
 bool paths_take_echoes(struct paths *paths, const struct paths *from);
 
 /* Ports aside, and whether they are a draft. */

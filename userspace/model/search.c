@@ -388,7 +388,8 @@ static bool sample_wants_inquiry(const struct search *search, const struct sampl
 		return false;
 	if (sample->kept)
 		return true;
-	return !tier->silent && !tier->familiar && tier->nr_inquiries < DIV_ROUND_UP(tier->needed, 3);
+	return !tier->silent && !tier->familiar &&
+	       tier->nr_inquiries < DIV_ROUND_UP(tier->needed, 3);
 }
 
 static struct sample *inquiry_sample(const struct search *search)
@@ -406,9 +407,10 @@ static void inquiry_begin(struct search *search)
 			continue;
 		search->tiers[depth].nr_inquiries++;
 		search->inquiry.node = sample->node;
-		search->inquiry.probe =
-			(struct search_probe){ search_nth_port(sample - search->samples[PORT_ROCE].at),
-					       PORT_ROCE, depth + 1 - search->nic };
+		search->inquiry.probe = (struct search_probe){
+			search_nth_port(sample - search->samples[PORT_ROCE].at), PORT_ROCE,
+			depth + 1 - search->nic
+		};
 		return;
 	}
 }
@@ -479,7 +481,7 @@ bool search_is_inquiring(const struct search *search)
 }
 
 /* First what makes a path usable, and then the proof that there is no other. */
-bool search_next(struct search *search, struct search_probe *probe)
+static bool search_choose(struct search *search, struct search_probe *probe)
 {
 	if (search->inquiry.sent)
 		return false;
@@ -565,6 +567,42 @@ static uint32_t node_add_child(struct search *search, uint32_t at, const struct 
 			sample_set(search, PORT_ECHO, sample, *link, SAMPLE_IDLE);
 	}
 	return *link;
+}
+
+static bool node_is_dead_end(const struct search *search, const struct node *node)
+{
+	return node->depth + 1 == search->nr_hops && !node->nr_children &&
+	       node->losses >= NODE_MAX_LOSSES;
+}
+
+/*
+ * The last switch's replies may all return by one path. Beside a dead switch further up, its
+ * silence therefore says nothing about the way to it, which becomes a path with no last hop.
+ */
+static bool search_excuse_dead_ends(struct search *search)
+{
+	uint32_t nr_nodes = search->nodes.n;
+
+	for (uint32_t at = 0; search->dead > 0 && at < nr_nodes; at++) {
+		uint32_t end;
+
+		if (!node_is_dead_end(search, &search->nodes.at[at]) ||
+		    search->tiers[search->nr_hops].nr_nodes == PATHS_MAX)
+			continue;
+		end = node_add_child(search, at, &(struct addr){});
+		vec_for_each(sample, &search->samples[PORT_ROCE])
+			if (sample->state != SAMPLE_UNUSED && sample->node == at)
+				sample_set(search, PORT_ROCE, sample, end, SAMPLE_IDLE);
+	}
+	return search->nodes.n > nr_nodes;
+}
+
+bool search_next(struct search *search, struct search_probe *probe)
+{
+	if (search_choose(search, probe))
+		return true;
+	return !search->nr_sent && !search->inquiry.sent && search_excuse_dead_ends(search) &&
+	       search_choose(search, probe);
 }
 
 void search_tell(struct search *search, uint16_t port, const struct addr *hops, uint32_t n)
@@ -740,12 +778,6 @@ static void search_list_spares(const struct search *search, struct paths *paths,
 		memcpy(paths->spares + path * paths->nr_spares, wide + path * (PATH_MAX_PORTS - 1),
 		       paths->nr_spares * sizeof(*wide));
 	free(wide);
-}
-
-static bool node_is_dead_end(const struct search *search, const struct node *node)
-{
-	return node->depth + 1 == search->nr_hops && !node->nr_children &&
-	       node->losses >= NODE_MAX_LOSSES;
 }
 
 /* Counts the ports that reach a switch just before the last, and never get further. */

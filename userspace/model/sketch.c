@@ -12,8 +12,8 @@
  *            to bite then, so if any top switch is mute, that port most likely leads to it.
  *
  * Replies are scarce and probes are not, so a loss slows nothing down. Every port in the draft has
- * been seen to reach its top. That there are no other paths, and no parallel cables on the way down,
- * is left for model/search.c to prove.
+ * been seen to reach its top. That there are no other paths, and no parallel cables on the way
+ * down, is left for model/search.c to prove.
  */
 #include "model/sketch.h"
 
@@ -77,7 +77,9 @@ struct sketch {
 
 	size_t turn;
 	struct hop_map down;
-	uint16_t by_switch, by_cable; /* the TTLs whose addresses are seen to name the one, or the other */
+	uint64_t down_heard_at;
+	uint16_t by_switch,
+		by_cable; /* the TTLs whose addresses are seen to name the one, or the other */
 };
 
 struct classes {
@@ -119,8 +121,9 @@ void sketch_recall(struct sketch *sketch, const struct paths *paths, bool truste
 	if (paths->nr_hops != sketch->nr_hops || !paths->n)
 		return;
 	for (uint32_t i = 0; i < paths->n; i++)
-		*vec_push(&sketch->hints) = (struct hint){ paths->ports[i][PORT_ROCE],
-							   .top = path_hops(paths, i)[sketch->top - 1] };
+		*vec_push(&sketch->hints) =
+			(struct hint){ paths->ports[i][PORT_ROCE],
+				       .top = path_hops(paths, i)[sketch->top - 1] };
 	sketch->nr_unconfirmed = paths->n;
 	sketch->trusting = trusted;
 }
@@ -225,7 +228,8 @@ static void sketch_land(struct sketch *sketch, struct flight *flight)
 {
 	sketch->nr_flights[flight->probe.ttl]--;
 	sketch->flights.n--;
-	memmove(flight, flight + 1, (sketch->flights.at + sketch->flights.n - flight) * sizeof(*flight));
+	memmove(flight, flight + 1,
+		(sketch->flights.at + sketch->flights.n - flight) * sizeof(*flight));
 }
 
 static void sketch_lose_top(struct sketch *sketch, const struct flight *flight)
@@ -241,7 +245,8 @@ static void sketch_lose_top(struct sketch *sketch, const struct flight *flight)
 		return;
 	sketch->first_lost = *flight;
 	if (!test->over && (!test->lost_at || flight->sent_at < test->lost_at))
-		*test = (struct silence_test){ .lost_at = flight->sent_at, .asked_at = flight->sent_at };
+		*test = (struct silence_test){ .lost_at = flight->sent_at,
+					       .asked_at = flight->sent_at };
 }
 
 static void sketch_expire(struct sketch *sketch, const struct sketch_turn *turn)
@@ -280,11 +285,18 @@ static bool silence_is_proven(const struct uplinks *uplinks, uint64_t now)
 	       test->nr_tries >= MIN(needed, SILENCE_MAX_TRIES);
 }
 
+/* Whether the switches on the way down have replies to spare. */
+static bool sketch_descent_is_idle(const struct sketch *sketch, uint64_t now)
+{
+	return now - sketch->down_heard_at > LIMITER_REST;
+}
+
 static bool sketch_test_silence(struct sketch *sketch, struct search_probe *probe,
 				const struct sketch_turn *turn)
 {
 	struct uplinks *uplinks = sketch->uplinks;
 	struct silence_test *test = &uplinks->silence;
+	double share = uplinks->tops.n ? 1.0 / (uplinks->tops.n + 1) : 0;
 	bool quiet = turn->now - uplinks->heard_at > LIMITER_REST;
 
 	/* The sketch that had that port has ended, or gets no turn. */
@@ -295,7 +307,10 @@ static bool sketch_test_silence(struct sketch *sketch, struct search_probe *prob
 		return false;
 	if (silence_is_proven(uplinks, turn->now)) {
 		test->over = true;
-		uplinks->unseen = test->passes && uplinks->tops.n ? 1.0 / (uplinks->tops.n + 1) : 0;
+		if (test->passes)
+			uplinks->unseen = share;
+		else if (sketch_descent_is_idle(sketch, turn->now))
+			uplinks->dead = share;
 		return false;
 	}
 	test->asked_at = turn->now;
@@ -323,7 +338,8 @@ static void sketch_judge_tops(struct sketch *sketch, const struct sketch_turn *t
 	} else if (uplinks->settled) {
 		sketch->has_tops = all || (tired && sketch->nr_since_news >= TOP_WINDOW_MIN / 2);
 	} else {
-		sketch->has_tops = turn->now - MAX(uplinks->heard_at, sketch->started_at) > TOP_PATIENCE;
+		sketch->has_tops =
+			turn->now - MAX(uplinks->heard_at, sketch->started_at) > TOP_PATIENCE;
 	}
 }
 
@@ -507,7 +523,8 @@ static void sketch_hear_hop(struct sketch *sketch, const struct search_probe *pr
 	uint32_t nth;
 	struct way *way = sketch_find_port(sketch, probe->port, &nth);
 
-	if (!way || way->answered >> ttl & 1 || (ttl > sketch->top && !way_knows_ascent(sketch, way)))
+	if (!way || way->answered >> ttl & 1 ||
+	    (ttl > sketch->top && !way_knows_ascent(sketch, way)))
 		return;
 	way->hops[ttl - 1] = *hop;
 	way->heard[nth] |= 1 << ttl;
@@ -541,6 +558,8 @@ uint64_t sketch_answer(struct sketch *sketch, const struct search_probe *probe,
 		test->passes |= probe->ttl > sketch->top;
 		took = MAX(now - test->asked_at, 1);
 	}
+	if (probe->ttl > sketch->top)
+		sketch->down_heard_at = now;
 	if (probe->ttl == sketch->top)
 		sketch_hear_top(sketch, probe->port, hop, now);
 	else
@@ -558,7 +577,8 @@ static uint8_t sketch_compare(const struct sketch *sketch, const struct paths *p
 		const struct addr *hops = path_hops(paths, i);
 		uint32_t w = intern_find(&sketch->tops, &hops[sketch->top - 1]);
 
-		for (uint8_t ttl = sketch->top + 1; w != INTERN_NONE && ttl <= sketch->nr_hops; ttl++) {
+		for (uint8_t ttl = sketch->top + 1; w != INTERN_NONE && ttl <= sketch->nr_hops;
+		     ttl++) {
 			const struct way *way = &sketch->ways.at[w];
 
 			if (!(way->answered >> ttl & 1))
@@ -589,7 +609,8 @@ void sketch_borrow(struct sketch *sketch, const struct paths *paths)
 		for (uint8_t ttl = sketch->top + 1; ttl <= last; ttl++) {
 			uint8_t up = sketch_mirror(sketch, ttl);
 
-			if (!hop_map_get(&sketch->down, ttl, up + 1, &hops[up]))
+			if (!addr_is_none(&hops[ttl - 1]) &&
+			    !hop_map_get(&sketch->down, ttl, up + 1, &hops[up]))
 				hop_map_set(&sketch->down, ttl, up + 1, &hops[up], &hops[ttl - 1]);
 		}
 	}
@@ -637,13 +658,20 @@ static int way_compare(const void *a, const void *b)
 	return memcmp((*x)->hops, (*y)->hops, sizeof((*x)->hops));
 }
 
+/* As in the search, a last hop whose replies may be lost in a dead switch is left out. */
+static bool way_is_excused(const struct sketch *sketch, const struct way *way)
+{
+	return sketch->uplinks->dead > 0 && way->known == (1 << sketch->nr_hops) - 2 &&
+	       sketch_descent_is_idle(sketch, sketch->served_at);
+}
+
 void sketch_paths(struct sketch *sketch, struct paths *paths)
 {
 	const struct way **ways = xcalloc(sketch->ways.n, sizeof(struct way *));
 	uint32_t n = 0, nr_spares = 0;
 
 	vec_for_each(way, &sketch->ways) {
-		if (!way_fill(sketch, way))
+		if (!way_fill(sketch, way) && !way_is_excused(sketch, way))
 			continue;
 		ways[n++] = way;
 		nr_spares = MAX(nr_spares, way->nr_ports - 1);
@@ -657,6 +685,7 @@ void sketch_paths(struct sketch *sketch, struct paths *paths)
 		.nr_spares = nr_spares,
 		.spares = xcalloc((size_t)n * nr_spares, sizeof(*paths->spares)),
 		.unseen = sketch->uplinks->unseen,
+		.dead = sketch->uplinks->dead,
 		.draft = true,
 	};
 	for (size_t i = 0; i < n; i++) {

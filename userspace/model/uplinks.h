@@ -41,7 +41,7 @@ struct uplinks {
 	uint32_t nr_predicted; /* replies that it foretold, since it last grew */
 
 	struct silence_test silence;
-	double unseen; /* as in struct paths */
+	double unseen, dead; /* as in struct paths */
 	struct search_shape proven; /* by a search that met no silence; zeroed until then */
 };
 

@@ -14,6 +14,7 @@
 /* A switch's CPU makes its ICMP errors. */
 #define ICMP_NS 100000
 #define ICMP_HOST_BURST 6
+#define DATA_TTL 64
 #define TRACE_LENGTH 64
 #define ICMP_LENGTH 96
 
@@ -140,34 +141,38 @@ static bool link_leads_to(const struct fabric *fabric, uint32_t link, uint32_t d
 }
 
 static uint32_t node_pick(const struct fabric *fabric, struct fabric_node node,
-			  const struct tuple *tuple, uint32_t nr_ways)
+			  const struct tuple *tuple, uint8_t ttl, uint32_t nr_ways)
 {
+	uint64_t salt = fabric->config.hash_ttl ? mix64(ttl - DATA_TTL) : 0;
+
 	if (!node.level)
 		return 0;
-	return hash_pick(&fabric->hash, tuple, fabric->switches[node.level][node.number].seed,
+	return hash_pick(&fabric->hash, tuple,
+			 fabric->switches[node.level][node.number].seed ^ salt,
 			 (node.level - 1) * fabric->config.hash_offset, nr_ways);
 }
 
 /* Gives FABRIC_NOBODY if no link leads to @dst. */
 static uint32_t node_forward(const struct fabric *fabric, struct fabric_node node, uint32_t dst,
-			     const struct tuple *tuple)
+			     const struct tuple *tuple, uint8_t ttl)
 {
 	struct exits exits = node_exits(fabric->topo, node, dst);
 	uint32_t n = 0, link = exits.first;
 
 	if (!fabric->nr_shut)
-		return link + 2 * node_pick(fabric, node, tuple, exits.n);
+		return link + 2 * node_pick(fabric, node, tuple, ttl, exits.n);
 	for (uint32_t i = 0; i < exits.n; i++)
 		n += link_leads_to(fabric, link + 2 * i, dst);
 	if (!n)
 		return FABRIC_NOBODY;
-	for (n = node_pick(fabric, node, tuple, n);; link += 2)
+	for (n = node_pick(fabric, node, tuple, ttl, n);; link += 2)
 		if (link_leads_to(fabric, link, dst) && !n--)
 			return link;
 }
 
-bool fabric_route(const struct fabric *fabric, struct fabric_node from, const struct tuple *tuple,
-		  struct way *way)
+/* @ttl is that with which the packet is sent. */
+static bool fabric_route_ttl(const struct fabric *fabric, struct fabric_node from,
+			     const struct tuple *tuple, uint8_t ttl, struct way *way)
 {
 	uint32_t dst = fabric_endpoint(fabric, &tuple->dst);
 
@@ -175,7 +180,7 @@ bool fabric_route(const struct fabric *fabric, struct fabric_node from, const st
 	if (dst == FABRIC_NOBODY)
 		return false;
 	while (from.level || from.number != dst) {
-		uint32_t link = node_forward(fabric, from, dst, tuple);
+		uint32_t link = node_forward(fabric, from, dst, tuple, ttl);
 
 		if (link == FABRIC_NOBODY)
 			return false;
@@ -183,6 +188,12 @@ bool fabric_route(const struct fabric *fabric, struct fabric_node from, const st
 		from = fabric->links[link].end;
 	}
 	return true;
+}
+
+bool fabric_route(const struct fabric *fabric, struct fabric_node from, const struct tuple *tuple,
+		  struct way *way)
+{
+	return fabric_route_ttl(fabric, from, tuple, DATA_TTL, way);
 }
 
 bool fabric_passes(const struct fabric *fabric, const struct way *way)
@@ -295,15 +306,20 @@ bool fabric_trace(struct fabric *fabric, uint32_t from, const struct tuple *tupl
 		  bool refused, uint64_t at_ns, struct icmp_error *error)
 {
 	struct tuple back = { .dst = tuple->src, .protocol = IPPROTO_ICMP };
+	uint32_t hidden, gateway;
 	struct fabric_node end;
 	struct way way;
 
-	if (!ttl || !fabric_route(fabric, fabric_host(from), tuple, &way) || !way.n)
+	if (!ttl || !fabric_route_ttl(fabric, fabric_host(from), tuple, ttl, &way) || !way.n)
 		return false;
-	error->arrived = ttl >= way.n;
-	way.n = MIN(way.n, ttl);
-	error->ttl = ttl - way.n + 1;
-	error->from = back.src = fabric_link_addr(fabric, way.links[way.n - 1]);
+	/* A tunnel's far end answers from the address of the gateway that it is to the host. */
+	hidden = fabric->config.tunnel && ttl > 1 && way.n > 3 ? way.n - 3 : 0;
+	gateway = way.links[way.n - 1] ^ 1;
+	error->arrived = ttl + hidden >= way.n;
+	way.n = MIN(way.n, ttl + hidden);
+	error->ttl = ttl + hidden - way.n + 1;
+	error->from = back.src = fabric_link_addr(
+		fabric, hidden && !error->arrived ? gateway : way.links[way.n - 1]);
 	end = fabric->links[way.links[way.n - 1]].end;
 	at_ns = fabric_carry(fabric, &way, TRACE_LENGTH, at_ns);
 	if (!at_ns || (error->arrived && !refused) ||

@@ -50,6 +50,8 @@ static const char help[] =
 	"  --hash H          linux (default), crc16, crc32 or crc32c\n"
 	"  --same-seeds      all switches have one seed for it\n"
 	"  --hash-offset N   each level rotates a CRC by N bits more (default 0)\n"
+	"  --hash-ttl        the hash covers the TTL too\n"
+	"  --vxlan           leaves route into a tunnel, which hides the spines from traces\n"
 	"  --icmp LIMIT      linux (default), none, N errors a second a switch, or linux,N\n"
 	"  --loopback        a switch answers from one address, not from the inbound port's\n"
 	"  --ipv6            use IPv6\n"
@@ -212,6 +214,8 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "etcd", .field = &trial->sim.etcd },
 		{ "log", .field = &request->log },
 		{ "same-seeds", .field = &fabric->same_seeds },
+		{ "hash-ttl", .field = &fabric->hash_ttl },
+		{ "vxlan", .field = &fabric->tunnel },
 		{ "loopback", .field = &request->loopback },
 		{ "ipv6", .field = &fabric->addresses.ipv6 },
 	};

@@ -4,13 +4,13 @@
 SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
 SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search,$(UNITS))
 
-all: build/rocemp-sim build/rocemp-sim-cluster
+all: build/rocemp-sim build/rocemp-sim-cluster build/rocemp-sim-sweep
 
 build/rocemp-sim: build/obj/userspace/sim/main.o $(SIM_SOURCES:%.c=build/obj/%.o) build/librocemp.a
 	$(call say,LD)
 	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-build/rocemp-sim-cluster: build/obj/selftests/unit/sim_cluster.o $(SIM_SOURCES:%.c=build/obj/%.o) \
+build/rocemp-sim-%: build/obj/selftests/unit/sim_%.o $(SIM_SOURCES:%.c=build/obj/%.o) \
 		build/librocemp.a
 	$(call say,LD)
 	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS) -lcmocka

@@ -7,10 +7,10 @@
  *   idle      Its paths are known, or it has failed. Every few seconds one peer's are checked.
  *   distance  It is asked how many switches away it is, and if need be its TCP stack is too.
  *   sketch    model/sketch.c finds a draft of its paths, as fast as probes may be sent.
- *   search    model/search.c proves that there are no others, and finds spare and echo ports, at the
- *             pace at which the switches answer. Meanwhile plans use the draft.
- *   audit     model/audit.c tests that the ports alone fix the paths. The switches of a tier are
- *             alike, so one peer that passes stands for all at its distance.
+ *   search    model/search.c proves that there are no others, and finds spare and echo ports, at
+ * the pace at which the switches answer. Meanwhile plans use the draft. audit     model/audit.c
+ * tests that the ports alone fix the paths. The switches of a tier are alike, so one peer that
+ * passes stands for all at its distance.
  *
  * It leaves "idle" when it is wanted and its paths are unknown, unproven or outdated. A check that
  * fails outdates all peers. When one of two members of a bond fails, the ports that took the other
@@ -681,6 +681,7 @@ static void peer_share_proof(struct tracer *tracer, const struct tracee *peer,
 	struct uplinks *uplinks = tracer_uplinks(tracer, peer, peer->nr_hops);
 
 	uplinks->unseen = paths->unseen;
+	uplinks->dead = MIN(uplinks->dead, paths->dead);
 	if (!paths->n || paths->ends || paths->silent.port)
 		return;
 	search_shape(peer->search, &uplinks->proven);
@@ -1049,7 +1050,7 @@ bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t po
 	const struct paths *paths = &peer->trace.paths;
 
 	if (!peer->trace.complete || peer->trace.failure || paths->dead <= 0 || paths->loose ||
-	    paths_are_partial(paths) || paths_find_port(paths, port) >= 0)
+	    paths->draft || paths_are_partial(paths) || paths_find_port(paths, port) >= 0)
 		return false;
 	vec_for_each(kept, &peer->kept) {
 		if (kept->port != port)

@@ -24,8 +24,8 @@
 #define ID_SET 0x10
 
 /*
- * Where an active trace waits. Background work is leisurely, or for other hosts alone. The last four
- * share the switches' replies, so each waits until those before it are empty.
+ * Where an active trace waits. Background work is leisurely, or for other hosts alone. The last
+ * four share the switches' replies, so each waits until those before it are empty.
  */
 enum queue {
 	QUEUE_NONE,
@@ -124,7 +124,8 @@ struct tracer {
 	uint32_t nr_knocks;
 	uint32_t nr_running;
 	VEC(struct uplinks *) uplinks; /* for each family and distance */
-	struct path_memory *memory; /* NULL if it makes no drafts, as for another rail or one trace */
+	struct path_memory
+		*memory; /* NULL if it makes no drafts, as for another rail or one trace */
 	struct checks checks;
 	struct visit visit;
 	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */

@@ -8,7 +8,7 @@
 
 /* Whether a port that is known keeps its member at that end, and another finds no new one. */
 void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
-			   uint8_t member)
+		    uint8_t member)
 {
 	const struct paths *paths = &peer->trace.paths;
 	int path = paths_find_port(paths, port);

@@ -13,8 +13,8 @@ void tracer_end_visit(struct tracer *tracer, const struct tracee *peer)
 
 static bool peer_wants_visit(const struct tracee *peer, uint64_t now)
 {
-	return peer->check_wanted_at && now - peer->check_wanted_at < WANTED_FOR &&
-	       !peer->active && !peer->outdated && liveness_is_possible(&peer->trace.paths);
+	return peer->check_wanted_at && now - peer->check_wanted_at < WANTED_FOR && !peer->active &&
+	       !peer->outdated && liveness_is_possible(&peer->trace.paths);
 }
 
 /* The paths of the ports that are in use get three visits in four. */

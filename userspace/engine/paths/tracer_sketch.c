@@ -37,7 +37,7 @@ bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer)
 	peer->sketch = sketch_new(tracer_uplinks(tracer, peer, peer->nr_hops), now);
 	if (paths)
 		sketch_recall(peer->sketch, paths,
-			      !peer->outdated && !paths_are_partial(paths));
+			      !peer->outdated && !paths_are_partial(paths) && paths->dead <= 0);
 	vec_for_each(kept, &peer->kept)
 		sketch_keep(peer->sketch, kept->port);
 	peer->compared = 0;

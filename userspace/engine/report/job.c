@@ -98,6 +98,9 @@ static int peer_check(const struct job *job, const struct peer *peer, struct err
 
 	if (peer_check_trace(peer, why))
 		return -1;
+	if (peer->trace && paths_why_opaque(&peer->trace->paths))
+		return error_set(why, "towards %s, %s", addr_str(&peer->addr),
+				 paths_why_opaque(&peer->trace->paths));
 	for (uint32_t i = 0; peer->trace && i < peer->trace->paths.n; i++) {
 		struct path_health health = health_path(peer->device->health, &peer->addr, i);
 		bool kept_free = sends && rule->load <= 1 + LOAD_ROUNDING &&

@@ -99,8 +99,8 @@ void job_wake(struct job *job)
 
 bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
 {
-	return pair->failed == failed && pair->paths.draft == paths->draft && paths_equal(&pair->paths, paths) &&
-	       paths_equally_fast(&pair->paths, paths) &&
+	return pair->failed == failed && pair->paths.draft == paths->draft &&
+	       paths_equal(&pair->paths, paths) && paths_equally_fast(&pair->paths, paths) &&
 	       paths_are_partial(&pair->paths) == paths_are_partial(paths);
 }
 
