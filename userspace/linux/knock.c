@@ -13,6 +13,8 @@
 
 #define TRY_GAP (250 * USEC_PER_MSEC)
 #define MAX_TRIES 24
+/* A switch's own errors may take that dead path too. The peer would have refused one of these. */
+#define TRIES_A_HOP 12
 
 struct knock {
 	struct knock_config config;
@@ -88,6 +90,10 @@ static int knock_try(sd_event_source *timer, uint64_t usec, void *context)
 	int fd = -1;
 
 	knock->socket = sd_event_source_disable_unref(knock->socket);
+	if (knock->ttl && knock->nr_tries == TRIES_A_HOP) {
+		knock->ttl++;
+		knock->nr_tries = 0;
+	}
 	if (knock->nr_tries++ < MAX_TRIES && knock->ttl <= PATH_MAX_HOPS + 1)
 		fd = knock_connect(knock);
 	if (fd < 0) {

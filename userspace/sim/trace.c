@@ -8,6 +8,7 @@
 
 #define KNOCK_GAP_NS (250 * NSEC_PER_MSEC)
 #define KNOCK_MAX_TRIES 24
+#define KNOCK_TRIES_A_HOP 12
 #define SEGMENT_LENGTH 60
 
 struct trace_socket {
@@ -168,7 +169,8 @@ static void knock_fire(struct event *event)
 		knock->config.found(knock->config.context, &knock->config.peer, knock->ttl - 1);
 		return;
 	}
-	if (knock->hears != KNOCK_HEARS_NOTHING) {
+	if (knock->hears != KNOCK_HEARS_NOTHING ||
+	    (knock->ttl && knock->nr_tries == KNOCK_TRIES_A_HOP)) {
 		knock->ttl++;
 		knock->nr_tries = 0;
 	}
