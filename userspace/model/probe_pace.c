@@ -19,6 +19,8 @@
 
 static double pace_byte_ns(const struct probe_pace *pace)
 {
+	if (pace->mbit)
+		return 8000.0 / pace->mbit;
 	return pace->byte_ns > 0 ? pace->byte_ns : FIRST_BYTE_NS;
 }
 
@@ -34,6 +36,12 @@ void pace_sample(struct probe_pace *pace, int64_t left_gap_ns, int64_t arrived_g
 	double sorted[PACE_SAMPLES];
 	uint32_t n;
 
+	/* No pair of system calls can time a packet that takes a fast port under a microsecond. */
+	if (pace->mbit) {
+		pace->byte_ns = pace_byte_ns(pace);
+		pace->nr_samples++;
+		return;
+	}
 	if (gap_ns <= 0 || (double)gap_ns > SECOND_NS)
 		return;
 	pace->samples[pace->nr_samples++ % PACE_SAMPLES] =

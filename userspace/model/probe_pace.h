@@ -29,6 +29,7 @@ struct probe_pace {
 	uint32_t small_size, large_size, mtu;
 	uint32_t share_ppm; /* of the link, for probes and replies together */
 	uint32_t max_rate; /* small probes a second */
+	uint32_t mbit; /* the rate, if the port tells it */
 
 	double samples[PACE_SAMPLES];
 	uint32_t nr_samples; /* ever */

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "engine/state/job.h"
+#include "engine/steer/mover.h"
 #include "engine/steer/policy_pass.h"
 #include "engine/steer/rules.h"
 
@@ -13,6 +14,8 @@ static void steer_list(struct device *device)
 
 	device->listed_us = io_now(device->io);
 	device->unlisted = (struct error){};
+	if (device->ops->moves_at_once)
+		device->ops->state(device->act, &device->act_state);
 	if (device->ops->list(device->act, &infos, &device->unlisted))
 		infos.n = 0;
 	vec_for_each(info, &infos)
@@ -46,9 +49,12 @@ static int steer_set_policy(struct device *device, const char *name, struct erro
 	if (!policy)
 		return -1;
 	if (policy->judge && !actuator_moves_in_order(ops))
-		return error_set(err,
-				 "%s: the %s actuator cannot move a live QP; use policy static",
-				 device->nic.name, ops->name);
+		return error_set(
+			err, "%s: the %s actuator cannot hold a QP's packets; use policy follow",
+			device->nic.name, ops->name);
+	if (policy->follows && !ops->moves_at_once)
+		return error_set(err, "%s: policy follow is for the label actuator; use adaptive",
+				 device->nic.name);
 	if (policy->needs_draws && !ops->spread)
 		return error_set(err, "%s: the %s actuator sees no packets; use policy adaptive",
 				 device->nic.name, ops->name);
@@ -175,6 +181,7 @@ static int steer_open(struct device *device, struct error *err)
 {
 	const struct engine_config *config = &device->engine->config;
 	struct io *io = device->io;
+	const struct policy *policy;
 
 	device->ops = io->ops->actuator_choose(io, &device->nic, config->actuator, err);
 	if (!device->ops)
@@ -184,11 +191,8 @@ static int steer_open(struct device *device, struct error *err)
 	device->steer->host.seed = io_random(io);
 	device->steer->seed = io_random(io);
 	timer_init(&device->rules_timer, io, rules_due, device);
-	return steer_set_policy(device,
-				config->policy				     ?:
-					actuator_moves_in_order(device->ops) ? "adaptive" :
-									       "static",
-				err);
+	policy = device->ops->moves_at_once ? &policy_follow : &policy_adaptive;
+	return steer_set_policy(device, config->policy ?: policy->name, err);
 }
 
 static int steer_start(struct device *device, struct error *err)
@@ -234,6 +238,7 @@ const struct feature steer_feature = {
 	.device_tune = steer_tune,
 	.device_tuned = steer_tuned,
 	.device_probed = policy_pass,
+	.device_metered = mover_metered,
 	.device_apply = rules_apply,
 	.device_read = steer_read,
 	.device_list = steer_list,
