@@ -354,6 +354,27 @@ static void what_is_remembered_of_another_hash_gives_no_wrong_path(void **state)
 	draft_cost(1, 4);
 }
 
+/* Gives the one file in host 0's state directory, whose text is its first element. */
+static json_t *stop_and_find_file(void)
+{
+	sim_engine_stop(sim_host(sim, 0));
+	assert_int_equal(json_object_size(sim_host(sim, 0)->state), 1);
+	return json_object_iter_value(json_object_iter(sim_host(sim, 0)->state));
+}
+
+static void only_the_latest_peers_are_remembered(void **state)
+{
+	json_t *stored;
+
+	start_h0("leaf-spine(2,300,2)", case_config());
+	for (uint32_t peer = 300; peer < 600; peer++)
+		is_tracing(peer, true);
+	run_until(!is_tracing(599, false), MAX_PLAN_SECONDS);
+	stored = json_loads(json_string_value(json_array_get(stop_and_find_file(), 0)), 0, NULL);
+	assert_int_equal(json_array_size(field(stored, "peers")), 256);
+	json_decref(stored);
+}
+
 static void a_damaged_memory_is_ignored(void **state)
 {
 	json_t *file, *stored, *paths;
@@ -361,9 +382,7 @@ static void a_damaged_memory_is_ignored(void **state)
 
 	limited_ring("leaf-spine(2,1,8)", HASH_LINUX, 0);
 	trace(1);
-	sim_engine_stop(sim_host(sim, 0));
-	assert_int_equal(json_object_size(sim_host(sim, 0)->state), 1);
-	file = json_object_iter_value(json_object_iter(sim_host(sim, 0)->state));
+	file = stop_and_find_file();
 	stored = json_loads(json_string_value(json_array_get(file, 0)), 0, NULL);
 	paths = field(field(stored, "peers"), "paths");
 	json_array_set_new(json_array_get(paths, 7), 2, json_string("172.16.0.0"));
@@ -398,6 +417,7 @@ int main(void)
 		engine_test(a_shut_spine_is_planned_round_in_seconds),
 		engine_test(restarted_agents_confirm_what_they_remember),
 		engine_test(what_is_remembered_of_another_hash_gives_no_wrong_path),
+		engine_test(only_the_latest_peers_are_remembered),
 		engine_test(a_damaged_memory_is_ignored),
 	};
 

@@ -177,6 +177,9 @@ static void churn(uint32_t turn)
 	ring_stop(strangers);
 	assert_ok(sim_job_del(sim, &job->job, &err));
 	sim_run(sim, MAX(ends_ns, sim_now(sim)) - sim_now(sim));
+	/* A real host's files are not on its heap. unit/engine_paths checks their bound. */
+	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++)
+		json_object_clear(sim_host(sim, host)->state);
 }
 
 /* The first half of the hour lets the tables fill. */

@@ -211,6 +211,9 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 		resolution->reason = PORTS_NO_CHOICE;
 	else if (paths && facts->deals)
 		resolve_dealt(resolution, facts, PORTS_DEALT);
+	/* A placement may lack a port, and ECMP might then send the QP into a dead link. */
+	if (resolution->reason == PORTS_NO_CHOICE && paths && paths->dead > 0 && facts->deals)
+		resolve_dealt(resolution, facts, PORTS_DEALT);
 }
 
 bool resolution_covers(const struct resolution *resolution, const struct paths *paths,

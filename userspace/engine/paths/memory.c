@@ -16,6 +16,8 @@
 #define MAX_PATHS 16384
 /* Traces that end close together are stored together. */
 #define SAVE_DELAY (2 * USEC_PER_SEC)
+/* The file is read again when it is next needed. */
+#define UNLOAD_AFTER (600 * USEC_PER_SEC)
 
 /* It is used as a pattern too, so it has none of the shell's special characters. */
 static char *memory_file_name(const struct path_memory *memory)
@@ -57,13 +59,6 @@ static struct remembered *memory_entry(const struct path_memory *memory, const s
 	return NULL;
 }
 
-const struct paths *memory_find(const struct path_memory *memory, const struct addr *peer)
-{
-	const struct remembered *entry = memory_entry(memory, peer);
-
-	return entry ? &entry->paths : NULL;
-}
-
 static void memory_remove(struct path_memory *memory, struct remembered *entry)
 {
 	memory->nr_paths -= entry->paths.n;
@@ -97,14 +92,6 @@ static bool memory_replace(struct path_memory *memory, const struct addr *peer,
 	return true;
 }
 
-void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths)
-{
-	if (!memory_replace(memory, peer, paths))
-		return;
-	memory->generation++;
-	timer_hasten(&memory->save, SAVE_DELAY);
-}
-
 static int memory_take(void *context, json_t *value, int64_t written_at, struct error *err)
 {
 	json_t *peers = json_object_get(value, "peers"), *record;
@@ -123,19 +110,56 @@ static int memory_take(void *context, json_t *value, int64_t written_at, struct 
 	return 0;
 }
 
+static void memory_load(struct path_memory *memory)
+{
+	struct io *io = memory->device->io;
+	char *name = memory_file_name(memory);
+	struct error err;
+
+	if (!memory->unload.due &&
+	    io->ops->store_load(io, STORE_STATE, name, memory_take, memory, &err))
+		io_log(io, "%s: %s", memory->device->nic.name, err.text);
+	timer_arm(&memory->unload, UNLOAD_AFTER);
+	free(name);
+}
+
+const struct paths *memory_find(struct path_memory *memory, const struct addr *peer)
+{
+	const struct remembered *entry;
+
+	memory_load(memory);
+	entry = memory_entry(memory, peer);
+	return entry ? &entry->paths : NULL;
+}
+
+void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths)
+{
+	memory_load(memory);
+	if (!memory_replace(memory, peer, paths))
+		return;
+	memory->generation++;
+	timer_hasten(&memory->save, SAVE_DELAY);
+}
+
+static void memory_unload(void *context)
+{
+	struct path_memory *memory = context;
+
+	if (memory->save.due)
+		memory_save(memory);
+	vec_for_each(entry, &memory->peers)
+		paths_free(&entry->paths);
+	vec_free(&memory->peers);
+	memory->nr_paths = 0;
+}
+
 struct path_memory *memory_open(struct device *device)
 {
 	struct path_memory *memory = xcalloc(1, sizeof(*memory));
-	struct io *io = device->io;
-	struct error err;
-	char *name;
 
 	memory->device = device;
-	timer_init(&memory->save, io, memory_save, memory);
-	name = memory_file_name(memory);
-	if (io->ops->store_load(io, STORE_STATE, name, memory_take, memory, &err))
-		io_log(io, "%s: %s", device->nic.name, err.text);
-	free(name);
+	timer_init(&memory->save, device->io, memory_save, memory);
+	timer_init(&memory->unload, device->io, memory_unload, memory);
 	return memory;
 }
 
@@ -143,11 +167,8 @@ void memory_close(struct path_memory *memory)
 {
 	if (!memory)
 		return;
-	if (memory->save.due)
-		memory_save(memory);
+	memory_unload(memory);
 	timer_free(&memory->save);
-	vec_for_each(entry, &memory->peers)
-		paths_free(&entry->paths);
-	vec_free(&memory->peers);
+	timer_free(&memory->unload);
 	free(memory);
 }

@@ -15,14 +15,14 @@ struct path_memory {
 	size_t nr_paths;
 	uint64_t generation; /* changes with the peers */
 	struct timer save; /* armed while the file is out of date */
+	struct timer unload; /* armed while the peers are loaded */
 	bool save_failed;
 };
 
-/* Takes over what the device's last agent stored. */
 struct path_memory *memory_open(struct device *device);
 void memory_close(struct path_memory *memory);
 /* Gives NULL if there are none. */
-const struct paths *memory_find(const struct path_memory *memory, const struct addr *peer);
+const struct paths *memory_find(struct path_memory *memory, const struct addr *peer);
 /* Shares @paths in place of the peer's earlier ones. Those that show a fault are only forgotten. */
 void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths);
 

@@ -14,7 +14,7 @@ static void steer_list(struct device *device)
 
 	device->listed_us = io_now(device->io);
 	device->unlisted = (struct error){};
-	if (device->ops->moves_at_once)
+	if (device->ops->moves_at_once && device->ops->state)
 		device->ops->state(device->act, &device->act_state);
 	if (device->ops->list(device->act, &infos, &device->unlisted))
 		infos.n = 0;
