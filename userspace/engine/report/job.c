@@ -263,8 +263,8 @@ static void account_explain_cluster(struct account *account, const struct job *j
 		account_doubt(account, "other jobs raise the load on its links to %.3g",
 			      account->joint_load);
 	if (job->joint.nr_moves)
-		account_note(account, "the %s's plans have made %u moves here", engine_planner_name(job->engine),
-			     job->joint.nr_moves);
+		account_note(account, "the %s's plans have made %u moves here",
+			     engine_planner_name(job->engine), job->joint.nr_moves);
 }
 
 static const char *job_state(const struct job *job)
