@@ -135,6 +135,7 @@ struct queue_pair {
 	} reviewed; /* by health/ */
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
+	bool moving; /* the mover has asked, and the actuator has yet to answer */
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;
@@ -237,7 +238,7 @@ enum trace_need {
 	NEED_FRESH, /* a known peer must first show that it still answers */
 	NEED_SOME_DAY, /* nothing waits for it, so it is traced slowly, one peer at a time */
 	NEED_FOR_OTHER, /* another host asks, so it runs only while none of our own does */
-	NEED_FIRST, /* data flows to it already, so the others wait a few seconds */
+	NEED_FIRST, /* data flows to it already, so it goes before the others */
 	NEED_CHECKS, /* it answers no probe, so tracing is to judge its paths for a while */
 	NEED_NOTHING, /* a search that is running stops */
 };
