@@ -18,6 +18,8 @@
 
 static struct {
 	uint64_t seed, rng;
+	char spec[64];
+	uint32_t fault; /* as drawn */
 	uint32_t nr_fabrics, nr_guaranteed, nr_wrong;
 } sweep;
 
@@ -33,14 +35,13 @@ static void fabric_draw(void)
 	uint32_t narrow = draw(2, 3), wide = draw(15, 17);
 	struct sim_config config = case_config();
 	struct fabric_config *fabric = &config.fabric;
-	char spec[64];
 
 	if (kind < 2)
-		snprintf(spec, sizeof(spec), "xgft(3;%u,2,2;1,%u,%u)", hosts, leaves, narrow);
+		snprintf(sweep.spec, sizeof(sweep.spec), "xgft(3;%u,2,2;1,%u,%u)", hosts, leaves, narrow);
 	else if (kind < 3)
-		snprintf(spec, sizeof(spec), "xgft(2;2,%u;1,%u;1,2)", leaves, narrow);
+		snprintf(sweep.spec, sizeof(sweep.spec), "xgft(2;2,%u;1,%u;1,2)", leaves, narrow);
 	else
-		snprintf(spec, sizeof(spec), "leaf-spine(%u,%u,%u)", leaves, hosts + 1,
+		snprintf(sweep.spec, sizeof(sweep.spec), "leaf-spine(%u,%u,%u)", leaves, hosts + 1,
 			 kind < 4 ? wide : width);
 	fabric->seed = sweep.seed;
 	fabric->hash = draw(0, 1) ? HASH_LINUX : draw(HASH_CRC16, HASH_CRC32C);
@@ -51,7 +52,7 @@ static void fabric_draw(void)
 	fabric->addresses.ipv6 = draw(0, 1);
 	fabric->addresses.loopbacks = draw(0, 1) ? ADDRESS_LOOPBACK : 0;
 	fabric->addresses.one_gateway = draw(0, 1);
-	case_begin_with(spec, config);
+	case_begin_with(sweep.spec, config);
 }
 
 static void fault_draw(void)
@@ -59,6 +60,7 @@ static void fault_draw(void)
 	static const char *const at_switches[] = { "dead", "shut", "mute", "lossy=0.05" };
 	uint32_t kind = draw(0, 7), leaf = draw(0, 1), spine = draw(0, 1);
 
+	sweep.fault = kind;
 	if (kind < ARRAY_SIZE(at_switches))
 		strike("%s:s2.%u", at_switches[kind], spine);
 	else if (kind == 4)
@@ -93,10 +95,41 @@ static bool placement_is_true(uint32_t host, const struct job_placement *placeme
 	return path >= 0 && path == paths_find_hops(paths, hops, way.n - 1);
 }
 
+/* Connects the ring, and counts the QPs on the busiest link. */
+static uint32_t ring_load(struct ring *ring)
+{
+	uint32_t *loads = xcalloc(topo.nr_links, sizeof(*loads)), most = 0;
+
+	ring_start(ring, 1);
+	vec_for_each(qp, &ring->qps) {
+		const typeof(*(*qp)->ends) *ends = (*qp)->ends;
+		struct tuple tuple = roce_tuple(ends[QP_SENDER].endpoint, ends[QP_RECEIVER].endpoint,
+						ends[QP_SENDER].port);
+		struct way way;
+
+		assert_true(fabric_route(&sim->fabric, fabric_host(ends[QP_SENDER].endpoint), &tuple,
+					 &way));
+		for (uint32_t i = 0; i < way.n; i++) {
+			loads[way.links[i]]++;
+			most = MAX(most, loads[way.links[i]]);
+		}
+	}
+	ring_stop(ring);
+	free(loads);
+	return most;
+}
+
+static bool wrong(const char *what)
+{
+	fprintf(stderr, "seed %" PRIu64 ", %s, fault %u: %s at %.0f s\n", sweep.seed, sweep.spec,
+		sweep.fault, what, (double)sim_now(sim) / NSEC_PER_SEC);
+	return false;
+}
+
 /* Gives false if a guarantee is wrong. Sets @all if every host claims one. */
 static bool ring_is_honest(struct ring *ring, bool *all)
 {
-	double load = 1, share;
+	double load = 1;
 
 	*all = true;
 	for (size_t rank = 0; rank < ring->job.ranks.n; rank++) {
@@ -110,13 +143,9 @@ static bool ring_is_honest(struct ring *ring, bool *all)
 		load = MAX(load, json_number_value(field(answer, "max_link_load")));
 		vec_for_each(placement, &job->placements)
 			if (placement->place.port && !placement_is_true(host, placement))
-				return false;
+				return wrong("a planned port takes another path");
 	}
-	if (!*all)
-		return true;
-	share = ring_share(ring_start(ring, 1));
-	ring_stop(ring);
-	return share * ceil(load) > 0.99;
+	return !*all || ring_load(ring) <= ceil(load) || wrong("a link carries more than was promised");
 }
 
 static bool watch(struct ring *ring, uint32_t seconds, bool *guaranteed)
@@ -160,11 +189,6 @@ static void sweep_one(uint64_t seed)
 		run(GRACE_SECONDS);
 	}
 	honest = honest && watch(ring, WATCH_SECONDS, &guaranteed);
-	if (!honest)
-		fprintf(stderr,
-			"seed %" PRIu64
-			": a guarantee is wrong at %.0f s; the fault came at %u s\n",
-			seed, (double)sim_now(sim) / NSEC_PER_SEC, fault_at);
 	sweep.nr_fabrics++;
 	sweep.nr_guaranteed += guaranteed;
 	sweep.nr_wrong += !honest;
