@@ -182,6 +182,18 @@ static void fuzz_stored(const char *argument, struct text body)
 	harness_run((struct engine_config){ .nr_devs = 2 }, play_stored, body);
 }
 
+static void play_remembered(struct text script)
+{
+	harness_command("{\"command\": \"path-trace\", \"peer\": \"10.0.2.2\"}");
+	play_stored(script);
+}
+
+static void fuzz_remembered(const char *argument, struct text body)
+{
+	harness_file("paths.nic0.json", body);
+	harness_run((struct engine_config){ .nr_devs = 2 }, play_remembered, body);
+}
+
 static struct etcd *gateway_open(struct io *io, const struct etcd_config *config, uint64_t timeout,
 				 etcd_failed_t *failed, void *context, struct error *why)
 {
@@ -306,13 +318,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const char *name;
 		void (*fuzz)(const char *argument, struct text body);
 	} kinds[] = {
-		{ "hosts", fuzz_hosts },       { "flows", fuzz_flows },
-		{ "hostlist", fuzz_hostlist }, { "slurm", fuzz_slurm },
-		{ "nccl", fuzz_nccl },	       { "config", fuzz_config },
-		{ "key", fuzz_key },	       { "topology", fuzz_topology },
-		{ "pattern", fuzz_pattern },   { "pins", fuzz_pins },
-		{ "words", fuzz_words },       { "stored", fuzz_stored },
-		{ "etcd", fuzz_etcd },	       { "switches", fuzz_switches },
+		{ "hosts", fuzz_hosts },
+		{ "flows", fuzz_flows },
+		{ "hostlist", fuzz_hostlist },
+		{ "slurm", fuzz_slurm },
+		{ "nccl", fuzz_nccl },
+		{ "config", fuzz_config },
+		{ "key", fuzz_key },
+		{ "topology", fuzz_topology },
+		{ "pattern", fuzz_pattern },
+		{ "pins", fuzz_pins },
+		{ "words", fuzz_words },
+		{ "stored", fuzz_stored },
+		{ "remembered", fuzz_remembered },
+		{ "etcd", fuzz_etcd },
+		{ "switches", fuzz_switches },
 	};
 	struct text body = { (const char *)data, size };
 	struct text heading = text_cut(&body, '\n'), kind = text_cut(&heading, ' ');

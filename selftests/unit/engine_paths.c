@@ -171,8 +171,19 @@ static void a_plan_comes_in_seconds_and_its_guarantee_after_the_proof(void **sta
 static void the_far_leaf_need_not_answer_for_every_spine(void **state)
 {
 	struct ring *ring = limited_ring("leaf-spine(3,2,32)", HASH_LINUX, 0);
+	const struct job *job;
+	uint64_t planned_us;
 
 	assert_true(ring_time(ring) < 10);
+	assert_line_rate(ring_start(ring, 1));
+	ring_stop(ring);
+
+	/* The plan changes only once more, after the last proof. */
+	job = sim_host(sim, ring->job.ranks.at[0])->engine->jobs.at[0];
+	planned_us = job->planned_us;
+	run_until(job->planned_us != planned_us, 300);
+	assert_true(field_holds(ring_show(ring, 0), "guarantee"));
+	run(2);
 	assert_line_rate(ring_start(ring, 1));
 }
 
@@ -224,6 +235,21 @@ static void a_hash_that_is_not_linear_still_gives_every_path(void **state)
 	draft_cost(1, 31);
 	limited_ring("leaf-spine(2,1,60)", HASH_CRC16, ADDRESS_LOOPBACK);
 	draft_cost(1, 60);
+}
+
+static void a_linear_hash_deals_qps_to_untraced_hosts_over_all_uplinks(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(10,2,8)", HASH_CRC32, 0);
+	const struct device *device = sim_host(sim, 0)->engine->devices.at[0];
+	const struct addr addr = fabric_addr(&sim->fabric, 5);
+	uint32_t spines = 0;
+
+	assert_ok(sim_job_add(sim, &ring->job, json_object(), &err));
+	run(12);
+	assert_null(device_trace(device, &addr));
+	for (int i = 0; i < 8; i++)
+		spines |= 1 << qp_spine(sim_qp_connect(sim, 0, 5));
+	assert_int_equal(spines, 0xff);
 }
 
 static void peers_under_one_leaf_share_its_replies(void **state)
@@ -408,6 +434,7 @@ int main(void)
 		engine_test(the_proof_finds_echo_ports_for_the_draft),
 		engine_test(a_linear_hash_costs_one_reply_for_each_path),
 		engine_test(a_hash_that_is_not_linear_still_gives_every_path),
+		engine_test(a_linear_hash_deals_qps_to_untraced_hosts_over_all_uplinks),
 		engine_test(peers_under_one_leaf_share_its_replies),
 		engine_test(a_mute_spine_leaves_even_the_draft_to_ecmp),
 		engine_test(a_spine_that_was_dead_before_hides_no_other_path),

@@ -192,6 +192,20 @@ static bool facts_are_placed(const struct peer_facts *facts)
 	return false;
 }
 
+/* An odd stride visits each class once, since their number is a power of two. */
+static void resolve_untraced(struct resolution *resolution, const struct peer_facts *facts)
+{
+	uint32_t n = linear_nr_classes(facts->linear);
+	uint64_t seed = facts->seed;
+	uint32_t first = rng_below(&seed, n), stride = rng_below(&seed, n) | 1;
+
+	resolution->reason = PORTS_DEALT;
+	resolution->nr_ports = MIN(MAX(n, PORTS_WANTED), RESOLVE_MAX_PORTS);
+	for (uint32_t i = 0; i < resolution->nr_ports; i++)
+		resolution->ports[i] =
+			linear_port(facts->linear, (first + i * stride) % n, rng_next(&seed));
+}
+
 void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 {
 	const struct paths *paths = facts->paths;
@@ -211,6 +225,8 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 		resolution->reason = PORTS_NO_CHOICE;
 	else if (paths && facts->deals)
 		resolve_dealt(resolution, facts, PORTS_DEALT);
+	else if (!paths && facts->linear && facts->deals)
+		resolve_untraced(resolution, facts);
 	/* A placement may lack a port, and ECMP might then send the QP into a dead link. */
 	if (resolution->reason == PORTS_NO_CHOICE && paths && paths->dead > 0 && facts->deals)
 		resolve_dealt(resolution, facts, PORTS_DEALT);

@@ -16,6 +16,7 @@
 #include "decide/path_set.h"
 #include "decide/policy.h"
 #include "model/path.h"
+#include "model/linear.h"
 
 #define RESOLVE_MAX_PORTS 64
 
@@ -57,6 +58,8 @@ struct peer_facts {
 	const struct paths *paths; /* NULL until a search has ended */
 	const struct policy_path
 		*views; /* one a path, or NULL if nothing is known of their health */
+	const struct linear
+		*linear; /* the switches' hash, or NULL if it is not known to be linear */
 	bool stale;
 	uint16_t pin; /* 0 if there is none */
 	int pin_path; /* negative if it is not known */

@@ -29,3 +29,17 @@ void linear_join(struct linear *linear, uint16_t a, uint16_t b)
 	linear->basis[31 - __builtin_clz(difference)] = difference;
 	linear->rank++;
 }
+
+/* A class has only bits that lead no element of the basis. */
+uint16_t linear_port(const struct linear *linear, uint32_t n, uint16_t lot)
+{
+	uint16_t port = lot ^ linear_class(linear, lot);
+
+	for (int bit = 0; bit < LINEAR_BITS; bit++) {
+		if (linear->basis[bit])
+			continue;
+		port ^= (n & 1) << bit;
+		n >>= 1;
+	}
+	return ROCE_PORT_MIN | port;
+}

@@ -17,6 +17,8 @@ struct linear {
 uint16_t linear_class(const struct linear *linear, uint16_t port);
 /* Ports @a and @b have taken the same path to one peer. */
 void linear_join(struct linear *linear, uint16_t a, uint16_t b);
+/* A port of the @n-th class. @lot decides which. */
+uint16_t linear_port(const struct linear *linear, uint32_t n, uint16_t lot);
 
 static inline uint32_t linear_nr_classes(const struct linear *linear)
 {

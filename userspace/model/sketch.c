@@ -189,8 +189,8 @@ static void sketch_fit_linear(struct sketch *sketch, const struct way *way, uint
 		uplinks->nr_predicted = 0;
 	else if (port != *way->ports)
 		uplinks->nr_predicted++;
-	if (sketch_classify(sketch, &classes))
-		uplinks_check_linear(uplinks, sketch->ways.n);
+	if (sketch_classify(sketch, &classes) && sketch->ways.n == uplinks->tops.n)
+		uplinks->settled |= uplinks_are_linear(uplinks);
 }
 
 /* Gives 0 if every class has a way or a probe, and nothing is left to confirm. */

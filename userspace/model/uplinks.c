@@ -95,9 +95,10 @@ void uplinks_lose(struct uplinks *uplinks)
 	uplinks_count(uplinks);
 }
 
-void uplinks_check_linear(struct uplinks *uplinks, uint32_t nr_ways)
+bool uplinks_are_linear(const struct uplinks *uplinks)
 {
-	if (nr_ways == linear_nr_classes(&uplinks->linear) &&
-	    uplinks->nr_predicted >= (nr_ways < NARROW ? PREDICTIONS_NARROW : PREDICTIONS))
-		uplinks->settled = true;
+	uint32_t n = uplinks->tops.n;
+
+	return !uplinks->nonlinear && n == linear_nr_classes(&uplinks->linear) &&
+	       uplinks->nr_predicted >= (n < NARROW ? PREDICTIONS_NARROW : PREDICTIONS);
 }

@@ -59,8 +59,8 @@ void uplinks_free(struct uplinks *uplinks);
 uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t now);
 /* A probe to a top switch has had no answer. */
 void uplinks_lose(struct uplinks *uplinks);
-/* One peer has a port for each of @nr_ways tops, and these are all of different classes. */
-void uplinks_check_linear(struct uplinks *uplinks, uint32_t nr_ways);
+/* Whether the linear model has a class for each top, and has foretold enough replies. */
+bool uplinks_are_linear(const struct uplinks *uplinks);
 
 static inline uint8_t uplinks_top_ttl(const struct uplinks *uplinks)
 {

@@ -18,6 +18,8 @@
 #define IDLE_GAP (10 * USEC_PER_SEC)
 /* With no traffic declared, only a job this small has all of its hosts traced in advance. */
 #define MAX_TRACED_AHEAD 16
+/* Up to this size, its hosts get rules with no trace if the hash is linear. */
+#define MAX_DEALT_AHEAD 1024
 /* With a leader, beyond the life of a dead one's lease. */
 #define LEADER_PATIENCE (10 * USEC_PER_SEC)
 
@@ -45,11 +47,41 @@ static bool job_trace_pair(struct job *job, struct pair *pair)
 	return moved && !pair->private;
 }
 
+/* One trace shows whether the hash is linear. A host far down the list is seldom under our leaf. */
+static void local_deal_ahead(const struct member *local)
+{
+	const struct job *job = local->job;
+	size_t far = (local - job->members.at + job->members.n / 2) % job->members.n;
+	bool traced = false;
+
+	for (size_t i = 0; i < job->members.n; i++) {
+		const struct member *member = &job->members.at[(far + i) % job->members.n];
+		struct device *device = local->device;
+
+		if (member->device || member->rail != local->rail)
+			continue;
+		if (!traced) {
+			peer_want(peer_get(device, &member->addr), NEED_SOME_DAY, NULL);
+		} else if (device_linear(device, &member->addr)) {
+			if (!peer_find(device, &member->addr))
+				device_outdate_rules(device);
+			peer_get(device, &member->addr);
+		}
+		traced = true;
+	}
+}
+
 /* Its QPs can then be dealt over distinct paths from the first. */
 static void job_trace_ahead(const struct job *job)
 {
-	if (job->members.n > (size_t)MAX_TRACED_AHEAD * job->rails.nr_rails)
+	size_t nr_hosts = DIV_ROUND_UP(job->members.n, job->rails.nr_rails);
+
+	if (nr_hosts > MAX_TRACED_AHEAD) {
+		vec_for_each(local, &job->locals)
+			if (nr_hosts <= MAX_DEALT_AHEAD)
+				local_deal_ahead(*local);
 		return;
+	}
 	vec_for_each(local, &job->locals)
 		vec_for_each(member, &job->members)
 			if (!member->device && member->rail == (*local)->rail)
@@ -202,6 +234,14 @@ static const struct addr *job_spare_addr(const struct job *job)
 	return NULL;
 }
 
+static bool job_awaits_proofs(const struct job *job)
+{
+	vec_for_each(pair, &job->pairs)
+		if (pair->paths.draft && !pair->failed && !job->members.at[pair->src].absence)
+			return true;
+	return false;
+}
+
 static void job_advance(void *context)
 {
 	struct job *job = context;
@@ -221,9 +261,11 @@ static void job_advance(void *context)
 	}
 	done = job_trace(job) || job->nr_paths > JOB_MAX_PATHS;
 	timer_hasten(&job->timer, done ? IDLE_GAP : BUSY_GAP);
+	/* QPs that connect under different plans may collide, so all proofs make only one more. */
+	job->dirty |= job->extended && !job_awaits_proofs(job);
 	if (!done || !job->dirty || job->planning)
 		return;
-	job->dirty = false;
+	job->dirty = job->extended = false;
 	job->planning = true;
 	job_plan(job, job_planned);
 }

@@ -340,6 +340,7 @@ void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
 	sketch_free(peer->sketch);
 	peer->sketch = NULL;
 	peer_requeue(tracer, peer);
+	tracer_publish_linear(tracer);
 	if (limited)
 		peer_release_draft(tracer, peer);
 }
@@ -916,6 +917,7 @@ static void tracer_upkeep(void *context)
 		if (now - tracer->peers.at[i]->held_at >= DRAFT_HOLD)
 			peer_release_draft(tracer, tracer->peers.at[i]);
 	tracer_check(tracer, now);
+	tracer_publish_linear(tracer);
 	if (tracer->peers.n)
 		timer_arm(&tracer->upkeep, CHECK_GAP);
 }

@@ -197,6 +197,8 @@ static inline int probe_send(struct tracer *tracer, struct tracee *peer,
 struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops);
 /* No sketch may be left. */
 void tracer_forget_uplinks(struct tracer *tracer);
+/* Brings device->linear up to date. */
+void tracer_publish_linear(struct tracer *tracer);
 /* Gives false if its paths cannot be sketched. */
 bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer);
 /* Serves the first MAX_ACTIVE of the queue in turn. Gives the time at which to go on. */

@@ -22,6 +22,39 @@ void tracer_forget_uplinks(struct tracer *tracer)
 	vec_free(&tracer->uplinks);
 }
 
+static bool device_has_bad_link(const struct device *device)
+{
+	struct link_health link;
+
+	for (uint32_t next = 0; health_link_next(device->health, &next, &link);)
+		if (link.state >= HEALTH_LOSSY)
+			return true;
+	return false;
+}
+
+/* QPs that are dealt over all uplinks are sure to meet a bad one, where ECMP might miss it. */
+void tracer_publish_linear(struct tracer *tracer)
+{
+	struct device *device = tracer->device;
+	struct linear linear[ARRAY_SIZE(device->linear)] = {};
+
+	if (!tracer->memory)
+		return;
+	vec_for_each(each, &tracer->uplinks) {
+		const struct uplinks *uplinks = *each;
+		struct linear *best = &linear[uplinks->family == AF_INET6];
+
+		/* The nearest top switches have the fewest classes, and tell most about the leaf.
+		 */
+		if (uplinks_are_linear(uplinks) && uplinks->tops.n > 1 &&
+		    uplinks->linear.rank > best->rank && !device_has_bad_link(device))
+			*best = uplinks->linear;
+	}
+	if (memcmp(device->linear, linear, sizeof(linear)) != 0)
+		device_outdate_rules(device);
+	memcpy(device->linear, linear, sizeof(linear));
+}
+
 /* A draft would hide what the last search found about a mute switch, or about the hash. */
 bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer)
 {

@@ -101,16 +101,34 @@ void job_wake(struct job *job)
 	timer_hasten(&job->timer, WAKE_DELAY);
 }
 
+static bool pair_plans_alike(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	return pair->failed == failed && paths_equal(&pair->paths, paths) &&
+	       paths_equally_fast(&pair->paths, paths);
+}
+
 bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
 {
-	return pair->failed == failed && pair->paths.draft == paths->draft &&
-	       paths_equal(&pair->paths, paths) && paths_equally_fast(&pair->paths, paths) &&
-	       paths_are_partial(&pair->paths) == paths_are_partial(paths);
+	return pair->paths.draft == paths->draft && pair_plans_alike(pair, paths, failed);
+}
+
+/* Whether a proof has only added paths to the draft, so that a plan on the draft still holds. */
+static bool pair_is_extended(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	const struct paths *draft = &pair->paths;
+
+	if (!draft->draft || paths->draft || failed || pair->failed || paths->n <= draft->n ||
+	    paths->loose || paths_are_partial(paths) != paths_are_partial(draft))
+		return false;
+	for (uint32_t i = 0; i < draft->n; i++)
+		if (paths_find_hops(paths, path_hops(draft, i), draft->nr_hops) < 0)
+			return false;
+	return true;
 }
 
 static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
 {
-	if (!pair_is_as_told(pair, paths, failed))
+	if (!pair_plans_alike(pair, paths, failed))
 		return true;
 	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
 		if (pair->paths.ports[i][PORT_ROCE] != paths->ports[i][PORT_ROCE])
@@ -120,7 +138,10 @@ static bool pair_differs(const struct pair *pair, const struct paths *paths, boo
 
 void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed)
 {
-	job->dirty |= pair_differs(pair, paths, failed);
+	if (pair_is_extended(pair, paths, failed))
+		job->extended = true;
+	else
+		job->dirty |= pair_differs(pair, paths, failed);
 	job->members.at[pair->src].nr_unsettled -= !pair->settled;
 	job->nr_paths += paths->n;
 	job->nr_paths -= pair->paths.n;

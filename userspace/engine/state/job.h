@@ -105,6 +105,7 @@ struct job {
 	/* Set by jobs/. */
 	struct timer timer;
 	bool started, dirty, planned;
+	bool extended; /* proofs have found more paths than its plan has seen */
 	bool planning, removed; /* a task has it, and so must be the one to free it */
 	struct error failure; /* empty unless the last attempt to plan failed */
 	struct placements placements;

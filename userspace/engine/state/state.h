@@ -21,6 +21,7 @@
 #include "model/claim.h"
 #include "model/collective.h"
 #include "model/hop_names.h"
+#include "model/linear.h"
 #include "model/probe_pace.h"
 #include "model/trace.h"
 
@@ -188,6 +189,7 @@ struct device {
 	struct tracer *tracers[DEVICE_MAX_RAILS];
 	struct device *alt_nics[DEVICE_MAX_RAILS];
 	struct trace_counters trace_counters;
+	struct linear linear[2]; /* for IPv4 and IPv6; zeroed unless it fits, and all is well */
 
 	/* Set by names/. */
 	struct name_table port_names;
@@ -447,6 +449,15 @@ static inline bool device_follows_planner(const struct device *device)
 {
 	return device->policy != &policy_static ||
 	       (engine_has_etcd(device->engine) && actuator_moves_in_order(device->ops));
+}
+
+/* Says which ports take distinct ways up, towards any peer of that family; or is NULL. */
+static inline const struct linear *device_linear(const struct device *device,
+						 const struct addr *peer)
+{
+	const struct linear *linear = &device->linear[addr_family(peer) == AF_INET6];
+
+	return linear->rank ? linear : NULL;
 }
 
 /* With no path to choose, there may still be a rail. */

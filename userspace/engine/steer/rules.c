@@ -69,6 +69,7 @@ static void facts_add_paths(struct peer_facts *facts, struct peer *peer)
 {
 	const struct device *device = peer->device;
 
+	facts->linear = device_linear(device, &peer->addr);
 	if (!peer->trace || !peer->trace->complete)
 		return;
 	facts->paths = &peer->paths;
