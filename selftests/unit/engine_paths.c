@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* engine/paths: what an engine learns from ICMP errors, against what the switches do. */
-#include "engine/state/state.h"
+#include "engine/state/job.h"
 #include "selftests/unit/engine_case.h"
 
 static bool is_tracing(uint32_t peer, bool fresh)
