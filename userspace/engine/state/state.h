@@ -21,6 +21,7 @@
 #include "model/claim.h"
 #include "model/collective.h"
 #include "model/hop_names.h"
+#include "model/linear.h"
 #include "model/probe_pace.h"
 #include "model/trace.h"
 
@@ -135,6 +136,7 @@ struct queue_pair {
 	} reviewed; /* by health/ */
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
+	bool moving; /* the mover has asked, and the actuator has yet to answer */
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;
@@ -188,6 +190,7 @@ struct device {
 	struct tracer *tracers[DEVICE_MAX_RAILS];
 	struct device *alt_nics[DEVICE_MAX_RAILS];
 	struct trace_counters trace_counters;
+	struct linear linear[2]; /* for IPv4 and IPv6; zeroed unless it fits, and all is well */
 
 	/* Set by names/. */
 	struct name_table port_names;
@@ -237,7 +240,7 @@ enum trace_need {
 	NEED_FRESH, /* a known peer must first show that it still answers */
 	NEED_SOME_DAY, /* nothing waits for it, so it is traced slowly, one peer at a time */
 	NEED_FOR_OTHER, /* another host asks, so it runs only while none of our own does */
-	NEED_FIRST, /* data flows to it already, so the others wait a few seconds */
+	NEED_FIRST, /* data flows to it already, so it goes before the others */
 	NEED_CHECKS, /* it answers no probe, so tracing is to judge its paths for a while */
 	NEED_NOTHING, /* a search that is running stops */
 };
@@ -452,6 +455,15 @@ static inline bool device_follows_planner(const struct device *device)
 {
 	return device->policy != &policy_static ||
 	       (engine_has_etcd(device->engine) && actuator_moves_in_order(device->ops));
+}
+
+/* Says which ports take distinct ways up, towards any peer of that family; or is NULL. */
+static inline const struct linear *device_linear(const struct device *device,
+						 const struct addr *peer)
+{
+	const struct linear *linear = &device->linear[addr_family(peer) == AF_INET6];
+
+	return linear->rank ? linear : NULL;
 }
 
 /* With no path to choose, there may still be a rail. */
