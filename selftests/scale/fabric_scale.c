@@ -44,6 +44,7 @@ static void record_add_fault(json_t *findings, uint32_t path, enum health_state 
 				   .health = { .state = state, .ambiguous = true, .speed = 1 } };
 
 	finding.health.loss_large = state == HEALTH_LOSSY ? 0.01 : 0;
+	finding.health.lasting = true;
 	finding.health.outages = state == HEALTH_DEAD;
 	for (finding.hop = 1; finding.hop < 3; finding.hop++)
 		json_array_append_new(findings, finding_pack(&finding, 0));
@@ -85,7 +86,7 @@ static json_t *peer_record(uint32_t src, uint32_t dst, bool sends, struct name_t
 			record_add_fault(findings, i, dead ? HEALTH_DEAD : HEALTH_LOSSY);
 		json_array_append_new(
 			marks, json_integer(dead ? 1 << MARK_OUT | 1 << MARK_DEAD :
-						   1 << MARK_ARRIVES | 1 << (lossy ? MARK_LOSES :
+						   1 << MARK_WORKS | 1 << MARK_ARRIVES | 1 << (lossy ? MARK_LOSES :
 										     MARK_CLEAN)));
 	}
 	record = paths_pack(&paths);

@@ -167,7 +167,7 @@ static void other_hosts_tell_an_uplink_from_a_downlink_where_one_cannot(void **s
 			ring_start(&rings[n], 1);
 		run(2);
 		link_between(cases[i][0], cases[i][1])->dead = true;
-		run(5);
+		run(7);
 		assert_true(list_says(field(ask(2, "health", NULL), "causes"), "or another"));
 		assert_true(faults_are(1, cases[i][2]));
 		assert_true(list_says(field(field(answer, "faults"), "jobs"), "ring0"));

@@ -14,6 +14,7 @@
 /* One NIC's findings on the links of one path. */
 struct suspects {
 	uint32_t nic, n;
+	bool lasting; /* all of them are */
 	struct map_link *links[PATH_MAX_HOPS + 1];
 	const struct link_health *health[PATH_MAX_HOPS + 1];
 };
@@ -41,17 +42,18 @@ static void pair_count(struct fabric_map *map, const struct pair_findings *pair)
 			map->links.at[map_path_links(map, pair, *path)[hop]].nr_flows++;
 }
 
-static int64_t link_votes(const struct map_link *link, const struct link_health *fault)
+/* While a fault is young, what speaks for a path may date from before it. */
+static int64_t link_votes(const struct map_link *link, const struct link_health *fault, bool lasting)
 {
 	const uint32_t *nr = link->nr_marked;
 
 	if (fault->state >= HEALTH_QUARANTINED)
-		return (int64_t)nr[MARK_OUT] - nr[MARK_ARRIVES];
+		return (int64_t)nr[MARK_OUT] - (lasting ? nr[MARK_ARRIVES] : 0);
 	if (fault->state == HEALTH_LOSSY)
-		return (int64_t)nr[MARK_LOSES] - nr[MARK_CLEAN];
+		return (int64_t)nr[MARK_LOSES] - (lasting ? nr[MARK_CLEAN] : 0);
 	if (fault->speed < 1)
-		return (int64_t)nr[MARK_SLOW] - nr[MARK_FAST];
-	return 2 * (int64_t)nr[MARK_QUEUED] - nr[MARK_ARRIVES];
+		return (int64_t)nr[MARK_SLOW] - (lasting ? nr[MARK_FAST] : 0);
+	return 2 * (int64_t)nr[MARK_QUEUED] - nr[MARK_WORKS];
 }
 
 /* A drained link is expected to die, so that outranks all else. */
@@ -111,7 +113,7 @@ static void suspects_judge(const struct suspects *suspects, enum round round)
 					   false);
 			return;
 		}
-		votes[i] = link_votes(suspects->links[i], suspects->health[i]);
+		votes[i] = link_votes(suspects->links[i], suspects->health[i], suspects->lasting);
 		best = votes[i] > votes[best] ? i : best;
 	}
 	for (uint32_t i = 0; i < suspects->n; i++)
@@ -128,7 +130,7 @@ static void finding_judge_doubt(struct fabric_map *map, const struct pair_findin
 {
 	const struct finding *end = pair->findings.at + pair->findings.n;
 	const uint32_t *links = map_path_links(map, pair, first->path);
-	struct suspects suspects = { .nic = pair->src };
+	struct suspects suspects = { .nic = pair->src, .lasting = true };
 	const struct finding *each = first;
 
 	while (each > pair->findings.at && each[-1].path == first->path)
@@ -141,6 +143,7 @@ static void finding_judge_doubt(struct fabric_map *map, const struct pair_findin
 			continue;
 		if (each < first && !drained)
 			return;
+		suspects.lasting &= each->health.lasting;
 		suspects.links[suspects.n] = &map->links.at[links[each->hop]];
 		suspects.health[suspects.n++] = &each->health;
 	}
@@ -170,7 +173,7 @@ static void tally_add(struct node_tally *tally, struct intern *seen, const struc
 {
 	tally->nr_links++;
 	tally->nr_drained += link->verdict.state == HEALTH_DRAINED;
-	tally->nr_arriving += link->nr_marked[MARK_ARRIVES];
+	tally->nr_arriving += link->nr_marked[MARK_WORKS];
 	for (uint32_t sure = 0;
 	     link->verdict.state == HEALTH_DEAD && sure <= !link->verdict.ambiguous; sure++) {
 		uint32_t nr_seen = seen->n;
@@ -213,7 +216,7 @@ static void link_conclude(const struct fabric_map *map, struct map_link *link)
 		link->verdict.state = HEALTH_DEAD;
 		link->verdict.ambiguous = false;
 		link->verdict.outages = MAX(link->verdict.outages, 1);
-	} else if (link->verdict.state == HEALTH_UNKNOWN && link->nr_marked[MARK_ARRIVES]) {
+	} else if (link->verdict.state == HEALTH_UNKNOWN && link->nr_marked[MARK_WORKS]) {
 		link->verdict.state = HEALTH_OK;
 	}
 }

@@ -134,6 +134,12 @@ static struct health_path *peer_path(const struct health_peer *peer, uint32_t in
 	return peer && index < peer->paths.n ? &peer->paths.at[index] : NULL;
 }
 
+/* The cap lets the count fall below CLEAN_PACKETS within the window, however fast the link. */
+static void path_count_clean(struct health_path *path, uint64_t packets, bool lost)
+{
+	path->nr_clean = lost ? 0 : MIN(path->nr_clean + (double)packets, 2 * CLEAN_PACKETS);
+}
+
 void health_probe(struct health *health, const struct addr *addr, uint32_t index,
 		  const struct probe_result *result)
 {
@@ -144,6 +150,8 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 		return;
 	peer->answering = true;
 	peer->silent = false;
+	if (result->fate == FATE_LOST || (result->large && result->fate == FATE_ARRIVED))
+		path_count_clean(path, 1, result->fate == FATE_LOST);
 	health_loss_probe(health, path, result);
 	if (result->timed)
 		health_delay_add(health, path, result);
@@ -155,10 +163,12 @@ void health_traffic(struct health *health, const struct addr *addr, uint32_t ind
 {
 	struct health_path *path = peer_path(peer_find(health, addr), index);
 
+	if (!path)
+		return;
+	path_count_clean(path, packets, naks);
 	/* Go-back-N sends one NAK for a whole burst of losses. */
-	if (path)
-		health_loss_add(health, &path->tally[SIZE_LARGE],
-				(struct tally){ MAX(packets, naks), naks, naks });
+	health_loss_add(health, &path->tally[SIZE_LARGE],
+			(struct tally){ MAX(packets, naks), naks, naks });
 }
 
 void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable)
@@ -230,6 +240,20 @@ static void links_mark(struct health *health)
 	}
 }
 
+static void evidence_age(struct health *health, uint64_t now_ns)
+{
+	double kept = exp(-(double)(now_ns - health->updated_ns) / MARK_WINDOW_NS);
+
+	health_for_each_path(path, health)
+		path->nr_clean *= kept;
+	health_for_each_link(link, health) {
+		bool blamed = link->outage.dead || link->outage.quarantined || link->gauge.slowdown ||
+			      link->loss[SIZE_SMALL].rate > 0 || link->loss[SIZE_LARGE].rate > 0;
+
+		link->blamed_ns = blamed ? link->blamed_ns ?: now_ns : 0;
+	}
+}
+
 void health_update(struct health *health, uint64_t now_ns)
 {
 	links_mark(health);
@@ -237,6 +261,7 @@ void health_update(struct health *health, uint64_t now_ns)
 	health_loss_update(health, now_ns);
 	health_delay_update(health);
 	health_speed_update(health);
+	evidence_age(health, now_ns);
 	health->updated_ns = now_ns;
 }
 
@@ -414,6 +439,7 @@ static struct link_health link_describe(const struct health *health, const struc
 		.loss_small = link->loss[SIZE_SMALL].rate,
 		.loss_large = link->loss[SIZE_LARGE].rate,
 		.speed = slowdown_speed(link->gauge.slowdown),
+		.lasting = link->blamed_ns && health->updated_ns > link->blamed_ns + MARK_WINDOW_NS,
 		.outages = link->outage.count,
 		.quarantined_until_ns = link->outage.quarantined_until_ns,
 	};
@@ -473,16 +499,18 @@ unsigned int health_path_marks(const struct health *health, const struct addr *a
 	}
 	if (marks & 1 << MARK_OUT || !peer->answering || !path->sampled_ns)
 		return marks;
-	marks |= 1 << MARK_ARRIVES;
+	marks |= 1 << MARK_WORKS;
+	if (path->sampled_ns + MARK_WINDOW_NS > health->updated_ns)
+		marks |= 1 << MARK_ARRIVES;
 	if (path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5)
 		marks |= 1 << MARK_LOSES;
-	else if (path->tally[SIZE_LARGE].sent >= CLEAN_PACKETS)
+	else if (path->nr_clean >= CLEAN_PACKETS)
 		marks |= 1 << MARK_CLEAN;
 	if (health_delay_is_slow(health, path->mean_delay_ns))
 		marks |= 1 << MARK_QUEUED;
 	if (path->gauge.slowdown)
 		marks |= 1 << MARK_SLOW;
-	else if (health_speed_is_full(path))
+	else if (path->gauge.fast_ns && path->gauge.fast_ns + MARK_WINDOW_NS > health->updated_ns)
 		marks |= 1 << MARK_FAST;
 	return marks;
 }

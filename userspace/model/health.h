@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_HEALTH_H
 #define ROCEMP_MODEL_HEALTH_H
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "model/path.h"
 
@@ -77,19 +78,25 @@ struct path_health {
 	double weight; /* 1 if idle and clean, 0 if not usable */
 };
 
-/* What a path's probes show, for whoever weighs them against other hosts'. Each is a bit number. */
+/*
+ * What a path's probes show, for whoever weighs them against other hosts'. Each is a bit number.
+ * Those that speak for a path rest on the last MARK_WINDOW_NS alone.
+ */
 enum path_mark {
-	MARK_ARRIVES, /* and has done so since before any outage that is held against it */
+	MARK_WORKS, /* as far as is known, however old that is */
 	MARK_OUT, /* it is dead, or held */
 	MARK_DEAD,
 	MARK_LOSES,
-	MARK_CLEAN, /* so many packets have arrived that a lossy link would have shown */
 	MARK_SLOW,
-	MARK_FAST,
 	MARK_QUEUED,
 	MARK_DRAINED,
+	MARK_ARRIVES,
+	MARK_CLEAN, /* so many packets have arrived that a lossy link would have shown */
+	MARK_FAST,
 	NR_PATH_MARKS
 };
+
+#define MARK_WINDOW_NS (4 * NSEC_PER_SEC)
 
 enum link_role {
 	LINK_LOCAL, /* from this host */
@@ -108,6 +115,7 @@ struct link_health {
 	double speed; /* its capacity as a share of this host's line rate; 1 unless clearly less */
 	uint32_t outages; /* in a row, each within the memory of the last */
 	uint64_t quarantined_until_ns;
+	bool lasting; /* it has been blamed for longer than MARK_WINDOW_NS */
 };
 
 struct health *health_create(const struct health_config *config);

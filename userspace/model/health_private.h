@@ -74,6 +74,7 @@ struct health_link {
 	uint64_t signature; /* equal for links that the same sampled paths cross */
 	struct health_link *twin; /* such a link, if it holds the delay of both */
 	bool has_twin;
+	uint64_t blamed_ns; /* since when it has been out, lossy or below line rate; else 0 */
 	uint64_t crossed_ns; /* when health_forget() last found it on a path, or first found it */
 };
 
@@ -81,6 +82,7 @@ struct health_path {
 	uint32_t nr_links;
 	struct health_link *links[PATH_MAX_HOPS + 1];
 	struct tally tally[NR_SIZES];
+	double nr_clean; /* large packets since its last loss; they fade within seconds */
 	uint32_t missing[2]; /* small probes not yet in the tally: the older spell, and the newer */
 	bool lossy[NR_SIZES], was_lossy;
 	bool traced; /* one of its switches has answered a check */
@@ -146,8 +148,6 @@ enum gauge_need health_speed_need(const struct health *health, const struct heal
 				  uint64_t now_ns);
 /* Whether the path's readings are worth keeping when its peer's paths are replaced. */
 bool health_speed_is_notable(const struct health_path *path);
-/* Whether its latest gauge found no slowdown. */
-bool health_speed_is_full(const struct health_path *path);
 void health_speed_update(struct health *health);
 
 static inline double slowdown_speed(uint8_t slowdown)

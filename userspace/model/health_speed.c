@@ -142,11 +142,6 @@ bool health_speed_is_notable(const struct health_path *path)
 	return path->gauge.slowdown || gauge_is_in_doubt(&path->gauge);
 }
 
-bool health_speed_is_full(const struct health_path *path)
-{
-	return path->gauge.readings[0] == READING_FAST;
-}
-
 static bool is_older(uint64_t then_ns, uint64_t now_ns, uint64_t age_ns)
 {
 	return !then_ns || now_ns > then_ns + age_ns;

@@ -26,6 +26,8 @@
 #define REVIEW_SLOTS 16
 #define REVIEW_MIN_NS (200 * NSEC_PER_MSEC)
 #define UNUSED_TICK_NS NSEC_PER_SEC
+/* After a move, NAKs come for what was lost or overtaken, and for the window that is sent again. */
+#define SETTLING_RTTS 4
 #define HOST_BITS 128
 
 /* What the log last said of a link that is in trouble. */
@@ -104,7 +106,9 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	bool sent = info->packets != old.packets;
 	int path;
 
-	qp->reviewed = (typeof(old)){ info->packets, info->naks, port, port && port == old.port };
+	qp->reviewed = (typeof(old)){ info->packets, info->naks, port,
+				      .since_ns = port == old.port ? old.since_ns : now_ns };
+	qp->reviewed.settled = port && now_ns - qp->reviewed.since_ns > SETTLING_RTTS * info->rtt_ns;
 	peer->qp_ns = now_ns;
 	peer->seen_sending |= sent || peer->usage.sent_us;
 	/* Until its PSNs have been read, a QP of an actuator that sees no packets may be busy. */

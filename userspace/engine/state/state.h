@@ -132,7 +132,8 @@ struct queue_pair {
 	struct {
 		uint64_t packets, naks;
 		uint16_t port; /* 0 while it is sprayed */
-		bool settled; /* it had that port the time before, so no NAK is the old path's */
+		bool settled; /* it has had that port for so long that no NAK is the old path's */
+		uint64_t since_ns;
 	} reviewed; /* by health/ */
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
