@@ -85,9 +85,10 @@ static json_t *peer_record(uint32_t src, uint32_t dst, bool sends, struct name_t
 		if (dead || lossy)
 			record_add_fault(findings, i, dead ? HEALTH_DEAD : HEALTH_LOSSY);
 		json_array_append_new(
-			marks, json_integer(dead ? 1 << MARK_OUT | 1 << MARK_DEAD :
-						   1 << MARK_WORKS | 1 << MARK_ARRIVES | 1 << (lossy ? MARK_LOSES :
-										     MARK_CLEAN)));
+			marks,
+			json_integer(dead ? 1 << MARK_OUT | 1 << MARK_DEAD :
+					    1 << MARK_WORKS | 1 << MARK_ARRIVES |
+						     1 << (lossy ? MARK_LOSES : MARK_CLEAN)));
 	}
 	record = paths_pack(&paths);
 	json_object_update_new(record,

@@ -274,7 +274,8 @@ static void a_drain_returns_once_the_qps_that_can_move_have_left(void **state)
 	assert_int_equal(count_of("qps_left") + count_of("unplaced_qps"), 0);
 	assert_int_equal(nr_through(ring, "s2.1"), 0);
 	scan(3, "link-undrain", drain_args("s2.1"));
-	run_until(nr_through(ring, "s2.1"), 60);
+	run(1);
+	assert_true(nr_through(ring_start(ring, 3), "s2.1"));
 }
 
 static void a_drained_cable_is_left_in_both_directions_and_no_other_is(void **state)

@@ -82,7 +82,8 @@ void linux_etcd_fail(struct etcd *etcd, const char *why)
 	etcd->failed(etcd->context, err.text);
 }
 
-/* A call's error is a string, and a stream's an object. From etcd 3.6, a call's is the reply itself. */
+/* A call's error is a string, and a stream's an object. From etcd 3.6, a call's is the reply
+ * itself. */
 static const char *call_problem(const struct http_call *call, const json_t *reply)
 {
 	json_t *error = json_object_get(reply, "error");

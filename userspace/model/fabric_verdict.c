@@ -43,7 +43,8 @@ static void pair_count(struct fabric_map *map, const struct pair_findings *pair)
 }
 
 /* While a fault is young, what speaks for a path may date from before it. */
-static int64_t link_votes(const struct map_link *link, const struct link_health *fault, bool lasting)
+static int64_t link_votes(const struct map_link *link, const struct link_health *fault,
+			  bool lasting)
 {
 	const uint32_t *nr = link->nr_marked;
 

@@ -247,8 +247,9 @@ static void evidence_age(struct health *health, uint64_t now_ns)
 	health_for_each_path(path, health)
 		path->nr_clean *= kept;
 	health_for_each_link(link, health) {
-		bool blamed = link->outage.dead || link->outage.quarantined || link->gauge.slowdown ||
-			      link->loss[SIZE_SMALL].rate > 0 || link->loss[SIZE_LARGE].rate > 0;
+		bool blamed = link->outage.dead || link->outage.quarantined ||
+			      link->gauge.slowdown || link->loss[SIZE_SMALL].rate > 0 ||
+			      link->loss[SIZE_LARGE].rate > 0;
 
 		link->blamed_ns = blamed ? link->blamed_ns ?: now_ns : 0;
 	}

@@ -108,7 +108,8 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 
 	qp->reviewed = (typeof(old)){ info->packets, info->naks, port,
 				      .since_ns = port == old.port ? old.since_ns : now_ns };
-	qp->reviewed.settled = port && now_ns - qp->reviewed.since_ns > SETTLING_RTTS * info->rtt_ns;
+	qp->reviewed.settled =
+		port && now_ns - qp->reviewed.since_ns > SETTLING_RTTS * info->rtt_ns;
 	peer->qp_ns = now_ns;
 	peer->seen_sending |= sent || peer->usage.sent_us;
 	/* Until its PSNs have been read, a QP of an actuator that sees no packets may be busy. */
