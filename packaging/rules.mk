@@ -29,6 +29,8 @@ install: product
 	install -Dm 644 -t "$(DESTDIR)$(UNITDIR)" packaging/rocemp-module.service
 	$(call install_filled,755,packaging/slurm-prolog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-prolog)
 	$(call install_filled,755,packaging/slurm-epilog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-epilog)
+	$(call install_filled,644,packaging/slurm-common,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-common)
+	$(call install_filled,755,packaging/enroot-hook.sh,$(DESTDIR)$(PREFIX)/share/rocemp/enroot-hook.sh)
 	test -e "$(DESTDIR)$(SYSCONFDIR)/rocemp/rocemp.conf" || \
 		install -Dm 644 -t "$(DESTDIR)$(SYSCONFDIR)/rocemp" packaging/rocemp.conf
 

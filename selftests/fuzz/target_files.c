@@ -8,6 +8,7 @@
 #include "formats/key_file.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
+#include "formats/rail_table.h"
 #include "formats/switch_names.h"
 #include "base/size.h"
 #include "linux/reflector.h"
@@ -54,6 +55,25 @@ static void fuzz_switches(const char *argument, struct text body)
 
 	read_switch_names(&names, as_file(body), &err);
 	switch_names_free(&names);
+}
+
+/* Each element is taken for a row of the table, and for a host's report. */
+static void fuzz_rails(const char *argument, struct text body)
+{
+	json_t *list = json_loadb(body.at, body.len, 0, NULL), *reports = json_array();
+	json_t *item, *table;
+	size_t i;
+
+	json_array_foreach(list, i, item) {
+		free(rail_table_line("host", item));
+		json_array_append(reports, rail_report_check(item, &err) ? json_null() : item);
+	}
+	table = rail_table_make(reports);
+	json_array_foreach(table, i, item)
+		free(rail_table_line("host", item));
+	json_decref(table);
+	json_decref(reports);
+	json_decref(list);
 }
 
 static void fuzz_flows(const char *argument, struct text body)
@@ -312,7 +332,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "key", fuzz_key },	       { "topology", fuzz_topology },
 		{ "pattern", fuzz_pattern },   { "pins", fuzz_pins },
 		{ "words", fuzz_words },       { "stored", fuzz_stored },
-		{ "etcd", fuzz_etcd },	       { "switches", fuzz_switches },
+		{ "etcd", fuzz_etcd }, { "rails", fuzz_rails },	       { "switches", fuzz_switches },
 	};
 	struct text body = { (const char *)data, size };
 	struct text heading = text_cut(&body, '\n'), kind = text_cut(&heading, ' ');

@@ -69,7 +69,7 @@ programs()
 slurm()
 {
 	: >"$SYSLOG"
-	env -i SLURM_JOB_ID=7 SLURM_JOB_NODELIST="$2" "${@:3}" "$PREFIX/share/rocemp/slurm-$1"
+	env -i SLURM_JOB_ID=7 SLURMD_NODENAME=192.0.2.1 SLURM_JOB_NODELIST="$2" "${@:3}" "$PREFIX/share/rocemp/slurm-$1"
 }
 
 # slurm_logs REGEX SLURM-ARGUMENT...
@@ -86,6 +86,23 @@ slurm_settings()
 slurm_job()
 {
 	agent -j job show | jq -r '.[] | "\(.name) \(.hosts) \(.flows) \(.guarantee)"'
+}
+
+# gathers SELF HOST...
+gathers()
+{
+	printf '%s\n' "${@:2}" | agent gather j --hosts - --self "$1" --wait 1
+}
+
+# enroot_hook [COMMAND...]: after the command, runs it for a container whose root is the machine's,
+# and prints the container's environment.
+enroot_hook()
+{
+	echo LD_PRELOAD=theirs >"$TEST_TMP/environment"
+	PATH=$PREFIX/bin:$PATH ROCEMP_RUN_DIR=$TEST_TMP/run ENROOT_ROOTFS=/ \
+		ENROOT_ENVIRON=$TEST_TMP/environment unshare --mount \
+		sh -ec "${*:-:}; exec $PREFIX/share/rocemp/enroot-hook.sh" 2>/dev/null &&
+		tail -n 3 "$TEST_TMP/environment" | head -n 1
 }
 
 # in_state LETTER PID
@@ -193,20 +210,39 @@ check_eq 'none of those changed anything' '50 adaptive 9' "$(tunables probe_max_
 mkdir -p "$TEST_TMP/etc/rocemp"
 printf '#!/bin/sh\necho "$*" >>%q\n' "$SYSLOG" >"$PREFIX/bin/logger" && chmod +x "$PREFIX/bin/logger"
 slurm_settings
-check 'names on the management network are logged' \
-	slurm_logs 'daemon.err.*job 7: .*no host of the job.*HOST_SUFFIX' prolog '198.51.100.[1-4]'
+ip link set lo up && ip address add 192.0.2.7/32 dev lo
+gathers 192.0.2.7 192.0.2.{1,7} >"$TEST_TMP/gathered" &
+check_eq "'gather' gives each host the rails of all" "$(printf '192.0.2.%s rails=192.0.2.1\n' 1 7 1 7)" \
+	"$(gathers 192.0.2.1 192.0.2.{1,7})"$'\n'"$(wait_for 10 test -s "$TEST_TMP/gathered"; cat "$TEST_TMP/gathered")"
+gathers 192.0.2.7 192.0.2.{1,7} 2>"$TEST_TMP/said" &
+check_fails 'it names a host that is missing' 'left out, first 192.0.2.8' gathers 192.0.2.1 192.0.2.{1,8}
+wait $!
+check 'and serves none that it does not list' grep 'gathering other hosts' "$TEST_TMP/said"
+slurm_settings HOST_SUFFIX=.1
+check 'names that are not RoCE addresses are logged' \
+	slurm_logs 'daemon.err.*job 7: .*no host of the job.*HOST_SUFFIX' prolog '198.51.[1-4]'
 check_eq 'and no job is guessed' '[]' "$(agent -j job show)"
+slurm_settings
 check 'so is a bad list' slurm_logs 'daemon.err.*job 7: rocemp' prolog '192.0.[2'
 slurm_settings 'if'
 check 'and bad settings' slurm_logs 'daemon.err.*job 7: .*rocemp/slurm' prolog 192.0.2.1
 slurm_settings HOST_SUFFIX=.1 "JOB_OPTIONS='--pattern ring'"
-check 'a part of a heterogeneous job is logged' \
-	slurm_logs 'heterogeneous job 6' prolog '192.0.[2,4]' SLURM_HET_JOB_ID=6
-check_eq 'and gets no pattern' 'slurm-7 2 0 false' "$(slurm_job)"
+printf '#!/bin/sh\necho "8 192.0.4"; echo "7 192.0.2"\n' | install /dev/stdin "$PREFIX/bin/squeue"
+printf '#!/bin/sh\necho "$3.1"\n' | install /dev/stdin "$PREFIX/bin/scontrol"
+slurm prolog 192.0.2 SLURM_HET_JOB_ID=7
+check_eq 'a heterogeneous job has all its parts, and no pattern' 'slurm-7 2 0 false' "$(slurm_job)"
 slurm_settings HOST_SUFFIX=.1
 slurm prolog '192.0.[2,4-5],192.0.9'
 check_eq "the prolog names a job's members, no traffic, and no failure" 'slurm-7 4 0 false' \
 	"$(slurm_job && cat "$SYSLOG")"
+
+ln -s /bin/true "$PREFIX/bin/enroot-mount"
+check_eq 'the enroot hook does nothing without the verbs actuator' LD_PRELOAD=theirs "$(enroot_hook)"
+touch "$TEST_TMP/run/verbs-192.0.2.1"
+check_eq 'with it, it adds the library' "LD_PRELOAD=theirs:$PREFIX/lib/rocemp/librocemp-verbs.so" "$(enroot_hook)"
+check_eq 'unless the container cannot load that' LD_PRELOAD=theirs \
+	"$(enroot_hook mount --bind /dev/null /usr/lib/*/libibverbs.so.1)"
+rm "$TEST_TMP/run/verbs-192.0.2.1"
 
 agent path pin $PEER 50000 >/dev/null
 kill $pid && wait $pid

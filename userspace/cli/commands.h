@@ -17,6 +17,7 @@ extern const struct command phase_command;
 extern const struct command monitor_command;
 extern const struct command top_command;
 extern const struct command collision_command;
+extern const struct command gather_command;
 extern const struct command get_command;
 extern const struct command set_command;
 extern const struct command reload_command;

@@ -18,7 +18,7 @@ static const struct command *const commands[] = {
 	&set_command,	    &reload_command,
 	&off_command,	    &on_command,
 	&clear_command,	    &doctor_command,
-	&verify_command,    &plan_command,
+	&verify_command, &gather_command,   &plan_command,
 	&schedule_command,  &topo_command,
 	&run_command,	    NULL,
 };

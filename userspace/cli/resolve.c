@@ -33,3 +33,19 @@ int resolve_host(struct addr *addr, const char *host, int family, struct error *
 				 host);
 	return 0;
 }
+
+bool resolve_names(const char *host, const struct addr *addr)
+{
+	struct addrinfo hints = { .ai_socktype = SOCK_DGRAM }, *list;
+	bool named = false;
+
+	if (getaddrinfo(host, NULL, &hints, &list))
+		return false;
+	for (const struct addrinfo *info = list; info; info = info->ai_next) {
+		struct addr found = addr_from_sockaddr(info->ai_addr);
+
+		named |= addr_equal(&found, addr);
+	}
+	freeaddrinfo(list);
+	return named;
+}

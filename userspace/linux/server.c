@@ -187,3 +187,8 @@ void server_close(struct server *server)
 	sd_event_source_disable_unref(server->listener);
 	free(server);
 }
+
+bool server_is_idle(const struct server *server)
+{
+	return !server || !server->clients.n;
+}

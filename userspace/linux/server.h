@@ -37,6 +37,8 @@ struct server_config {
 struct server *server_open(sd_event *loop, int fd, const struct server_config *config,
 			   void *context);
 void server_close(struct server *server);
+/* Whether every reply has been sent. @server may be NULL. */
+bool server_is_idle(const struct server *server);
 
 /* Called while answering: the client stays connected, and gets all that is published. */
 void server_subscribe(struct server *server, struct stream *client);
