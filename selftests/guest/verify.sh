@@ -32,9 +32,16 @@ verify()
 		agent_run "$host" verify --serve "$(fabric_addr 0)" --dev "h$host" 2>/dev/null &
 		servers+=($!)
 	done
-	agent_run 0 verify "${addresses[@]}" --dev h0 --duration-ms 300 || status=$?
+	agent_run 0 verify "${addresses[@]}" --dev h0 --duration-ms 300 ${REPORT:+--report} || status=$?
 	wait "${servers[@]}"
 	return $status
+}
+
+# reports STATUS REGEX HOST...: and the page names no address or device.
+reports()
+{
+	REPORT=1 prints "$1" "$2" verify "${@:3}" >"$TEST_TMP/page" &&
+		lacks '([0-9]+\.){3}[0-9]|\<(h|rxe)[0-9]' cat "$TEST_TMP/page" || ! cat "$TEST_TMP/page"
 }
 
 deaf()
@@ -84,11 +91,14 @@ check 'a host obeys only the one that it names' prints 1 'hung up' \
 	rocemp verify "$(fabric_addr 2)" --dev h0
 tap_stop_jobs
 check 'a peer under the same leaf is refused' prints 1 'another leaf' verify 1
+check 'a report tells of that too' reports 1 'traces leave the NIC +unknown +no second switch.* ADDRESS; ' 1
 
 insmod "$ROCEMP_KO"
+check 'a report covers traces, labels, PSNs, their cost and a live move' reports 0 \
+	'Soft-RoCE.*the NIC +yes.*the label +yes.*PSNs move +yes.*median of.*move works +yes' 2 1 3
 LD_PRELOAD=$FAKE_VENDOR agent_start 0 || exit
 agent_run 0 path pin "$(fabric_addr 2)" 50000 >/dev/null
-check 'so is a test whose labels the module replaces' prints 1 'rocemp off' verify 2
+check 'a test whose labels the module replaces is refused' prints 1 'rocemp off' verify 2
 agent_run 0 path unpin "$(fabric_addr 2)"
 agent_stop 0
 

@@ -10,6 +10,8 @@
 #include "cli/commands.h"
 #include "cli/resolve.h"
 #include "cli/verify_host.h"
+#include "cli/verify_report.h"
+#include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/util.h"
@@ -26,21 +28,44 @@
 #define MAX_UNUSED 32
 #define DEFAULT_MS 1000
 #define MIN_MS 100
+#define NR_QUERIES 101
 
 struct test_flow {
 	struct verify_host *from, *to;
 	struct uplink unused[MAX_UNUSED];
-	size_t nr_unused;
+	size_t nr_unused, nr_drawn;
+};
+
+/* Mbit/s, on one link and on two. */
+struct rates {
+	double least[2], most[2];
 };
 
 struct test {
 	const char *dev, *leader;
+	bool reports;
 	uint64_t ms, traffic_class;
 	struct verify_host hosts[MAX_HOSTS]; /* this one first */
 	size_t nr_hosts;
 	struct test_flow flows[NR_FLOWS];
-	double least[2], most[2]; /* Mbit/s, on one link and on two */
+	struct uplink ways[NR_FLOWS]; /* of the latest trial */
+	struct rates rates;
+	json_t *page; /* with --report */
 };
+
+#define NO_RATES ((struct rates){ .least = { INFINITY, INFINITY } })
+#define test_note(test, ...) verify_report_add((test)->page, &(test)->hosts->nic, __VA_ARGS__)
+
+static bool rates_follow_links(const struct rates *rates)
+{
+	return rates->least[1] >= CLEAR_RATIO * rates->most[0];
+}
+
+static bool rates_vary(const struct rates *rates)
+{
+	return fmax(rates->most[0], rates->most[1]) >=
+	       CLEAR_RATIO * fmin(rates->least[0], rates->least[1]);
+}
 
 static json_t *host_call(struct verify_host *host, json_t *request, struct error *err)
 {
@@ -57,6 +82,7 @@ static int flow_draw_port(struct test_flow *flow, struct error *err)
 
 	if (!found)
 		return -1;
+	flow->nr_drawn++;
 	uplink->port = json_integer_value(json_object_get(found, "port"));
 	flow->nr_unused += addr_from_json(&uplink->hop, json_object_get(found, "hop"));
 	json_decref(found);
@@ -149,9 +175,19 @@ static int test_measure(struct test *test, double *mbit, struct error *err)
 	return 0;
 }
 
+static void test_record(struct test *test, const char *placed_by, bool apart, double mbit)
+{
+	test->rates.least[apart] = fmin(test->rates.least[apart], mbit);
+	test->rates.most[apart] = fmax(test->rates.most[apart], mbit);
+	if (test->page)
+		json_array_append_new(json_object_get(test->page, "trials"),
+				      json_pack("{ss si sf}", "placed_by", placed_by, "links", 1 + apart,
+						"mbit", round(100 * mbit) / 100));
+}
+
 static int test_try(struct test *test, bool apart, json_t *trials, struct error *err)
 {
-	struct uplink ways[NR_FLOWS] = {};
+	struct uplink *ways = test->ways;
 	uint32_t labels[NR_FLOWS];
 	double mbit;
 
@@ -164,8 +200,7 @@ static int test_try(struct test *test, bool apart, json_t *trials, struct error 
 	}
 	if (test_measure(test, &mbit, err))
 		return -1;
-	test->least[apart] = fmin(test->least[apart], mbit);
-	test->most[apart] = fmax(test->most[apart], mbit);
+	test_record(test, "label", apart, mbit);
 	json_array_append_new(trials, json_pack("{si s[ii] s[oo] sf}", "links", 1 + apart, "labels",
 						(int)labels[0], (int)labels[1], "uplinks",
 						addr_json(&ways[0].hop), addr_json(&ways[1].hop),
@@ -175,13 +210,11 @@ static int test_try(struct test *test, bool apart, json_t *trials, struct error 
 
 static const char *test_judge(const struct test *test, const char **why)
 {
-	double least = fmin(test->least[0], test->least[1]);
-
-	if (test->least[1] >= CLEAR_RATIO * test->most[0]) {
+	if (rates_follow_links(&test->rates)) {
 		*why = "the label steers a QP: two links carried more than one in every trial";
 		return "yes";
 	}
-	if (fmax(test->most[0], test->most[1]) >= CLEAR_RATIO * least) {
+	if (rates_vary(&test->rates)) {
 		*why = "the rate changes, but not with the labels; unless other traffic was running, "
 		       "the NIC ignores them or the switches hash more than the port: 'rocemp "
 		       "doctor PEER' tells which";
@@ -215,6 +248,98 @@ static int test_report(const struct test *test, const struct cli *cli, json_t *t
 	return strcmp(verdict, "yes") != 0;
 }
 
+static int u64_compare(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* The agent takes a QP whose PSN stands still for idle. */
+static void test_psns(struct test *test)
+{
+	struct transfer *transfer = test->hosts->transfer;
+	uint64_t ns[NR_QUERIES];
+	uint32_t before, after;
+	struct error err;
+	double mbit;
+	int ret = transfer_read_psn(transfer, &before, ns, &err) ?: test_measure(test, &mbit, &err);
+
+	for (size_t i = 0; !ret && i < NR_QUERIES; i++)
+		ret = transfer_read_psn(transfer, &after, &ns[i], &err);
+	if (ret) {
+		test_note(test, "PSNs move", "unknown", "%s", err.text);
+		return;
+	}
+	test_note(test, "PSNs move", before == after ? "no" : "yes",
+		  "the PSN went from %u to %u while the QP sent", before, after);
+	qsort(ns, NR_QUERIES, sizeof(*ns), u64_compare);
+	test_note(test, "a query's cost", "measured", "a median of %.1f us, and at most %.1f us in %d",
+		  (double)ns[NR_QUERIES / 2] / NSEC_PER_USEC,
+		  (double)ns[NR_QUERIES - 1] / NSEC_PER_USEC, NR_QUERIES);
+}
+
+/* Finds a new port for the first flow, which takes the second one's uplink or does not. */
+static int test_place_again(struct test *test, bool apart, struct error *err)
+{
+	struct test_flow *flow = test->flows;
+
+	for (int i = 0; i < MAX_UNUSED * MAX_UNUSED; i++) {
+		flow->nr_unused = 0;
+		if (flow_draw_port(flow, err))
+			return -1;
+		test->ways[0] = flow->unused[0];
+		if (addr_equal(&test->ways[0].hop, &test->ways[1].hop) != apart)
+			return 0;
+	}
+	return error_set(err, "no port takes the uplink that is needed");
+}
+
+/* The last trial's QPs stay connected, and the first is moved onto the second's uplink and off it. */
+static void test_moves(struct test *test)
+{
+	const char *check = "a live move works";
+	struct error err;
+	int ret = 0;
+
+	test->rates = NO_RATES;
+	for (int i = 0; !ret && i < NR_TRIALS; i++) {
+		double mbit;
+
+		ret = test_place_again(test, i % 2, &err) ||
+		      transfer_move(test->hosts->transfer, test->ways[0].port, &err) ||
+		      test_measure(test, &mbit, &err);
+		if (!ret)
+			test_record(test, "move", i % 2, mbit);
+	}
+	if (ret)
+		test_note(test, check, "unknown", "%s", err.text);
+	else if (rates_follow_links(&test->rates))
+		test_note(test, check, "yes", "two links carried more than one after every move");
+	else
+		test_note(test, check, "no", "the module accepted each move, but the rate did not follow");
+}
+
+/* @ret is that of the trials. A failure goes on the page, and not beside it. Gives the exit status. */
+static int test_fill_page(struct test *test, struct cli *cli, int ret)
+{
+	const char *why = cli->err.text, *verdict = ret ? "unknown" : test_judge(test, &why);
+	bool steers = !strcmp(verdict, "yes");
+
+	if (test->flows->nr_drawn)
+		test_note(test, "traces leave the NIC", "yes", "switches answered for %zu ports",
+			  test->flows->nr_drawn);
+	else
+		test_note(test, "traces leave the NIC", "unknown", "%s", why);
+	test_note(test, "the port follows the label", verdict, "%s", why);
+	if (!ret)
+		test_psns(test);
+	if (steers)
+		test_moves(test);
+	else
+		test_note(test, "a live move works", "unknown", "the test needs labels that steer");
+	verify_report_print(cli, test->page);
+	return !steers;
+}
+
 static int test_run(struct test *test, struct cli *cli)
 {
 	struct verify_host *hosts = test->hosts, *second = test->nr_hosts > 2 ? hosts + 2 : hosts;
@@ -224,16 +349,16 @@ static int test_run(struct test *test, struct cli *cli)
 
 	test->flows[0] = (struct test_flow){ .from = hosts, .to = hosts + 1 };
 	test->flows[1] = (struct test_flow){ .from = second, .to = second + 1 };
-	test->least[0] = test->least[1] = INFINITY;
+	test->rates = NO_RATES;
 	for (int i = 0; !ret && i < NR_TRIALS; i++) {
 		progress_wait(&progress, "trial %d of %d", i + 1, NR_TRIALS);
 		ret = test_try(test, i % 2, trials, &cli->err);
 	}
 	progress_end(&progress);
-	if (!ret)
+	if (!ret && !test->page)
 		return test_report(test, cli, trials);
 	json_decref(trials);
-	return -1;
+	return test->page ? test_fill_page(test, cli, ret) : -1;
 }
 
 static int test_resolve(struct addr *addrs, char *const *names, size_t n, struct error *err)
@@ -268,6 +393,7 @@ static int test_lead(struct test *test, struct cli *cli, char *const *names, siz
 	for (size_t i = 0; i < n; i++)
 		if (verify_host_connect(&test->hosts[1 + i], test->hosts, &addrs[i], &cli->err))
 			return -1;
+	test->page = test->reports ? verify_report_new(&test->hosts->nic) : NULL;
 	return test_run(test, cli);
 }
 
@@ -291,6 +417,9 @@ static int verify_option(struct test *test, int option, struct error *err)
 	case 's':
 		test->leader = optarg;
 		return 0;
+	case 'r':
+		test->reports = true;
+		return 0;
 	case 'm':
 		return number_parse(&test->ms, optarg, MIN_MS, VERIFY_MAX_MS, "--duration-ms", err);
 	case 't':
@@ -306,6 +435,7 @@ static int verify_run(struct cli *cli, int argc, char **argv)
 	static const struct option options[] = {
 		{ "dev", required_argument, NULL, 'd' },
 		{ "serve", required_argument, NULL, 's' },
+		{ "report", no_argument, NULL, 'r' },
 		{ "duration-ms", required_argument, NULL, 'm' },
 		{ "traffic-class", required_argument, NULL, 't' },
 		{},
@@ -322,6 +452,7 @@ static int verify_run(struct cli *cli, int argc, char **argv)
 		ret = test_lead(&test, cli, argv + optind, argc - optind);
 	for (size_t i = 0; i < ARRAY_SIZE(test.hosts); i++)
 		verify_host_close(&test.hosts[i]);
+	json_decref(test.page);
 	return ret;
 }
 
@@ -337,6 +468,8 @@ const struct command verify_command = {
 		"if this NIC is faster than an uplink. If not, the other goes from NEIGHBOUR, under\n"
 		"this host's leaf, to PEER2, under another.\n\n"
 		"  --serve HOST       on each of those hosts: take part in one test that HOST runs\n"
+		"  --report           also test PSNs and, with the module, a live move; print a page\n"
+		"                     that names no address, for a bug report\n"
 		"  --dev IFNAME       the device (default: that of the route to PEER or HOST)\n"
 		"  --duration-ms N    of each trial (default 1000)\n"
 		"  --traffic-class N  of the QPs, as in NCCL_IB_TC (default 0)\n",

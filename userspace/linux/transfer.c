@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
+#include <time.h>
 
-#include "linux/sys/loop.h"
+#include "actuators/label/module.h"
+#include "linux/io.h"
 #include "linux/sys/qp.h"
 #include "base/util.h"
 #include "linux/nic.h"
@@ -33,6 +35,8 @@ struct sender {
 };
 
 struct transfer {
+	const struct nic *nic;
+	struct psn_reader *psns;
 	struct ibv_context *verbs;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
@@ -45,6 +49,7 @@ struct transfer {
 	struct ibv_qp *qps[TRANSFER_MAX_QPS];
 	struct sender senders[TRANSFER_MAX_SENDERS];
 	size_t nr_qps, nr_senders;
+	bool has_run; /* so the next sender replaces these */
 };
 
 /* What had arrived at some time. */
@@ -79,6 +84,7 @@ struct transfer *transfer_open(const struct nic *nic, const struct addr *peer, s
 		return NULL;
 	t = xcalloc(1, sizeof(*t));
 	*t = (struct transfer){
+		.nic = nic,
 		.verbs = verbs,
 		.buffer = xcalloc(1, MESSAGE_MAX),
 		.local = *nic_addr(nic, peer),
@@ -98,6 +104,7 @@ void transfer_close(struct transfer *t)
 {
 	if (!t)
 		return;
+	linux_psn_close(t->psns);
 	while (t->nr_qps)
 		ibv_destroy_qp(t->qps[--t->nr_qps]);
 	if (t->cq)
@@ -168,6 +175,10 @@ int transfer_connect(struct transfer *t, uint32_t qpn, const struct transfer_end
 	struct ibv_qp *qp = NULL;
 	int ret;
 
+	if (label && t->has_run) {
+		t->has_run = false;
+		t->nr_senders = 0;
+	}
 	for (size_t i = 0; i < t->nr_qps; i++)
 		qp = t->qps[i]->qp_num == qpn ? t->qps[i] : qp;
 	if (!qp || (label && t->nr_senders == TRANSFER_MAX_SENDERS))
@@ -263,9 +274,51 @@ int transfer_run(struct transfer *t, uint64_t usec, double *mbit, struct error *
 		first = now.at <= warm_at ? now : first;
 		last = now.at <= end ? now : last;
 	}
-	t->nr_senders = 0;
+	t->has_run = true;
 	if (last.at == first.at)
 		return error_set(err, "nothing arrived in time; raise --duration-ms");
 	*mbit = 8.0 * (double)(last.bytes - first.bytes) / (double)(last.at - first.at);
 	return 0;
+}
+
+static uint64_t clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+}
+
+int transfer_read_psn(struct transfer *t, uint32_t *psn, uint64_t *ns, struct error *err)
+{
+	const struct sender *sender = t->senders;
+	struct qp_name name = { sender->to.addr, sender->to.qpn };
+	struct psns psns;
+
+	t->psns = t->psns ?: linux_psn_open(NULL, t->nic, err);
+	if (!t->psns)
+		return -1;
+	*ns = clock_ns();
+	if (linux_psn_read(t->psns, sender->qp->qp_num, &name, &psns) != METER_READ)
+		return error_set(err, "RDMA netlink does not describe the QP");
+	*ns = clock_ns() - *ns;
+	*psn = psns.send;
+	return 0;
+}
+
+int transfer_move(struct transfer *t, uint16_t port, struct error *err)
+{
+	struct qp_info qp = { .peer = t->senders->to.addr, .peer_qpn = t->senders->to.qpn };
+	struct module *module = module_open(&(struct actuator_config){ .nic = t->nic }, err);
+	struct module_driver driver = {};
+	int ret = module ? module_driver(module, &driver, err) : -1;
+
+	/* The module sends no firmware command until that has been tried, and no agent may have. */
+	if (!ret && driver.untried)
+		ret = trial_run(module, t->nic, err) ?: module_driver(module, &driver, err);
+	if (!ret && driver.fault)
+		ret = error_set(err, "%s", driver.fault);
+	ret = ret ?: module_move(module, &qp, port, err);
+	module_close(module);
+	return ret;
 }

@@ -28,7 +28,14 @@ int transfer_add(struct transfer *transfer, struct transfer_end *end, struct err
 /* Fails too if something gives the QP another label. Label 0 leaves the choice to the driver. */
 int transfer_connect(struct transfer *transfer, uint32_t qpn, const struct transfer_end *to,
 		     uint32_t label, uint8_t traffic_class, struct error *err);
-/* Writes for @usec on the QPs that were given a label since the last run. Gives their sum. */
+/* Writes for @usec on the QPs that were given a label last, between two runs. Gives their sum. */
 int transfer_run(struct transfer *transfer, uint64_t usec, double *mbit, struct error *err);
+
+/* These concern the first of those QPs, between runs. */
+
+/* Reads its next PSN to send, as the agent would. @ns is the time that the question took. */
+int transfer_read_psn(struct transfer *transfer, uint32_t *psn, uint64_t *ns, struct error *err);
+/* Has the module give it another source port. */
+int transfer_move(struct transfer *transfer, uint16_t port, struct error *err);
 
 #endif
