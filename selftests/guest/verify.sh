@@ -117,6 +117,7 @@ agent_run 0 set enabled 0 >/dev/null
 check 'there, verify says no' prints 1 $'\nno: ' verify 2 1 3
 leaf_goes_by port
 check 'and it is noticed when that ends' comes_to 1
+agent_run 0 on >/dev/null
 agent_run 0 job del j
 agent_stop 0
 
