@@ -332,7 +332,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "key", fuzz_key },	       { "topology", fuzz_topology },
 		{ "pattern", fuzz_pattern },   { "pins", fuzz_pins },
 		{ "words", fuzz_words },       { "stored", fuzz_stored },
-		{ "etcd", fuzz_etcd }, { "rails", fuzz_rails },	       { "switches", fuzz_switches },
+		{ "etcd", fuzz_etcd },	       { "rails", fuzz_rails },
+		{ "switches", fuzz_switches },
 	};
 	struct text body = { (const char *)data, size };
 	struct text heading = text_cut(&body, '\n'), kind = text_cut(&heading, ' ');

@@ -228,6 +228,7 @@ slurm_settings 'if'
 check 'and bad settings' slurm_logs 'daemon.err.*job 7: .*rocemp/slurm' prolog 192.0.2.1
 slurm_settings HOST_SUFFIX=.1 "JOB_OPTIONS='--pattern ring'"
 printf '#!/bin/sh\necho "8 192.0.4"; echo "7 192.0.2"\n' | install /dev/stdin "$PREFIX/bin/squeue"
+# shellcheck disable=SC2016 # for the stand-in
 printf '#!/bin/sh\necho "$3.1"\n' | install /dev/stdin "$PREFIX/bin/scontrol"
 slurm prolog 192.0.2 SLURM_HET_JOB_ID=7
 check_eq 'a heterogeneous job has all its parts, and no pattern' 'slurm-7 2 0 false' "$(slurm_job)"

@@ -110,6 +110,26 @@ slurmd_start()
 	SLURMD_PIDS[$1]=$!
 }
 
+# nodes_start_agents [OPTION...]
+nodes_start_agents()
+{
+	local node
+
+	for node in {0..3}; do
+		on_node "$node" /usr/bin/rocemp agent --config /etc/rocemp/rocemp.conf "$@" \
+			&>>"$TESTBED_OUT/agent$node.log" &
+		AGENT_PIDS[node]=$!
+	done
+	for node in {0..3}; do
+		agent_await "$node" || return
+	done
+}
+
+logs_keep()
+{
+	cp /run/slurm/*.log "$TESTBED_OUT"
+}
+
 nodes_are_idle()
 {
 	[[ $(sinfo --noheader --format '%D %t') == '4 idle' ]]
@@ -141,7 +161,7 @@ submit()
 # order in which Slurm has placed the tasks. Prints each iteration's share of line rate.
 train()
 {
-	local node order=''
+	local node ranks=''
 
 	printf 'n%s\n' 0 2 1 3 >"$TEST_TMP/order"
 	cat >"$TEST_TMP/task" <<-EOF
@@ -149,16 +169,33 @@ train()
 	EOF
 	for node in $(SLURM_HOSTFILE=$TEST_TMP/order srun --jobid "$1" --ntasks 4 \
 		--distribution arbitrary sh "$TEST_TMP/task" | sort -n | cut -d ' ' -f 2); do
-		order+=" ${RAILS[node]}"
+		ranks+=" ${RAILS[node]}"
 	done
-	order=$(xargs <<<"$order")
-	srun --jobid "$1" --nodes 1 --ntasks 1 rocemp-train --order "${order// /,}" --rails 2 \
+	ranks=$(xargs <<<"$ranks")
+	srun --jobid "$1" --nodes 1 --ntasks 1 rocemp-train --order "${ranks// /,}" --rails 2 \
 		--iterations "$2" --rate "$(fabric_rate)" | jq -cs 'map(.share)'
+}
+
+# test_speed JOB NAME
+test_speed()
+{
+	local shares
+
+	shares=$(train "$1" $((EARLY + 3)))
+	note "with $2, in each iteration: $shares"
+	check "with $2, ranks in arbitrary order reach $TARGET of line rate" \
+		jq -en "$shares | .[$EARLY:] | length == 3 and min >= $TARGET"
+}
+
+# has_jobs NODE SIZES: those are the numbers of NICs in its agent's Slurm jobs.
+has_jobs()
+{
+	agent_says "$1" "map(select(.name | startswith(\"slurm-\")).hosts) == $2" job show
 }
 
 test_rails()
 {
-	local id shares
+	local id
 
 	id=$(submit --nodes 4 --wrap 'sleep infinity')
 	check 'every node gets the job' wait_for 90 held_by "slurm-$id" 'n0 n1 n2 n3'
@@ -168,10 +205,10 @@ test_rails()
 	agents_run off >/dev/null
 	note "ECMP's share of line rate: $(train "$id" 1)"
 	agents_run on >/dev/null
-	shares=$(train "$id" $((EARLY + 3)))
-	note "rocemp's, in each iteration: $shares"
-	check "ranks in arbitrary order reach $TARGET of line rate" \
-		jq -en "$shares | .[$EARLY:] | length == 3 and min >= $TARGET"
+	test_speed "$id" 'the defaults'
+	# That is the default on hardware.
+	agents_stop && nodes_start_agents --actuator label || exit
+	test_speed "$id" label
 	scancel "$id"
 	check 'the epilog deletes it' wait_for 90 held_by "slurm-$id" none
 }
@@ -182,14 +219,14 @@ test_heterogeneous()
 
 	id=$(submit --nodelist 'n[2-3]' --nodes 2 : --nodelist n0 --wrap 'sleep infinity')
 	check 'the parts of a heterogeneous job are one job' wait_for 90 held_by "slurm-$id" 'n0 n2 n3'
-	check 'which has the NICs of all' agent_says 0 'map(.hosts) == [6]' job show
+	check 'which has the NICs of all' has_jobs 0 '[6]'
 	scancel "$id"
 	check 'and ends' wait_for 90 held_by "slurm-$id" none
 }
 
 both_tasks_are_held()
 {
-	agent_says 0 'map(.hosts) == [4, 4]' job show && agent_says 1 'map(.hosts) == [4, 4]' job show
+	has_jobs 0 '[4, 4]' && has_jobs 1 '[4, 4]'
 }
 
 test_array()
@@ -199,7 +236,7 @@ test_array()
 	id=$(submit --array 0-1 --nodelist 'n[0-1]' --nodes 2 --wrap 'sleep infinity')
 	check "an array's tasks on the same nodes are a job each" wait_for 90 both_tasks_are_held
 	scancel "${id}_0"
-	check 'and end one by one' wait_for 90 agent_says 1 'length == 1' job show
+	check 'and end one by one' wait_for 90 has_jobs 1 '[4]'
 	single=$(submit --nodelist n3 --wrap "touch $TEST_TMP/ran; sleep infinity")
 	wait_for 90 test -e "$TEST_TMP/ran"
 	check 'a job on one node is left out' held_by "slurm-$single" none
@@ -228,17 +265,13 @@ test_node_failure()
 software_install "$@" && slurm_configure || exit
 rails_create 'leaf-spine(4,2,2)+rails(2,pod)' || exit
 insmod "$ROCEMP_KO"
-for node in {0..3}; do
-	on_node "$node" /usr/bin/rocemp agent --config /etc/rocemp/rocemp.conf &>"$TESTBED_OUT/agent$node.log" &
-	AGENT_PIDS[node]=$!
-done
+nodes_start_agents || exit
 mungekey --create --force && munged --force || exit
 spawn slurmctld -D 2>/dev/null
 for node in {0..3}; do
-	agent_await "$node" || exit
 	slurmd_start "$node"
 done
-defer eval 'cp /run/slurm/*.log "$TESTBED_OUT"'
+defer logs_keep
 check 'Slurm is up' wait_for 60 nodes_are_idle || exit
 
 test_rails

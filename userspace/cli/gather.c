@@ -200,10 +200,9 @@ static void gather_call(struct gather *gather, const struct addr *local, const s
 		return;
 	}
 	gather->call = stream_open(gather->loop, fd, &config, gather);
-	stream_send(gather->call,
-		    json_pack("{si so so sO}", "version", GATHER_VERSION, "name",
-			      text_json(gather->name), "host", text_json(gather->self), "rails",
-			      gather->report));
+	stream_send(gather->call, json_pack("{si so so sO}", "version", GATHER_VERSION, "name",
+					    text_json(gather->name), "host",
+					    text_json(gather->self), "rails", gather->report));
 	while (gather->call && gather_wait(gather, UINT64_MAX))
 		;
 }
@@ -244,8 +243,9 @@ static int gather_print(const struct gather *gather, struct error *err)
 	}
 	if (!missing)
 		return 0;
-	return error_set(err, "hosts that told of no RoCE device are left out, first %s; check its agent",
-			 missing);
+	return error_set(
+		err, "hosts that told of no RoCE device are left out, first %s; check its agent",
+		missing);
 }
 
 static int gather_parse(struct gather *gather, struct cli *cli, int argc, char **argv)
@@ -265,7 +265,8 @@ static int gather_parse(struct gather *gather, struct cli *cli, int argc, char *
 		else if (option == 's')
 			ret = name_check(gather->self = optarg, err);
 		else if (option == 'w')
-			ret = number_parse(&gather->wait_sec, optarg, 1, MAX_WAIT_SEC, "--wait", err);
+			ret = number_parse(&gather->wait_sec, optarg, 1, MAX_WAIT_SEC, "--wait",
+					   err);
 		else
 			ret = -1;
 	}
@@ -273,14 +274,15 @@ static int gather_parse(struct gather *gather, struct cli *cli, int argc, char *
 		return -1;
 	gather->name = argv[optind];
 	if (!gather->name || !gather->path || !gather->self || cli->json)
-		return error_set(err, "give NAME, --hosts and --self, and no -j; see 'rocemp gather help'");
+		return error_set(
+			err, "give NAME, --hosts and --self, and no -j; see 'rocemp gather help'");
 	if (read_hosts_within(&gather->ranks, gather->path, MAX_HOSTS, err))
 		return -1;
 	vec_for_each(rank, &gather->ranks)
 		name_set_add(&gather->hosts, *rank);
 	if (gather->hosts.names.n > MAX_HOSTS)
-		return error_set(err, "%s has over %d hosts; give their rails yourself", gather->path,
-				 MAX_HOSTS);
+		return error_set(err, "%s has over %d hosts; give their rails yourself",
+				 gather->path, MAX_HOSTS);
 	if (name_set_find(&gather->hosts, gather->self) == INTERN_NONE)
 		return error_set(err, "%s does not list %s; give --self as it stands there",
 				 gather->path, gather->self);

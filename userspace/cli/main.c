@@ -8,19 +8,15 @@
 #include "base/version.h"
 
 static const struct command *const commands[] = {
-	&agent_command,	    &status_command,
-	&health_command,    &job_command,
-	&path_command,	    &flow_command,
-	&link_command,	    &rail_command,
-	&cluster_command,   &phase_command,
-	&monitor_command,   &top_command,
-	&collision_command, &get_command,
-	&set_command,	    &reload_command,
-	&off_command,	    &on_command,
-	&clear_command,	    &doctor_command,
-	&verify_command, &gather_command,   &plan_command,
-	&schedule_command,  &topo_command,
-	&run_command,	    NULL,
+	&agent_command,	    &status_command,  &health_command,
+	&job_command,	    &path_command,    &flow_command,
+	&link_command,	    &rail_command,    &cluster_command,
+	&phase_command,	    &monitor_command, &top_command,
+	&collision_command, &get_command,     &set_command,
+	&reload_command,    &off_command,     &on_command,
+	&clear_command,	    &doctor_command,  &verify_command,
+	&gather_command,    &plan_command,    &schedule_command,
+	&topo_command,	    &run_command,     NULL,
 };
 
 static int usage(void)

@@ -181,8 +181,8 @@ static void test_record(struct test *test, const char *placed_by, bool apart, do
 	test->rates.most[apart] = fmax(test->rates.most[apart], mbit);
 	if (test->page)
 		json_array_append_new(json_object_get(test->page, "trials"),
-				      json_pack("{ss si sf}", "placed_by", placed_by, "links", 1 + apart,
-						"mbit", round(100 * mbit) / 100));
+				      json_pack("{ss si sf}", "placed_by", placed_by, "links",
+						1 + apart, "mbit", round(100 * mbit) / 100));
 }
 
 static int test_try(struct test *test, bool apart, json_t *trials, struct error *err)
@@ -257,7 +257,7 @@ static int u64_compare(const void *a, const void *b)
 static void test_psns(struct test *test)
 {
 	struct transfer *transfer = test->hosts->transfer;
-	uint64_t ns[NR_QUERIES];
+	uint64_t ns[NR_QUERIES], median;
 	uint32_t before, after;
 	struct error err;
 	double mbit;
@@ -272,8 +272,9 @@ static void test_psns(struct test *test)
 	test_note(test, "PSNs move", before == after ? "no" : "yes",
 		  "the PSN went from %u to %u while the QP sent", before, after);
 	qsort(ns, NR_QUERIES, sizeof(*ns), u64_compare);
-	test_note(test, "a query's cost", "measured", "a median of %.1f us, and at most %.1f us in %d",
-		  (double)ns[NR_QUERIES / 2] / NSEC_PER_USEC,
+	median = ns[NR_QUERIES / 2];
+	test_note(test, "a query's cost", "measured",
+		  "a median of %.1f us, and at most %.1f us in %d", (double)median / NSEC_PER_USEC,
 		  (double)ns[NR_QUERIES - 1] / NSEC_PER_USEC, NR_QUERIES);
 }
 
@@ -293,7 +294,8 @@ static int test_place_again(struct test *test, bool apart, struct error *err)
 	return error_set(err, "no port takes the uplink that is needed");
 }
 
-/* The last trial's QPs stay connected, and the first is moved onto the second's uplink and off it. */
+/* The last trial's QPs stay connected, and the first is moved onto the second's uplink and off it.
+ */
 static void test_moves(struct test *test)
 {
 	const char *check = "a live move works";
@@ -315,10 +317,12 @@ static void test_moves(struct test *test)
 	else if (rates_follow_links(&test->rates))
 		test_note(test, check, "yes", "two links carried more than one after every move");
 	else
-		test_note(test, check, "no", "the module accepted each move, but the rate did not follow");
+		test_note(test, check, "no",
+			  "the module accepted each move, but the rate did not follow");
 }
 
-/* @ret is that of the trials. A failure goes on the page, and not beside it. Gives the exit status. */
+/* @ret is that of the trials. A failure goes on the page, and not beside it. Gives the exit status.
+ */
 static int test_fill_page(struct test *test, struct cli *cli, int ret)
 {
 	const char *why = cli->err.text, *verdict = ret ? "unknown" : test_judge(test, &why);

@@ -79,7 +79,8 @@ static json_t *text_scrub(const char *text, const struct nic *nic)
 
 		if (substitute)
 			len = strlen(word);
-		fprintf(out, "%.*s", (int)(substitute ? strlen(substitute) : len), substitute ?: text);
+		fprintf(out, "%.*s", (int)(substitute ? strlen(substitute) : len),
+			substitute ?: text);
 		text += len;
 		free(word);
 	}
@@ -115,16 +116,30 @@ static void print_block(const char *title, json_t *value, const struct column *c
 void verify_report_print(const struct cli *cli, json_t *page)
 {
 	static const struct column host[] = {
-		{ "rocemp", "rocemp" }, { "module", "module" }, { "kernel", "kernel" },
-		{ "machine", "machine" }, { "RDMA stack", "rdma_stack" }, { "driver", "driver" },
-		{ "PCI ID", "pci_vendor:pci_device" }, { "firmware", "firmware" },
-		{ "link kind", "link_kind" }, { "bond mode", "bond_mode" }, { "MTU", "mtu" }, {},
+		{ "rocemp", "rocemp" },
+		{ "module", "module" },
+		{ "kernel", "kernel" },
+		{ "machine", "machine" },
+		{ "RDMA stack", "rdma_stack" },
+		{ "driver", "driver" },
+		{ "PCI ID", "pci_vendor:pci_device" },
+		{ "firmware", "firmware" },
+		{ "link kind", "link_kind" },
+		{ "bond mode", "bond_mode" },
+		{ "MTU", "mtu" },
+		{},
 	};
 	static const struct column checks[] = {
-		{ "CHECK", "check" }, { "RESULT", "result" }, { "EVIDENCE", "evidence" }, {},
+		{ "CHECK", "check" },
+		{ "RESULT", "result" },
+		{ "EVIDENCE", "evidence" },
+		{},
 	};
 	static const struct column trials[] = {
-		{ "PLACED BY", "placed_by" }, { "LINKS", "links" }, { "MBIT/S", "mbit" }, {},
+		{ "PLACED BY", "placed_by" },
+		{ "LINKS", "links" },
+		{ "MBIT/S", "mbit" },
+		{},
 	};
 
 	if (cli->json) {

@@ -12,9 +12,9 @@ json_t *rail_report_make(const json_t *rows)
 
 	json_array_foreach(rows, i, row)
 		if (json_is_string(json_object_get(row, "address")))
-			json_array_append_new(report,
-					      json_pack("{sO sO}", "dev", json_object_get(row, "dev"),
-							"address", json_object_get(row, "address")));
+			json_array_append_new(
+				report, json_pack("{sO sO}", "dev", json_object_get(row, "dev"),
+						  "address", json_object_get(row, "address")));
 	return report;
 }
 
