@@ -18,6 +18,7 @@
 #define PAUSE_MSEC 100
 #define WAIT_MIN_USEC 25000U
 #define WAIT_MAX_SHIFT 4
+#define WAITS_A_SHIFT 3
 
 static int client_set_timeout(int fd, time_t seconds)
 {
@@ -264,7 +265,7 @@ void progress_wait(struct progress *progress, const char *fmt, ...)
 		vfprintf(stderr, fmt, args);
 		va_end(args);
 	}
-	usleep(WAIT_MIN_USEC << MIN(progress->nr_waits, WAIT_MAX_SHIFT));
+	usleep(WAIT_MIN_USEC << MIN(progress->nr_waits / WAITS_A_SHIFT, WAIT_MAX_SHIFT));
 	progress->nr_waits++;
 }
 

@@ -16,6 +16,8 @@
 #define POLL_GAP USEC_PER_SEC
 /* A host that finishes tracing calls the others, so they seldom need to ask it again. */
 #define TRACING_GAP (15 * USEC_PER_SEC)
+/* Its call is followed up at once, but no host may have us call it without a pause. */
+#define NEWS_GAP (100 * USEC_PER_MSEC)
 /* Hosts that are told of a job together get it within this time of each other. */
 #define JOIN_GRACE (3 * USEC_PER_SEC)
 #define STALL_LIMIT (300 * USEC_PER_SEC)
@@ -226,7 +228,9 @@ void fetch_hear_from(struct job *job, const struct addr *host, bool changed)
 		if (changed || member->absence)
 			source_reset(source);
 		else
-			source->due = MIN(source->due, source->heard_at + POLL_GAP);
+			source->due = MIN(source->due, source->heard_at + NEWS_GAP);
+		if (member->nr_unsettled)
+			job_wake(job);
 	}
 }
 
