@@ -37,7 +37,8 @@ static void fabric_draw(void)
 	struct fabric_config *fabric = &config.fabric;
 
 	if (kind < 2)
-		snprintf(sweep.spec, sizeof(sweep.spec), "xgft(3;%u,2,2;1,%u,%u)", hosts, leaves, narrow);
+		snprintf(sweep.spec, sizeof(sweep.spec), "xgft(3;%u,2,2;1,%u,%u)", hosts, leaves,
+			 narrow);
 	else if (kind < 3)
 		snprintf(sweep.spec, sizeof(sweep.spec), "xgft(2;2,%u;1,%u;1,2)", leaves, narrow);
 	else
@@ -103,12 +104,12 @@ static uint32_t ring_load(struct ring *ring)
 	ring_start(ring, 1);
 	vec_for_each(qp, &ring->qps) {
 		const typeof(*(*qp)->ends) *ends = (*qp)->ends;
-		struct tuple tuple = roce_tuple(ends[QP_SENDER].endpoint, ends[QP_RECEIVER].endpoint,
-						ends[QP_SENDER].port);
+		struct tuple tuple = roce_tuple(ends[QP_SENDER].endpoint,
+						ends[QP_RECEIVER].endpoint, ends[QP_SENDER].port);
 		struct way way;
 
-		assert_true(fabric_route(&sim->fabric, fabric_host(ends[QP_SENDER].endpoint), &tuple,
-					 &way));
+		assert_true(fabric_route(&sim->fabric, fabric_host(ends[QP_SENDER].endpoint),
+					 &tuple, &way));
 		for (uint32_t i = 0; i < way.n; i++) {
 			loads[way.links[i]]++;
 			most = MAX(most, loads[way.links[i]]);
@@ -145,7 +146,8 @@ static bool ring_is_honest(struct ring *ring, bool *all)
 			if (placement->place.port && !placement_is_true(host, placement))
 				return wrong("a planned port takes another path");
 	}
-	return !*all || ring_load(ring) <= ceil(load) || wrong("a link carries more than was promised");
+	return !*all || ring_load(ring) <= ceil(load) ||
+	       wrong("a link carries more than was promised");
 }
 
 static bool watch(struct ring *ring, uint32_t seconds, bool *guaranteed)
