@@ -79,7 +79,7 @@ delete_jobs()
 
 test_label()
 {
-	agents_start --actuator label --etcd "$ETCD_URL" || exit
+	agents_start --actuator label --policy static --etcd "$ETCD_URL" || exit
 	check 'a job is added once the cluster has planned it' add a ' 1 +1 +yes$'
 	connect a --bytes 262144 --pause
 	check 'QPs that cannot move are published' \
