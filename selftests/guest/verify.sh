@@ -133,6 +133,7 @@ if [[ ! -e /sys/kernel/security/lockdown ]]; then
 fi
 echo integrity >/sys/kernel/security/lockdown
 check_fails 'a kernel that is locked down rejects the module' 'rejected|not permitted' insmod "$ROCEMP_KO"
+agent_run 0 on >/dev/null
 LD_PRELOAD=$FAKE_VENDOR agent_start 0
 check 'the agent names the cause' agent_prints 0 'not steering: .*Secure Boot' status
 check 'and traces all the same' agent_prints 0 '"hops".*"hops"' path show "$(fabric_addr 2)"
