@@ -117,7 +117,6 @@ agent_run 0 set enabled 0 >/dev/null
 check 'there, verify says no' prints 1 $'\nno: ' verify 2 1 3
 leaf_goes_by port
 check 'and it is noticed when that ends' comes_to 1
-agent_run 0 on >/dev/null
 agent_run 0 job del j
 agent_stop 0
 
@@ -144,6 +143,7 @@ if [[ ! -e /sys/kernel/security/lockdown ]]; then
 fi
 echo integrity >/sys/kernel/security/lockdown
 check_fails 'a kernel that is locked down rejects the module' 'rejected|not permitted' insmod "$ROCEMP_KO"
+agent_run 0 on >/dev/null
 LD_PRELOAD=$FAKE_VENDOR agent_start 0
 check 'the agent names the cause' agent_prints 0 'not steering: .*Secure Boot' status
 check 'and traces all the same' agent_prints 0 '"hops".*"hops"' path show "$(fabric_addr 2)"
