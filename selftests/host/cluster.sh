@@ -197,15 +197,6 @@ agents_close
 refused 'one without is refused' "^$ETCD_URL: " ca.pem
 refused 'an etcd of another authority is refused' certificate stranger.pem client.pem client.key
 
-start_one()
-{
-	echo 'start 0' | rocemp-cluster "$1" 'leaf-spine(2,2,2)' 1 $LONG_TTL "${@:2}"
-}
-
-check_fails 'a URL needs its scheme' "bad etcd URL '127" start_one "${ETCD_URL#*//}"
-check_fails 'certificates need TLS' 'use https://' start_one "${ETCD_URL/https/http}" ca.pem
-check_fails 'a missing file is named' 'cannot read absent.pem' start_one "$ETCD_URL" absent.pem
-
 etcd_stop
 ETCD_DIR=$TEST_TMP/plain
 etcd_start "${QUICK[@]}" --enable-grpc-gateway=false || exit
@@ -223,3 +214,12 @@ while True:
         client.shutdown(socket.SHUT_WR)
         client.recv(4096)' "$ETCD_PORT"
 refused 'one whose quota is full is quoted' 'database space exceeded'
+
+start_one()
+{
+	echo 'start 0' | rocemp-cluster "$1" 'leaf-spine(2,2,2)' 1 $LONG_TTL "${@:2}"
+}
+
+check_fails 'a URL needs its scheme' "bad etcd URL '127" start_one "${ETCD_URL#*//}"
+check_fails 'certificates need TLS' 'use https://' start_one "$ETCD_URL" ca.pem
+check_fails 'a missing file is named' 'cannot read absent.pem' start_one "${ETCD_URL/http:/https:}" absent.pem
