@@ -59,6 +59,7 @@ check 'a name stays text in DOT' grep -F '[label="<b>\"\\&amp;"]' <(agent topo -
 check 'and in the metrics' metrics_are_sound
 check_fails 'a list takes only a device that is served' 'does not serve' agent link show --dev far
 
+spawn eval "exec rocemp --run-dir $TEST_TMP/a monitor >$TEST_TMP/events"
 add_job agent_b >/dev/null && add_job agent >/dev/null || exit
 agent fabric show --html "$TEST_TMP/page.html" >/dev/null
 check 'and on a page' grep -F '<span>&#60;b&#62;&#34;\&#38;</span>' "$TEST_TMP/page.html"
@@ -68,17 +69,14 @@ check_fails 'a leaf is not drained' "no path to a peer: $A $B" agent link drain 
 check_fails 'nor is what no path crosses' 'no traced path crosses' agent link drain $'spine\033'
 check_fails 'nor undrained' "no host has a drain of 'spine1'" agent link undrain spine1
 check 'a name from DNS needs no domain' prints '^spine1 is drained on 2 NICs' agent link drain spine1
+check 'an event names its link' \
+	wait_for 60 grep -q 'near: the link to spine1.example:swp1 from leaf0 is drained' "$TEST_TMP/events"
+check 'which then comes first' prints $'^FROM[^\n]*\n[^\n]* drained ' agent link show --dev near
+check 'as does its path' prints $'^DEV[^\n]*\n[^\n]*spine1[^\n]* drained\n' agent path show
 check 'the other host shows the drain' prints 'spine1 is drained' agent_b health
 check 'as the fabric does' prints $'\ndrained +- +spine1.example +0 +j ' agent fabric show
 check 'either host lifts it' agent_b link undrain SPINE1
 check 'for both' wait_for 20 lacks drained prints . agent health
-
-spawn eval "exec rocemp --run-dir $TEST_TMP/a monitor >$TEST_TMP/events"
-at s1 ip rule add pref 10 blackhole
-check 'an event names its link' \
-	wait_for 30 grep -q 'near: the link to spine1.example:swp1 from leaf0 is dead' "$TEST_TMP/events"
-check 'which then comes first' prints $'^FROM[^\n]*\n[^\n]* dead ' agent link show --dev near
-check 'as does its path' prints $'^DEV[^\n]*\n[^\n]*spine1[^\n]* dead\n' agent path show
 
 echo '10.0.0.1' >"$TEST_TMP/switches"
 check_fails 'a bad file is refused' 'switches:1: write ADDRESS SWITCH' \
