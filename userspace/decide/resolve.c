@@ -183,12 +183,26 @@ static void resolve_dealt(struct resolution *resolution, const struct peer_facts
 	resolution_fill(resolution, facts, &list, 1, PORTS_WANTED);
 }
 
+/* The ports of a rotation once took a path each. If two now share one, the hash has changed. */
+static bool placement_is_outdated(const struct placement *placement, const struct peer_facts *facts)
+{
+	int paths[PATH_SET_MAX];
+
+	for (uint32_t i = 0; i < placement->rotation.n; i++) {
+		paths[i] = facts_path(facts, placement->rotation.at[i]);
+		for (uint32_t j = 0; paths[i] >= 0 && j < i; j++)
+			if (paths[j] == paths[i])
+				return true;
+	}
+	return false;
+}
+
 /* A learned job has no ports until its planner has answered. */
 static bool facts_are_placed(const struct peer_facts *facts)
 {
 	for (uint32_t i = 0; i < facts->nr_placements; i++)
 		if (facts->placements[i]->port)
-			return true;
+			return !facts->deals || !placement_is_outdated(facts->placements[i], facts);
 	return false;
 }
 
@@ -206,6 +220,21 @@ static void resolve_untraced(struct resolution *resolution, const struct peer_fa
 			linear_port(facts->linear, (first + i * stride) % n, rng_next(&seed));
 }
 
+/*
+ * The few paths of a thin draft do for a plan that has no collision. Any other use of them would
+ * crowd QPs that the switches' hash spreads over all.
+ */
+static bool facts_are_too_thin(const struct peer_facts *facts)
+{
+	if (!facts->paths || !facts->paths->thin || facts->paths->dead > 0)
+		return false;
+	for (uint32_t i = 0; i < facts->nr_placements; i++)
+		if (facts->placements[i]->job_load > 1 + LOAD_ROUNDING ||
+		    placement_widens(facts->placements[i], facts))
+			return true;
+	return !facts_are_placed(facts);
+}
+
 void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 {
 	const struct paths *paths = facts->paths;
@@ -215,7 +244,7 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 		resolve_dealt(resolution, facts, PORTS_PIN_AVOIDED);
 	else if (facts->pin)
 		*resolution = (struct resolution){ PORTS_PINNED, 1, { facts->pin } };
-	else if (facts->stale)
+	else if (facts->stale || facts_are_too_thin(facts))
 		resolution->reason = PORTS_STALE;
 	else if (paths && paths_are_partial(paths))
 		resolution->reason = PORTS_PARTIAL;

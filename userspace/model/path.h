@@ -45,6 +45,7 @@ struct paths {
 	uint8_t *percents;
 	enum path_looseness loose;
 	bool draft; /* there may be more, and no audit has passed them */
+	bool thin; /* a draft that may well lack some of the top switches */
 	uint32_t *nr_owners; /* of all the arrays but @percents; NULL until they are shared */
 	uint32_t nr_spares;
 	uint16_t *spares; /* further RoCE ports: nr_spares for each path in turn, padded with 0 */

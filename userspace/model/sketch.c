@@ -687,6 +687,8 @@ void sketch_paths(struct sketch *sketch, struct paths *paths)
 		.unseen = sketch->uplinks->unseen,
 		.dead = sketch->uplinks->dead,
 		.draft = true,
+		.thin = n < sketch->uplinks->tops.n ||
+			(!sketch->uplinks->settled && !sketch->trusting),
 	};
 	for (size_t i = 0; i < n; i++) {
 		memcpy(paths->hops + i * sketch->nr_hops, ways[i]->hops,

@@ -135,7 +135,7 @@ static struct placement_key placement_number(struct intern *keys,
 	return key;
 }
 
-/* The store keeps no rotation. */
+/* The store keeps no rotation. The planner's next answer mends ports that have changed paths. */
 static void placement_keep_set(struct placement *place, const struct placement *old)
 {
 	place->extras = old->extras;

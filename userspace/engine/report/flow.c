@@ -29,7 +29,7 @@ static json_t *rule_reason(const struct peer_rule *rule)
 		[PORTS_UNKNOWN] = "no plan covered it: the switches' hash decides",
 		[PORTS_NO_CHOICE] = "it stays under one leaf: nothing to steer",
 		[PORTS_STALE] =
-			"the paths have changed, and are being traced: the switches' hash decides",
+			"the paths have changed, or are still being traced: the switches' hash decides",
 		[PORTS_PARTIAL] = "some paths cannot be traced: the switches' hash decides",
 		[PORTS_DEALT] = "no plan covers it: it is dealt over the sound paths",
 		[PORTS_PIN_AVOIDED] = "its pinned path is bad; see 'rocemp link show'",
