@@ -161,8 +161,10 @@ static void a_dead_spine_is_left_at_once_and_planned_round(void **state)
 	settle(2);
 	strike("dead:s2.1");
 	assert_true(iterate() > 0.1);
-	/* Four flows have three spines left, so the plan promises a load of 2. */
-	assert_true(iterate_times(6) > 0.499);
+	iterate_times(10);
+	/* Eight QPs have three spines left. */
+	for (int i = 0; i < 40; i++)
+		assert_near(iterate(), 2.0 / 3, 0.001);
 	strike("heal:all");
 	assert_full_speed(iterate_times(20));
 }

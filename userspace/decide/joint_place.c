@@ -120,6 +120,8 @@ static int attempt_make(struct attempt *attempt, struct joint_problem *problem,
 	}
 	*attempt = (struct attempt){};
 	ret = plan_make(&plan, &request, err);
+	if (!ret && freedom != FREE_UNPLACED && plan.max_link_load > 1)
+		joint_even_out(problem, plan.routes, plan.max_link_load);
 	if (!ret)
 		attempt_judge(attempt, problem, &plan);
 	plan_free(&plan);

@@ -51,6 +51,8 @@ void joint_find_turns(struct joint_problem *problem);
 int joint_lay_flows(struct joint_problem *problem, struct error *err);
 /* joint_room.c: narrows new jobs' open routes. Gives true if that rules out one of @routes. */
 bool joint_leave_room(struct joint_problem *problem, const struct route *routes);
+/* joint_even.c: evens out the loads of @routes, one a flow, and keeps them within @peak. */
+void joint_even_out(const struct joint_problem *problem, struct route *routes, double peak);
 /* joint_place.c: sets the places, and the figures that follow from them. */
 int joint_place(struct joint *joint, struct joint_problem *problem, struct error *err);
 /* joint_sets.c: adds the sets to the places. Takes @link_loads. */

@@ -26,8 +26,12 @@
 /* While its own claim waits for a plan, a member asks so many times more often. */
 #define EAGER_PARTS 4
 #define MAX_GAP (600 * USEC_PER_SEC)
-/* A leader is given up once it has not answered for so long. */
+/*
+ * A leader is given up once it has not answered for so long, and so often. With one of four spines
+ * dead, nearly half of all calls are lost. Another leader is only tried for that time.
+ */
 #define PATIENCE (10 * USEC_PER_SEC)
+#define MAX_FAILURES 20
 /*
  * A report matters most just after a spine has died, when many calls are lost there. So it is made
  * again, on another path, after a few times what reports have lately taken.
@@ -50,6 +54,7 @@ struct channel {
 	json_int_t serial; /* of the plan that it last gave */
 	uint64_t asked_us, took_us;
 	uint64_t failing_us; /* since when; 0 if the last report was answered */
+	unsigned int nr_failures;
 };
 
 struct greeting {
@@ -199,11 +204,12 @@ static void channel_fail(struct channel *channel, int error)
 {
 	struct group *group = channel->group;
 	uint64_t now_us = group_now(group);
+	bool patient;
 
 	channel->failing_us = channel->failing_us ?: channel->asked_us;
 	channel->due_us = channel->asked_us + MAX(channel->gap_us, TICK) / EAGER_PARTS;
-	channel->took_us = MAX(channel->took_us, (now_us - channel->asked_us) / 2);
-	if (now_us < channel->failing_us + PATIENCE && !(error && call_failure(error)))
+	patient = ++channel->nr_failures < MAX_FAILURES && channel == &group->channel;
+	if ((patient || now_us < channel->failing_us + PATIENCE) && !(error && call_failure(error)))
 		return;
 	group_shun(group, &channel->leader);
 	device_for_each_peer(peer, group->device)
@@ -233,7 +239,7 @@ static void channel_heard(struct agent_call *call, json_t *reply, int error)
 	if (channel == &group->trial)
 		group_set_leader(group, &channel->leader);
 	channel = &group->channel;
-	channel->failing_us = 0;
+	channel->failing_us = channel->nr_failures = 0;
 	for (size_t i = 0; i < MAX_SHUNNED; i++)
 		if (addr_equal(&group->shunned[i].leader, &channel->leader))
 			group->shunned[i] = (struct shunned){};
@@ -266,7 +272,9 @@ static void channel_report(struct channel *channel)
 	channel->asked_us = group_now(group);
 	if (channel->took_us)
 		channel->call.timeout_us =
-			MIN(MAX(TIMEOUT_FACTOR * channel->took_us, MIN_TIMEOUT), CALL_TIMEOUT);
+			MIN(backoff(MAX(TIMEOUT_FACTOR * channel->took_us, MIN_TIMEOUT),
+				    channel->nr_failures),
+			    CALL_TIMEOUT);
 	report = json_pack("{sI sI}", "report", group->revision, "serial", channel->serial);
 	if (channel->told != group->revision) {
 		json_object_set_new(report, "claim", record_pack_claim(&group->nic.claim, true));

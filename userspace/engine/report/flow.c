@@ -14,8 +14,7 @@ static json_t *plan_reason(const struct peer_rule *rule)
 		return json_string("from an earlier plan, until the job is planned again");
 	if (rule->joint)
 		return json_sprintf("the %s's plan: its busiest link has a load of %.3g%s",
- engine_planner_name(job->engine),
-				    rule->load, spread);
+				    engine_planner_name(job->engine), rule->load, spread);
 	if (job->open_ended)
 		return json_sprintf("scheme %s picks this path for the pair%s", job->spec.scheme,
 				    spread);
