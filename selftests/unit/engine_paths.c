@@ -305,11 +305,9 @@ static void a_job_is_planned_round_a_spine_that_was_dead_before(void **state)
 	struct ring *ring = limited_ring("leaf-spine(4,2,4)", HASH_LINUX, 0);
 
 	strike("dead:s2.1");
-	ring_add(ring);
+	assert_true(ring_time(ring) < 25);
 	assert_true(json_is_null(field(ring_show(ring, 0), "error")));
-	ring_start(ring, 1);
-	vec_for_each(qp, &ring->qps)
-		assert_true(fluid_share(&sim->fluid, *qp) > 0);
+	assert_line_rate(ring_start(ring, 1));
 }
 
 static bool ring_doubts(const struct ring *ring, const char *text)

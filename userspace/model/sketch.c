@@ -28,7 +28,7 @@
 /* The wait for a top that other peers reach, or for remembered ports to be confirmed. */
 #define TOP_PATIENCE (3 * LIMITER_REST)
 /* After this the draft does without the ways whose hops are still unknown. */
-#define HOP_PATIENCE (5 * USEC_PER_SEC)
+#define HOP_PATIENCE (4 * USEC_PER_SEC)
 /* A port is silent once it has missed this many replies that others would have had. */
 #define SILENCE_REPLIES 10
 #define SILENCE_MAX_TRIES 100

@@ -13,6 +13,9 @@
 
 /* Each try has a new source port, and so another chance of a live path. */
 #define FETCH_TRIES 3
+/* Beside a dead link many connections are never made, so one such try becomes several short ones.
+ */
+#define HASTY_TRIES 8
 #define POLL_GAP USEC_PER_SEC
 /* A host that finishes tracing calls the others, so they seldom need to ask it again. */
 #define TRACING_GAP (15 * USEC_PER_SEC)
@@ -26,9 +29,9 @@
 struct source {
 	struct agent_call call;
 	struct member *member;
-	bool asked, must_tell;
+	bool asked, must_tell, is_slow;
 	bool knows_traced; /* we have called it since our own traces ended */
-	unsigned int failures, way;
+	unsigned int failures, way, nr_hasty;
 	uint64_t due, first_asked, heard_at, progress_at;
 };
 
@@ -74,8 +77,20 @@ static void source_give_up(struct source *source, const char *why)
 
 static void source_fail(struct source *source, int error)
 {
-	source->failures++;
 	source->way++;
+	/* Our own traces may yet show a dead link to be the cause. */
+	if (error == ETIMEDOUT && source->failures && !source->knows_traced &&
+	    !source->member->absence)
+		return;
+	/* A host that was reached may just need longer. */
+	if (source->call.timeout_us && error == ENODATA)
+		source->is_slow = true;
+	if (source->call.timeout_us && (error == ENODATA || error == ETIMEDOUT) &&
+	    ++source->nr_hasty % HASTY_TRIES) {
+		source->knows_traced = false;
+		return;
+	}
+	source->failures++;
 	if (error == ECONNRESET) {
 		/*
 		 * An agent refuses until it has the job too. It then calls us, so we need not poll.
@@ -114,9 +129,13 @@ static void source_heard(struct agent_call *call, json_t *records, int error)
 
 	job_wake(member->job);
 	source->must_tell &= error != 0;
-	/* A call that only brought news has cost the plan nothing. */
-	if (!member->nr_unsettled)
+	/* A call that only brought news has cost our plan nothing, but the other host may wait for
+	 * it. */
+	if (!member->nr_unsettled) {
+		if (error == ETIMEDOUT && call->timeout_us && ++source->nr_hasty % HASTY_TRIES)
+			source->knows_traced = false;
 		return;
+	}
 	if (!json_is_array(records)) {
 		source_fail(source, json_is_false(records) ? ECONNRESET : error);
 		return;
@@ -136,6 +155,15 @@ static void source_heard(struct agent_call *call, json_t *records, int error)
 		source_give_up(source, "its agent never finishes tracing");
 }
 
+static bool job_meets_dead_link(const struct job *job)
+{
+	vec_for_each(local, &job->locals)
+		for (uint32_t i = 0; i < (*local)->nr_pairs; i++)
+			if ((*local)->pairs[i].paths.dead > 0)
+				return true;
+	return false;
+}
+
 static void source_ask(struct source *source)
 {
 	struct member *member = source->member;
@@ -151,6 +179,8 @@ static void source_ask(struct source *source)
 	source->first_asked = source->first_asked ?: source_now(source);
 	source->asked = true;
 	member_choose_way(member, source->way, &source->call);
+	source->call.timeout_us =
+		!source->is_slow && job_meets_dead_link(job) ? CALL_TIMEOUT / HASTY_TRIES : 0;
 	request = json_pack("{so sb}", "peers", peers, "changed", source->must_tell);
 	if (!addr_equal(&source->call.host, &member->addr))
 		json_object_set_new(request, "source", addr_json(&member->addr));
