@@ -325,6 +325,93 @@ static void a_switch_with_no_name_is_drained_whole_or_not_at_all(void **state)
 	assert_int_equal(nr_through(ring_start(ring, 3), "s2.1"), 0);
 }
 
+static void begin_observing(const char *spec, uint64_t seed)
+{
+	struct sim_config config = case_config();
+
+	engines_end(NULL);
+	config.fabric.seed = seed;
+	case_begin_with(spec, config);
+	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++)
+		sim_host(sim, host)->config.observe = true;
+	engines_start();
+	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++)
+		tune(host, "probe_max_rate", "50");
+}
+
+/* Runs the rings in turn, each until its QPs have sent a tenth of a second's worth. Gives the
+ * share. */
+static double rings_iterate(size_t nr_rings)
+{
+	uint64_t began_ns = sim_now(sim), took_ns;
+
+	for (struct ring *ring = rings; ring < rings + nr_rings; ring++) {
+		vec_for_each(qp, &ring->qps)
+			fluid_send(&sim->fluid, *qp,
+				   0.1 * LINE_RATE * 1e6 / 8 * sim->fabric.config.mbit);
+		for (fluid_settle(&sim->fluid); sim->fluid.sending.n;)
+			assert_true(events_step(&sim->events, UINT64_MAX));
+	}
+	took_ns = sim_now(sim) - began_ns;
+	run(0.5);
+	return 0.1 * (double)nr_rings * NSEC_PER_SEC / (double)took_ns;
+}
+
+static void collision_is_within_a_tenth_of_what_the_traffic_gets(void **state)
+{
+	for (uint64_t seed = 1; seed <= 3; seed++) {
+		double share = 0;
+
+		begin_observing("leaf-spine(4,2,2)", seed);
+		ring_start(ring_of(0, 0, 2, 5, 7, 1, 4, 3, 6), 1);
+		run(3);
+		scan(3, "collision-show", NULL);
+		assert_int_equal(count_of("flows"), 8);
+		assert_near(json_number_value(field(answer, "share")), ring_share(&rings[0]), 0.1);
+
+		/* Halving and doubling: in step k, each rank swaps with the one that differs in bit
+		 * k. */
+		begin_observing("leaf-spine(4,2,1)", seed);
+		for (uint32_t step = 0; step < 3; step++)
+			for (uint32_t rank = 0; rank < 8; rank++)
+				*vec_push(&rings[step].qps) =
+					sim_qp_connect(sim, rank, rank ^ 1 << step);
+		run(1);
+		for (int i = 0; i < 5; i++)
+			share = rings_iterate(3);
+		scan(3, "collision-show", NULL);
+		assert_int_equal(count_of("flows"), 24);
+		assert_near(json_number_value(field(answer, "share")), share, 0.1);
+	}
+}
+
+/* SIM_QUIET_SECONDS in the environment lengthens the quiet spell. */
+static void at_full_speed_nothing_sound_is_blamed_and_a_dead_link_is_left_in_a_second(void **state)
+{
+	for (uint64_t mbit = 400000; mbit <= 800000; mbit *= 2) {
+		struct sim_config config = case_config();
+		struct ring *ring;
+
+		engines_end(NULL);
+		config.fabric.mbit = mbit;
+		case_begin_with("leaf-spine(2,1,4)", config);
+		engines_start();
+		ring = ring_start(ring_add(ring_of(0, 0, 1)), 1);
+		for (long left = strtol(getenv("SIM_QUIET_SECONDS") ?: "10", NULL, 10); left > 0;
+		     left--) {
+			run(1);
+			for (uint32_t host = 0; host < 2; host++)
+				assert_int_equal(json_integer_value(field(ask(host, "status", NULL),
+									  "bad_links")),
+						 0);
+		}
+		strike("dead:s1.0-s2.%u", qp_spine(ring->qps.at[0]));
+		assert_near(ring_share(ring), 0, 0);
+		run(1);
+		assert_line_rate(ring);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -339,6 +426,9 @@ int main(void)
 		names_test(a_drained_cable_is_left_in_both_directions_and_no_other_is),
 		names_test(a_drain_that_would_cut_hosts_off_is_refused),
 		names_test(a_switch_with_no_name_is_drained_whole_or_not_at_all),
+		names_test(collision_is_within_a_tenth_of_what_the_traffic_gets),
+		names_test(
+			at_full_speed_nothing_sound_is_blamed_and_a_dead_link_is_left_in_a_second),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -94,6 +94,6 @@ const struct command collision_command = {
 		"Asks the hosts that this one is talking to, and those that they are talking to,\n"
 		"which paths their busy QPs take. It needs no job, and changes nothing. Each HOST\n"
 		"adds the traffic of another job. The gain is modelled: it takes the flows to be\n"
-		"equal and simultaneous, and counts communication alone.\n",
+		"equal, and counts communication alone.\n",
 	.run = collision_run,
 };

@@ -16,6 +16,7 @@ struct collision_scanner {
 struct packing {
 	struct intern peers;
 	json_t *records; /* one for each of @peers */
+	struct collective collective;
 	bool ready;
 };
 
@@ -67,6 +68,21 @@ static json_t *packing_record(struct packing *packing, const struct addr *peer)
 	return json_array_get(packing->records, id);
 }
 
+/* The steps in which data goes to the peer. Different ones never overlap. */
+static json_t *packing_steps(const struct packing *packing, const struct addr *peer)
+{
+	json_t *steps = json_array();
+	int64_t last = -1;
+
+	vec_for_each(flow, &packing->collective.flows) {
+		if (!addr_equal(&flow->peer, peer) || flow->step == last)
+			continue;
+		json_array_append_new(steps, json_integer(flow->step));
+		last = flow->step;
+	}
+	return steps;
+}
+
 static void packing_add_flow(struct packing *packing, const struct queue_pair *qp,
 			     enum trace_need need)
 {
@@ -78,6 +94,7 @@ static void packing_add_flow(struct packing *packing, const struct queue_pair *q
 		json_object_update_new(record,
 				       paths_pack(trace ? &trace->paths : &(struct paths){}));
 		json_object_set_new(record, "flows", json_array());
+		json_object_set_new(record, "steps", packing_steps(packing, &qp->peer->addr));
 	}
 	packing->ready &= path != LOCATION_PENDING;
 	json_array_append_new(json_object_get(record, "flows"),
@@ -98,6 +115,7 @@ json_t *traffic_answer(struct device *device, const struct addr *caller, const j
 {
 	struct packing packing = { INTERN_INIT(struct addr), .ready = true };
 	struct senders senders;
+	struct rhythm rhythm;
 
 	if (device_check_meter(device, err) || device_list_qps(device, true, err))
 		return NULL;
@@ -106,10 +124,13 @@ json_t *traffic_answer(struct device *device, const struct addr *caller, const j
 	device_for_each_qp(qp, device)
 		if (qp->metered.moved_us)
 			packing_record(&packing, &qp->peer->addr);
+	rhythm_find(&rhythm, &device->meter.activity);
+	collective_find(&packing.collective, &device->meter.activity, &rhythm);
 	senders = device_senders(device);
 	vec_for_each(qp, &senders)
 		packing_add_flow(&packing, *qp, caller ? NEED_FOR_OTHER : NEED_NOW);
 	vec_free(&senders);
+	collective_free(&packing.collective);
 	intern_free(&packing.peers);
 	return json_pack("{sb so}", "ready", packing.ready, "peers", packing.records);
 }
@@ -124,7 +145,7 @@ static bool traffic_take_peer(struct scanner *scanner, uint32_t host, uint32_t p
 {
 	struct collision_scan *found =
 		&container_of(scanner, struct collision_scanner, scanner)->found;
-	json_t *flows = json_object_get(record, "flows"), *path;
+	json_t *flows = json_object_get(record, "flows"), *path, *step;
 	struct scan_pair pair = { host, .dst = peer };
 	size_t i;
 
@@ -132,6 +153,9 @@ static bool traffic_take_peer(struct scanner *scanner, uint32_t host, uint32_t p
 		return true;
 	if (!paths_unpack(record, &pair.paths))
 		return false;
+	json_array_foreach(json_object_get(record, "steps"), i, step)
+		pair.steps |= UINT64_C(1) << (uint64_t)json_integer_value(step) % 64;
+	pair.steps = pair.steps ?: 1;
 	json_array_foreach(flows, i, path) {
 		if (json_is_integer(path) && (uint64_t)json_integer_value(path) < pair.paths.n)
 			*vec_push(&found->flows) =

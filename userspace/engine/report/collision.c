@@ -15,6 +15,7 @@ struct comparison {
 	struct pair_paths *traced; /* one a pair */
 	struct learned learned;
 	struct flows flows;
+	size_t nr_qps; /* that those stand for */
 	VEC(struct route) routes; /* as they are now */
 	VEC(uint32_t) pairs; /* of each flow */
 	struct traffic traffic;
@@ -25,23 +26,39 @@ struct crowded {
 	double load;
 };
 
+static void comparison_add_flow(struct comparison *c, const struct scan_flow *flow, uint32_t phase)
+{
+	const struct pair_paths *s = &c->traced[flow->pair];
+
+	*vec_push(&c->routes) = s->routes[flow->path];
+	*vec_push(&c->pairs) = flow->pair;
+	*vec_push(&c->flows) = (struct flow){
+		.src = c->learned.endpoints[s->src],
+		.dst = c->learned.endpoints[s->dst],
+		.phase = phase,
+		.bytes = 1,
+		.choices = s->routes,
+		.nr_choices = s->paths->n,
+	};
+}
+
+/* A QP is a flow in each step in which its pair sends. */
 static void comparison_list_flows(struct comparison *c)
 {
-	vec_for_each(flow, &c->scan->flows) {
-		const struct pair_paths *s = &c->traced[flow->pair];
+	uint64_t used = 0;
+	uint32_t phase = 0;
 
-		if (!s->routes)
+	vec_for_each(flow, &c->scan->flows) {
+		if (!c->traced[flow->pair].routes)
 			continue;
-		*vec_push(&c->routes) = s->routes[flow->path];
-		*vec_push(&c->pairs) = flow->pair;
-		*vec_push(&c->flows) = (struct flow){
-			.src = c->learned.endpoints[s->src],
-			.dst = c->learned.endpoints[s->dst],
-			.bytes = 1,
-			.choices = s->routes,
-			.nr_choices = s->paths->n,
-		};
+		used |= c->scan->pairs.at[flow->pair].steps;
+		c->nr_qps++;
 	}
+	for (; used; used &= used - 1, phase++)
+		vec_for_each(flow, &c->scan->flows)
+			if (c->traced[flow->pair].routes && c->flows.n < SCAN_MAX_FLOWS &&
+			    c->scan->pairs.at[flow->pair].steps & used & -used)
+				comparison_add_flow(c, flow, phase);
 }
 
 static int crowded_compare(const void *a, const void *b)
@@ -152,8 +169,8 @@ static json_t *comparison_run(struct comparison *c, struct error *err)
 	result = c->flows.n ? comparison_judge(c, err) :
 			      json_pack("{si s[]}", "collisions", 0, "links");
 	scan_describe(scan->scan, result);
-	json_set_count(result, "flows", c->flows.n);
-	json_set_count(result, "unplaced_flows", scan->nr_unplaced + scan->flows.n - c->flows.n);
+	json_set_count(result, "flows", c->nr_qps);
+	json_set_count(result, "unplaced_flows", scan->nr_unplaced + scan->flows.n - c->nr_qps);
 	json_object_set_new(result, "ambiguous", json_boolean(c->learned.ambiguous));
 	return result;
 }

@@ -30,6 +30,7 @@ struct scan {
 struct scan_pair {
 	uint32_t src, dst;
 	struct paths paths;
+	uint64_t steps; /* a bit for each in which it sends */
 };
 
 struct scan_flow {
