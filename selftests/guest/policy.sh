@@ -141,7 +141,7 @@ test_flapping()
 	fabric_flap s1.0 "$spine" 6 2 3
 	sleep 8
 	check_eq 'a flow leaves a flapping link once, and stays away for longer' \
-		'its path was dead' "$(sed -n 's/.* data moved .*: //p' "$EVENTS.0")"
+		'its path was dead' "$(sed -n 's/ (the link to .*//; s/.* data moved .*: //p' "$EVENTS.0")"
 	check 'but not for ever' comes 0 180 "data moved [0-9]+ -> $planned: its plan"
 }
 

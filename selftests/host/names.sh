@@ -78,6 +78,16 @@ check 'as the fabric does' prints $'\ndrained +- +spine1.example +0 +j ' agent f
 check 'either host lifts it' agent_b link undrain SPINE1
 check 'for both' wait_for 20 lacks drained prints . agent health
 
+devs=()
+for n in {1..8}; do
+	ip link add "nic$n" up type veth && ip address add "10.$n.0.2/24" dev "nic$n" && devs+=(--dev "nic$n")
+done
+spawn rocemp --run-dir "$TEST_TMP/many" agent "${devs[@]}"
+wait_for 60 rocemp --run-dir "$TEST_TMP/many" status &&
+	rocemp --run-dir "$TEST_TMP/many" status | tee "$TEST_TMP/status" >&2
+check_eq 'the status of eight NICs has a line for each, and fits a screen' '8 1' \
+	"$(grep -c '^nic' "$TEST_TMP/status") $(($(wc -l <"$TEST_TMP/status") < 24))"
+
 echo '10.0.0.1' >"$TEST_TMP/switches"
 check_fails 'a bad file is refused' 'switches:1: write ADDRESS SWITCH' \
 	rocemp --run-dir "$TEST_TMP/c" agent --dev near --switch-names "$TEST_TMP/switches"

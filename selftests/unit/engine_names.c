@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* engine/names: each source of names, against the simulated switches' true ones. */
+#include "engine/state/state.h"
 #include "selftests/unit/names_case.h"
 
 static struct trace_config traced[4];
@@ -151,12 +152,35 @@ static void a_resolver_that_is_slow_or_fails_only_makes_names_late(void **state)
 	run_until(health_says("the link to s2.1:swp0 from s1.0 is dead"), 10);
 }
 
+/* The simulator has no bonds, so the health model is told of one directly. */
+static void the_members_of_a_bond_have_metrics_of_their_own(void **state)
+{
+	static const struct path_ends ends[] = { { .far = 1 }, { .far = 2 } };
+	struct link_key keys[2];
+	struct health *health;
+	struct addr peer;
+
+	begin(ADDRESS_INBOUND);
+	engines_start();
+	health = sim_host(sim, 0)->engine->devices.at[0]->health;
+	peer = fabric_addr(&sim->fabric, 1);
+	keys[0] = keys[1] = link_end_key(0);
+	health_peer_set(health, &peer, 2, 1, keys, ends);
+	health_probe(health, &peer, 0, &(struct probe_result){ .fate = FATE_ARRIVED });
+	health_peer_silent(health, &peer);
+	health_update(health, 1);
+	ask(0, "metrics", NULL);
+	assert_non_null(strstr(json_string_value(answer), "to=\"10.0.1.2\",member=\"0\""));
+	assert_non_null(strstr(json_string_value(answer), "to=\"10.0.1.2\",member=\"1\""));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		names_test(a_file_names_links_in_every_report),
 		names_test(switches_that_have_one_address_name_each_port_themselves),
 		names_test(a_resolver_that_is_slow_or_fails_only_makes_names_late),
+		names_test(the_members_of_a_bond_have_metrics_of_their_own),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
