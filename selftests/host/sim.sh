@@ -75,3 +75,8 @@ the limit is 65536|--qps 1024 --idle 8
 bonds are not simulated|--topology xgft(2;2,2;2,2)
 give a part of it|--topology leaf-spine(1024,128,2) --hosts hosts
 END
+
+rocemp-sim "${ring[@]}" --seeds 1 --starts 1 --period 4 --fault dead:s1.0-s2.1@1 --html page.html >/dev/null
+check 'its page names a dead link' grep -q '<i class=dead title="s1.0:to-s2.1 to s2.1:to-s1.0' page.html
+rocemp plan --topology 'leaf-spine(2,4,4)' --pattern ring --hosts hosts --html page.html >/dev/null
+check_eq "a plan's page has a flow on each link" 16 "$(grep -o 'class=full title' page.html | wc -l)"
