@@ -137,11 +137,21 @@ def slowdown_plot(points: list[Row]) -> bytes:
     return png(figure)
 
 
+def auto_rows(results: list[Row]) -> list[Row]:
+    """The shares of a ring that no file describes. Its runs may be spread over several results."""
+    rows: dict[str, Row] = {}
+    for row in (row for result in results if result.get("benchmark") == "auto"
+                for row in result["rows"] if row["case"] == "ring"):
+        if re.fullmatch(r"ECMP, \d+ QP|rocemp, .*iteration.*", row["row"]):
+            rows.setdefault(row["row"], row | {"values": []})["values"] += row["values"]
+    return sorted(rows.values(), key=lambda row: not row["row"].startswith("ECMP"))
+
+
 def ring_rows(results: list[Row]) -> list[Row]:
-    """The rows of the last result that has the headline's case."""
+    """The rows of the last result that has the headline's case, unless there are auto's."""
     found = [[row for row in result["rows"] if row["case"] == "full"]
              for result in results if result.get("benchmark") == "ring"]
-    return next((rows for rows in reversed(found) if rows), [])
+    return auto_rows(results) or next((rows for rows in reversed(found) if rows), [])
 
 
 def headline(rows: list[Row]) -> bytes:
