@@ -89,6 +89,8 @@ static void follower_check_path(struct follower *qp, const struct follow_facts *
 		follower_leave(qp, REASON_DEAD, MOVE_NOW);
 	else if (state == HEALTH_LOSSY)
 		follower_leave(qp, REASON_LOSSY, MOVE_NOW);
+	else if (state == HEALTH_DRAINED)
+		follower_leave(qp, REASON_DRAINED, MOVE_IF_LASTING);
 	else if (state != HEALTH_SILENT)
 		follower_leave(qp, REASON_UNSTABLE, MOVE_IF_LASTING);
 }
