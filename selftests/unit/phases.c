@@ -407,6 +407,24 @@ static void test_many_busy_qps_take_bounded_memory(void **state)
 	free(moved);
 }
 
+/* At 400 Gbit/s, packets of 1 KiB take a PSN nearly round between two reads of an idle QP. */
+static void test_a_psn_that_may_have_wrapped_has_not_gone_back(void **state)
+{
+	struct meter meter;
+	struct meter_qp qp;
+
+	meter_init(&meter);
+	meter.packet_ns = 22;
+	meter_add(&qp, &(struct qp_name){}, SEC);
+	for (uint32_t i = 1; i <= 2; i++) {
+		assert_true(meter_is_due(&meter, &qp, 2 * i * SEC));
+		meter_read(&meter, &qp, METER_READ, &(struct psns){ .send = 1000 - i }, 1024,
+			   2 * i * SEC);
+	}
+	assert_true(meter_is_busy(&qp, 4 * SEC));
+	meter_free(&meter);
+}
+
 /* Three steps of a rank of two pipeline stages, which send at different points of the iteration. */
 static void stage_train(struct sim *sim, bool sends_first)
 {
@@ -461,6 +479,7 @@ int main(void)
 		cmocka_unit_test(test_one_way_is_no_collective),
 		cmocka_unit_test(test_stream_is_steady_and_survives_wraps),
 		cmocka_unit_test(test_going_back_is_no_progress),
+		cmocka_unit_test(test_a_psn_that_may_have_wrapped_has_not_gone_back),
 		cmocka_unit_test(test_iteration_of_several_bursts),
 		cmocka_unit_test(test_checkpoint_and_new_job),
 		cmocka_unit_test(test_idle_qps_are_seldom_asked),

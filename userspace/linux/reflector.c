@@ -96,9 +96,12 @@ static int reflector_attach(struct reflector *reflector, const struct nic *nic, 
 		return -1;
 	reflector->config.owned = true;
 	config_write(reflector);
-	if (has_xdp &&
-	    !attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic_port_name(nic)),
-			image_program_fd(reflector->bpf, XDP_PROGRAM), &reflector->why_tc))
+	/* Some drivers close and reopen the NIC to attach XDP, which would break its QPs. */
+	if (nic->offloaded)
+		reflector->why_tc = (struct error){};
+	else if (has_xdp &&
+		 !attach_add(&reflector->at, nic->ifindex, attach_xdp_hook(nic_port_name(nic)),
+			     image_program_fd(reflector->bpf, XDP_PROGRAM), &reflector->why_tc))
 		return 0;
 	return attach_add(&reflector->at, nic->ifindex, ATTACH_TC_INGRESS,
 			  image_program_fd(reflector->bpf, "rocemp_echo_tc"), err);
@@ -264,7 +267,9 @@ void linux_reflector_pace(struct reflector *reflector, uint64_t interval_ns, uin
 void linux_reflector_state(const struct reflector *reflector, struct reflector_state *state)
 {
 	state->hook = attach_hook_name(reflector->at.hook);
-	state->fallback = reflector->at.hook == ATTACH_TC_INGRESS ? reflector->why_tc.text : NULL;
+	state->fallback = reflector->at.hook == ATTACH_TC_INGRESS && *reflector->why_tc.text ?
+				  reflector->why_tc.text :
+				  NULL;
 	for (int i = 0; i < REFLECT_NR_COUNTERS; i++)
 		state->counters[i] = reflector_counter(reflector, i);
 }

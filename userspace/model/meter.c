@@ -82,11 +82,11 @@ static void meter_note(struct meter *meter, struct meter_qp *qp, const struct ta
 }
 
 /* @highest stays put while the QP sends packets again. */
-static uint32_t psn_advance(uint32_t *highest, uint32_t psn)
+static uint32_t psn_advance(uint32_t *highest, uint32_t psn, bool may_have_wrapped)
 {
 	uint32_t ahead = (psn - *highest) & PSN_MASK;
 
-	if (ahead > PSN_MASK - PSN_WINDOW)
+	if (ahead > PSN_MASK - PSN_WINDOW && !may_have_wrapped)
 		return 0;
 	*highest = psn;
 	return ahead;
@@ -98,6 +98,9 @@ bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
 	    (!qp_is_urgent(qp, now_us) &&
 	     now_us + meter->interval_us < qp->asked_us + METER_IDLE_INTERVAL_US))
 		return false;
+	qp->may_have_wrapped =
+		qp->based && meter->packet_ns &&
+		(now_us - qp->asked_us) * 1000 / meter->packet_ns > PSN_MASK - PSN_WINDOW;
 	qp->asked_us = now_us;
 	meter->nr_queries++;
 	return true;
@@ -113,8 +116,8 @@ void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answ
 		return;
 	if (!qp->based)
 		qp->psns = *psns;
-	moved.sent = psn_advance(&qp->psns.send, psns->send);
-	moved.received = psn_advance(&qp->psns.receive, psns->receive);
+	moved.sent = psn_advance(&qp->psns.send, psns->send, qp->may_have_wrapped);
+	moved.received = psn_advance(&qp->psns.receive, psns->receive, qp->may_have_wrapped);
 	moved.bytes = moved.sent * payload;
 	qp->total.sent += moved.sent;
 	qp->total.received += moved.received;

@@ -9,7 +9,6 @@
 #define METER_MAX_QPS 16384
 #define METER_MIN_INTERVAL_US 5000
 #define METER_MAX_INTERVAL_US 100000
-/* Less than the 1.4 s in which a PSN can wrap at 400 Gbit/s. */
 #define METER_IDLE_INTERVAL_US 1000000
 /* A QP is busy for so long after it has moved anything. */
 #define METER_BUSY_US 30000000
@@ -28,12 +27,14 @@ struct meter_qp {
 	struct tally total; /* as counted, or as polled since it was added */
 	struct psns psns;
 	bool based, gone;
+	bool may_have_wrapped; /* since it was last asked, so its counts may be too low */
 	uint64_t added_us, asked_us, moved_us;
 };
 
 /* Start from meter_init(). */
 struct meter {
 	VEC(struct tally) moved; /* in this poll */
+	uint64_t packet_ns; /* at line rate, as the caller knows it; or 0 */
 	uint64_t interval_us;
 	uint64_t nr_queries, nr_sent; /* the latter in packets */
 	size_t nr_qps, nr_busy; /* in the last poll */

@@ -60,6 +60,7 @@ static void traffic_query(struct device *device, uint64_t now_us)
 	const struct io_ops *ops = device->io->ops;
 
 	device->why_no_meter = device->unlisted;
+	device->meter.packet_ns = pace_packet_ns(&device->pace);
 	if (nic_check_psns(&device->nic, &device->why_no_meter))
 		return;
 	if (device->qps && !traffic->psns) {
