@@ -81,12 +81,31 @@ static void a_dead_link_is_found_towards_a_peer_with_no_engine(void **state)
 	run_until(uplink_is(0, "dead"), 30);
 }
 
+/* Under Linux's limits the proof of the paths has hardly begun, and the dead spine draws it out. */
+static void a_spine_that_dies_under_a_draft_is_avoided(void **state)
+{
+	for (int peer_has_engine = 0; peer_has_engine < 2; peer_has_engine++) {
+		case_begin_with("leaf-spine(2,1,4)", (struct sim_config){ SIM_DEFAULTS });
+		engines_start();
+		ring_add(ring_of(0, 0, 1));
+		if (!peer_has_engine)
+			strike("kill:h1");
+		strike("dead:s2.0");
+		run(40);
+		ring_start(rings, 8);
+		for (size_t i = 0; i < 8; i++)
+			assert_int_not_equal(qp_spine(rings->qps.at[i]), 0);
+		ring_stop(rings);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		engine_test(a_sound_fabric_under_load_draws_no_blame),
 		engine_test(a_dead_link_is_named_then_held_then_trusted),
 		engine_test(a_lossy_link_is_named),
+		engine_test(a_spine_that_dies_under_a_draft_is_avoided),
 		engine_test(a_slow_link_is_named_where_probes_can_time_it),
 		engine_test(a_dead_link_is_found_towards_a_peer_with_no_engine),
 	};

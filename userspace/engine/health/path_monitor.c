@@ -129,6 +129,15 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 			       info->naks - old.naks);
 }
 
+/* No probe can test a path until the proof has found it an echo port, as it never does if dead. */
+static bool draft_lacks_echo(const struct paths *paths)
+{
+	for (uint32_t i = 0; paths->draft && i < paths->n; i++)
+		if (!paths->ports[i][PORT_ECHO])
+			return true;
+	return false;
+}
+
 static void review_liveness(struct peer *peer, uint64_t now_ns)
 {
 	bool traceable = peer->probed && liveness_is_possible(&peer->paths);
@@ -136,7 +145,8 @@ static void review_liveness(struct peer *peer, uint64_t now_ns)
 	health_peer_traceable(peer->device->health, &peer->addr, traceable);
 	if (peer->answers)
 		peer->answered_ns = now_ns;
-	else if (traceable && now_ns > peer->answered_ns + UNANSWERED_NS)
+	if (traceable &&
+	    (now_ns > peer->answered_ns + UNANSWERED_NS || draft_lacks_echo(&peer->paths)))
 		peer_want(peer, NEED_CHECKS, NULL);
 }
 

@@ -8,9 +8,9 @@
  *   distance  It is asked how many switches away it is, and if need be its TCP stack is too.
  *   sketch    model/sketch.c finds a draft of its paths, as fast as probes may be sent.
  *   search    model/search.c proves that there are no others, and finds spare and echo ports, at
- * the pace at which the switches answer. Meanwhile plans use the draft. audit     model/audit.c
- * tests that the ports alone fix the paths. The switches of a tier are alike, so one peer that
- * passes stands for all at its distance.
+ *             the pace at which the switches answer. Meanwhile plans use the draft.
+ *   audit     model/audit.c tests that the ports alone fix the paths. The switches of a tier are
+ *             alike, so one peer that passes stands for all at its distance.
  *
  * It leaves "idle" when it is wanted and its paths are unknown, unproven or outdated. A check that
  * fails outdates all peers. When one of two members of a bond fails, the ports that took the other
@@ -621,7 +621,8 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		bool located = tracer_hear_location(tracer, peer, &probe, from);
 
 		tracer_hear_liveness(tracer, peer, &probe, from);
-		if (tracer_hear_check(tracer, peer, &probe, from) || located)
+		if (tracer_hear_check(tracer, peer, &probe, from) || located ||
+		    (tracer->visit.peer == peer && io_now(tracer->io) >= tracer->visit.begins_at))
 			return;
 	}
 	if (!peer->active)
@@ -837,6 +838,8 @@ static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
 		return UINT64_MAX;
 	if (served == QUEUE_SKETCH || served == QUEUE_SKETCH_BACKGROUND)
 		return tracer_step_sketches(tracer, served, now);
+	if (now < tracer->visit.proof_paused_until)
+		return tracer->visit.proof_paused_until;
 	queue = &tracer->queues[served];
 	for (size_t i = 0; entry && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
 		tracer->turn = (tracer->turn + 1) % MIN(queue->n, MAX_ACTIVE);

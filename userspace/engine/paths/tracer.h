@@ -102,6 +102,8 @@ struct checks {
 
 /* The peers that answer no end-to-end probe have their paths checked in turn. */
 struct visit {
+	uint64_t begins_at, proof_paused_until;
+	uint64_t due; /* when proofs next pause for one */
 	struct timer timer;
 	struct tracee *peer; /* NULL between visits */
 	struct liveness liveness;

@@ -4,6 +4,8 @@
 
 #define WANTED_FOR (5 * USEC_PER_SEC)
 #define INQUIRY_QUIET (4 * USEC_PER_SEC)
+/* A proof may take minutes, above all beside a dead switch. It pauses for a visit so often. */
+#define PROOF_TURN (8 * USEC_PER_SEC)
 
 void tracer_end_visit(struct tracer *tracer, const struct tracee *peer)
 {
@@ -13,8 +15,8 @@ void tracer_end_visit(struct tracer *tracer, const struct tracee *peer)
 
 static bool peer_wants_visit(const struct tracee *peer, uint64_t now)
 {
-	return peer->check_wanted_at && now - peer->check_wanted_at < WANTED_FOR && !peer->active &&
-	       !peer->outdated && liveness_is_possible(&peer->trace.paths);
+	return peer->check_wanted_at && now - peer->check_wanted_at < WANTED_FOR &&
+	       !peer->trace.running && !peer->outdated && liveness_is_possible(&peer->trace.paths);
 }
 
 /* The paths of the ports that are in use get three visits in four. */
@@ -43,10 +45,19 @@ static void visit_begin(struct tracer *tracer, uint64_t now)
 		if (!peer_wants_visit(peer, now))
 			continue;
 		visit->peer = peer;
+		visit->begins_at = tracer_is_searching(tracer) ? now + 2 * LIMITER_REST : 0;
 		liveness_begin(&visit->liveness, &peer->trace.peer, &peer->trace.paths,
 			       peer_choose_path(peer), peer->nr_visits);
 		peer->nr_visits++;
 	}
+}
+
+/* A search needs all the replies that the switches will give, and an inquiry needs quiet. */
+static bool tracer_may_visit(const struct tracer *tracer, uint64_t now)
+{
+	if (!tracer_is_searching(tracer))
+		return now - tracer->inquired_at >= INQUIRY_QUIET;
+	return !tracer->nr_running && (tracer->visit.peer || now >= tracer->visit.due);
 }
 
 void tracer_visit(void *context)
@@ -57,16 +68,22 @@ void tracer_visit(void *context)
 	uint64_t now = io_now(tracer->io);
 	int n;
 
-	/*
-	 * A search needs all the replies that the switches will give, and an inquiry needs quiet.
-	 */
-	if (tracer_is_searching(tracer) || now - tracer->inquired_at < INQUIRY_QUIET) {
+	if (!tracer_may_visit(tracer, now)) {
 		visit->peer = NULL;
 		return;
 	}
 	visit_begin(tracer, now);
 	if (!visit->peer)
 		return;
+	if (tracer_is_searching(tracer)) {
+		visit->proof_paused_until = now + 2 * VISIT_TICK;
+		visit->due = now + PROOF_TURN;
+	}
+	/* The switches must first have replies to give again. */
+	if (now < visit->begins_at) {
+		timer_arm(&visit->timer, VISIT_TICK);
+		return;
+	}
 	n = liveness_tick(&visit->liveness, probes, now * NSEC_PER_USEC);
 	for (int i = 0; i < n; i++)
 		probe_send(tracer, visit->peer, &probes[i]);

@@ -81,18 +81,27 @@ static void qp_move(struct queue_pair *qp, bool paused)
 	device->engine->paths->keep(qp->peer, qp->asked.port);
 }
 
-/* Whether a probe that was sent after the QP's last packet has got through, on each path it may
- * have. */
-static bool qp_was_overtaken_by_probes(const struct queue_pair *qp, uint64_t quiet_since_us)
+/*
+ * Whether the QP's last packet has arrived, on each path that it may have. A probe that was sent
+ * later shows that. The clock must do where no probe can, since a queue may have grown unseen.
+ */
+static bool qp_has_drained(const struct queue_pair *qp, uint64_t silence)
 {
 	const struct peer *peer = qp->peer;
+	const struct steer *steer = peer->device->steer;
+	uint64_t since_ns = (qp->metered.asked_us - silence) * NSEC_PER_USEC;
+	bool waited =
+		silence * NSEC_PER_USEC > policy_host_wait_ns(&steer->host, steer->nr_senders) +
+						  policy_fabric_wait_ns(&peer->view);
 	int own = paths_follow_port(&peer->viewed, qp->info.port);
 
-	for (int path = 0; path < (int)peer->viewed.n; path++)
-		if ((own < 0 || path == own) &&
-		    health_path(peer->device->health, &peer->addr, path).sent_ns <=
-			    quiet_since_us * NSEC_PER_USEC)
+	for (int path = 0; path < (int)peer->viewed.n; path++) {
+		struct path_health health = health_path(peer->device->health, &peer->addr, path);
+		bool probed = peer->answers && health.sampled_ns && health.state != HEALTH_DEAD;
+
+		if ((own < 0 || path == own) && !(probed ? health.sent_ns > since_ns : waited))
 			return false;
+	}
 	return true;
 }
 
@@ -113,18 +122,12 @@ static bool qp_is_silent(const struct queue_pair *qp)
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
 static bool qp_is_paused(const struct queue_pair *qp)
 {
-	const struct device *device = qp->peer->device;
-	const struct meter_qp *metered = &qp->metered;
-	uint64_t since_us = MAX(metered->moved_us, metered->added_us);
 	uint64_t silence = qp_silence(qp);
-	uint64_t wait_ns = policy_host_wait_ns(&device->steer->host, device->steer->nr_senders) +
-			   policy_fabric_wait_ns(&qp->peer->view);
 
-	if (metered->asked_us != device->meter.activity.polled_us || silence < MIN_PAUSE)
+	if (qp->metered.asked_us != qp->peer->device->meter.activity.polled_us ||
+	    silence < MIN_PAUSE)
 		return false;
-	if (!qp->due.may_be_stalled && !qp_is_silent(qp))
-		return false;
-	return silence * NSEC_PER_USEC > wait_ns || qp_was_overtaken_by_probes(qp, since_us);
+	return (qp->due.may_be_stalled || qp_is_silent(qp)) && qp_has_drained(qp, silence);
 }
 
 static bool qp_has_waited_enough(const struct queue_pair *qp, uint64_t now_us)
