@@ -11,6 +11,8 @@
 #define HALF_WEIGHT_PACKETS 4
 /* Go-back-N sends about so many packets again for each one lost. */
 #define PACKETS_PER_LOSS 128
+/* A link that loses 1% lets so many through in a row only once in twenty times. */
+#define CLEAN_PACKETS 300
 
 struct health *health_create(const struct health_config *config)
 {
@@ -45,19 +47,42 @@ uint64_t health_generation(const struct health *health)
 	return health->generation;
 }
 
+static void link_review_drain(struct health *health, struct health_link *link)
+{
+	bool drained = health->is_drained && link->role == LINK_FABRIC &&
+		       health->is_drained(health->drain_context,
+					  link->from_leaf ? &(struct addr){} : &link->before,
+					  &link->key.to);
+
+	health->generation += drained != link->drained;
+	link->drained = drained;
+}
+
+void health_drain(struct health *health, health_drained_t *is_drained, void *context)
+{
+	health->is_drained = is_drained;
+	health->drain_context = context;
+	health_for_each_link(link, health)
+		link_review_drain(health, link);
+}
+
 static void path_add_link(struct health *health, struct health_path *path,
 			  const struct link_key *key, enum link_role role)
 {
 	uint32_t id = intern_add(&health->link_ids, key);
+	struct health_link *link;
 
 	if (id == health->links.n)
 		*vec_push(&health->links) = xcalloc(1, sizeof(struct health_link));
-	health->links.at[id]->key = *key;
+	link = health->links.at[id];
+	link->key = *key;
 	if (path->nr_links)
-		health->links.at[id]->before = path->links[path->nr_links - 1]->key.to;
-	health->links.at[id]->role = role;
-	health->links.at[id]->crossed = true;
-	path->links[path->nr_links++] = health->links.at[id];
+		link->before = path->links[path->nr_links - 1]->key.to;
+	link->role = role;
+	link->from_leaf = path->nr_links == 1;
+	link->crossed = true;
+	link_review_drain(health, link);
+	path->links[path->nr_links++] = link;
 }
 
 static void peer_inherit_gauge(struct health_peer *peer, const struct health_path *old)
@@ -109,6 +134,12 @@ static struct health_path *peer_path(const struct health_peer *peer, uint32_t in
 	return peer && index < peer->paths.n ? &peer->paths.at[index] : NULL;
 }
 
+/* The cap lets the count fall below CLEAN_PACKETS within the window, however fast the link. */
+static void path_count_clean(struct health_path *path, uint64_t packets, bool lost)
+{
+	path->nr_clean = lost ? 0 : MIN(path->nr_clean + (double)packets, 2 * CLEAN_PACKETS);
+}
+
 void health_probe(struct health *health, const struct addr *addr, uint32_t index,
 		  const struct probe_result *result)
 {
@@ -119,6 +150,8 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 		return;
 	peer->answering = true;
 	peer->silent = false;
+	if (result->fate == FATE_LOST || (result->large && result->fate == FATE_ARRIVED))
+		path_count_clean(path, 1, result->fate == FATE_LOST);
 	health_loss_probe(health, path, result);
 	if (result->timed)
 		health_delay_add(health, path, result);
@@ -130,10 +163,12 @@ void health_traffic(struct health *health, const struct addr *addr, uint32_t ind
 {
 	struct health_path *path = peer_path(peer_find(health, addr), index);
 
+	if (!path)
+		return;
+	path_count_clean(path, packets, naks);
 	/* Go-back-N sends one NAK for a whole burst of losses. */
-	if (path)
-		health_loss_add(health, &path->tally[SIZE_LARGE],
-				(struct tally){ MAX(packets, naks), naks, naks });
+	health_loss_add(health, &path->tally[SIZE_LARGE],
+			(struct tally){ MAX(packets, naks), naks, naks });
 }
 
 void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable)
@@ -205,6 +240,21 @@ static void links_mark(struct health *health)
 	}
 }
 
+static void evidence_age(struct health *health, uint64_t now_ns)
+{
+	double kept = exp(-(double)(now_ns - health->updated_ns) / MARK_WINDOW_NS);
+
+	health_for_each_path(path, health)
+		path->nr_clean *= kept;
+	health_for_each_link(link, health) {
+		bool blamed = link->outage.dead || link->outage.quarantined ||
+			      link->gauge.slowdown || link->loss[SIZE_SMALL].rate > 0 ||
+			      link->loss[SIZE_LARGE].rate > 0;
+
+		link->blamed_ns = blamed ? link->blamed_ns ?: now_ns : 0;
+	}
+}
+
 void health_update(struct health *health, uint64_t now_ns)
 {
 	links_mark(health);
@@ -212,6 +262,7 @@ void health_update(struct health *health, uint64_t now_ns)
 	health_loss_update(health, now_ns);
 	health_delay_update(health);
 	health_speed_update(health);
+	evidence_age(health, now_ns);
 	health->updated_ns = now_ns;
 }
 
@@ -235,6 +286,8 @@ struct path_health health_path(const struct health *health, const struct addr *a
 	path_for_each_link(link, path) {
 		out.speed = MIN(out.speed, slowdown_speed(link->gauge.slowdown));
 		out.state = MAX(out.state, outage_state(&link->outage));
+		if (link->drained)
+			out.state = MAX(out.state, HEALTH_DRAINED);
 		joined_ns += link->delay_ns;
 		for (int size = 0; size < NR_SIZES; size++)
 			if (path->lossy[size])
@@ -282,7 +335,9 @@ static void link_judge(const struct health *health, const struct health_link *li
 		       struct link_health *out)
 {
 	out->state = outage_state(&link->outage);
-	if (out->state != HEALTH_UNKNOWN) {
+	if (link->drained) {
+		out->state = HEALTH_DRAINED;
+	} else if (out->state != HEALTH_UNKNOWN) {
 		out->ambiguous = link->outage.ambiguous;
 	} else if (link->silent && !link->answering && link->role == LINK_PEER) {
 		out->state = HEALTH_SILENT;
@@ -385,6 +440,7 @@ static struct link_health link_describe(const struct health *health, const struc
 		.loss_small = link->loss[SIZE_SMALL].rate,
 		.loss_large = link->loss[SIZE_LARGE].rate,
 		.speed = slowdown_speed(link->gauge.slowdown),
+		.lasting = link->blamed_ns && health->updated_ns > link->blamed_ns + MARK_WINDOW_NS,
 		.outages = link->outage.count,
 		.quarantined_until_ns = link->outage.quarantined_until_ns,
 	};
@@ -403,21 +459,61 @@ bool health_link_next(const struct health *health, uint32_t *cursor, struct link
 	return true;
 }
 
-bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
-			    struct link_health *out)
+bool health_path_link(const struct health *health, const struct addr *addr, uint32_t index,
+		      uint32_t hop, struct link_health *out)
 {
 	const struct health_path *path = peer_path(peer_find(health, addr), index);
 
-	*out = (struct link_health){ .speed = 1 };
-	if (!path)
+	if (!path || hop >= path->nr_links)
 		return false;
-	path_for_each_link(link, path) {
-		struct link_health each = link_describe(health, link);
+	*out = link_describe(health, path->links[hop]);
+	return true;
+}
 
-		if (link_is_bad(&each) && each.state > out->state)
-			*out = each;
-	}
+bool health_path_worst_link(const struct health *health, const struct addr *addr, uint32_t index,
+			    struct link_health *out)
+{
+	struct link_health link;
+
+	*out = (struct link_health){ .speed = 1 };
+	for (uint32_t hop = 0; health_path_link(health, addr, index, hop, &link); hop++)
+		if (link_is_bad(&link) && link.state > out->state)
+			*out = link;
 	return link_is_bad(out);
+}
+
+unsigned int health_path_marks(const struct health *health, const struct addr *addr, uint32_t index)
+{
+	const struct health_peer *peer = peer_find(health, addr);
+	const struct health_path *path = peer_path(peer, index);
+	unsigned int marks = 0;
+
+	if (!path)
+		return 0;
+	path_for_each_link(link, path) {
+		if (link->outage.dead)
+			marks |= 1 << MARK_DEAD;
+		if (link->outage.dead || link->outage.quarantined)
+			marks |= 1 << MARK_OUT;
+		if (link->drained)
+			marks |= 1 << MARK_DRAINED;
+	}
+	if (marks & 1 << MARK_OUT || !peer->answering || !path->sampled_ns)
+		return marks;
+	marks |= 1 << MARK_WORKS;
+	if (path->sampled_ns + MARK_WINDOW_NS > health->updated_ns)
+		marks |= 1 << MARK_ARRIVES;
+	if (path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5)
+		marks |= 1 << MARK_LOSES;
+	else if (path->nr_clean >= CLEAN_PACKETS)
+		marks |= 1 << MARK_CLEAN;
+	if (health_delay_is_slow(health, path->mean_delay_ns))
+		marks |= 1 << MARK_QUEUED;
+	if (path->gauge.slowdown)
+		marks |= 1 << MARK_SLOW;
+	else if (path->gauge.fast_ns && path->gauge.fast_ns + MARK_WINDOW_NS > health->updated_ns)
+		marks |= 1 << MARK_FAST;
+	return marks;
 }
 
 const char *health_state_name(enum health_state state)

@@ -64,6 +64,7 @@ struct health_link {
 	struct link_key key;
 	struct addr before;
 	enum link_role role;
+	bool from_leaf, drained; /* the first: it leads out of this host's leaf */
 	bool crossed, answering, silent; /* it is on a path to any peer; to a peer that is so */
 	bool traceable, traced; /* likewise to a traceable one; a trace probe has crossed it */
 	struct outage outage;
@@ -73,6 +74,7 @@ struct health_link {
 	uint64_t signature; /* equal for links that the same sampled paths cross */
 	struct health_link *twin; /* such a link, if it holds the delay of both */
 	bool has_twin;
+	uint64_t blamed_ns; /* since when it has been out, lossy or below line rate; else 0 */
 	uint64_t crossed_ns; /* when health_forget() last found it on a path, or first found it */
 };
 
@@ -80,6 +82,7 @@ struct health_path {
 	uint32_t nr_links;
 	struct health_link *links[PATH_MAX_HOPS + 1];
 	struct tally tally[NR_SIZES];
+	double nr_clean; /* large packets since its last loss; they fade within seconds */
 	uint32_t missing[2]; /* small probes not yet in the tally: the older spell, and the newer */
 	bool lossy[NR_SIZES], was_lossy;
 	bool traced; /* one of its switches has answered a check */
@@ -99,6 +102,8 @@ struct health {
 	struct intern peer_ids, link_ids;
 	VEC(struct health_peer) peers;
 	VEC(struct health_link *) links;
+	health_drained_t *is_drained; /* or NULL */
+	void *drain_context;
 	uint64_t updated_ns, spell_ns, generation;
 	uint64_t burst_ns[NR_SIZES]; /* when the first probe of the latest burst of losses left */
 };

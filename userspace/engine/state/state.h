@@ -132,7 +132,8 @@ struct queue_pair {
 	struct {
 		uint64_t packets, naks;
 		uint16_t port; /* 0 while it is sprayed */
-		bool settled; /* it had that port the time before, so no NAK is the old path's */
+		bool settled; /* it has had that port for so long that no NAK is the old path's */
+		uint64_t since_ns;
 	} reviewed; /* by health/ */
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
@@ -272,6 +273,7 @@ struct engine {
 	struct error *absences; /* for each --dev: why it is not served, or empty */
 	VEC(struct job *) jobs; /* the newest last */
 	VEC(struct pin) pins;
+	VEC(struct drain *) drains;
 
 	/* Set by names/. */
 	struct namer *namer;
@@ -281,7 +283,10 @@ struct engine {
 	struct cluster *cluster; /* NULL if the agent only observes */
 	struct error cluster_trouble; /* why no plan can be expected of it; as of "refresh" */
 	bool cluster_connected; /* likewise */
-	struct collision_scan *scan; /* the latest, or NULL */
+	/* The latest of each kind, or NULL. */
+	struct collision_scan *collision_scan;
+	struct fabric_scan *fabric_scan;
+	struct drain_scan *drain_scan;
 };
 
 /* A command from the CLI, with the arguments that many share. */
@@ -344,6 +349,7 @@ struct feature {
 	void (*job_placed)(struct job *job); /* the cluster's plan has changed its placements */
 	void (*job_close)(struct job *job);
 	void (*jobs_changed)(struct engine *engine);
+	void (*drains_changed)(struct engine *engine);
 };
 
 #define engine_tell(engine, event, ...)                                                \
