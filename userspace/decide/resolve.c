@@ -246,7 +246,7 @@ void resolve_peer(struct resolution *resolution, const struct peer_facts *facts)
 		*resolution = (struct resolution){ PORTS_PINNED, 1, { facts->pin } };
 	else if (facts->stale || facts_are_too_thin(facts))
 		resolution->reason = PORTS_STALE;
-	else if (paths && paths_are_partial(paths))
+	else if (facts->job_is_partial || (paths && paths_are_partial(paths)))
 		resolution->reason = PORTS_PARTIAL;
 	else if (facts_are_placed(facts))
 		resolve_placed(resolution, facts);

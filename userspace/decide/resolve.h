@@ -66,6 +66,9 @@ struct peer_facts {
 	bool pin_is_dead; /* its port leads nowhere, and so is on none of the paths */
 	const struct placement *const *placements;
 	uint32_t nr_placements;
+	/* Other pairs of their job are left to ECMP, and a few planned ones would only crowd those.
+	 */
+	bool job_is_partial;
 	uint32_t busy_qps; /* as declared or last measured; 0 if that is not known */
 	bool deals; /* QPs that no plan covers are to be dealt over the paths */
 	uint64_t seed; /* of that order */

@@ -101,6 +101,7 @@ static void planning_count_paths(struct planning *p)
 		uint64_t all =
 			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
 
+		p->result.outcome.partial |= paths_are_partial(s->paths);
 		p->result.outcome.nr_paths += s->paths->n;
 		p->result.outcome.nr_unreached += all - MIN(all, s->paths->n);
 	}

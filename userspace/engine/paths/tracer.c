@@ -37,6 +37,7 @@
 #define DISTANCE_QUIET (4 * USEC_PER_SEC)
 /* Where no reply is lost the proof soon follows, and spares the plans a draft. */
 #define DRAFT_HOLD (3 * USEC_PER_SEC)
+#define ECHO_PATIENCE (12 * USEC_PER_SEC)
 #define KEEP_FOR (60 * USEC_PER_SEC)
 #define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
 #define FAR_MEMORY (10 * USEC_PER_SEC)
@@ -336,6 +337,8 @@ void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
 
 	sketch_paths(peer->sketch, &peer->held);
 	peer->held_at = io_now(tracer->io);
+	/* The proof first finds the echo ports, which do better than any visit. */
+	tracer->visit.due = MAX(tracer->visit.due, peer->held_at + ECHO_PATIENCE);
 	peer_search(tracer, peer);
 	sketch_free(peer->sketch);
 	peer->sketch = NULL;

@@ -75,6 +75,7 @@ struct outcome {
 	uint32_t nr_unplanned, nr_crossing; /* flows; those that leave their leaf */
 	uint64_t nr_paths, nr_unreached; /* over all pairs; paths of the tree that no port takes */
 	bool ambiguous, narrow;
+	bool partial; /* some pair's trace misses paths, so that pair is left to ECMP */
 	bool routed; /* a trace has shown a router */
 };
 
