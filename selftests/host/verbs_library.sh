@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# The library and the agent, on stand-ins for libibverbs and libmlx5.
+# The library and the agent, on stand-ins for libibverbs, libmlx5 and libbnxt_re.
 
 # shellcheck source=selftests/verbs/lib.sh
 source "$(dirname "$0")/../verbs/lib.sh"
@@ -121,6 +121,26 @@ check 'a libmlx5 without the call still places QPs' listed \
 client_start ''
 client 'connect 1'
 check 'so does an unknown driver' listed 'length == 1 and all(.mobility | test("no known way"))'
+
+client_start libbnxt_re.so
+check_eq "Broadcom's call gives a QP its port before the program can send" 'RTS 50005 0' \
+	"$(client 'connect 1' 'show 1')"
+check 'it is listed as steered' listed 'length == 1 and all(.port == 50005 and .movable and .state == "steered")'
+pin 50009
+check 'the same call moves it' becomes 1 'RTS 50009 0'
+agent set enabled 0 >/dev/null
+check_eq 'switched off, the firmware chooses' 'RTS 0 0' "$(client 'connect 2' 'show 2')"
+check 'and no port is shown' listed 'any(.qpn == 2 and .port == null and .hops == null)'
+agent set enabled 1 >/dev/null
+STANDIN_BNXT_REFUSES=1 client_start libbnxt_re.so
+client 'connect 3'
+check 'nor where the call fails' listed \
+	'length == 1 and all(.qpn == 3 and .port == null and .state == "unsteered" and (.mobility | test("refused")))'
+client_start libbnxt_re-old.so --drain
+client 'connect 4'
+check 'or is missing' listed \
+	'length == 1 and all(.qpn == 4 and .port == null and .state == "unsteered" and (.mobility | test("libbnxt_re lacks")))'
+pin 50005
 
 client_start '' --drain
 client 'connect 1' 'send 1' 'await 1'

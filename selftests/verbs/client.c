@@ -45,7 +45,7 @@ static const char usage[] =
 
 static char peer[INET_ADDRSTRLEN] = "192.0.2.2";
 static bool allows_atomics, asks_ece;
-static struct ibv_context context;
+static struct standin_context context;
 static struct standin_qp *qps[MAX_QPS];
 static atomic_int moves_wanted;
 
@@ -72,7 +72,7 @@ static struct standin_qp *qp_connect(uint32_t qpn, uint8_t gid_index)
 
 	if (!qp)
 		err(1, "no memory");
-	qp->qp = (struct ibv_qp){ .context = &context, .qp_num = qpn, .qp_type = IBV_QPT_RC };
+	qp->qp = (struct ibv_qp){ .context = &context.verbs, .qp_num = qpn, .qp_type = IBV_QPT_RC };
 	addr_parse((struct addr *)&attr.ah_attr.grh.dgid, peer);
 	if (allows_atomics)
 		attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
@@ -95,7 +95,7 @@ static uint16_t qp_query(struct standin_qp *qp, enum ibv_qp_state *state)
 	if (ibv_query_qp(&qp->qp, &attr, IBV_QP_STATE | IBV_QP_AV, &init))
 		errx(1, "cannot query a QP");
 	*state = attr.qp_state;
-	return roce_label_to_port(attr.ah_attr.grh.flow_label);
+	return context.ignores_labels ? qp->port : roce_label_to_port(attr.ah_attr.grh.flow_label);
 }
 
 /* It is destroyed after a varying time: before, during or after a move. */
@@ -214,7 +214,7 @@ static bool run(const char *word, uint32_t n)
 	else if (!strcmp(word, "fork"))
 		printf("%d", child_start(STRESS_QPN, true));
 	else if (!strcmp(word, "close"))
-		ibv_close_device(&context);
+		ibv_close_device(&context.verbs);
 	else if (!strcmp(word, "threads"))
 		printf("%d", count_threads());
 	else
@@ -222,13 +222,25 @@ static bool run(const char *word, uint32_t n)
 	return true;
 }
 
+/* As libibverbs loads a provider, whose symbols are then not global. */
+static void provider_load(const char *path)
+{
+	void *provider = dlopen(path, RTLD_NOW);
+	typeof(standin_open) *claim;
+
+	if (!provider)
+		errx(2, "%s", dlerror());
+	claim = dlsym(provider, "standin_open");
+	if (claim)
+		claim(&context);
+}
+
 int main(int argc, char **argv)
 {
 	char line[64];
 
-	/* As libibverbs loads a provider. */
-	if (argc > 1 && !dlopen(argv[1], RTLD_NOW))
-		errx(2, "%s", dlerror());
+	if (argc > 1)
+		provider_load(argv[1]);
 	while (fgets(line, sizeof(line), stdin)) {
 		char *rest = line, *word = strsep(&rest, " ");
 

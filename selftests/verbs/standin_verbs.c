@@ -85,7 +85,9 @@ int ibv_close_device(struct ibv_context *context)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
-	*device_attr = (struct ibv_device_attr){};
+	*device_attr = (struct ibv_device_attr){
+		.vendor_id = ((struct standin_context *)context)->vendor_id,
+	};
 	return 0;
 }
 

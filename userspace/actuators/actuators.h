@@ -8,6 +8,16 @@
 
 extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;
 
+/*
+ * A verbs actuator that only moves what the module cannot. If it cannot be opened, that is logged and
+ * it is NULL, which the other two accept.
+ */
+struct actuator *assist_open(const struct actuator_config *config);
+/* Corrects the module's account of a QP. */
+void assist_amend(struct actuator *act, struct qp_info *info);
+/* Whether the QP is this actuator's to move, as of assist_amend(). */
+bool assist_has(struct actuator *act, const struct qp_info *info);
+
 /* Each gives 1 if it has set the switch, 0 if the device has no such actuator, or -1. */
 int label_switch(const struct nic *nic, bool on, struct error *err);
 int packet_switch(const struct nic *nic, bool on, struct error *err);

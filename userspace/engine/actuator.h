@@ -116,6 +116,8 @@ struct actuator_config {
 	struct sd_event *loop;
 	/* QPs that an earlier process moved go back to their rule's port or their own, in order. */
 	bool undo_moves;
+	/* The label actuator lets the library move the QPs that the module cannot. */
+	bool with_library;
 	/*
 	 * Optional. Called from the loop for each QP that is new; some may be missed under load.
 	 * The packet actuator calls it at a QP's first packet and, with the module, as it connects

@@ -44,6 +44,7 @@ struct actuator *linux_actuator_open(struct io *io, const struct actuator_ops *o
 
 	whole.run_dir = linux_of(io)->run_dir;
 	whole.loop = linux_of(io)->loop;
+	whole.with_library = linux_of(io)->actuator_is_auto;
 	act = ops->open(&whole, err);
 	if (!act)
 		return NULL;
@@ -53,6 +54,12 @@ struct actuator *linux_actuator_open(struct io *io, const struct actuator_ops *o
 	}
 	clear_others(ops, config);
 	return act;
+}
+
+/* Broadcom's firmware takes no port from a flow label. Only its own library can set one. */
+static bool needs_library(const struct nic *nic)
+{
+	return !strcmp(nic->driver, "bnxt_en");
 }
 
 const struct actuator_ops *linux_actuator_choose(struct io *io, const struct nic *nic,
@@ -67,7 +74,7 @@ const struct actuator_ops *linux_actuator_choose(struct io *io, const struct nic
 		return &packet_actuator;
 	/* If the kernel rejects the module, tracing and probing must go on. */
 	if (is_auto)
-		return host_has_module() ? &label_actuator : &verbs_actuator;
+		return host_has_module() && !needs_library(nic) ? &label_actuator : &verbs_actuator;
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		if (!strcmp(name, all[i]->name))
 			return all[i];
@@ -80,7 +87,7 @@ int linux_actuator_check(struct io *io, const struct nic *nic, const struct actu
 {
 	if (ops != &packet_actuator && nic_check_label(nic, why))
 		return -1;
-	if (ops != &verbs_actuator || !linux_of(io)->actuator_is_auto)
+	if (ops != &verbs_actuator || !linux_of(io)->actuator_is_auto || needs_library(nic))
 		return 0;
 	if (host_has_module())
 		error_set(why, "the rocemp module came after the agent; restart the agent");

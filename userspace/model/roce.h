@@ -10,6 +10,7 @@
 #define ROCE_PORT_MIN 0xc000
 #define ROCE_NR_PORTS 0x4000
 #define RXE_VENDOR_ID 0xffffff
+#define BROADCOM_VENDOR_ID 0x14e4
 
 /* What a driver takes in place of flow label 0. */
 static inline uint32_t roce_default_label(uint32_t qpn, uint32_t peer_qpn)

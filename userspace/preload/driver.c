@@ -28,11 +28,28 @@ static bool mlx5_identify(struct tracked_qp *tracked)
 	return found;
 }
 
-static bool rxe_identify(const struct tracked_qp *tracked)
+/*
+ * Broadcom's library goes by several names, and a host may also have rdma-core's, which lacks the
+ * call. The one to ask is the one that posts this QP's sends.
+ */
+static void bnxt_identify(struct tracked_qp *tracked)
+{
+	void *provider = NULL;
+	Dl_info info;
+
+	if (dladdr(tracked->context->ops.post_send, &info))
+		provider = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	if (!provider)
+		return;
+	tracked->set_port = dlsym(provider, "bnxt_re_dv_modify_qp_udp_sport");
+	dlclose(provider);
+}
+
+static uint32_t device_vendor(const struct tracked_qp *tracked)
 {
 	struct ibv_device_attr attr;
 
-	return !ibv_query_device(tracked->qp->context, &attr) && attr.vendor_id == RXE_VENDOR_ID;
+	return ibv_query_device(tracked->qp->context, &attr) ? 0 : attr.vendor_id;
 }
 
 static bool rxe_drains(void)
@@ -47,11 +64,19 @@ void driver_identify(struct tracked_qp *tracked)
 	/* Without ACKs, an empty send queue does not mean an empty path. */
 	enum verbs_mobility drained =
 		tracked->qp->qp_type == IBV_QPT_RC ? VERBS_MOVES_DRAINED : VERBS_MOVES_IDLE;
+	uint32_t vendor;
 
 	if (mlx5_identify(tracked)) {
 		tracked->driver = DRIVER_MLX5;
-		tracked->mobility = tracked->set_port ? VERBS_MOVES_IDLE : VERBS_FIXED_OLD_MLX5;
-	} else if (rxe_identify(tracked)) {
+		tracked->mobility = tracked->set_port ? VERBS_MOVES_IDLE : VERBS_FIXED_OLD_PROVIDER;
+		return;
+	}
+	vendor = device_vendor(tracked);
+	if (vendor == BROADCOM_VENDOR_ID) {
+		bnxt_identify(tracked);
+		tracked->driver = DRIVER_BNXT;
+		tracked->mobility = tracked->set_port ? VERBS_MOVES_IDLE : VERBS_FIXED_OLD_PROVIDER;
+	} else if (vendor == RXE_VENDOR_ID) {
 		tracked->driver = DRIVER_RXE;
 		tracked->mobility = rxe_drains() ? drained : VERBS_MOVES_IDLE;
 	} else {
@@ -59,19 +84,33 @@ void driver_identify(struct tracked_qp *tracked)
 	}
 }
 
+bool driver_heeds_labels(const struct tracked_qp *tracked)
+{
+	return tracked->driver != DRIVER_BNXT;
+}
+
 int driver_try(struct tracked_qp *tracked)
 {
-	return tracked->set_port && tracked->state.steered ?
-		       driver_set_port(tracked, tracked->state.port) :
-		       0;
+	uint16_t port = tracked->state.steered ? tracked->state.port : tracked->first_port;
+	int ret;
+
+	if (!tracked->set_port || !port)
+		return 0;
+	ret = driver_set_port(tracked, port);
+	if (ret)
+		return ret;
+	tracked->state.port = port;
+	tracked->state.steered = true;
+	return 0;
 }
 
 int driver_set_port(struct tracked_qp *tracked, uint16_t port)
 {
 	struct ibv_qp_attr attr = { .ah_attr = tracked->av };
 
+	/* Broadcom's call gives some errors as negative numbers. */
 	if (tracked->set_port)
-		return tracked->set_port(tracked->qp, port);
+		return abs(tracked->set_port(tracked->qp, port));
 	attr.ah_attr.grh.flow_label = roce_port_to_label(port);
 	return library()->modify_qp(tracked->qp, &attr, IBV_QP_AV);
 }

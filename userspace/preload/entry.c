@@ -79,19 +79,20 @@ static int connect_qp(struct caller *caller, struct tracked_qp *tracked,
 	/* A program with its own copy of the header may lack the last field. */
 	memcpy(&ours, attr,
 	       mask & IBV_QP_RATE_LIMIT ? sizeof(ours) : offsetof(struct ibv_qp_attr, rate_limit));
-	if (port)
+	driver_identify(tracked);
+	if (port && driver_heeds_labels(tracked))
 		ours.ah_attr.grh.flow_label = roce_port_to_label(port);
 	ret = PASS(caller, modify_qp(tracked->qp, &ours, mask));
 	if (ret) {
 		tracked_drop(tracked);
 		return ret;
 	}
-	driver_identify(tracked);
 	move_note(tracked, &ours, mask);
-	tracked->state.steered = port != 0;
-	tracked->state.phase = VERBS_CONNECTED;
-	library_log("QP %u to %s: port %u, %s", tracked->state.qpn, addr_str(&tracked->state.peer),
-		    tracked->state.port, port ? "from the agent" : "its own");
+	tracked->state.steered = port && driver_heeds_labels(tracked);
+	if (!driver_heeds_labels(tracked) && tracked->set_port)
+		tracked->first_port = port;
+	if (!tracked->first_port)
+		move_note_connected(tracked);
 	shared_release(tracked);
 	return 0;
 }

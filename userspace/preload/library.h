@@ -23,6 +23,7 @@
 
 enum driver {
 	DRIVER_OTHER,
+	DRIVER_BNXT,
 	DRIVER_MLX5,
 	DRIVER_RXE,
 };
@@ -71,6 +72,7 @@ struct tracked_qp {
 	enum driver driver;
 	enum verbs_mobility mobility; /* while in RTS */
 	int (*set_port)(struct ibv_qp *qp, uint16_t port);
+	uint16_t first_port; /* that it is to take in RTS, if no label can give it */
 	bool ready; /* the program has put it in RTS */
 	bool paused, draining; /* we have put it in SQD; and its queue was not yet empty */
 	bool readable; /* the peer may make it send READ responses, which no drain covers */
@@ -146,7 +148,11 @@ void service_forget(void);
 
 /* driver.c: for a claimed QP. Failure is an errno. */
 void driver_identify(struct tracked_qp *tracked);
-/* For a QP that is new in RTS: asks the firmware for the port that it has, to see if it refuses. */
+bool driver_heeds_labels(const struct tracked_qp *tracked);
+/*
+ * For a QP that is new in RTS: gives it its first port. If it has that already, this asks the firmware
+ * for the same one, to see if it refuses.
+ */
 int driver_try(struct tracked_qp *tracked);
 int driver_set_port(struct tracked_qp *tracked, uint16_t port);
 int driver_pause(struct tracked_qp *tracked);
@@ -158,6 +164,8 @@ void driver_nudge(struct tracked_qp *tracked);
 void move_advance(struct tracked_qp *tracked, const struct verbs_order *order);
 /* Ends any pause. The move is tried again later. */
 void move_call_off(struct tracked_qp *tracked);
+/* It has its first port, or will get none. */
+void move_note_connected(struct tracked_qp *tracked);
 /* Takes note of a change that the program has made. */
 void move_note(struct tracked_qp *tracked, const struct ibv_qp_attr *attr, int mask);
 

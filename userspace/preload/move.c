@@ -36,6 +36,18 @@ static void note_refusal(struct tracked_qp *tracked, int error)
 	note_mobility(tracked);
 }
 
+void move_note_connected(struct tracked_qp *tracked)
+{
+	struct verbs_report *state = &tracked->state;
+
+	state->phase = VERBS_CONNECTED;
+	if (state->port)
+		library_log("QP %u to %s: port %u, %s", state->qpn, addr_str(&state->peer),
+			    state->port, state->steered ? "from the agent" : "its own");
+	else
+		library_log("QP %u to %s: the firmware's port", state->qpn, addr_str(&state->peer));
+}
+
 static void note_state(struct tracked_qp *tracked, enum ibv_qp_state state)
 {
 	bool first = state == IBV_QPS_RTS && !tracked->ready && !tracked->state.sent;
@@ -46,13 +58,17 @@ static void note_state(struct tracked_qp *tracked, enum ibv_qp_state state)
 	if (error)
 		note_refusal(tracked, error);
 	note_mobility(tracked);
+	if (first && tracked->first_port) {
+		tracked->first_port = 0;
+		move_note_connected(tracked);
+	}
 }
 
 void move_note(struct tracked_qp *tracked, const struct ibv_qp_attr *attr, int mask)
 {
 	struct verbs_report *state = &tracked->state;
 
-	if (mask & IBV_QP_AV) {
+	if (mask & IBV_QP_AV && driver_heeds_labels(tracked)) {
 		tracked->av = attr->ah_attr;
 		state->port =
 			roce_label_to_port(tracked->av.grh.flow_label ?:
@@ -174,7 +190,7 @@ static void move_try(struct tracked_qp *tracked, const struct verbs_order *order
 	bool safe = order->verb == VERBS_RESCUE ||
 		    (no_responses && requests_have_arrived(tracked, order, now));
 
-	if (tracked->driver != DRIVER_MLX5)
+	if (!tracked->set_port)
 		move_by_pause(tracked, order, safe,
 			      no_responses && tracked->mobility == VERBS_MOVES_DRAINED);
 	else if (safe)

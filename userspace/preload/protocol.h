@@ -22,7 +22,7 @@
 #define VERBS_ENV_LOG "ROCEMP_VERBS_LOG"
 
 enum verbs_phase {
-	VERBS_ASKING, /* for a port, before it connects */
+	VERBS_ASKING, /* for a port, or not yet able to take it */
 	VERBS_CONNECTED,
 	VERBS_GONE,
 };
@@ -30,7 +30,7 @@ enum verbs_phase {
 enum verbs_mobility {
 	VERBS_FIXED_STATE, /* it is not in RTS */
 	VERBS_FIXED_DRIVER,
-	VERBS_FIXED_OLD_MLX5,
+	VERBS_FIXED_OLD_PROVIDER, /* its vendor's library lacks the call */
 	VERBS_FIXED_REFUSED,
 	VERBS_MOVES_IDLE,
 	VERBS_MOVES_DRAINED,
@@ -41,7 +41,7 @@ struct verbs_report {
 	uint8_t version, phase, mobility, steered;
 	uint8_t traffic_class;
 	uint8_t refusal; /* the errno of VERBS_FIXED_REFUSED */
-	uint16_t port;
+	uint16_t port; /* 0 if firmware has chosen it */
 	uint32_t qpn, peer_qpn;
 	uint32_t wait_us; /* for which it will wait, while asking */
 	uint32_t done; /* the serial of the last move that has ended, made or not */

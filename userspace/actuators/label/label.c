@@ -16,6 +16,7 @@ struct label {
 	struct actuator act;
 	struct module *mod;
 	struct worker *worker; /* NULL until it is needed */
+	struct actuator *library; /* moves what the module cannot; may be NULL */
 	struct actuator_config config;
 	struct nic nic;
 	sd_event_source *timer;
@@ -127,6 +128,7 @@ static struct actuator *label_open(const struct actuator_config *config, struct 
 	label->nic = *config->nic;
 	label->config.nic = &label->nic;
 	label->instance = module_instance(mod);
+	label->library = config->with_library ? assist_open(&label->config) : NULL;
 	label->tunables = json_object();
 	label->timer = loop_timer(config->loop, label_on_timer, label);
 	label_on_timer(label->timer, 0, label);
@@ -141,6 +143,8 @@ static void label_close(struct actuator *act, bool keep)
 	if (!keep && module_apply(label->mod, NULL, 0, &err))
 		label_log(label, &label->logged, &err);
 	sd_event_source_disable_unref(label->timer);
+	if (label->library)
+		label->library->ops->close(label->library, keep);
 	worker_close(label->worker);
 	module_close(label->mod);
 	json_decref(label->tunables);
@@ -169,6 +173,8 @@ static int label_list(struct actuator *act, struct qp_list *qps, struct error *e
 		return -1;
 	if (label->worker && qps->n > first)
 		worker_mark_moving(label->worker, qps->at + first, qps->n - first);
+	for (size_t i = first; i < qps->n; i++)
+		assist_amend(label->library, &qps->at[i]);
 	if (label->instance == module_instance(label->mod))
 		return 0;
 	return label_load(label, label->rules.at, label->rules.n, err);
@@ -237,6 +243,9 @@ static int label_move(struct actuator *act, const struct qp_info *qp, uint16_t p
 		return error_set(err, "port %u is below %d", port, ROCE_PORT_MIN);
 	if (nic_check_label(&label->nic, err))
 		return -1;
+	/* The module refuses every move while it is switched off. */
+	if (assist_has(label->library, qp) && module_count(&label->nic, "enabled"))
+		return label->library->ops->move(label->library, qp, port, true, err);
 	return label_send(label, &move, err);
 }
 

@@ -10,7 +10,7 @@
 static const char *const mobilities[NR_VERBS_MOBILITIES] = {
 	[VERBS_FIXED_STATE] = "it is not in state RTS",
 	[VERBS_FIXED_DRIVER] = "its driver has no known way to change a port",
-	[VERBS_FIXED_OLD_MLX5] = "its libmlx5 lacks mlx5dv_modify_qp_udp_sport",
+	[VERBS_FIXED_OLD_PROVIDER] = "its libmlx5 lacks mlx5dv_modify_qp_udp_sport",
 	[VERBS_FIXED_REFUSED] = "its driver or firmware refused to change its port",
 	[VERBS_MOVES_IDLE] = "when it is idle, or its path is dead",
 	[VERBS_MOVES_DRAINED] = "after draining its send queue, or when its path is dead",
@@ -31,6 +31,19 @@ struct verbs_qp *verbs_qp_find(const struct verbs *verbs, uint32_t qpn)
 	return found ? *found : NULL;
 }
 
+/* The library cannot see the label that the module has put in place of the program's. */
+static uint16_t qp_port(const struct verbs_qp *qp)
+{
+	return qp->report.steered || !qp->module_port ? qp->report.port : qp->module_port;
+}
+
+static const char *qp_mobility(const struct verbs_report *report)
+{
+	if (report->mobility == VERBS_FIXED_OLD_PROVIDER && !report->port)
+		return "its libbnxt_re lacks bnxt_re_dv_modify_qp_udp_sport; install Broadcom's";
+	return mobilities[report->mobility];
+}
+
 struct qp_info verbs_qp_info(const struct verbs_qp *qp)
 {
 	const struct verbs_report *report = &qp->report;
@@ -40,11 +53,11 @@ struct qp_info verbs_qp_info(const struct verbs_qp *qp)
 		.qpn = report->qpn,
 		.peer_qpn = report->peer_qpn,
 		.pid = qp->client->cred.pid,
-		.port = report->port,
+		.port = qp_port(qp),
 		.traffic_class = report->traffic_class,
 		.steered = report->steered,
 		.movable = verbs_can_move(report->mobility),
-		.mobility = mobilities[report->mobility],
+		.mobility = qp_mobility(report),
 		.packets = report->sent,
 		.bytes = report->sent * report->mtu,
 		.moving = qp->move.to != 0,
@@ -154,7 +167,7 @@ static void qp_end_move(struct verbs_qp *qp, uint16_t from, bool made)
 void verbs_qp_move(struct verbs_qp *qp, uint16_t port, bool at_once, enum move_cause cause)
 {
 	if (qp->move.to)
-		qp_end_move(qp, qp->report.port, false);
+		qp_end_move(qp, qp_port(qp), false);
 	qp->move.to = port;
 	qp->move.at_once = at_once;
 	qp->move.sent = false;
@@ -187,7 +200,7 @@ void verbs_qp_free(struct verbs_qp *qp)
 	struct verbs *verbs = qp->client->verbs;
 
 	if (qp->move.to)
-		qp_end_move(qp, qp->report.port, false);
+		qp_end_move(qp, qp_port(qp), false);
 	verbs_port_count(qp, 0);
 	qp_set_backlogged(qp, false);
 	TAILQ_REMOVE(&qp->client->qps, qp, of_client);
@@ -258,6 +271,7 @@ static void qp_refused(struct verbs_qp *qp)
 static void qp_update(struct verbs_qp *qp, const struct verbs_report *report)
 {
 	const struct verbs_report old = qp->report;
+	uint16_t from = qp_port(qp);
 
 	qp->report = *report;
 	if (old.phase == VERBS_ASKING)
@@ -265,10 +279,10 @@ static void qp_update(struct verbs_qp *qp, const struct verbs_report *report)
 	if (report->mobility == VERBS_FIXED_REFUSED && old.mobility != VERBS_FIXED_REFUSED)
 		qp_refused(qp);
 	if (qp->move.to && report->done == qp->move.serial) {
-		bool made = report->port == qp->move.to;
+		bool made = qp_port(qp) == qp->move.to;
 
 		qp->client->verbs->counters[made ? VERBS_MOVES_MADE : VERBS_MOVES_FAILED]++;
-		qp_end_move(qp, old.port, made);
+		qp_end_move(qp, from, made);
 	}
 	verbs_port_count(qp, qp->move.to ?: report->port);
 	/* A new agent hears of QPs one by one, so the ports' use only seems uneven to it. */

@@ -45,7 +45,7 @@ bool verbs_send(const struct verbs_qp *qp, enum verbs_verb verb, uint16_t port)
 		.handle = qp->report.handle,
 		.serial = qp->move.serial,
 		.idle_us = MIN(MAX(idle_us, verbs->tunables[VERBS_IDLE_MIN_US]), UINT32_MAX),
-		.sample_us = SAMPLE_PACKETS * packet_ns / NSEC_PER_USEC,
+		.sample_us = verbs->assists ? UINT64_MAX : SAMPLE_PACKETS * packet_ns / NSEC_PER_USEC,
 	};
 
 	return send(sd_event_source_get_io_fd(qp->client->source), &order, sizeof(order),
@@ -69,7 +69,7 @@ static bool report_is_valid(const struct verbs_report *report)
 	return report->version == VERBS_VERSION && report->phase <= VERBS_GONE &&
 	       report->mobility < NR_VERBS_MOBILITIES && report->qpn <= MAX_QPN &&
 	       report->peer_qpn <= MAX_QPN && report->mtu <= MAX_MTU && report->sent < MAX_PSNS &&
-	       (report->phase != VERBS_CONNECTED || report->port >= ROCE_PORT_MIN) &&
+	       (report->port >= ROCE_PORT_MIN || (!report->port && !report->steered)) &&
 	       addr_is_routable(&report->peer);
 }
 

@@ -27,11 +27,6 @@ static const struct {
 	[VERBS_IDLE_MIN_US] = { "idle_min_us", 10 * USEC_PER_MSEC, 60 * USEC_PER_SEC },
 };
 
-static struct verbs *verbs_of(struct actuator *act)
-{
-	return container_of(act, struct verbs, act);
-}
-
 static void verbs_close(struct actuator *act, bool keep)
 {
 	struct verbs *verbs = verbs_of(act);

@@ -43,6 +43,8 @@ struct verbs_qp {
 	bool answered, waited;
 	uint64_t answer_by, nr_moves;
 	uint16_t counted; /* the port among whose users it counts, or 0 */
+	uint16_t module_port; /* the one that the module lists it with, or 0 */
+	bool assisted; /* the module leaves its moves to the library */
 
 	struct {
 		uint16_t to; /* 0 if there is none */
@@ -88,9 +90,15 @@ struct verbs {
 	int rdma_index; /* -1 until it is found */
 	uint64_t counters[NR_VERBS_COUNTERS], tunables[NR_VERBS_TUNABLES];
 	bool told_refusal, told_version;
+	bool assists; /* see assist.c; the engine then reads PSNs by itself */
 };
 
-/* verbs_socket.c */
+static inline struct verbs *verbs_of(struct actuator *act)
+{
+	return container_of(act, struct verbs, act);
+}
+
+/* socket.c */
 int verbs_listen(struct verbs *verbs, struct error *err);
 void verbs_unlisten(struct verbs *verbs);
 /* Gives false if the socket has no room just now. */
@@ -99,7 +107,7 @@ bool verbs_send(const struct verbs_qp *qp, enum verbs_verb verb, uint16_t port);
 void verbs_log_once(const struct verbs *verbs, bool *told, const char *fmt, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* verbs_qp.c */
+/* qp.c */
 void verbs_hear(struct verbs_client *client, const struct verbs_report *report);
 struct verbs_qp *verbs_qp_find(const struct verbs *verbs, uint32_t qpn);
 void verbs_qp_free(struct verbs_qp *qp);
@@ -112,7 +120,7 @@ void verbs_qp_move(struct verbs_qp *qp, uint16_t port, bool at_once, enum move_c
 void verbs_qp_follow_rule(struct verbs_qp *qp, bool level);
 int verbs_backlog_run(sd_event_source *timer, uint64_t usec, void *context);
 
-/* verbs_port.c */
+/* port.c */
 const struct rule *verbs_rule_find(const struct rule *rules, size_t n, const struct addr *peer);
 int verbs_rule_compare(const void *a, const void *b);
 /* Port 0 counts it nowhere. */
@@ -122,7 +130,7 @@ uint16_t verbs_port_least_used(const struct verbs_qp *qp, const struct rule *rul
 			       uint16_t favourite);
 bool verbs_rule_has(const struct rule *rule, uint16_t port);
 
-/* verbs_owner.c */
+/* owner.c */
 enum verbs_owner {
 	OWNER_OTHER, /* or there is no such QP */
 	OWNER_HIDDEN, /* the thread that made it has ended, or is in another PID namespace */

@@ -63,7 +63,7 @@ static void packing_add_flow(struct packing *packing, const struct queue_pair *q
 	bool borrows = paths_find_port(&peer->paths, qp->info.port) >= (int)paths->n;
 	int path = LOCATION_UNKNOWN;
 
-	if (!qp->info.sprayed && !borrows)
+	if (qp->info.port && !qp->info.sprayed && !borrows)
 		path = peer->device->engine->paths->locate(peer, qp->info.port);
 	if (!json_object_get(record, "flows")) {
 		json_object_update_new(record, paths_pack(paths));
