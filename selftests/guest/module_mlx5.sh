@@ -14,6 +14,8 @@ source "$(dirname "$0")/../agent_lib.sh"
 source "$ROCEMP_ROOT/selftests/module/lib.sh"
 # shellcheck source=selftests/tools/actuator.sh
 source "$ROCEMP_ROOT/selftests/tools/actuator.sh"
+# shellcheck source=scripts/lib/verbs.sh
+source "$ROCEMP_ROOT/scripts/lib/verbs.sh"
 
 FIRMWARE=/sys/module/mlx5_core/parameters
 DEVX=$ROCEMP_ROOT/build/module/devx.so
@@ -65,6 +67,27 @@ devx_spreads()
 	[[ $(LD_PRELOAD=$DEVX most_flows $((BYTES / 2)) transfer --qps 2) == 1 ]]
 }
 
+# With "auto" on a card whose firmware takes no command from the module, the module labels a QP, and
+# the library in its process moves it to the other spine.
+library_assists()
+{
+	local load before
+
+	LD_PRELOAD=$ROCEMP_ROOT/build/doctor/fake_vendor.so agent_start 0 && verbs_learn 0 1 &&
+		verbs_pin 0 1 s2.0 || return
+	rm -f "$TEST_TMP/ready"
+	rocemp --run-dir "$AGENTS/0" run -- rocemp-load --flows <(echo "$addr0 $addr1 $BYTES") \
+		--ready "$TEST_TMP/ready" --pause >/dev/null &
+	load=$!
+	wait_for 10 test -s "$TEST_TMP/ready" &&
+		wait_for 10 agent_prints 0 "\"port\": ${VERBS_PORTS[0,s2.0]},.*\"label\".*through the library" flow show &&
+		firmware_saw 'labelled == 1' && verbs_pin 0 1 s2.1 &&
+		wait_for 10 agent_prints 0 "\"port\": ${VERBS_PORTS[0,s2.1]},.*\"qpn\"" flow show || return
+	before=$(fabric_bytes s1.0 s2.1)
+	finish $load && (($(fabric_bytes s1.0 s2.1) - before > BYTES)) && firmware_saw '!strangers' &&
+		agent_run 0 path unpin "$addr1" && agent_stop 0
+}
+
 module_fabric 2
 defer eval '[[ ! -d /sys/module/mlx5_core ]] || rmmod mlx5_core'
 module_load || exit
@@ -88,6 +111,7 @@ check 'firmware that refuses: labels serve, and health says why' \
 	falls_back refuse 'QPs cannot move.*firmware refused'
 check 'so with firmware that lacks the capability' falls_back incapable rts2rts_qp_udp_sport
 check 'and with firmware that accepts and does nothing' falls_back ignore 'did not read back'
+check 'the library then moves what the module has placed' library_assists
 
 firmware mode accept
 firmware dscp 26
