@@ -67,25 +67,31 @@ devx_spreads()
 	[[ $(LD_PRELOAD=$DEVX most_flows $((BYTES / 2)) transfer --qps 2) == 1 ]]
 }
 
+carries_over()
+{
+	local before
+
+	before=$(fabric_bytes s1.0 "$1") && sleep 0.6 && (($(fabric_bytes s1.0 "$1") - before > BYTES))
+}
+
 # With "auto" on a card whose firmware takes no command from the module, the module labels a QP, and
 # the library in its process moves it to the other spine.
 library_assists()
 {
-	local load before
+	local load status
 
 	LD_PRELOAD=$ROCEMP_ROOT/build/doctor/fake_vendor.so agent_start 0 && verbs_learn 0 1 &&
 		verbs_pin 0 1 s2.0 || return
-	rm -f "$TEST_TMP/ready"
 	rocemp --run-dir "$AGENTS/0" run -- rocemp-load --flows <(echo "$addr0 $addr1 $BYTES") \
-		--ready "$TEST_TMP/ready" --pause >/dev/null &
+		--rounds 100 --gap 0.5 >"$TEST_TMP/load" &
 	load=$!
-	wait_for 10 test -s "$TEST_TMP/ready" &&
-		wait_for 10 agent_prints 0 "\"port\": ${VERBS_PORTS[0,s2.0]},.*\"label\".*through the library" flow show &&
-		firmware_saw 'labelled == 1' && verbs_pin 0 1 s2.1 &&
-		wait_for 10 agent_prints 0 "\"port\": ${VERBS_PORTS[0,s2.1]},.*\"qpn\"" flow show || return
-	before=$(fabric_bytes s1.0 s2.1)
-	finish $load && (($(fabric_bytes s1.0 s2.1) - before > BYTES)) && firmware_saw '!strangers' &&
-		agent_run 0 path unpin "$addr1" && agent_stop 0
+	wait_for 10 agent_prints 0 '"actuator": "label".*through the library' flow show &&
+		carries_over s2.0 && firmware_saw 'labelled == 1' && verbs_pin 0 1 s2.1 &&
+		wait_for 10 carries_over s2.1 &&
+		agent_prints 0 "\"port\": ${VERBS_PORTS[0,s2.1]},[^}]*\"qpn\"" flow show
+	status=$?
+	kill $load && wait $load && grep '"out_of_seq_request":0,' "$TEST_TMP/load" &&
+		agent_run 0 path unpin "$addr1" && agent_stop 0 && firmware_saw '!strangers' && return $status
 }
 
 module_fabric 2
