@@ -29,12 +29,15 @@ install: product
 	install -Dm 644 -t "$(DESTDIR)$(UNITDIR)" packaging/rocemp-module.service
 	$(call install_filled,755,packaging/slurm-prolog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-prolog)
 	$(call install_filled,755,packaging/slurm-epilog,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-epilog)
+	$(call install_filled,644,packaging/slurm-common,$(DESTDIR)$(PREFIX)/share/rocemp/slurm-common)
+	$(call install_filled,755,packaging/enroot-hook.sh,$(DESTDIR)$(PREFIX)/share/rocemp/enroot-hook.sh)
 	test -e "$(DESTDIR)$(SYSCONFDIR)/rocemp/rocemp.conf" || \
 		install -Dm 644 -t "$(DESTDIR)$(SYSCONFDIR)/rocemp" packaging/rocemp.conf
 
 install-dkms:
 	install -Dm 644 -t "$(DKMS_DIR)" Kbuild
-	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild $(filter-out %.mod.c,$(wildcard kmod/*.[ch]))
+	install -Dm 644 -t "$(DKMS_DIR)/kmod" kmod/Kbuild kmod/features.sh \
+		$(filter-out %.mod.c %/kernel_features.h,$(wildcard kmod/*.[ch]))
 	install -Dm 644 -t "$(DKMS_DIR)/kmod/uapi" kmod/uapi/*.h
 	$(call install_filled,644,packaging/dkms.conf,$(DKMS_DIR)/dkms.conf)
 

@@ -8,6 +8,7 @@
 #include "formats/key_file.h"
 #include "formats/hosts.h"
 #include "formats/nccl.h"
+#include "formats/rail_table.h"
 #include "formats/switch_names.h"
 #include "base/size.h"
 #include "linux/reflector.h"
@@ -54,6 +55,25 @@ static void fuzz_switches(const char *argument, struct text body)
 
 	read_switch_names(&names, as_file(body), &err);
 	switch_names_free(&names);
+}
+
+/* Each element is taken for a row of the table, and for a host's report. */
+static void fuzz_rails(const char *argument, struct text body)
+{
+	json_t *list = json_loadb(body.at, body.len, 0, NULL), *reports = json_array();
+	json_t *item, *table;
+	size_t i;
+
+	json_array_foreach(list, i, item) {
+		free(rail_table_line("host", item));
+		json_array_append(reports, rail_report_check(item, &err) ? json_null() : item);
+	}
+	table = rail_table_make(reports);
+	json_array_foreach(table, i, item)
+		free(rail_table_line("host", item));
+	json_decref(table);
+	json_decref(reports);
+	json_decref(list);
 }
 
 static void fuzz_flows(const char *argument, struct text body)
@@ -182,6 +202,18 @@ static void fuzz_stored(const char *argument, struct text body)
 	harness_run((struct engine_config){ .nr_devs = 2 }, play_stored, body);
 }
 
+static void play_remembered(struct text script)
+{
+	harness_command("{\"command\": \"path-trace\", \"peer\": \"10.0.2.2\"}");
+	play_stored(script);
+}
+
+static void fuzz_remembered(const char *argument, struct text body)
+{
+	harness_file("paths.nic0.json", body);
+	harness_run((struct engine_config){ .nr_devs = 2 }, play_remembered, body);
+}
+
 static struct etcd *gateway_open(struct io *io, const struct etcd_config *config, uint64_t timeout,
 				 etcd_failed_t *failed, void *context, struct error *why)
 {
@@ -306,13 +338,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const char *name;
 		void (*fuzz)(const char *argument, struct text body);
 	} kinds[] = {
-		{ "hosts", fuzz_hosts },       { "flows", fuzz_flows },
-		{ "hostlist", fuzz_hostlist }, { "slurm", fuzz_slurm },
-		{ "nccl", fuzz_nccl },	       { "config", fuzz_config },
-		{ "key", fuzz_key },	       { "topology", fuzz_topology },
-		{ "pattern", fuzz_pattern },   { "pins", fuzz_pins },
-		{ "words", fuzz_words },       { "stored", fuzz_stored },
-		{ "etcd", fuzz_etcd },	       { "switches", fuzz_switches },
+		{ "hosts", fuzz_hosts },
+		{ "flows", fuzz_flows },
+		{ "hostlist", fuzz_hostlist },
+		{ "slurm", fuzz_slurm },
+		{ "nccl", fuzz_nccl },
+		{ "config", fuzz_config },
+		{ "key", fuzz_key },
+		{ "topology", fuzz_topology },
+		{ "pattern", fuzz_pattern },
+		{ "pins", fuzz_pins },
+		{ "words", fuzz_words },
+		{ "stored", fuzz_stored },
+		{ "remembered", fuzz_remembered },
+		{ "etcd", fuzz_etcd },
+		{ "rails", fuzz_rails },
+		{ "switches", fuzz_switches },
 	};
 	struct text body = { (const char *)data, size };
 	struct text heading = text_cut(&body, '\n'), kind = text_cut(&heading, ' ');

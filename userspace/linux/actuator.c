@@ -56,10 +56,9 @@ struct actuator *linux_actuator_open(struct io *io, const struct actuator_ops *o
 	return act;
 }
 
-/* Broadcom's firmware takes no port from a flow label. Only its own library can set one. */
 static bool needs_library(const struct nic *nic)
 {
-	return !strcmp(nic->driver, "bnxt_en");
+	return nic_port_source(nic) == PORT_FROM_LIBRARY;
 }
 
 const struct actuator_ops *linux_actuator_choose(struct io *io, const struct nic *nic,
@@ -87,6 +86,8 @@ int linux_actuator_check(struct io *io, const struct nic *nic, const struct actu
 {
 	if (ops != &packet_actuator && nic_check_label(nic, why))
 		return -1;
+	if (ops == &label_actuator && nic_ignores_labels(nic))
+		return nic_check_driver(nic, why);
 	if (ops != &verbs_actuator || !linux_of(io)->actuator_is_auto || needs_library(nic))
 		return 0;
 	if (host_has_module())
