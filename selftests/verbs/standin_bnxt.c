@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Stands in for Broadcom's libbnxt_re, over the stand-in libibverbs. Its device takes no port from a
- * flow label, and its call works only in RTS. STANDIN_BNXT_REFUSES makes the call fail. Built with
- * OLD, it lacks the call, as rdma-core's own provider does.
+ * Stands in for Broadcom's libbnxt_re, over the stand-in libibverbs. Its device takes no port from
+ * a flow label, and its call works only in RTS. STANDIN_BNXT_REFUSES makes the call fail. Built
+ * with OLD, it lacks the call, as rdma-core's own provider does.
  */
 #include <errno.h>
 #include <stdlib.h>

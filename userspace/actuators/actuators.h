@@ -9,8 +9,8 @@
 extern const struct actuator_ops label_actuator, packet_actuator, verbs_actuator;
 
 /*
- * A verbs actuator that only moves what the module cannot. If it cannot be opened, that is logged and
- * it is NULL, which the other two accept.
+ * A verbs actuator that only moves what the module cannot. If it cannot be opened, that is logged
+ * and it is NULL, which the other two accept.
  */
 struct actuator *assist_open(const struct actuator_config *config);
 /* Corrects the module's account of a QP. */

@@ -150,8 +150,8 @@ void service_forget(void);
 void driver_identify(struct tracked_qp *tracked);
 bool driver_heeds_labels(const struct tracked_qp *tracked);
 /*
- * For a QP that is new in RTS: gives it its first port. If it has that already, this asks the firmware
- * for the same one, to see if it refuses.
+ * For a QP that is new in RTS: gives it its first port. If it has that already, this asks the
+ * firmware for the same one, to see if it refuses.
  */
 int driver_try(struct tracked_qp *tracked);
 int driver_set_port(struct tracked_qp *tracked, uint16_t port);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The library as the module's assistant. It has no rules, so a QP connects at once and the module
- * places it. The library only moves the QPs that the module cannot: those of a driver that the module
- * does not know, or whose firmware refuses the kernel's command. The engine has chosen the moment, so
- * each move is made at once.
+ * places it. The library only moves the QPs that the module cannot: those of a driver that the
+ * module does not know, or whose firmware refuses the kernel's command. The engine has chosen the
+ * moment, so each move is made at once.
  */
 #include "actuators/actuators.h"
 #include "actuators/verbs/verbs.h"

@@ -45,7 +45,8 @@ bool verbs_send(const struct verbs_qp *qp, enum verbs_verb verb, uint16_t port)
 		.handle = qp->report.handle,
 		.serial = qp->move.serial,
 		.idle_us = MIN(MAX(idle_us, verbs->tunables[VERBS_IDLE_MIN_US]), UINT32_MAX),
-		.sample_us = verbs->assists ? UINT64_MAX : SAMPLE_PACKETS * packet_ns / NSEC_PER_USEC,
+		.sample_us =
+			verbs->assists ? UINT64_MAX : SAMPLE_PACKETS * packet_ns / NSEC_PER_USEC,
 	};
 
 	return send(sd_event_source_get_io_fd(qp->client->source), &order, sizeof(order),
