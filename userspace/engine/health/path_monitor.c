@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "engine/health/prober.h"
+#include "engine/state/drain.h"
 #include "engine/state/job.h"
 #include "engine/state/naming.h"
 #include "model/liveness.h"
@@ -25,6 +26,8 @@
 #define REVIEW_SLOTS 16
 #define REVIEW_MIN_NS (200 * NSEC_PER_MSEC)
 #define UNUSED_TICK_NS NSEC_PER_SEC
+/* After a move, NAKs come for what was lost or overtaken, and for the window that is sent again. */
+#define SETTLING_RTTS 4
 #define HOST_BITS 128
 
 /* What the log last said of a link that is in trouble. */
@@ -103,7 +106,10 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	bool sent = info->packets != old.packets;
 	int path;
 
-	qp->reviewed = (typeof(old)){ info->packets, info->naks, port, port && port == old.port };
+	qp->reviewed = (typeof(old)){ info->packets, info->naks, port,
+				      .since_ns = port == old.port ? old.since_ns : now_ns };
+	qp->reviewed.settled =
+		port && now_ns - qp->reviewed.since_ns > SETTLING_RTTS * info->rtt_ns;
 	peer->qp_ns = now_ns;
 	peer->seen_sending |= sent || peer->usage.sent_us;
 	/* Until its PSNs have been read, a QP of an actuator that sees no packets may be busy. */
@@ -123,6 +129,15 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 			       info->naks - old.naks);
 }
 
+/* No probe can test a path until the proof has found it an echo port, as it never does if dead. */
+static bool draft_lacks_echo(const struct paths *paths)
+{
+	for (uint32_t i = 0; paths->draft && i < paths->n; i++)
+		if (!paths->ports[i][PORT_ECHO])
+			return true;
+	return false;
+}
+
 static void review_liveness(struct peer *peer, uint64_t now_ns)
 {
 	bool traceable = peer->probed && liveness_is_possible(&peer->paths);
@@ -130,7 +145,8 @@ static void review_liveness(struct peer *peer, uint64_t now_ns)
 	health_peer_traceable(peer->device->health, &peer->addr, traceable);
 	if (peer->answers)
 		peer->answered_ns = now_ns;
-	else if (traceable && now_ns > peer->answered_ns + UNANSWERED_NS)
+	if (traceable &&
+	    (now_ns > peer->answered_ns + UNANSWERED_NS || draft_lacks_echo(&peer->paths)))
 		peer_want(peer, NEED_CHECKS, NULL);
 }
 
@@ -303,10 +319,27 @@ static void monitor_tuned(struct device *device, enum tunable tunable)
 	timer_hasten(&device->monitor->timer, 0);
 }
 
+static bool link_is_drained(void *context, const struct addr *from, const struct addr *to)
+{
+	const struct device *device = context;
+
+	vec_for_each(drain, &device->engine->drains)
+		if (drain_has_link(*drain, addr_is_none(from) ? device_addr(device, to) : from, to))
+			return true;
+	return false;
+}
+
+static void monitor_drains_changed(struct engine *engine)
+{
+	vec_for_each(device, &engine->devices)
+		health_drain((*device)->health, link_is_drained, *device);
+}
+
 static int monitor_open(struct device *device, struct error *err)
 {
 	device->monitor = xcalloc(1, sizeof(*device->monitor));
 	device->monitor->prober = prober_create(device);
+	health_drain(device->health, link_is_drained, device);
 	device->monitor->logged.links = INTERN_INIT(struct link_key);
 	timer_init(&device->monitor->timer, device->io, monitor_tick, device);
 	return 0;
@@ -349,6 +382,9 @@ static void monitor_close(struct device *device, bool keep)
 }
 
 const struct feature health_feature = {
+	.open = drains_load,
+	.close = drains_free,
+	.drains_changed = monitor_drains_changed,
 	.device_open = monitor_open,
 	.device_start = monitor_start,
 	.device_close = monitor_close,
