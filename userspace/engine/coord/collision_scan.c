@@ -24,7 +24,7 @@ int qp_locate(const struct queue_pair *qp)
 {
 	struct peer *peer = qp->peer;
 
-	if (!peer->trace || !qp->info.port || qp->info.sprayed ||
+	if (!peer->trace || qp->info.sprayed ||
 	    paths_find_port(&peer->paths, qp->info.port) >= (int)peer->trace->paths.n)
 		return LOCATION_UNKNOWN;
 	return peer->device->engine->paths->locate(peer, qp->info.port);
