@@ -129,12 +129,13 @@ bundle_make()
 pod_start()
 {
 	spawn crun run --bundle /run/bundle agent
+	pod_pid=$!
 	wait_for 60 pod_is_ready
 }
 
 pod_stop()
 {
-	crun kill agent TERM && wait $!
+	crun kill agent TERM && wait "$pod_pid"
 }
 
 pod_is_ready()
