@@ -109,6 +109,14 @@ check 'its probes are answered' wait_for 20 prints '1 of 1 peers answer; 2 of 2 
 check 'its rules do not pass for steering' prints '"steering": false.*"rules": 1' agent -j status
 kill $pid && wait $pid
 
+driver bnxt_en
+mkdir /sys/module/rocemp
+spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
+check "on Broadcom's driver, the library is preferred to the module" \
+	wait_for 20 prints '"actuator": "verbs"' agent -j status
+kill $! && wait $!
+rmdir /sys/module/rocemp
+
 driver ice
 spawn rocemp --run-dir "$TEST_TMP/a" agent --dev near
 check "irdma's frozen PSNs do not pass for idleness" \
