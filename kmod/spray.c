@@ -18,8 +18,8 @@
 #include "spray.h"
 #include "uapi/rocemp.h"
 
-/* A spray has no run this long unless it gives one port nearly all of its packets. */
-#define ROCEMP_SHORT_RUN 16
+/* A spray has no run this long unless it gives one port over three quarters of its packets. */
+#define ROCEMP_SHORT_RUN 3
 /* A spray goes round all of its ports within this many packets. */
 #define ROCEMP_LONG_RUN ROCEMP_MAX_PORTS
 

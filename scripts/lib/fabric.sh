@@ -125,7 +125,7 @@ fabric_build()
 	: >>hosts.sysctl
 	# The faults' modules are loaded too, so that a fault begins when it is asked for.
 	mkdir -p sys/hosts "${switches[@]/#/sys/}" &&
-		modprobe -a crc32_generic rdma_rxe veth sch_tbf sch_ingress cls_basic em_meta act_gact &&
+		{ modprobe -q crc32_generic || :; } && modprobe -a rdma_rxe veth sch_tbf sch_ingress cls_basic em_meta act_gact &&
 		{ [[ ${FABRIC_OPTION[bond]} == off ]] || modprobe bonding max_bonds=0; } &&
 		{ [[ ! -e hashes ]] || cp "$FABRIC_LIB/../../build/bpf/crc_hash.bpf.o" .; } &&
 		{ [[ ${FABRIC_OPTION[vxlan]} == off ]] || modprobe -a bridge vxlan; } &&

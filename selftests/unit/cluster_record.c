@@ -66,7 +66,9 @@ static void a_claim_survives_the_trip(void **state)
 
 static void a_plan_finds_its_qps_in_a_later_claim(void **state)
 {
-	struct joint_place given[] = { { .path = 2 }, { .path = CLAIM_NO_PATH }, { 1, 0.5, 2, NULL } },
+	struct joint_place given[] = { { .path = 2 },
+				       { .path = CLAIM_NO_PATH },
+				       { 1, 0.5, 2, NULL } },
 			   *got;
 	json_t *record = record_pack_plan(claims, 1, &(struct joint_nic){ .places = given });
 	struct claim later = *claims;

@@ -153,7 +153,8 @@ static struct health_link *links_score(struct health *health, enum size_class si
 		    tally_rate(&loss->pool) < lossy_rate(health) / (loss->was_blamed ? 2 : 1))
 			continue;
 		loss->gain = tally_surprise(&loss->pool, lossy_rate(health) / 100);
-		/* A link that surely loses small packets is the likeliest to lose large ones too. */
+		/* A link that surely loses small packets is the likeliest to lose large ones too.
+		 */
 		if (size == SIZE_LARGE && link->loss[SIZE_SMALL].rate > 0 &&
 		    !link->loss[SIZE_SMALL].ambiguous)
 			loss->gain += ALIBI_MARGIN;

@@ -245,8 +245,7 @@ static bool job_follow(struct job *job)
 		return false;
 	if (joint->nr_moves != joint->nr_logged)
 		io_log(job->engine->io, "job %s: the %s's plan moves %u QPs here", job->spec.name,
-		       engine_planner_name(job->engine),
-		       joint->nr_moves - joint->nr_logged);
+		       engine_planner_name(job->engine), joint->nr_moves - joint->nr_logged);
 	joint->nr_logged = joint->nr_moves;
 	joint->unapplied = false;
 	engine_tell(job->engine, job_placed, job);

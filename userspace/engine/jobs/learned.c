@@ -41,7 +41,8 @@ static bool job_expects_only_acks(const struct job *job, const struct addr *loca
 static bool peer_is_declared(const struct device *device, const struct addr *addr, bool sends)
 {
 	vec_for_each(job, &device->engine->jobs) {
-		const struct member *local = job_local(*job, device), *peer = job_member(*job, addr);
+		const struct member *local = job_local(*job, device),
+				    *peer = job_member(*job, addr);
 		const struct member *first = (*job)->members.at;
 
 		if ((*job)->spec.learned || !local || !peer)
@@ -170,7 +171,8 @@ static bool peer_refutes(const struct peer *peer, const struct job *job, uint64_
 		return !peer->nr_qps && !peer->answers && peer_has_choice(peer) &&
 		       now_us > MAX(learned_us, peer->answered_ns / NSEC_PER_USEC) + PEER_PATIENCE;
 	return peer->usage.nr_busy && peer->usage.sent_us > learned_us &&
-	       peer->usage.oldest_us > learned_us && !peer_is_declared(peer->device, &peer->addr, true);
+	       peer->usage.oldest_us > learned_us &&
+	       !peer_is_declared(peer->device, &peer->addr, true);
 }
 
 bool device_has_outlived_job(const struct device *device, uint64_t learned_us, uint64_t odd_us)

@@ -246,16 +246,6 @@ static void reorder_set_wait(struct device *device)
 		device->steer->reorder_wait_us = us;
 }
 
-/* If the actuator cannot stop, the module has gone or its lease will end. */
-static void peer_stop_reorder(struct peer *peer)
-{
-	const struct device *device = peer->device;
-
-	if (peer->reordered)
-		device->ops->reorder(device->act, &peer->addr, false, &(struct error){});
-	peer->reordered = peer->reorder_refused = false;
-}
-
 /* Gives whether every peer may spray. The offer goes to all of them or to none. */
 static bool reorder_start(struct device *device)
 {
@@ -267,12 +257,6 @@ static bool reorder_start(struct device *device)
 	for_each_traced_peer(peer, device) {
 		bool changed = !peer->reordered || peer->nr_qps != peer->nr_qps_reordered;
 
-		/* It has one path, so it cannot spray, and a wait for its lost packet would be in
-		 * vain. */
-		if (peer->trace && peer->trace->complete && !peer_has_choice(peer)) {
-			peer_stop_reorder(peer);
-			continue;
-		}
 		if (peer->reorder_refused ? retry : changed) {
 			peer->reorder_refused = device->ops->reorder(device->act, &peer->addr, true,
 								     &device->why_no_reorder);
@@ -287,10 +271,14 @@ static bool reorder_start(struct device *device)
 	return any && !refused;
 }
 
+/* If the actuator cannot stop, the module has gone or its lease will end. */
 static void reorder_stop(struct device *device)
 {
-	device_for_each_peer(peer, device)
-		peer_stop_reorder(peer);
+	device_for_each_peer(peer, device) {
+		if (peer->reordered)
+			device->ops->reorder(device->act, &peer->addr, false, &(struct error){});
+		peer->reordered = peer->reorder_refused = false;
+	}
 	device->steer->reorder_wait_us = 0;
 }
 
