@@ -115,7 +115,7 @@ unblocks()
 		ends disordered && tc qdisc add dev "$dev0" clsact
 }
 
-module_fabric
+module_fabric 1
 create_bands
 module_load || exit
 

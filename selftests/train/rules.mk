@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # It names its objects, so that it cannot come to share the planner's idea of a collective.
 TRAIN_SOURCES := $(wildcard selftests/train/*.c) selftests/load/settings.c \
-	$(addprefix userspace/,base/error.c base/number.c base/util.c linux/qp.c)
+	$(addprefix userspace/,base/error.c base/number.c base/util.c linux/sys/qp.c)
 
 all: build/rocemp-train
 

@@ -44,6 +44,8 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 		set_plan_share_idle_links(&plan);
 	joint->sets = xcalloc(flows.n, sizeof(*joint->sets));
 	vec_for_each(qp, &problem->qps) {
+		if (n == plan.strands.n)
+			break;
 		if (!problem->groups.at[qp->group].learned)
 			continue;
 		set_fill(&joint->sets[n], &plan, &plan.strands.at[n]);
