@@ -11,6 +11,7 @@ source "$(dirname "$0")/../agent_lib.sh"
 
 RING=(0 2 1 3)
 BYTES=262144
+DECLARED='map(select(.name | startswith("learned:") | not))'
 
 fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off || exit
 # libibverbs goes on calling a device by the name that it first saw.
@@ -45,7 +46,7 @@ nccl_log()
 ring_is_planned()
 {
 	[[ $(most_flows $BYTES carries true --order 0,2,1,3 --bytes $BYTES --label 7) == 1 ]] &&
-		all_say 'length == 4 and all(.flows == 4 and .guarantee)' job show
+		all_say "$DECLARED"' | length == 4 and all(.flows == 4 and .guarantee)' job show
 }
 
 check_fails 'there is nothing to export at first' 'has repeated yet' agent_run 0 phase export
@@ -71,7 +72,7 @@ for rank in 0 1 2 3; do
 done
 check_fails 'a log that lacks ranks is refused' 'ranks 2-3 of a communicator of 4' \
 	agent_run 0 job add ring --hosts "$HOSTS" --nccl-log "$TEST_TMP"/log.[01]
-check_eq 'and installs nothing' '[]' "$(agent_run 0 -j job show)"
+check_eq 'and installs nothing' '[]' "$(agent_run 0 -j job show | jq -c "$DECLARED")"
 check 'a whole log is a job' agents_run job add ring --hosts "$HOSTS" --nccl-log "$TEST_TMP"/log.?
 check 'that starts with no collision too' ring_is_planned
 agents_run job del ring >/dev/null

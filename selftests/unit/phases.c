@@ -292,6 +292,21 @@ static void test_one_way_is_no_collective(void **state)
 	sim_end(&sim);
 }
 
+static void test_an_iteration_that_is_cut_short_is_no_sample(void **state)
+{
+	double out[MAX_RANKS] = { [1] = 512 }, in[MAX_RANKS] = { [3] = 512 };
+	static struct sim sim;
+
+	sim_start(&sim, &testbed, 0, 4);
+	for (int i = 0; i < 6; i++) {
+		in[3] = i < 5 ? 512 : 320;
+		sim_move(&sim, out, in);
+		sim_rest(&sim, 3 * SEC);
+	}
+	assert_string_equal(sim_kind(&sim), "ring");
+	sim_end(&sim);
+}
+
 /* The PSN wraps 13 times. */
 static void test_stream_is_steady_and_survives_wraps(void **state)
 {
@@ -477,6 +492,7 @@ int main(void)
 		cmocka_unit_test(test_a_mixture_has_the_same_steps_on_each_stage),
 		cmocka_unit_test(test_random_traffic_is_unknown),
 		cmocka_unit_test(test_one_way_is_no_collective),
+		cmocka_unit_test(test_an_iteration_that_is_cut_short_is_no_sample),
 		cmocka_unit_test(test_stream_is_steady_and_survives_wraps),
 		cmocka_unit_test(test_going_back_is_no_progress),
 		cmocka_unit_test(test_a_psn_that_may_have_wrapped_has_not_gone_back),

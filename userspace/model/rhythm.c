@@ -12,6 +12,8 @@
 #define GAP_CONTRAST 1.25
 /* The share of their packets that two bursts must have in common. */
 #define ALIKE 0.75
+/* A last burst with less of the packets of the one before is no fair sample. */
+#define WHOLE 0.9
 /*
  * A sender's PSN moves in steps as ACKs come, of up to 66 packets on rxe. Those are no iterations.
  */
@@ -136,6 +138,16 @@ static void rhythm_frame(struct rhythm *rhythm, size_t end, size_t lag)
 	rhythm->busy_us = last->end_us - first->start_us;
 }
 
+/* A job may destroy its QPs before the poll that would have seen their last packets. */
+static bool cut_ends_short(const struct cut *cut, size_t lag)
+{
+	size_t n = cut->rhythm->nr_bursts;
+
+	return n > lag * RHYTHM_SURE_ITERATIONS &&
+	       (double)sketch_total(&cut->sketches[n - 1]) <
+		       WHOLE * (double)sketch_total(&cut->sketches[n - 1 - lag]);
+}
+
 /* Whether each of the last bursts is like the one @lag before it, for @iterations at least. */
 static bool cut_repeats(const struct cut *cut, size_t lag, unsigned int iterations)
 {
@@ -147,7 +159,7 @@ static bool cut_repeats(const struct cut *cut, size_t lag, unsigned int iteratio
 	if (end < lag * iterations || !sketch_within(&sketches[end - 1], &sketches[end - 1 - lag]))
 		return false;
 	/* The last may be under way. */
-	if (activity_silence(cut->activity) < rhythm->quiet_us ||
+	if (activity_silence(cut->activity) < rhythm->quiet_us || cut_ends_short(cut, lag) ||
 	    !sketches_alike(&sketches[end - 1], &sketches[end - 1 - lag]))
 		end--;
 	first = end - lag;
