@@ -28,4 +28,4 @@ build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) \
 		$(FUZZ_PARSERS:%.c=build/fuzz/%.o) build/san/librocemp.a
 	$(fuzz_link)
 
--include $(wildcard build/fuzz/*/*/*.d)
+-include $(wildcard build/fuzz/*/*/*.d build/fuzz/*/*/*/*.d)
