@@ -93,8 +93,10 @@ uses_both()
 test_label()
 {
 	start label
-	check_fails 'label: it refuses a policy that moves live QPs' 'cannot move a live QP' \
+	check_fails 'label: it refuses a policy that holds packets' "cannot hold a QP's packets" \
 		agent_run 0 set policy adaptive
+	# The QP that shows the rule would be moved off the dead spine, and an idle one never goes back.
+	agent_run 0 set policy static && agent_run 2 set policy static || exit
 	load_start --pause
 	await_probes
 	fabric_blackhole s2.0

@@ -66,7 +66,7 @@ agents_start --actuator packet --policy static || exit
 for peer in 1 1 2 2; do
 	echo "$(fabric_addr 0) $(fabric_addr $peer)"
 done >"$TEST_TMP/flows"
-agents_run job add test --flows "$TEST_TMP/flows" >/dev/null || exit
+agents_run job add test --flows "$TEST_TMP/flows" --qps 2 >/dev/null || exit
 check "a job's hosts answer before there is any QP" wait_for 30 status_has 0 '4 of 4 paths'
 # A train that the scheduler interrupts gives a wrong rate, and a busy host sends few to correct it.
 wait_for 600 status_has 0 "$RATE" >/dev/null

@@ -299,12 +299,12 @@ static void an_outage_is_sprayed_around_for_as_long_as_it_lasts(void **state)
 	start(&policy_adaptive, 1);
 	w.host.config.outage_spray = w.peer.reorders = true;
 	for (enum health_state last = HEALTH_OK; last <= HEALTH_DEAD; last++) {
+		bool outage = last == HEALTH_QUARANTINED || last == HEALTH_DEAD;
+
 		w.paths[PATHS - 1].health.state = last;
 		run(1);
-		assert_int_equal(w.offer.draw,
-				 last >= HEALTH_QUARANTINED ? DRAW_EACH_PACKET : DRAW_ONCE);
-		assert_int_equal(policy_adaptive.reorders(&w.host, &w.peer),
-				 last >= HEALTH_QUARANTINED);
+		assert_int_equal(w.offer.draw, outage ? DRAW_EACH_PACKET : DRAW_ONCE);
+		assert_int_equal(policy_adaptive.reorders(&w.host, &w.peer), outage);
 	}
 	assert_int_equal(shares_of(0), 21);
 	assert_int_equal(shares_of(PATHS - 1), 0);

@@ -65,6 +65,16 @@ static struct ring *ring_scatter(size_t n, uint32_t first, uint32_t stride, uint
 	return ring;
 }
 
+/* A plan takes effect on drafts, which may lack paths. */
+static void ring_await_proofs(const struct ring *ring)
+{
+	for (size_t rank = 0, seconds = 0; rank < ring->job.ranks.n; rank++)
+		while (field_holds(ring_show(ring, rank), "proving")) {
+			assert_true(++seconds < MAX_PLAN_SECONDS);
+			run(1);
+		}
+}
+
 static void job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine(void **state)
 {
 	struct ring *ring;
@@ -74,6 +84,7 @@ static void job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine(void **state)
 	assert_true(ring_share(ring_start(ring, 1)) < 0.6);
 	ring_stop(ring);
 	assert_line_rate(ring_start(ring_add(ring), 1));
+	ring_await_proofs(ring);
 	run(5);
 
 	strike("dead:s2.%u", qp_spine(ring->qps.at[0]));
@@ -130,6 +141,8 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	assert_int_equal(nic->host->nr_store_loads, 0);
 	assert_ptr_equal(field(nic->host->store, "job.ring1.json"), stored);
 	json_decref(stored);
+	ring_await_proofs(other);
+	ring_await_proofs(changed);
 	assert_line_rate(ring_start(other, 1));
 	assert_line_rate(ring_start(changed, 1));
 }
