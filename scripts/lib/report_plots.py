@@ -170,7 +170,7 @@ def headline(rows: list[Row]) -> bytes:
     axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5),
              xlabel="The slowest flow's share of line rate. A dot is one ring.")
     axes.set_title(f"{min(len(row['values']) for row in rows)} shuffled rings on 16 hosts, "
-                   "4 leaves and 4 spines (Soft-RoCE in QEMU; no PFC or DCQCN)", loc="left")
+                   "4 leaves and 4 spines (Soft-RoCE; no PFC or DCQCN)", loc="left")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", alpha=0.25)
     return png(figure)
