@@ -7,27 +7,45 @@
 
 #include <cmocka.h>
 
-#include "base/util.h"
 #include "model/liveness.h"
+#include "model/roce.h"
+#include "sim/fabric.h"
 
 #define MS 1000000ULL
 #define SPINES 4
 #define FAR_LEAF SPINES
-#define FIRST_PORT 50000
-#define BURST_MS 6000
 
-static const struct addr peer = { .bytes[15] = 99 };
+static struct topo topo;
+static struct addr peer;
 
 static struct world {
+	struct fabric fabric;
+	struct way ways[SPINES];
 	struct addr hops[SPINES][3];
 	uint16_t ports[SPINES][NR_PORT_KINDS];
 	struct paths paths;
 	struct liveness liveness;
 	uint64_t now_ms, seed;
-	uint32_t nr_visits, credit_ms[SPINES + 1], nr_replies[SPINES + 1];
-	bool dead[SPINES], downlink_dead[SPINES], mute[SPINES + 1];
+	uint32_t nr_visits, nr_replies[SPINES + 1];
 	uint32_t rival; /* the percentage of ticks in which another program asks each switch */
 } world;
+
+static struct tuple tuple_from(uint16_t port)
+{
+	return (struct tuple){ fabric_addr(&world.fabric, 0), peer, port, ROCE_UDP_PORT,
+			       IPPROTO_UDP };
+}
+
+/* These two lead towards the peer, so no reply is lost on them. */
+static struct fabric_link *uplink(int spine)
+{
+	return &world.fabric.links[world.ways[spine].links[1]];
+}
+
+static struct fabric_link *downlink(int spine)
+{
+	return &world.fabric.links[world.ways[spine].links[2]];
+}
 
 static void world_start(uint64_t seed)
 {
@@ -35,16 +53,27 @@ static void world_start(uint64_t seed)
 		MS, 400 * MS, 5000 * MS, 60000 * MS, 1000, 16
 	};
 	struct link_key keys[SPINES][3] = {};
+	struct error err;
 
-	if (world.liveness.health)
+	if (world.liveness.health) {
 		health_destroy(world.liveness.health);
+		fabric_free(&world.fabric);
+	} else {
+		assert_int_equal(topo_parse(&topo, "xgft(2;1,2;1,4)", &err), 0);
+	}
 	world = (struct world){ .liveness.health = health_create(&config), .seed = seed };
-	for (int s = 0; s < SPINES; s++) {
-		world.ports[s][PORT_ROCE] = FIRST_PORT + s;
-		for (int hop = 0; hop < 3; hop++) {
-			world.hops[s][hop].bytes[15] = hop ? 10 * hop + s : 1;
-			keys[s][hop].to = world.hops[s][hop];
-		}
+	fabric_init(&world.fabric, &(struct fabric_config){ &topo, FABRIC_DEFAULTS });
+	peer = fabric_addr(&world.fabric, 1);
+	for (uint32_t s = 0, port = ROCE_PORT_MIN; s < SPINES; port++) {
+		struct tuple tuple = tuple_from(port);
+
+		assert_true(fabric_route(&world.fabric, fabric_host(0), &tuple, &world.ways[s]));
+		if (uplink((int)s)->end.number != s)
+			continue;
+		for (int hop = 0; hop < 3; hop++)
+			keys[s][hop].to = world.hops[s][hop] =
+				fabric_link_addr(&world.fabric, world.ways[s].links[hop]);
+		world.ports[s++][PORT_ROCE] = port;
 	}
 	world.paths = (struct paths){ SPINES, 3, world.hops[0], .ports = world.ports };
 	health_peer_set(world.liveness.health, &peer, SPINES, 3, keys[0], NULL);
@@ -52,23 +81,21 @@ static void world_start(uint64_t seed)
 	liveness_begin(&world.liveness, &peer, &world.paths, 0, 0);
 }
 
-static bool switch_answers(int node)
+static bool ask(uint16_t port, uint8_t ttl, struct icmp_error *error)
 {
-	if (world.mute[node] || world.credit_ms[node] < 1000)
-		return false;
-	world.credit_ms[node] -= 1000;
-	return true;
+	struct tuple tuple = tuple_from(port);
+
+	return fabric_trace(&world.fabric, 0, &tuple, ttl, false, world.now_ms * MS, error);
 }
 
 static void deliver(const struct search_probe *probe)
 {
-	int s = probe->port - FIRST_PORT, node = probe->ttl == 3 ? FAR_LEAF : s;
+	struct icmp_error error;
 
-	if (world.dead[s] || (node == FAR_LEAF && world.downlink_dead[s]) || !switch_answers(node))
+	if (!ask(probe->port, probe->ttl, &error))
 		return;
-	world.nr_replies[node]++;
-	assert_true(liveness_answer(&world.liveness, probe, &world.hops[s][probe->ttl - 1],
-				    world.now_ms * MS));
+	world.nr_replies[probe->ttl == 3 ? FAR_LEAF : paths_find_port(&world.paths, probe->port)]++;
+	assert_true(liveness_answer(&world.liveness, probe, &error.from, world.now_ms * MS));
 }
 
 static void run(uint64_t ms)
@@ -78,12 +105,10 @@ static void run(uint64_t ms)
 		int n;
 
 		world.now_ms += LIVENESS_TICK_MS;
-		for (int node = 0; node <= FAR_LEAF; node++) {
-			world.credit_ms[node] =
-				MIN(world.credit_ms[node] + LIVENESS_TICK_MS, BURST_MS);
+		for (int node = 0; node <= FAR_LEAF; node++)
 			if (rng_below(&world.seed, 100) < world.rival)
-				switch_answers(node);
-		}
+				ask(world.ports[node % SPINES][PORT_ROCE], node == FAR_LEAF ? 3 : 2,
+				    &(struct icmp_error){});
 		n = liveness_tick(&world.liveness, probes, world.now_ms * MS);
 		for (int i = 0; i < n; i++)
 			deliver(&probes[i]);
@@ -110,15 +135,15 @@ static void a_dead_spine_is_found_and_found_healed(void **state)
 {
 	for (int i = 0; i < 32; i++) {
 		world_start(1);
-		world.mute[FAR_LEAF] = i % 2;
+		world.fabric.switches[1][1].mute = i % 2;
 		run(10000 + 300 * i);
 		assert_string_equal(states(), "oooo");
-		world.dead[2] = true;
-		run(world.mute[FAR_LEAF] ? 12000 : 8000);
+		uplink(2)->dead = true;
+		run(i % 2 ? 12000 : 8000);
 		assert_string_equal(states(), "oodo");
 		run(60000);
 		assert_string_equal(states(), "oodo");
-		world.dead[2] = false;
+		uplink(2)->dead = false;
 		run(12000);
 		assert_string_equal(states(), "oooo");
 	}
@@ -128,10 +153,10 @@ static void a_dead_downlink_and_a_second_spine_are_found(void **state)
 {
 	world_start(1);
 	run(10000);
-	world.downlink_dead[1] = true;
+	downlink(1)->dead = true;
 	run(15000);
 	assert_string_equal(states(), "odoo");
-	world.dead[0] = true;
+	uplink(0)->dead = true;
 	run(10000);
 	assert_string_equal(states(), "ddoo");
 }
@@ -141,7 +166,7 @@ static void replies_that_a_dead_spine_loses_condemn_no_other_path(void **state)
 	world_start(1);
 	run(10000);
 	/* This is how it looks when the far leaf's replies to path 3 return by spine 0. */
-	world.dead[0] = world.downlink_dead[3] = true;
+	uplink(0)->dead = downlink(3)->dead = true;
 	run(60000);
 	assert_string_equal(states(), "dooo");
 }
@@ -159,7 +184,7 @@ static void no_limit_and_no_mute_switch_passes_for_a_death(void **state)
 	for (uint32_t rival = 0; rival <= 100; rival += 10) {
 		world_start(rival);
 		world.rival = rival;
-		world.mute[1] = !rival;
+		world.fabric.switches[2][1].mute = !rival;
 		run(3600000);
 		assert_true(world.nr_visits > 100);
 		assert_int_equal(health_generation(world.liveness.health), 0);

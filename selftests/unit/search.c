@@ -28,7 +28,7 @@ static void trial_begin(struct trial *t, uint64_t seed)
 
 	case_init(&t->c, t->spec, seed);
 	fabric_init(&t->fabric,
-		    &(struct fabric_config){ topo, seed,
+		    &(struct fabric_config){ topo, seed, FABRIC_MAX_MBIT,
 					     .addresses = *ADDRESSES_HARDEST(t->loopbacks) });
 	if (t->dead_spine)
 		t->fabric.links[(size_t)2 * topo_uplink(topo, 1, 0, 0)].dead = true;
@@ -42,33 +42,29 @@ static void trial_end(struct trial *t)
 	case_free(&t->c);
 }
 
-static struct way trial_way(const struct trial *t, uint16_t port, int kind)
+static struct tuple trial_tuple(const struct trial *t, uint16_t port, int kind)
 {
-	const struct tuple tuple = { fabric_addr(&t->fabric, 0),
-				     fabric_addr(&t->fabric, t->c.topo.nr_endpoints - 1), port,
-				     kind == PORT_ECHO ? ROCEMP_PORT : ROCE_UDP_PORT, IPPROTO_UDP };
-	struct way way;
-
-	assert_true(fabric_route(&t->fabric, fabric_host(0), &tuple, &way));
-	return way;
+	return (struct tuple){ fabric_addr(&t->fabric, 0),
+			       fabric_addr(&t->fabric, t->c.topo.nr_endpoints - 1), port,
+			       kind == PORT_ECHO ? ROCEMP_PORT : ROCE_UDP_PORT, IPPROTO_UDP };
 }
 
 static void trial_hops(const struct trial *t, uint16_t port, int kind, struct addr *hops)
 {
-	struct way way = trial_way(t, port, kind);
+	const struct tuple tuple = trial_tuple(t, port, kind);
+	struct way way;
 
+	assert_true(fabric_route(&t->fabric, fabric_host(0), &tuple, &way));
 	for (uint32_t i = 0; i + 1 < way.n; i++)
 		hops[i] = fabric_link_addr(&t->fabric, way.links[i]);
 }
 
 static void trial_deliver(struct trial *t, struct search *search, const struct search_probe *probe)
 {
-	struct way way = trial_way(t, probe->port, probe->kind);
-	struct fabric_node last = t->fabric.links[way.links[probe->ttl - 1]].end;
-	struct addr hops[PATH_MAX_HOPS];
+	const struct tuple tuple = trial_tuple(t, probe->port, probe->kind);
+	struct icmp_error error;
 
-	way.n = probe->ttl;
-	if (!fabric_passes(&t->fabric, &way) || t->fabric.switches[last.level][last.number].mute) {
+	if (!fabric_trace(&t->fabric, 0, &tuple, probe->ttl, false, 0, &error)) {
 		search_lost(search, probe, true);
 		return;
 	}
@@ -78,8 +74,7 @@ static void trial_deliver(struct trial *t, struct search *search, const struct s
 		if (rng_below(&t->c.rng, 4))
 			return;
 	}
-	trial_hops(t, probe->port, probe->kind, hops);
-	search_answer(search, probe, &hops[probe->ttl - 1]);
+	search_answer(search, probe, &error.from);
 	t->nr_replies++;
 	t->nr_by_hop[probe->ttl - 1]++;
 }

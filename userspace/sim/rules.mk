@@ -2,7 +2,8 @@
 # The simulator, which scripts/sim runs, and the tests that are built on it. build/rocemp has none of it.
 
 SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
-SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search,$(UNITS))
+SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search \
+	build/unit/liveness,$(UNITS))
 
 all: build/rocemp-sim build/rocemp-sim-cluster build/rocemp-sim-sweep
 
