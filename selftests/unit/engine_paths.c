@@ -356,6 +356,24 @@ static void a_shut_spine_is_planned_round_in_seconds(void **state)
 	}
 }
 
+/* The proofs have left the spines no replies to give, so losses are no sign that all are known. */
+static void new_drafts_have_every_spine_that_is_left(void **state)
+{
+	for (int i = 0; i < 6; i++) {
+		struct ring *ring =
+			limited_ring("leaf-spine(4,2,4)", i % 2 ? HASH_CRC32 : HASH_LINUX, 0);
+
+		ring_add(ring);
+		run(10 + 1.3 * i);
+		strike("shut:s2.%d", i % 4);
+		run(8);
+		for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++)
+			device_for_each_peer(peer, sim_host(sim, host)->engine->devices.at[0])
+				if (paths_offer_choice(&peer->paths))
+					assert_int_equal(peer->paths.n, 3);
+	}
+}
+
 static void restarted_agents_confirm_what_they_remember(void **state)
 {
 	struct ring *ring = limited_ring("leaf-spine(4,2,8)", HASH_LINUX, 0);
@@ -440,6 +458,7 @@ int main(void)
 		engine_test(a_tunnel_is_named_and_left_to_ecmp),
 		engine_test(switches_that_hash_the_ttl_give_no_guarantee),
 		engine_test(a_shut_spine_is_planned_round_in_seconds),
+		engine_test(new_drafts_have_every_spine_that_is_left),
 		engine_test(restarted_agents_confirm_what_they_remember),
 		engine_test(what_is_remembered_of_another_hash_gives_no_wrong_path),
 		engine_test(only_the_latest_peers_are_remembered),

@@ -237,7 +237,7 @@ static void sketch_lose_top(struct sketch *sketch, const struct flight *flight)
 	struct silence_test *test = &sketch->uplinks->silence;
 	struct hint *hint = sketch_find_hint(sketch, flight->probe.port);
 
-	uplinks_lose(sketch->uplinks);
+	uplinks_lose(sketch->uplinks, flight->sent_at);
 	sketch->nr_since_news++;
 	if (hint && sketch->trusting && !addr_is_none(&hint->top))
 		hint->sent = hint->answered;
@@ -614,6 +614,11 @@ void sketch_borrow(struct sketch *sketch, const struct paths *paths)
 				hop_map_set(&sketch->down, ttl, up + 1, &hops[up], &hops[ttl - 1]);
 		}
 	}
+}
+
+uint32_t sketch_nr_tops(const struct sketch *sketch)
+{
+	return sketch->ways.n;
 }
 
 bool sketch_seeks_tops(const struct sketch *sketch)

@@ -39,6 +39,7 @@ uint64_t sketch_answer(struct sketch *sketch, const struct search_probe *probe,
 /* Fills in the way down from @paths, which lead to any peer, if the replies so far agree. */
 void sketch_borrow(struct sketch *sketch, const struct paths *paths);
 
+uint32_t sketch_nr_tops(const struct sketch *sketch);
 bool sketch_seeks_tops(const struct sketch *sketch);
 /* Whether replies have run short at a hop other than the top, so that it is worth borrowing. */
 bool sketch_lacks_hops(const struct sketch *sketch);

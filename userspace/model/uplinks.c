@@ -2,9 +2,10 @@
 /*
  * The probes to all peers at one distance pool their evidence that no top switch has been missed.
  *
- * Where each switch limits its replies to each host, one that has not been seen has all of its
- * replies left. A lost probe is then as good as an answered one: it did not go there. Where a
- * policer drops replies at random, only those that arrive tell anything. Both counts must suffice.
+ * Where each switch limits its replies to each host, one that has not been seen has a reply to
+ * give, once it has rested from earlier traces. A lost probe is then as good as an answered one: it
+ * did not go there. Where a policer drops replies at random, only those that arrive tell anything.
+ * Both counts must suffice.
  */
 #include "model/uplinks.h"
 
@@ -49,11 +50,12 @@ void hop_map_set(struct hop_map *map, uint8_t ttl, uint8_t given_ttl, const stru
 	map->hops.at[i] = *hop;
 }
 
-struct uplinks *uplinks_new(int family, uint32_t nr_hops)
+struct uplinks *uplinks_new(int family, uint32_t nr_hops, uint64_t rested_at)
 {
 	struct uplinks *uplinks = xcalloc(1, sizeof(*uplinks));
 
-	*uplinks = (struct uplinks){ family, nr_hops, .tops = INTERN_INIT(struct addr) };
+	*uplinks = (struct uplinks){ family, nr_hops, .tops = INTERN_INIT(struct addr),
+				     .rested_at = rested_at };
 	hop_map_init(&uplinks->below);
 	return uplinks;
 }
@@ -83,6 +85,7 @@ uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t 
 	uplinks->heard_at = now;
 	if (i == INTERN_NONE && uplinks->tops.n < PATHS_MAX) {
 		i = intern_add(&uplinks->tops, top);
+		uplinks->settled = false;
 		uplinks->asked_before = uplinks->nr_asked;
 		uplinks->heard_before = uplinks->nr_heard;
 	}
@@ -90,9 +93,10 @@ uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t 
 	return i;
 }
 
-void uplinks_lose(struct uplinks *uplinks)
+void uplinks_lose(struct uplinks *uplinks, uint64_t sent_at)
 {
-	uplinks_count(uplinks);
+	if (sent_at >= uplinks->rested_at)
+		uplinks_count(uplinks);
 }
 
 bool uplinks_are_linear(const struct uplinks *uplinks)

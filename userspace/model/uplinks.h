@@ -35,6 +35,7 @@ struct uplinks {
 	uint32_t nr_asked, nr_heard; /* probes to the tops that have ended; their replies */
 	uint32_t asked_before, heard_before; /* the same, when the latest top was found */
 	uint64_t heard_at;
+	uint64_t rested_at; /* until then, earlier traces may have left a top no reply to give */
 
 	struct linear linear;
 	bool nonlinear; /* a reply has contradicted it */
@@ -53,12 +54,12 @@ const struct addr *hop_map_get(const struct hop_map *map, uint8_t ttl, uint8_t g
 void hop_map_set(struct hop_map *map, uint8_t ttl, uint8_t given_ttl, const struct addr *given,
 		 const struct addr *hop);
 
-struct uplinks *uplinks_new(int family, uint32_t nr_hops);
+struct uplinks *uplinks_new(int family, uint32_t nr_hops, uint64_t rested_at);
 void uplinks_free(struct uplinks *uplinks);
 /* A top switch has answered. Gives its number, or INTERN_NONE if there are too many. */
 uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t now);
 /* A probe to a top switch has had no answer. */
-void uplinks_lose(struct uplinks *uplinks);
+void uplinks_lose(struct uplinks *uplinks, uint64_t sent_at);
 /* Whether the linear model has a class for each top, and has foretold enough replies. */
 bool uplinks_are_linear(const struct uplinks *uplinks);
 

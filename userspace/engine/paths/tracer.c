@@ -258,23 +258,36 @@ static bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct p
 	return moved;
 }
 
-/* Gives true if the search has found echo ports that the draft lacked. */
-static bool draft_take_echoes(struct paths *draft, const struct search *search)
+/*
+ * Gives true if the search has found echo ports that the draft lacked, or top switches. Each new
+ * draft makes work for a planner, so among many tops it takes an eighth more.
+ */
+static bool draft_catch_up(struct tracee *peer, struct paths *draft)
 {
 	struct paths found;
 	bool news;
 
-	search_paths(search, &found);
-	news = paths_take_echoes(draft, &found);
-	paths_free(&found);
-	return news;
+	search_paths(peer->search, &found);
+	if (found.n <= peer->nr_tops + peer->nr_tops / 8 ||
+	    paths_count_ways(&found, (found.nr_hops + 1) / 2) <= peer->nr_tops) {
+		news = paths_take_echoes(draft, &found);
+		paths_free(&found);
+		return news;
+	}
+	peer->nr_tops = found.n;
+	found.draft = true;
+	found.unseen = draft->unseen;
+	found.dead = draft->dead;
+	paths_free(draft);
+	*draft = found;
+	return true;
 }
 
 static void peer_release_draft(struct tracer *tracer, struct tracee *peer)
 {
 	if (!peer->held.n)
 		return;
-	draft_take_echoes(&peer->held, peer->search);
+	draft_catch_up(peer, &peer->held);
 	peer->trace.audited = false;
 	peer_report(tracer, peer, NULL, peer_take_paths(tracer, peer, &peer->held));
 }
@@ -337,6 +350,7 @@ void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
 
 	sketch_paths(peer->sketch, &peer->held);
 	peer->held_at = io_now(tracer->io);
+	peer->nr_tops = sketch_nr_tops(peer->sketch);
 	/* The proof first finds the echo ports, which do better than any visit. */
 	tracer->visit.due = MAX(tracer->visit.due, peer->held_at + ECHO_PATIENCE);
 	peer_search(tracer, peer);
@@ -476,8 +490,7 @@ static void peer_show_progress(struct tracer *tracer, struct tracee *peer)
 	bool news;
 
 	if (trace->complete) {
-		news = trace->paths.draft && !trace->running &&
-		       draft_take_echoes(&trace->paths, peer->search);
+		news = trace->paths.draft && !trace->running && draft_catch_up(peer, &trace->paths);
 	} else {
 		paths_free(&trace->paths);
 		search_paths(peer->search, &trace->paths);
@@ -1104,6 +1117,7 @@ struct tracer *tracer_open(struct device *device, uint8_t rail, bool echo,
 	*tracer =
 		(struct tracer){ device, io, rail, echo, changed, .relearn_gap = RELEARN_GAP_MIN };
 	tracer->counters = rail ? &tracer->lent_counters : &device->trace_counters;
+	tracer->opened_at = io_now(io);
 	tracer->secret = io_random(io);
 	tracer->rng = io_random(io);
 	tracer->memory = echo && !rail ? memory_open(device) : NULL;

@@ -12,7 +12,7 @@
 #define MAX_PENDING 16
 #define GAP_MIN (2 * USEC_PER_MSEC)
 #define GAP_LEISURELY (50 * USEC_PER_MSEC)
-#define CHECKS_IN_TURN 2
+#define CHECKS_IN_TURN 4
 #define MAX_KNOCKS 16
 #define VISIT_TICK (LIVENESS_TICK_MS * USEC_PER_MSEC)
 #define IN_USE (30 * USEC_PER_SEC)
@@ -56,6 +56,7 @@ struct tracee {
 	uint64_t compared; /* changes with what the sketch could borrow from other peers */
 	struct paths held; /* a draft that waits to see whether the search is quick */
 	uint64_t held_at;
+	uint32_t nr_tops; /* that its draft knew of */
 	bool moved; /* its paths have changed since the last search ended */
 	VEC(struct kept_port) kept;
 	enum queue queue;
@@ -96,7 +97,7 @@ struct pending {
 struct checks {
 	struct tracee *peer; /* or NULL */
 	struct search_probe probes[CHECKS_IN_TURN + 2];
-	uint32_t n, turn, nr_repeats;
+	uint32_t n, turn;
 	struct timer repeat;
 };
 
@@ -131,7 +132,7 @@ struct tracer {
 	struct checks checks;
 	struct visit visit;
 	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */
-	uint64_t inquired_at;
+	uint64_t opened_at, inquired_at;
 	struct locator *locator; /* NULL until a port is asked about */
 	uint64_t gap, rtt, send_due, sketch_due, distance_due, arrived_at, relearn_due, relearn_gap;
 	uint64_t secret, rng;

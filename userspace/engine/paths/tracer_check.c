@@ -4,7 +4,6 @@
 
 #define ENDS_AT_ONCE 16
 #define REPEAT_GAP (100 * USEC_PER_MSEC)
-#define MAX_REPEATS (LIMITER_REST / REPEAT_GAP)
 
 /* Whether a port that is known keeps its member at that end, and another finds no new one. */
 void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, bool far,
@@ -150,19 +149,23 @@ static void check_tops(struct tracer *tracer, const struct tracee *peer)
 	const struct peer_rule *rule = &peer->peer->rule;
 	const struct paths *paths = &peer->trace.paths;
 
-	for (uint32_t i = 0; i < MIN(paths->n / 2, CHECKS_IN_TURN); i++)
+	for (uint32_t i = 0; i < MIN(paths->n, CHECKS_IN_TURN); i++)
 		check_top(tracer, paths, paths->ports[tracer->checks.turn++ % paths->n][PORT_ROCE]);
-	if (rule->plan_id && paths->n > 2 * CHECKS_IN_TURN)
+	if (rule->plan_id && paths->n > CHECKS_IN_TURN)
 		check_top(tracer, paths, rule->resolution.ports[0]);
 }
 
-/* A search takes most of the replies that the switches give, so checks have to ask more often. */
+/*
+ * A search takes most of the replies that the switches give, so checks ask again until the next
+ * ones are due. A port that has moved shares a switch with another, and may need its second reply.
+ */
 void tracer_repeat_checks(void *context)
 {
 	struct tracer *tracer = context;
 	struct checks *checks = &tracer->checks;
 
-	if (!checks->peer || !checks->n || checks->nr_repeats++ == MAX_REPEATS)
+	if (!checks->peer || !checks->n ||
+	    (!checks->peer->trace.paths.draft && !tracer_is_searching(tracer)))
 		return;
 	for (uint32_t i = 0; i < checks->n; i++)
 		probe_send(tracer, checks->peer, &checks->probes[i]);
@@ -175,7 +178,7 @@ void tracer_check(struct tracer *tracer, uint64_t now)
 	uint32_t n = 0;
 
 	tracer->checks.peer = NULL;
-	tracer->checks.n = tracer->checks.nr_repeats = 0;
+	tracer->checks.n = 0;
 	tracer_check_ends(tracer, now);
 	vec_for_each(peer, &tracer->peers)
 		if ((*peer)->trace.complete && !(*peer)->trace.running &&
@@ -190,6 +193,5 @@ void tracer_check(struct tracer *tracer, uint64_t now)
 		check_anywhere(tracer, chosen);
 	if (!chosen->trace.paths.loose && chosen->trace.paths.nr_hops > 2 && !tracer->visit.peer)
 		check_tops(tracer, chosen);
-	if (chosen->trace.paths.draft || tracer_is_searching(tracer))
-		timer_arm(&tracer->checks.repeat, MAX(REPEAT_GAP, 2 * tracer->rtt));
+	timer_arm(&tracer->checks.repeat, MAX(REPEAT_GAP, 2 * tracer->rtt));
 }

@@ -7,12 +7,14 @@
 
 struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops)
 {
+	/* The agent before this one may have been tracing until the end. */
+	uint64_t heard_at = MAX(tracer->heard_at[(nr_hops + 1) / 2], tracer->opened_at);
 	int family = addr_family(&peer->trace.peer);
 
 	vec_for_each(uplinks, &tracer->uplinks)
 		if ((*uplinks)->family == family && (*uplinks)->nr_hops == nr_hops)
 			return *uplinks;
-	return *vec_push(&tracer->uplinks) = uplinks_new(family, nr_hops);
+	return *vec_push(&tracer->uplinks) = uplinks_new(family, nr_hops, heard_at + LIMITER_REST);
 }
 
 void tracer_forget_uplinks(struct tracer *tracer)
