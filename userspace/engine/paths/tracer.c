@@ -389,7 +389,10 @@ static void peer_hear_distance(struct tracer *tracer, struct tracee *peer,
 	}
 	tracer->arrived_at = io_now(tracer->io);
 	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
-	tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
+	if (reply->probe.src_port == peer->distance_port)
+		tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
+	else
+		tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_began_at);
 	peer_set_distance(tracer, peer, DISTANCE_TTL - reply->probe.ttl);
 }
 
@@ -423,7 +426,9 @@ static void peer_ask_distance(struct tracer *tracer, struct tracee *peer, uint64
 		peer_end(tracer, peer, "it does not answer", false);
 		return;
 	}
-	peer->distance_asked_at = peer->distance_tries++ ? peer->distance_asked_at : now;
+	peer->distance_began_at = peer->distance_tries++ ? peer->distance_began_at : now;
+	peer->distance_asked_at = now;
+	peer->distance_port = probe.port;
 	peer->distance_due = now + DISTANCE_GAP + rng_below(&tracer->rng, DISTANCE_GAP / 2);
 	peer_dequeue(tracer, peer);
 	peer_requeue(tracer, peer);

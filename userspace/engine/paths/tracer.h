@@ -67,7 +67,9 @@ struct tracee {
 	uint64_t step_due; /* of a leisurely one */
 	bool outdated; /* they must be searched for again */
 	uint32_t nr_pending, distance_tries;
-	uint64_t wanted_at, started_at, ended_at, distance_asked_at, distance_due;
+	uint64_t wanted_at, started_at, ended_at, distance_began_at, distance_due;
+	uint64_t distance_asked_at; /* from this port */
+	uint16_t distance_port;
 
 	struct audit *audit; /* follows the search */
 	uint16_t audit_id; /* of its probe that is under way */
