@@ -255,13 +255,15 @@ void mover_move_ended(struct queue_pair *qp, const struct move_report *report)
 
 void mover_metered(struct device *device)
 {
-	uint64_t now_us = io_now(device->io);
 	size_t nr_moves = 0;
+	uint64_t now_us;
 
 	if (!mover_is_on(device))
 		return;
 	/* A pause may be shorter than the time between two reviews. */
 	mover_review(device, device->steer->in_burst && !device->in_burst);
+	/* The review notes times, and none of them may lie after this one. */
+	now_us = io_now(device->io);
 	device->steer->in_burst = device->in_burst;
 	device_for_each_qp(qp, device)
 		nr_moves += qp->moving;
