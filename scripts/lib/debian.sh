@@ -56,15 +56,17 @@ debian_root_get()
 		9>"$DEBIAN_ROOT.lock" || exit
 }
 
-# debian_run TEXT: runs a line of bash in DEBIAN_ROOT. It has the machine's network, to reach the mirror.
+# debian_run TEXT [DIR...]: runs a line of bash in DEBIAN_ROOT. It has the machine's network, to reach
+# the mirror, and the machine's DIRs.
 debian_run()
 {
 	# shellcheck disable=SC2016 # for the inner shell
 	PATH=$PATH:/usr/sbin unshare --mount --pid --fork --kill-child sh -ec '
 		mount --bind "$1" "$1" && mount -t proc proc "$1/proc" && mount --rbind /dev "$1/dev"
 		cp /etc/resolv.conf /etc/hosts "$1/etc"
+		(root=$1 && shift 3 && for dir; do mount --bind -o X-mount.mkdir "$dir" "$root$dir"; done)
 		exec chroot "$1" env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root JOBS="$3" bash -ec "$2"
-	' sh "$DEBIAN_ROOT" "$1" "${JOBS:-$(nproc)}"
+	' sh "$DEBIAN_ROOT" "$1" "${JOBS:-$(nproc)}" "${@:2}"
 }
 
 # Copies the checkout's files, as they are now, to /src in DEBIAN_ROOT. Unchanged ones keep their

@@ -220,8 +220,9 @@ function switch_configure(name, number,    i, own_seed) {
 	sysctl(name, "conf/all/forwarding", 1)
 	switch_filter(name, own_seed)
 	# Addresses, protocol and ports. Only policy 1 heeds the hash that a packet carries.
-	sysctl(name, "fib_multipath_hash_policy", crc == "off" ? 3 : 1)
-	sysctl(name, "fib_multipath_hash_fields", 55)
+	sysctl(name, "fib_multipath_hash_policy", crc == "off" && !no_fields ? 3 : 1)
+	if (!no_fields)
+		sysctl(name, "fib_multipath_hash_fields", 55)
 	if (seeded)
 		emit(name, "sysctl", "net/ipv4/fib_multipath_hash_seed = " own_seed)
 	if (icmp_limit == "off")

@@ -95,6 +95,8 @@ fabric_generate()
 		variables+=(-v "${name/-/_}=${FABRIC_OPTION[$name]}")
 	done
 	! fabric_has_seeds || variables+=(-v seeded=1)
+	# Linux 5.10 cannot be told which fields to hash.
+	[[ -e /proc/sys/net/ipv4/fib_multipath_hash_fields ]] || variables+=(-v no_fields=1)
 	mkdir "$1" &&
 		fabric_edges >"$1/edges" &&
 		printf '%s\n' "${variables[@]}" >"$1/variables" &&

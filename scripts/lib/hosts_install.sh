@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # Installs Debian's packages of rocemp in a guest.
 
-HOST_MODULES=(virtio_net veth crc32_generic rdma_rxe rdma_ucm sch_ingress cls_bpf)
+HOST_MODULES=(virtio_net veth macvlan crc32_generic rdma_rxe rdma_ucm sch_ingress cls_bpf)
 
 # DKMS needs to write there, and its depmod would take minutes over all of Debian's modules.
 host_trim_modules()

@@ -3,6 +3,8 @@
 # Debian's kernels, unpacked into the cache, and the module built for each.
 
 KERNELS=(6.12 6.1)
+# These come from another release of Debian, in whose root their modules are built. That needs root.
+declare -gA KERNEL_DEBIAN=([5.10]=11 [newest]=13)
 KERNEL_BOOT_MODULES=(virtio_pci 9pnet_virtio 9p overlay)
 # What make and Kbuild cannot take in a path.
 KERNEL_UNSAFE_PATH='[^[:alnum:]/._+@-]'
@@ -37,11 +39,13 @@ kernel_decompress()
 # Fills the current directory, which will be renamed to $2.
 kernel_unpack()
 {
-	local release=$1 home=$2 headers deb
+	local release=$1 home=$2 headers parts deb
 
 	headers=$(kernel_depends "linux-headers-$release" -common ^linux-kbuild) || return
+	# Debian has split its newer images in three.
+	parts=$(kernel_depends "linux-image-$release" ^linux-{base-,binary,modules}) || parts=linux-image-$release
 	# shellcheck disable=SC2086 # one package a word
-	cache_download "linux-image-$release" "linux-headers-$release" $headers || return
+	cache_download $parts "linux-headers-$release" $headers || return
 	mkdir -p usr/lib && ln -s usr/lib lib || return
 	for deb in *.deb; do
 		dpkg-deb --fsys-tarfile "$deb" |
@@ -52,27 +56,30 @@ kernel_unpack()
 	rm -- *.deb
 	find lib/modules -name '*.ko.xz' -print0 | xargs -0r -n 200 -P "$(nproc)" unxz || return
 	PATH=$PATH:/usr/sbin depmod -b . "$release" || return
-	kernel_decompress "boot/vmlinuz-$release" >vmlinux || return
-	echo "include $home/usr/src/linux-headers-${release%-amd64}-common/Makefile" \
-		>"usr/src/linux-headers-$release/Makefile"
+	kernel_decompress "$(find . -type f -name 'vmlinuz*' -print -quit)" >vmlinux || return
+	sed -i "s|/usr/src/|$home&|" "usr/src/linux-headers-$release/Makefile"
 }
 
 # Prints the package of the newest kernel of that version that apt knows.
 kernel_package()
 {
-	kernel_depends "linux-image-$1-amd64" "^linux-image-$1\\." ||
-		kernel_depends linux-image-amd64 "^linux-image-$1\\."
+	kernel_depends linux-image-amd64 "^linux-image-$1\\." ||
+		kernel_depends "linux-image-$1-amd64" "^linux-image-$1\\."
 }
 
 kernel_refresh()
 {
 	local version=$1 link=$CACHE/$1 release home
 
+	case $version in
+	5.10) debian_use_lists "${DEBIAN_SUITES[11]}" ;;
+	newest) debian_use_lists "${DEBIAN_SUITES[13]}-backports" && version='[0-9]*' ;;
+	esac
 	if ! release=$(kernel_package "$version"); then
 		# Debian 13 has no Linux 6.1.
 		[[ $version != 6.1 ]] || debian_use_lists "${DEBIAN_SUITES[12]}"
 		release=$(kernel_package "$version") || [[ -d $link ]] ||
-			die "apt knows no Linux $version; run 'apt-get update'"
+			die "apt knows no Linux $1; run 'apt-get update'"
 		[[ $release ]] || return 0
 	fi
 	release=${release#linux-image-}
@@ -83,8 +90,8 @@ kernel_refresh()
 
 kernel_check()
 {
-	[[ " ${KERNELS[*]} debug " == *" $1 "* ]] ||
-		die "no kernel '$1'; choose one of: ${KERNELS[*]} debug"
+	[[ " ${KERNELS[*]} ${!KERNEL_DEBIAN[*]} debug " == *" $1 "* ]] ||
+		die "no kernel '$1'; choose one of: ${KERNELS[*]} ${!KERNEL_DEBIAN[*]} debug"
 }
 
 # kernel_get VERSION: sets KERNEL_RELEASE, KERNEL_HOME and KERNEL_KDIR. Asking apt takes a second,
@@ -108,6 +115,7 @@ kernel_get()
 		fi
 		touch "$link.checked"
 	) 9>"$link.lock" || exit
+	kernel_debian=${KERNEL_DEBIAN[$1]:-}
 	KERNEL_HOME=$CACHE/$(readlink "$link")
 	KERNEL_RELEASE=$(ls "$KERNEL_HOME/lib/modules")
 	KERNEL_KDIR=$KERNEL_HOME/usr/src/linux-headers-$KERNEL_RELEASE
@@ -146,7 +154,20 @@ kernel_make_in()
 		ln -sfn "$dir" "$link"
 		dir=$link
 	fi
-	make -s -C "$KERNEL_KDIR" M="$dir" "${@:2}"
+	if [[ $kernel_debian ]]; then
+		kernel_make_in_root -s -C "$KERNEL_KDIR" M="$dir" "${@:2}"
+	else
+		make -s -C "$KERNEL_KDIR" M="$dir" "${@:2}"
+	fi
+}
+
+kernel_make_in_root()
+{
+	((!EUID)) || die "this kernel's module is built in a root of Debian $kernel_debian; run as root"
+	debian_root_get "$kernel_debian"
+	debian_run 'dpkg -s gcc libdw1 libelf1 make &>/dev/null ||
+		{ apt-get -qq update && apt-get -qq install -y --no-install-recommends gcc libdw1 libelf1 make; }' &&
+		debian_run "make CONFIG_DEBUG_INFO_BTF_MODULES= ${*@Q}" "$ROCEMP_ROOT" "$KERNEL_HOME"
 }
 
 kernel_module_is_fresh()
