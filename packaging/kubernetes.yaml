@@ -76,15 +76,18 @@ spec:
                 - NET_ADMIN # the module's commands, and attaching programs
                 - NET_RAW # traces and probes
                 - NET_BIND_SERVICE # calling other agents with no key
-                - SYS_ADMIN # loading programs, and finding those of the last agent
+                - SYS_ADMIN # loading and finding programs, and entering pods' networks
           volumeMounts:
             - {name: config, mountPath: /etc/rocemp, readOnly: true}
             - {name: run, mountPath: /run/rocemp}
             - {name: state, mountPath: /var/lib/rocemp}
             # The module's switch and tunables are files of each network device.
             - {name: devices, mountPath: /sys/devices}
+            # containerd and CRI-O mount each pod's network namespace there.
+            - {name: netns, mountPath: /run/netns, mountPropagation: HostToContainer}
       volumes:
         - {name: config, configMap: {name: rocemp}}
         - {name: run, hostPath: {path: /run/rocemp, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /var/lib/rocemp, type: DirectoryOrCreate}}
+        - {name: netns, hostPath: {path: /run/netns, type: DirectoryOrCreate}}
         - {name: devices, hostPath: {path: /sys/devices, type: Directory}}

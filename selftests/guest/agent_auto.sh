@@ -98,6 +98,22 @@ rdma link add late type rxe netdev plain
 check "a NIC that comes after 'off' is off" wait_for 20 agent_prints 0 '"value": 0' get enabled --dev plain
 ip link delete plain
 
+# This kernel's Soft-RoCE carries nothing in a pod. portable/pods runs a job in two.
+modprobe macvlan && ip netns add pod && ip link add net1 link h0 netns pod type macvlan &&
+	ip -n pod -batch - <<<$'link set net1 up\naddress add 10.0.0.9/24 dev net1'
+check "Soft-RoCE's macvlan in a pod is found, and refused" \
+	wait_for 20 agent_prints 0 'does not listen in the network namespace of pod:net1' health
+agent_run 0 on >/dev/null
 check 'the agent ends cleanly' agent_stop 0
+LD_PRELOAD=$ROCEMP_ROOT/build/doctor/fake_vendor.so start
+check "hardware's is served" wait_for 20 agent_run 0 path pin --dev pod:net1 10.0.0.9 50000
+[[ $(LD_PRELOAD=$ROCEMP_ROOT/build/doctor/fake_vendor.so ip netns exec pod rocemp doctor --dev net1) =~ GID\ ([0-9]+) ]]
+spawn ip netns exec pod rocemp-qp-cycle rxe0 "${BASH_REMATCH[1]}" 1
+check 'and its QP labelled from the host' \
+	wait_for 20 agent_prints 0 '"port": 50000' flow show --dev pod:net1
+kill $! && wait $!
+ip netns delete pod
+check 'a pod that is deleted is forgotten' wait_for 20 serves 'h0 h1 h2 h3'
+agent_stop 0
 check_fails 'one that can serve no NIC does not start' 'unknown actuator' \
 	rocemp --run-dir $AGENTS/0 agent --dev auto --actuator magic

@@ -119,7 +119,9 @@ bundle_make()
 		.process += {terminal: false, args: $agent.command, rlimits: [], capabilities:
 			{bounding: $capabilities, effective: $capabilities, permitted: $capabilities}} |
 		.mounts += [$agent.volumeMounts[] | {destination: .mountPath, source: $sources[.name],
-			type: "bind", options: ["bind", if .readOnly then "ro" else "rw" end]}] |
+			type: "bind", options: ([if .readOnly then "ro" else "rw" end] +
+				if .mountPropagation then ["rbind", "rslave"] else ["bind"] end)}] |
+		.linux.rootfsPropagation = "rslave" |
 		.linux.namespaces |= map(select(.type != "network" or ($pod.hostNetwork | not))) |
 		.linux.devices = $devices |
 		.linux.resources.devices += ($devices | map({allow: true, type, major, minor, access: "rw"}))
@@ -162,16 +164,28 @@ test_actuator()
 	pod_stop
 }
 
+# This kernel's Soft-RoCE carries nothing there, so the agent's refusal is what shows that it has looked.
+test_other_pod()
+{
+	pod_start >&2 && ip netns add pod && ip link add net1 link h0 netns pod type macvlan &&
+		ip -n pod -batch - <<<$'link set net1 up\naddress add 10.0.0.9/24 dev net1'
+	check 'the agent looks into a pod that comes later' wait_for 60 eval \
+		"crun exec agent rocemp -j health | grep 'does not listen in the network namespace of pod:net1'"
+	ip netns delete pod
+	pod_stop
+}
+
 guest_main()
 {
 	# shellcheck source=selftests/agent_lib.sh
 	source "$ROCEMP_ROOT/selftests/agent_lib.sh"
 	fabric_create --topology 'leaf-spine(2,2,2)' --icmp-limit off && insmod "$ROCEMP_KO" &&
-		modprobe -a cls_bpf ib_uverbs && bundle_make || exit
+		modprobe -a cls_bpf ib_uverbs macvlan && bundle_make || exit
 	agents_hosts_file 0 2 1 3 >/run/rocemp/hosts
 	test_actuator packet
 	echo 'actuator = label' >>/run/bundle/config/rocemp.conf
 	test_actuator label
+	test_other_pod
 }
 
 "${1:-machine}_main"

@@ -61,6 +61,12 @@ modprobe -a crc32_generic rdma_rxe veth && ip link add near up type veth peer na
 check 'and serves the one that comes, with the module that DKMS installed' wait_for 120 is_serving
 rocemp path pin 192.0.2.2 50000 >/dev/null
 
+ip netns add pod && ip link add net1 link near netns pod type macvlan &&
+	ip -n pod -batch - <<<$'link set net1 up\naddress add 192.0.2.9/24 dev net1'
+check 'its unit lets it look into a pod' wait_for 120 eval \
+	"rocemp -j health | grep 'does not listen in the network namespace of pod:net1'"
+ip netns delete pod
+
 openibd_install
 check 'a restart of openibd finds the module unloaded' \
 	eval 'systemctl restart openibd && rm /run/openibd-stopped'

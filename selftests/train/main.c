@@ -21,6 +21,7 @@ static const char usage[] =
 
 static const struct setting settings[] = {
 	{ "order", "N,N,...", "each rank's device, as N of rxeN", TEXT(order) },
+	{ "netns", "DIR", "rxeN is in the network namespace DIR/N", TEXT(netns) },
 	{ "mixed", "", "pipeline sends and an all-to-all before the rings", FLAG(mixed) },
 	{ "stages", "N", "of the pipeline; each has rings of its own (1)",
 	  NUMBER(stages, 1, MAX_RANKS) },

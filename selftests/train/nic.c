@@ -2,8 +2,10 @@
 /* A rank's verbs objects, which live until it exits. */
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +31,15 @@ static bool gid_suits(const struct ibv_gid_entry *entry, bool ipv6)
 	memcpy(&address, entry->gid.raw, sizeof(address));
 	return entry->gid_type == IBV_GID_TYPE_ROCE_V2 && !IN6_IS_ADDR_LINKLOCAL(&address) &&
 	       !IN6_IS_ADDR_V4MAPPED(&address) == ipv6;
+}
+
+static void nic_enter_netns(const struct rank *rank)
+{
+	char *path = xasprintf("%s/%u", rank->job->config.netns, rank->job->hosts.at[rank->number]);
+
+	if (setns(open(path, O_RDONLY | O_CLOEXEC), CLONE_NEWNET))
+		err(EXIT_UNSTARTED, "cannot enter %s", path);
+	free(path);
 }
 
 static void nic_find(struct rank *rank)
@@ -110,6 +121,8 @@ void nic_open(struct rank *rank)
 	struct ibv_qp *flush;
 	uint64_t seed = 1;
 
+	if (rank->job->config.netns)
+		nic_enter_netns(rank);
 	nic_find(rank);
 	errno = ibv_query_port(rank->verbs, 1, &port);
 	if (errno)

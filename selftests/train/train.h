@@ -25,7 +25,7 @@
 
 /* Times are in seconds. */
 struct config {
-	const char *order;
+	const char *order, *netns;
 	uint64_t iterations, bytes, message, channels, qps, stages, rails;
 	uint64_t seed, ack_timeout, tclass;
 	double rate; /* Mbit/s */

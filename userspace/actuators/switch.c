@@ -16,7 +16,7 @@
 #define SWITCH_DIR "%s/switch"
 
 struct marker {
-	char name[sizeof("off.") + IF_NAMESIZE];
+	char name[sizeof("off.") + NIC_NAME_MAX];
 };
 
 static struct marker marker_of(const char *dev, bool on)

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "linux/nic.h"
 #include "linux/reflector.h"
 
 static void switch_add_row(json_t *rows, const char *dev, const char *what, bool on)
@@ -44,20 +45,21 @@ static int switch_device_off(const struct nic *nic, json_t *rows, struct error *
 	return switch_device(nic, false, rows, err);
 }
 
-/* Visits @dev, or every device if that is NULL. A failure does not spare the rest. */
-static int for_each_device(const char *dev,
-			   int (*visit)(const struct nic *nic, json_t *rows, struct error *err),
-			   json_t *rows, struct error *err)
+typedef int visit_t(const struct nic *nic, json_t *rows, struct error *err);
+
+static int for_each_device_in(const struct netns *netns, const char *dev, visit_t *visit,
+			      json_t *rows, struct error *err)
 {
+	NETNS_SCOPE(netns);
 	struct if_nameindex *links = if_nameindex();
 	int ret = 0;
 
 	if (!links)
 		return error_set(err, "cannot list the network devices: %s", strerror(errno));
 	for (const struct if_nameindex *link = links; link->if_index; link++) {
-		struct nic nic = { .ifindex = link->if_index };
+		struct nic nic = { .netns = netns, .ifindex = link->if_index };
 
-		snprintf(nic.name, sizeof(nic.name), "%s", link->if_name);
+		memcpy(nic.name, nic_name(netns, link->if_name).text, sizeof(nic.name));
 		if (!dev || !strcmp(dev, nic.name))
 			ret |= visit(&nic, rows, err);
 	}
@@ -65,9 +67,36 @@ static int for_each_device(const char *dev,
 	return ret;
 }
 
+/*
+ * Visits @dev, or every device if that is NULL. A failure does not spare the rest. An agent with
+ * our privilege could not have served a namespace that we cannot enter.
+ */
+static int for_each_device(const char *dev, visit_t *visit, json_t *rows, struct error *err)
+{
+	int ret = for_each_device_in(NULL, dev, visit, rows, err);
+	struct netns_mounts mounts = {};
+
+	if (!dev || strchr(dev, ':'))
+		netns_list(&mounts);
+	vec_for_each(mount, &mounts) {
+		struct netns *netns = netns_open(mount, &(struct error){});
+
+		if (netns)
+			ret |= for_each_device_in(netns, dev, visit, rows, err);
+		netns_close(netns);
+	}
+	netns_mounts_free(&mounts);
+	return ret;
+}
+
+static int device_exists(const struct nic *nic, json_t *rows, struct error *err)
+{
+	return 1;
+}
+
 static int check_device(const char *dev, struct error *err)
 {
-	if (dev && !if_nametoindex(dev))
+	if (dev && for_each_device(dev, device_exists, NULL, err) <= 0)
 		return error_set(err, "no network device '%.64s'; 'ip link' lists them", dev);
 	return 0;
 }

@@ -22,7 +22,8 @@ static void host_add(json_t *host, const char *name, const char *value)
 
 static struct word rdma_file(const struct nic *nic, const char *name)
 {
-	return file_line(xasprintf(RDMA_CLASS "%s/%s", nic->rdma_name, name));
+	return file_line(
+		xasprintf(RDMA_CLASS "%s/%s", netns_sysfs(nic->netns), nic->rdma_name, name));
 }
 
 json_t *verify_report_new(const struct nic *nic)

@@ -38,17 +38,27 @@ static struct device *engine_served(const struct engine *engine, size_t number)
 	return NULL;
 }
 
+/* Jobs, pins and peers know a NIC by its address alone. */
+static int check_distinct(const struct nic *nic, const struct nic *other, const char *name,
+			  struct error *err)
+{
+	if (nic->netns == other->netns && nic->ifindex == other->ifindex)
+		return error_set(err, "%s is named twice; give each --dev once", name);
+	for (unsigned int i = 0; nic->netns != other->netns && i < nic->nr_gids; i++)
+		if (addr_equal(&nic->gids[i].addr, nic_addr(other, &nic->gids[i].addr)))
+			return error_set(err, "%s has the address %s too; give each NIC its own",
+					 other->name, addr_str(&nic->gids[i].addr));
+	return 0;
+}
+
 static struct device *engine_open_device(struct engine *engine, size_t number,
 					 const struct nic *nic, struct error *err)
 {
 	struct device *device, **place;
 
 	vec_for_each(other, &engine->devices) {
-		if ((*other)->nic.ifindex == nic->ifindex) {
-			error_set(err, "%s is named twice; give each --dev once",
-				  engine->config.devs[number]);
+		if (check_distinct(nic, &(*other)->nic, engine->config.devs[number], err))
 			return NULL;
-		}
 	}
 	device = device_new(engine, nic, number);
 	if (engine_try(engine, device_open, device, err)) {

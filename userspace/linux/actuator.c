@@ -4,6 +4,7 @@
 #include "actuators/label/module.h"
 #include "linux/io.h"
 #include "linux/sys/host.h"
+#include "linux/sys/netns.h"
 
 bool linux_is_switched_off(struct io *io, const struct nic *nic)
 {
@@ -39,6 +40,7 @@ static void clear_others(const struct actuator_ops *ops, const struct actuator_c
 struct actuator *linux_actuator_open(struct io *io, const struct actuator_ops *ops,
 				     const struct actuator_config *config, struct error *err)
 {
+	NETNS_SCOPE(config->nic->netns);
 	struct actuator_config whole = *config;
 	struct actuator *act;
 

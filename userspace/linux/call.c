@@ -10,6 +10,7 @@
 #include "linux/io.h"
 #include "linux/server.h"
 #include "linux/sock.h"
+#include "linux/sys/netns.h"
 #include "model/roce.h"
 
 #define CALL_VERSION 1
@@ -61,6 +62,7 @@ static void call_ended(void *context, struct stream *stream, int error)
 struct call *linux_call_open(struct io *io, const struct call_config *config, json_t *request,
 			     int *error)
 {
+	NETNS_SCOPE(config->nic->netns);
 	const struct addr *host = &config->host, *local = nic_addr(config->nic, host);
 	struct msg_auth auth = { linux_of(io)->key, .bound = { *local, *host } };
 	int fd = sock_connect_as_root(config->nic->ifindex, local, host, ROCEMP_PORT);
@@ -171,6 +173,7 @@ static void listener_reserve_ports(struct listener *listener, int family)
 struct listener *linux_listen_open(struct io *io, const struct listen_config *config,
 				   struct error *err)
 {
+	NETNS_SCOPE(config->nic->netns);
 	const struct addr *locals[] = { &config->nic->addr4, &config->nic->addr6 };
 	struct listener *listener = xcalloc(1, sizeof(*listener));
 

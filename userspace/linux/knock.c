@@ -9,6 +9,7 @@
 
 #include "linux/io.h"
 #include "linux/sock.h"
+#include "linux/sys/netns.h"
 #include "model/path.h"
 
 #define TRY_GAP (250 * USEC_PER_MSEC)
@@ -70,6 +71,7 @@ static int socket_set_ttl(int fd, int family, int ttl)
 /* Each try has a new source port. Gives -1 on failure. */
 static int knock_connect(const struct knock *knock)
 {
+	NETNS_SCOPE(knock->config.nic->netns);
 	const struct nic *nic = knock->config.nic;
 	int fd = sock_open(SOCK_STREAM, 0, nic->ifindex, nic_addr(nic, &knock->config.peer), 0);
 	union sockaddr_any sa;

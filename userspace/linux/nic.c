@@ -30,7 +30,7 @@ static struct addr mac_to_gid(const uint8_t *mac)
 
 static void nic_list_addrs(const struct nic *nic, struct addrs *own)
 {
-	size_t len = strlen(nic->name);
+	size_t len = strlen(nic_ifname(nic));
 	struct ifaddrs *list;
 
 	if (getifaddrs(&list))
@@ -38,7 +38,7 @@ static void nic_list_addrs(const struct nic *nic, struct addrs *own)
 	for (const struct ifaddrs *ifa = list; ifa; ifa = ifa->ifa_next) {
 		/* An address may have a label, such as eth0:1. */
 		if (!ifa->ifa_addr || strcspn(ifa->ifa_name, ":") != len ||
-		    strncmp(ifa->ifa_name, nic->name, len) != 0)
+		    strncmp(ifa->ifa_name, nic_ifname(nic), len) != 0)
 			continue;
 		if (ifa->ifa_addr->sa_family == AF_PACKET)
 			*vec_push(own) =
@@ -57,15 +57,20 @@ static bool addrs_have(const struct addrs *addrs, const struct addr *addr)
 	return false;
 }
 
+static char *rdma_path(const struct nic *nic, const char *file)
+{
+	return xasprintf(RDMA_CLASS "%s/%s", netns_sysfs(nic->netns), nic->rdma_name, file);
+}
+
+static char *port_path(const struct nic *nic, const char *file)
+{
+	return xasprintf("%s/class/net/%s/%s", netns_sysfs(nic->netns), nic_port_name(nic), file);
+}
+
 static void nic_read_driver(struct nic *nic)
 {
-	char *link = xasprintf("/sys/class/infiniband/%s/device/driver", nic->rdma_name);
-	char *driver = realpath(link, NULL);
-
-	if (driver)
-		snprintf(nic->driver, sizeof(nic->driver), "%s", basename(driver));
-	free(driver);
-	free(link);
+	snprintf(nic->driver, sizeof(nic->driver), "%.*s", NIC_DRIVER_MAX - 1,
+		 file_link(rdma_path(nic, "device/driver")).text);
 }
 
 /*
@@ -133,11 +138,8 @@ static void nic_find_addrs(struct nic *nic)
 
 static void nic_read_numa_node(struct nic *nic)
 {
-	const char *name = nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
 	struct word node =
-		file_word(nic->offloaded ? xasprintf("/sys/class/infiniband/%s/device/numa_node",
-						     nic->rdma_name) :
-					   xasprintf("/sys/class/net/%s/device/numa_node", name));
+		file_word((nic->offloaded ? rdma_path : port_path)(nic, "device/numa_node"));
 
 	nic->numa_node = *node.text ? (int)strtol(node.text, NULL, 10) : -1;
 }
@@ -145,7 +147,7 @@ static void nic_read_numa_node(struct nic *nic)
 /* A port that is down gives -1, or an error. A virtual device's speed says nothing of its link. */
 static void nic_read_speed(struct nic *nic)
 {
-	struct word speed = file_word(xasprintf("/sys/class/net/%s/speed", nic_port_name(nic)));
+	struct word speed = file_word(port_path(nic, "speed"));
 	long mbit = strtol(speed.text, NULL, 10);
 
 	nic->mbit = nic->offloaded && mbit > 0 ? mbit : 0;
@@ -154,22 +156,19 @@ static void nic_read_speed(struct nic *nic)
 /* An mlx5 LAG may tie each queue to a port, whatever the bond's policy says. Only debugfs tells. */
 static void nic_read_lag_mode(struct nic *nic)
 {
-	char *link = xasprintf("/sys/class/infiniband/%s/device", nic->rdma_name);
-	char *device = realpath(link, NULL);
+	struct word device = file_link(rdma_path(nic, "device"));
+	struct word mode =
+		file_word(xasprintf("/sys/kernel/debug/mlx5/%s/lag/port_sel_mode", device.text));
 
-	if (device && !strcmp(file_word(xasprintf("/sys/kernel/debug/mlx5/%s/lag/port_sel_mode",
-						  basename(device)))
-				      .text,
-			      "queue_affinity"))
+	if (!strcmp(mode.text, "queue_affinity"))
 		nic->bond.choice = BOND_BY_QUEUE;
-	free(device);
-	free(link);
 }
 
 static bool gid_holds(const struct nic *nic, const struct nic_gid *gid)
 {
-	struct word word = file_word(xasprintf(RDMA_CLASS "%s/ports/%u/gids/%u", nic->rdma_name,
-					       nic->rdma_port, gid->index));
+	struct word word =
+		file_word(xasprintf(RDMA_CLASS "%s/ports/%u/gids/%u", netns_sysfs(nic->netns),
+				    nic->rdma_name, nic->rdma_port, gid->index));
 	struct addr addr;
 
 	return addr_parse(&addr, word.text) && addr_equal(&addr, &gid->addr);
@@ -183,11 +182,14 @@ bool nic_gids_hold(const struct nic *nic)
 	return nic->rdma_port;
 }
 
-int nic_discover(struct nic *nic, const char *name, struct error *err)
+int nic_discover_in(struct nic *nic, const struct netns *netns, const char *ifname,
+		    struct error *err)
 {
-	*nic = (struct nic){ .ifindex = if_nametoindex(name) };
+	NETNS_SCOPE(netns);
+
+	*nic = (struct nic){ .netns = netns, .ifindex = if_nametoindex(ifname) };
 	if (!nic->ifindex)
-		return error_set(err, "no network device '%.64s'; 'ip link' lists them", name);
+		return error_set(err, "no network device '%.64s'; 'ip link' lists them", ifname);
 	if (nic_read_link(nic, err))
 		return -1;
 	nic_find_addrs(nic);
@@ -200,5 +202,12 @@ int nic_discover(struct nic *nic, const char *name, struct error *err)
 				 "%s has no routable address; give it one, or name the VLAN "
 				 "device that has it",
 				 nic->name);
-	return nic_check_usable(nic, err);
+	if (nic_check_usable(nic, err))
+		return -1;
+	return netns ? nic_check_rdma(nic, err) : 0;
+}
+
+int nic_discover(struct nic *nic, const char *name, struct error *err)
+{
+	return nic_discover_in(nic, NULL, name, err);
 }

@@ -3,7 +3,6 @@
  * A container may have a NIC and yet no use of its RDMA device. Taken for a plain device, it would
  * get the packet actuator, which would wait for ever for packets that the kernel never sees.
  */
-#include <glob.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
 
@@ -23,14 +22,13 @@ static bool gid_file_is_ours(const struct nic *nic, const char *path)
 /* The RDMA device under which sysfs lists one of its addresses; empty if there is none. */
 static struct word nic_listed_rdma(const struct nic *nic)
 {
+	glob_t files = nic_gid_files(nic->netns);
 	struct word name = {};
-	glob_t files;
 
-	if (glob(RDMA_CLASS "*/ports/*/gids/*", GLOB_NOSORT, NULL, &files))
-		return name;
 	for (size_t i = 0; i < files.gl_pathc && !*name.text; i++)
 		if (gid_file_is_ours(nic, files.gl_pathv[i]))
-			sscanf(files.gl_pathv[i], RDMA_CLASS "%63[^/]", name.text);
+			sscanf(strstr(files.gl_pathv[i], "/class/"), "/class/infiniband/%63[^/]",
+			       name.text);
 	globfree(&files);
 	return name;
 }
@@ -75,14 +73,16 @@ static bool udp_port_is_closed(const char *table, unsigned int port)
 /* The kernel gives Soft-RoCE the GIDs of all devices above its own, though it hears only VLANs. */
 static int nic_check_soft(const struct nic *nic, struct error *why)
 {
-	struct word parent = file_word(xasprintf(RDMA_CLASS "%s/parent", nic->rdma_name));
+	struct word parent = file_word(
+		xasprintf(RDMA_CLASS "%s/parent", netns_sysfs(nic->netns), nic->rdma_name));
 
-	if (udp_port_is_closed("/proc/net/udp", ROCE_UDP_PORT))
-		return error_set(why,
-				 "Soft-RoCE (%s) does not listen in the network namespace of %s; "
-				 "run the job and rocemp in the host's",
-				 nic->rdma_name, nic->name);
-	if (nic_is_virtual(nic) && *parent.text && strcmp(parent.text, nic->name) != 0)
+	if (udp_port_is_closed("/proc/thread-self/net/udp", ROCE_UDP_PORT))
+		return error_set(
+			why,
+			"Soft-RoCE (%s) does not listen in the network namespace of %s; "
+			"run the job in the host's, or on Linux 7.3 give it an rxe device there",
+			nic->rdma_name, nic->name);
+	if (nic_is_virtual(nic) && *parent.text && strcmp(parent.text, nic_ifname(nic)) != 0)
 		return error_set(why,
 				 "Soft-RoCE (%s) receives nothing through the %s %s; use %s or a "
 				 "VLAN on it",

@@ -5,6 +5,7 @@
 #include <linux/if_bonding.h>
 #include <stdio.h>
 
+#include "linux/nic.h"
 #include "linux/sys/rtnl.h"
 #include "base/util.h"
 
@@ -12,6 +13,7 @@
 struct link {
 	unsigned int ifindex, flags, mtu, lower, master;
 	char name[IF_NAMESIZE], kind[IF_NAMESIZE];
+	bool lower_is_elsewhere; /* so its index means another device here */
 	uint8_t mode, hash; /* of a bond */
 	bool backup, down, has_queue; /* of a bond's member */
 };
@@ -78,6 +80,8 @@ static int link_take(const struct nlmsghdr *nlh, void *context)
 			link->mtu = mnl_attr_get_u32(attr);
 		else if (type == IFLA_LINK)
 			link->lower = mnl_attr_get_u32(attr);
+		else if (type == IFLA_LINK_NETNSID)
+			link->lower_is_elsewhere = true;
 		else if (type == IFLA_LINKINFO)
 			link_take_info(link, attr);
 	}
@@ -149,12 +153,13 @@ int nic_read_link(struct nic *nic, struct error *err)
 	struct link link = {};
 	int ret = link_get(&link, nic->ifindex);
 
-	memcpy(nic->name, link.name, sizeof(link.name));
+	memcpy(nic->name, nic_name(nic->netns, link.name).text, sizeof(nic->name));
 	memcpy(nic->kind, link.kind, sizeof(link.kind));
 	nic->mtu = link.mtu;
 	nic->up = link.flags & IFF_RUNNING;
 	/* A VLAN may lie on a device of another namespace, which then is nothing to us. */
-	if (!ret && !strcmp(link.kind, "vlan") && link_get(&link, link.lower))
+	if (!ret && !strcmp(link.kind, "vlan") &&
+	    (link.lower_is_elsewhere || link_get(&link, link.lower)))
 		return 0;
 	if (!ret && !strcmp(link.kind, "bond"))
 		ret = bond_read(&nic->bond, &link);

@@ -3,13 +3,22 @@
 #ifndef ROCEMP_LINUX_NIC_MONITOR_H
 #define ROCEMP_LINUX_NIC_MONITOR_H
 
+#include <stdio.h>
+
 #include "engine/engine.h"
 #include "linux/io.h"
 
 struct monitored_nic {
 	char *name; /* the engine borrows it */
+	const struct netns *netns;
 	struct nic nic; /* as it was last found */
 	unsigned int looks_due;
+};
+
+struct monitored_netns {
+	struct nic_monitor *monitor;
+	struct netns *netns;
+	sd_event_source *events;
 };
 
 struct nic_monitor {
@@ -22,7 +31,9 @@ struct nic_monitor {
 	uint64_t scanned_us;
 	uint64_t rdma_stamp;
 	size_t nr_left_out;
-	sd_event_source *events;
+	VEC(struct monitored_netns *) namespaces; /* our own comes first */
+	FILE *mounts; /* it polls as urgent once after each change */
+	struct error why_closed; /* the last failure to enter a namespace */
 	struct timer timer;
 };
 

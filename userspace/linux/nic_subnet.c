@@ -10,6 +10,7 @@
 #include "linux/io.h"
 #include "linux/nic.h"
 #include "linux/nic_route.h"
+#include "linux/sys/netns.h"
 
 struct subnet {
 	struct addr local, mask;
@@ -54,7 +55,8 @@ static void subnet_find_rival(struct subnet *subnet, const struct nic *nic,
 static long ipv4_setting(const struct nic *nic, const char *name)
 {
 	struct word all = file_word(xasprintf("/proc/sys/net/ipv4/conf/all/%s", name));
-	struct word own = file_word(xasprintf("/proc/sys/net/ipv4/conf/%s/%s", nic->name, name));
+	struct word own =
+		file_word(xasprintf("/proc/sys/net/ipv4/conf/%s/%s", nic_ifname(nic), name));
 
 	return MAX(strtol(all.text, NULL, 10), strtol(own.text, NULL, 10));
 }
@@ -124,6 +126,8 @@ int nic_check_way_out(const struct nic *nic, struct error *why)
 
 int linux_nic_check_subnet(struct io *io, const struct nic *nic, struct error *why)
 {
+	NETNS_SCOPE(nic->netns);
+
 	return nic_check_arp(nic, why) ?: nic_check_way_out(nic, why);
 }
 

@@ -11,6 +11,7 @@
 
 #include "linux/io.h"
 #include "linux/sock.h"
+#include "linux/sys/netns.h"
 
 /* No probe_length() is greater. */
 #define MAX_LENGTH (4096 + 80)
@@ -53,6 +54,7 @@ static int socket_open_stamped(const struct nic *nic, const struct addr *local, 
 struct probe_socket *linux_probe_open(struct io *io, const struct nic *nic,
 				      const struct addr *local, struct error *err)
 {
+	NETNS_SCOPE(nic->netns);
 	struct probe_socket *sock = xcalloc(1, sizeof(*sock));
 
 	sock->family = addr_family(local);

@@ -5,6 +5,7 @@
 
 #include "actuators/label/module.h"
 #include "linux/io.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/nldev.h"
 
 struct psn_reader {
@@ -22,6 +23,7 @@ struct answer {
 
 struct psn_reader *linux_psn_open(struct io *io, const struct nic *nic, struct error *err)
 {
+	NETNS_SCOPE(nic->netns);
 	int index = nldev_index(nic->rdma_name);
 	struct psn_reader *reader;
 

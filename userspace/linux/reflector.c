@@ -10,6 +10,7 @@
 #include "linux/io.h"
 #include "linux/sys/attach.h"
 #include "linux/sys/bpf_image.h"
+#include "linux/sys/netns.h"
 #include "reflect.image.h"
 
 #define CONFIG_MAP "reflect_config"
@@ -132,6 +133,7 @@ static void config_set_local(struct reflect_config *config, int n, const struct 
 /* It adopts one that is on the NIC already, alone or within another program. */
 struct reflector *linux_reflector_open(struct io *io, const struct nic *nic, struct error *err)
 {
+	NETNS_SCOPE(nic->netns);
 	struct reflector *reflector = xcalloc(1, sizeof(*reflector));
 
 	reflector->config.abi = REFLECT_ABI;

@@ -15,6 +15,7 @@
 
 #include "linux/io.h"
 #include "linux/sock.h"
+#include "linux/sys/netns.h"
 
 #define READ_BATCH 64
 #define REPLY_GAP (USEC_PER_MSEC / 4)
@@ -173,6 +174,7 @@ static int trace_socket_bind(struct trace_socket *sock, sd_event *loop, struct e
 struct trace_socket *linux_trace_open(struct io *io, const struct trace_config *config,
 				      struct error *err)
 {
+	NETNS_SCOPE(config->nic->netns);
 	struct trace_socket *sock = xcalloc(1, sizeof(*sock));
 
 	*sock = (struct trace_socket){ *config, .raw = -1 };

@@ -3,10 +3,12 @@
 #define ROCEMP_MODEL_NIC_H
 
 #include <net/if.h>
+#include <string.h>
 
 #include "base/addr.h"
 #include "base/error.h"
 
+#define NIC_NAME_MAX 64
 #define NIC_RDMA_NAME_MAX 64
 #define NIC_DRIVER_MAX 32
 #define NIC_MAX_GIDS 16
@@ -50,7 +52,8 @@ struct nic_gid {
 
 /* A local RoCE endpoint. */
 struct nic {
-	char name[IF_NAMESIZE];
+	char name[NIC_NAME_MAX]; /* IFNAME, or NAMESPACE:IFNAME */
+	const struct netns *netns; /* NULL for the agent's own network namespace */
 	unsigned int ifindex;
 	unsigned int mtu;
 	char kind[IF_NAMESIZE]; /* as 'ip link' names it; empty for a card */
@@ -69,10 +72,18 @@ struct nic {
 	struct bond bond; /* that it is, or whose VLAN it is */
 };
 
+/* The kernel's name for it, which never has a colon. */
+static inline const char *nic_ifname(const struct nic *nic)
+{
+	const char *colon = strchr(nic->name, ':');
+
+	return colon ? colon + 1 : nic->name;
+}
+
 /* The device whose driver would run a native XDP program: a bond hands it to its members. */
 static inline const char *nic_port_name(const struct nic *nic)
 {
-	return nic->bond.nr_members ? nic->bond.members[0].name : nic->name;
+	return nic->bond.nr_members ? nic->bond.members[0].name : nic_ifname(nic);
 }
 
 /* Ignores one that is not routable. The first of a family becomes the one that it is served at. */

@@ -11,6 +11,7 @@
 #include "actuators/label/module.h"
 #include "actuators/label/worker.h"
 #include "linux/sys/loop.h"
+#include "linux/sys/netns.h"
 #include "model/roce.h"
 
 #define RENEW_US (MODULE_LEASE_MS * USEC_PER_MSEC / 9)
@@ -178,12 +179,20 @@ static struct actuator *label_open(const struct actuator_config *config, struct 
 	return &label->act;
 }
 
+static bool nic_exists(const struct nic *nic)
+{
+	NETNS_SCOPE(nic->netns);
+	char name[IF_NAMESIZE];
+
+	return if_indextoname(nic->ifindex, name);
+}
+
 static void label_close(struct actuator *act, bool keep)
 {
 	struct label *label = label_of(act);
 	struct error err;
 
-	if (!keep && module_apply(label->mod, NULL, 0, &err))
+	if (!keep && nic_exists(&label->nic) && module_apply(label->mod, NULL, 0, &err))
 		label_log(label, &label->logged, &err);
 	sd_event_source_disable_unref(label->timer);
 	if (label->library)

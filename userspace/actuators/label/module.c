@@ -9,6 +9,7 @@
 #include "actuators/label/module.h"
 #include "kmod/uapi/rocemp.h"
 #include "linux/sys/host.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/nldev.h"
 
 static_assert(RULES_MAX == ROCEMP_MAX_RULES && RULE_MAX_PORTS == ROCEMP_MAX_PORTS,
@@ -222,6 +223,7 @@ static int module_dump(struct module *mod, mnl_cb_t reply, void *data, struct er
 
 struct module *module_open(const struct actuator_config *config, struct error *err)
 {
+	NETNS_SCOPE(config->nic->netns);
 	struct module *mod = xcalloc(1, sizeof(*mod));
 
 	mod->nic = *config->nic;
@@ -420,8 +422,11 @@ int module_driver(struct module *mod, struct module_driver *driver, struct error
 		return -1;
 	if (mod->version < VERSION_WITH_DRIVERS || !*mod->nic.rdma_name)
 		return 0;
-	if (mod->rdma_index < 0)
+	if (mod->rdma_index < 0) {
+		NETNS_SCOPE(mod->nic.netns);
+
 		mod->rdma_index = nldev_index(mod->nic.rdma_name);
+	}
 	mnl_attr_put_u32(module_request(mod, ROCEMP_CMD_DRIVER_GET, 0), ROCEMP_A_RDMA_INDEX,
 			 mod->rdma_index);
 	if (!module_call(mod, module_read_driver, driver, err))

@@ -8,18 +8,26 @@
 
 #include "actuators/label/module.h"
 #include "actuators/actuators.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/word.h"
 
+/* For messages. */
 #define SYSFS_DIR "/sys/class/net/%s/rocemp/%s"
+
+static char *sysfs_path(const struct nic *nic, const char *file)
+{
+	return xasprintf("%s/class/net/%s/rocemp/%s", netns_sysfs(nic->netns), nic_ifname(nic),
+			 file);
+}
 
 static DIR *sysfs_open(const struct nic *nic, const char *subdir, struct error *err)
 {
-	char *path = xasprintf(SYSFS_DIR, nic->name, subdir);
+	char *path = sysfs_path(nic, subdir);
 	DIR *dir = opendir(path);
 
 	if (!dir)
-		error_set(err, "%s: %s; check that the rocemp module is loaded", path,
-			  strerror(errno));
+		error_set(err, SYSFS_DIR ": %s; check that the rocemp module is loaded", nic->name,
+			  subdir, strerror(errno));
 	free(path);
 	return dir;
 }
@@ -75,7 +83,7 @@ int module_tunables(const struct nic *nic, json_t *out, struct error *err)
 
 uint64_t module_count(const struct nic *nic, const char *file)
 {
-	return strtoull(file_word(xasprintf(SYSFS_DIR, nic->name, file)).text, NULL, 10);
+	return strtoull(file_word(sysfs_path(nic, file)).text, NULL, 10);
 }
 
 /* Returns an errno. */

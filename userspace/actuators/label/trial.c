@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "actuators/label/module.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/nldev.h"
 #include "linux/sys/qp.h"
 
@@ -30,6 +31,7 @@ static int trial_with_qp(struct module *mod, const struct nic *nic, struct ibv_q
 
 int trial_run(struct module *mod, const struct nic *nic, struct error *err)
 {
+	NETNS_SCOPE(nic->netns);
 	struct ibv_context *context = nldev_open_verbs(nic->rdma_name, err);
 	struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
 	struct ibv_cq *cq = pd ? ibv_create_cq(context, 1, NULL, NULL, 0) : NULL;

@@ -5,6 +5,7 @@
 
 #include "actuators/label/module.h"
 #include "actuators/packet/packet.h"
+#include "linux/sys/netns.h"
 
 /* A flow that has been silent for longer, or since before the module came, is taken for gone. */
 #define RECENT_NS (30 * NS_PER_S)
@@ -119,11 +120,13 @@ static int link_module(struct packet *pk, struct error *err)
 /* It looks in sysfs, because to ask over netlink for a module that is absent runs modprobe. */
 void packet_module_check(struct packet *pk)
 {
+	NETNS_SCOPE(pk->nic.netns);
 	struct packet_module *mod = &pk->module;
-	char path[64], name[IF_NAMESIZE];
+	char path[128], name[IF_NAMESIZE];
 	struct stat st;
 
-	snprintf(path, sizeof(path), "/sys/class/net/%s/rocemp", pk->nic.name);
+	snprintf(path, sizeof(path), "%s/class/net/%s/rocemp", netns_sysfs(pk->nic.netns),
+		 nic_ifname(&pk->nic));
 	if (stat(path, &st))
 		st.st_ino = 0;
 	if (mod->link && st.st_ino == mod->inode && if_indextoname(pk->state->hold_ifindex, name) &&

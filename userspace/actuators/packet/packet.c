@@ -7,6 +7,7 @@
 #include "actuators/actuators.h"
 #include "actuators/label/module.h"
 #include "actuators/packet/packet.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/random.h"
 
 #define TICK_US 1000000
@@ -280,6 +281,7 @@ static int packet_tune(struct actuator *act, const char *name, uint64_t value, s
 
 static void packet_state(struct actuator *act, struct actuator_state *state)
 {
+	NETNS_SCOPE(packet_of(act)->nic.netns);
 	struct packet *pk = packet_of(act);
 	char name[IF_NAMESIZE];
 

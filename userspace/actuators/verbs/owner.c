@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "actuators/verbs/verbs.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/nldev.h"
 
 static int take_thread(const struct nlattr *attr, void *data)
@@ -32,6 +33,7 @@ static pid_t qp_thread(const struct verbs *verbs, uint32_t qpn)
 
 enum verbs_owner verbs_owner(const struct verbs_client *client, uint32_t qpn)
 {
+	NETNS_SCOPE(client->verbs->config.nic->netns);
 	struct verbs *verbs = client->verbs;
 	pid_t thread;
 

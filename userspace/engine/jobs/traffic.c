@@ -186,6 +186,9 @@ void traffic_close(struct device *device, bool keep)
 {
 	if (!device->traffic)
 		return;
+	/* Only its device's reviews would end the learned job. */
+	if (!keep)
+		traffic_withdraw(device);
 	timer_free(&device->traffic->timer);
 	if (device->traffic->psns)
 		device->io->ops->psn_close(device->traffic->psns);

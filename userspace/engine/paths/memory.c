@@ -34,11 +34,16 @@ static void memory_save(void *context)
 {
 	struct path_memory *memory = context;
 	struct io *io = memory->device->io;
-	char *name = memory_file_name(memory);
-	json_t *peers = json_array();
 	struct error err;
+	json_t *peers;
+	char *name;
 	int ret;
 
+	/* A pod's name is never used again, so its file would stay for ever. */
+	if (memory->device->nic.netns)
+		return;
+	name = memory_file_name(memory);
+	peers = json_array();
 	vec_for_each(entry, &memory->peers)
 		json_array_append_new(peers, own_paths_pack(&entry->peer, &entry->paths));
 	ret = io->ops->store_write(io, STORE_STATE, name,

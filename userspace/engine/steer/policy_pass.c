@@ -404,7 +404,8 @@ static uint32_t nic_others(const struct device *own, const struct device *nic)
 static bool device_can_use_alt(const struct device *device, const struct device *other)
 {
 	return other != device && device->ops->divert && other->started && other->ops->divert &&
-	       other->nic.up && other->nic.mtu >= device->nic.mtu && !other->nic.bond.ifindex;
+	       other->nic.up && other->nic.mtu >= device->nic.mtu && !other->nic.bond.ifindex &&
+	       other->nic.netns == device->nic.netns;
 }
 
 /* Asks as many other NICs as could take a flow. One that cannot reach the peer does not count. */

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "linux/sys/attach.h"
+#include "linux/sys/netns.h"
 #include "linux/sys/rtnl.h"
 #include "base/util.h"
 
@@ -285,7 +286,7 @@ int attach_find(struct attachment *at, unsigned int ifindex, enum attach_hook ho
 {
 	int result;
 
-	*at = (struct attachment){ .ifindex = ifindex, .hook = hook };
+	*at = (struct attachment){ .netns = netns_current(), .ifindex = ifindex, .hook = hook };
 	result = is_xdp(at) ? xdp_find(at, map) : tc_find(at, map);
 	if (result)
 		return error_set(err, "cannot list the programs at %s: %s", attach_hook_name(hook),
@@ -374,7 +375,7 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 	const char *name = attach_hook_name(hook);
 	int result;
 
-	*at = (struct attachment){ .ifindex = ifindex, .hook = hook };
+	*at = (struct attachment){ .netns = netns_current(), .ifindex = ifindex, .hook = hook };
 	result = is_xdp(at) ? xdp_set(at, prog_fd) : tc_add(at, prog_fd);
 	if (!result && tc_is_misplaced(at)) {
 		attach_remove(at);
@@ -394,6 +395,7 @@ int attach_add(struct attachment *at, unsigned int ifindex, enum attach_hook hoo
 
 int attach_replace(struct attachment *at, int prog_fd, struct error *err)
 {
+	NETNS_SCOPE(at->netns);
 	int result = is_xdp(at) ? xdp_set(at, prog_fd) : tc_set(at, prog_fd, NLM_F_REPLACE);
 
 	if (result)
@@ -414,6 +416,8 @@ static void tc_remove(const struct attachment *at)
 
 void attach_remove(struct attachment *at)
 {
+	NETNS_SCOPE(at->netns);
+
 	if (at->prog_id && is_xdp(at))
 		xdp_set(at, -1);
 	else if (at->prog_id)

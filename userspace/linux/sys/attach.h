@@ -17,6 +17,7 @@ enum attach_hook {
 /* It holds no resource, and the program stays attached when the process ends. */
 struct attachment {
 	uint32_t prog_id; /* 0 for none */
+	const struct netns *netns; /* the thread's, when the program was found or added */
 	unsigned int ifindex;
 	enum attach_hook hook;
 	uint32_t priority, handle; /* of a tc filter */

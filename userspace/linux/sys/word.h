@@ -10,5 +10,7 @@ struct word {
 struct word file_line(char *path);
 /* Likewise, up to the first blank. */
 struct word file_word(char *path);
+/* The last part of the path that a symbolic link holds. */
+struct word file_link(char *path);
 
 #endif
