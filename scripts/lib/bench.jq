@@ -67,6 +67,6 @@ def table:
 	(["CASE", "", "RUNS", "MEAN", "STDERR", "LEAST", "MOST", "TARGET"] | line),
 	(.rows[] | [.case, .row, (.values | length), (.mean, .standard_error, .least, .most | fixed), target]
 	 | line),
-	"Soft-RoCE in QEMU, with no PFC or DCQCN.",
+	"\(if .benchmark == "sim" then "Simulated" else "Soft-RoCE in QEMU" end), with no PFC or DCQCN.",
 	(.broken[] | "Case \(.) broke off, for the reason above."),
 	"\(.benchmark): \(if .ok then "met" else "MISSED (\(.missed | join("; ")))" end); \(.what): \(.figure | fixed)";

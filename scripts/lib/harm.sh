@@ -195,13 +195,13 @@ harm_share()
 # longer: flows that share links lose about 75 ms to their start and end, however evenly they are spread.
 harm_measure()
 {
-	if [[ ! ${TARGETS[q]:-} ]]; then
+	if [[ ! ${TARGETS[q]:-}${BENCH_OPTION[bytes]} ]]; then
 		harm_share --bytes $((q < 16 ? 131072 : 262144))
 	elif ((q < 16)); then
-		harm_share --bytes 524288
+		harm_share --bytes "${BENCH_OPTION[bytes]:-524288}"
 	else
 		# With an ACK for every packet, a perfect plan would get only 0.96.
-		harm_share --bytes 2097152 --message 8192 --depth 1
+		harm_share --bytes "${BENCH_OPTION[bytes]:-2097152}" --message 8192 --depth 1
 	fi
 }
 

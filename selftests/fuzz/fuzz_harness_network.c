@@ -12,12 +12,14 @@
 #include "base/datagram.h"
 #include "linux/sock.h"
 #include "linux/nic.h"
+#include "model/roce.h"
 #include "selftests/fuzz/fuzz_harness.h"
+#include "sim/fabric.h"
 
 /* No real device has these. */
 #define FIRST_IFINDEX 0x7fff0000
 #define MAX_SENT 64
-#define NR_SPINES 2
+#define TREE "leaf-spine(128,2,2)"
 #define EXCHANGE_SOCKET "exchange"
 
 WRAP(nic_discover);
@@ -289,20 +291,26 @@ void network_deliver(int far, const struct addr *from, const void *data, size_t 
 	send(far, data, len, MSG_NOSIGNAL);
 }
 
-/*
- * The switch that a packet meets at @hop, counted from 0; none past the last.
- * A switch has its host's address, with its level and number in place of the host's.
- */
-static struct addr network_hop(const struct addr *peer, uint16_t port, unsigned int hop)
+/* Every rail and family has the same tree of the simulator's, in which host N is endpoint N. */
+static struct icmp_error network_trace(const struct addr *peer, uint16_t port, uint8_t ttl)
 {
-	uint8_t leaf = peer->bytes[14] / 2;
-	struct addr addr = *peer;
+	static struct fabric fabric;
+	static struct topo topo;
+	struct icmp_error error;
+	struct tuple tuple;
 
-	if (hop > (leaf ? 2 : 0))
-		return (struct addr){};
-	addr.bytes[14] = hop == 1 ? port % NR_SPINES : hop ? leaf : 0;
-	addr.bytes[15] = hop == 1 ? 102 : 101;
-	return addr;
+	if (!fabric.topo) {
+		topo_parse(&topo, TREE, &(struct error){});
+		fabric_init(&fabric,
+			    &(struct fabric_config){ &topo, .mbit = FABRIC_MAX_MBIT,
+						     .addresses.loopbacks = ADDRESS_LOOPBACK });
+	}
+	tuple = (struct tuple){ fabric_addr(&fabric, 0), fabric_addr(&fabric, peer->bytes[14] ?: 1),
+				port, ROCE_UDP_PORT, IPPROTO_UDP };
+	if (!fabric_trace(&fabric, 0, &tuple, ttl ?: 1, true, 0, &error))
+		abort();
+	memcpy(error.from.bytes, peer->bytes, error.arrived ? 16 : 12);
+	return error;
 }
 
 /* As a raw socket gives it: behind an IP header for IPv4 only. */
@@ -313,17 +321,14 @@ struct answer network_icmp(struct sent sent)
 		       (v4 ? offsetof(struct iphdr, ttl) : offsetof(struct ip6_hdr, ip6_hlim));
 	const uint8_t *udp =
 		sent.bytes + datagram_headers(addr_family(&sent.to)) - DATAGRAM_UDP_HEADER;
+	struct icmp_error error = network_trace(&sent.to, udp[0] << 8 | udp[1], *ttl);
 	struct answer answer = { .bytes = { v4 ? 0x45 : 0 } };
 	uint8_t *icmp = answer.bytes + (v4 ? sizeof(struct iphdr) : 0);
 
-	for (unsigned int hop = 0;; hop++, --*ttl) {
-		answer.from = network_hop(&sent.to, udp[0] << 8 | udp[1], hop);
-		if (addr_is_none(&answer.from) || *ttl <= 1)
-			break;
-	}
+	answer.from = error.from;
+	*ttl = error.ttl;
 	icmp[0] = v4 ? ICMP_TIME_EXCEEDED : ICMP6_TIME_EXCEEDED;
-	if (addr_is_none(&answer.from)) {
-		answer.from = sent.to;
+	if (error.arrived) {
 		icmp[0] = v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH;
 		icmp[1] = v4 ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT;
 	}

@@ -6,7 +6,8 @@
 FUZZ_PARSERS := $(wildcard $(addprefix userspace/,formats/*.c model/topo_parse.c model/pattern.c \
 	linux/call.c linux/store.c linux/stream.c actuators/verbs/socket.c engine/health/probe_log.c \
 	engine/coord/exchange.c engine/state/drain.c engine/jobs/store.c))
-FUZZ_HARNESS := $(addprefix build/fuzz/selftests/fuzz/,fuzz_harness.o fuzz_harness_network.o text.o)
+FUZZ_HARNESS := $(addprefix build/fuzz/selftests/fuzz/,fuzz_harness.o fuzz_harness_network.o text.o) \
+	build/san/userspace/sim/fabric.o build/san/userspace/sim/hash.o
 
 build/fuzz/%.o: %.c | $(GENERATED)
 	$(call say,CC)
@@ -28,4 +29,4 @@ build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) \
 		$(FUZZ_PARSERS:%.c=build/fuzz/%.o) build/san/librocemp.a
 	$(fuzz_link)
 
--include $(wildcard build/fuzz/*/*/*.d build/fuzz/*/*/*/*.d)
+-include $(shell find build/fuzz -name corpus -prune -o -name '*.d' -print 2>/dev/null)

@@ -22,7 +22,7 @@ own_sysfs
 simulator_rails 2
 spawn rocemp --run-dir "$TEST_TMP/run" agent --dev near0 --dev near1 --mode observe
 wait_for 60 agent status >/dev/null || exit
-spawn rocemp-fabric-sim 1 20 64 4
+spawn rocemp-sim-bridge 1 20 64 4
 wait_for 60 says '.devices[0].probed_paths == 80' status >/dev/null || exit
 kill -USR1 $!
 

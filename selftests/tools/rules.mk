@@ -6,4 +6,6 @@ all: $(TOOLS)
 
 $(TOOLS): build/rocemp-%: build/obj/selftests/tools/%.o build/librocemp.a
 	$(call say,LD)
-	$(Q)$(CC) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(Q)$(CC) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+
+build/rocemp-sim-bridge: build/obj/userspace/sim/fabric.o build/obj/userspace/sim/hash.o

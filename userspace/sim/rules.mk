@@ -3,7 +3,7 @@
 
 SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
 SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search \
-	build/unit/liveness,$(UNITS))
+	build/unit/liveness build/unit/policy_ring,$(UNITS))
 
 all: build/rocemp-sim build/rocemp-sim-cluster build/rocemp-sim-sweep
 

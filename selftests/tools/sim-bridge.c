@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Stands for a leaf-spine fabric, its hosts and their QPs, at the far ends of veths nearN and farN.
- * It answers traces and probes, and sends each QP's packets out through nearN, with their ACKs
- * back. Rail N is 10.N.0.0/16: the agent is at 10.N.0.1, and leaf L has 10.N.L.1 and hosts
- * from 10.N.L.2.
+ * Joins a real agent to the simulator's fabric, at the far ends of veths nearN and farN. It answers
+ * traces as that fabric does, answers probes, and sends each QP's packets out through nearN, with
+ * their ACKs back. Rail N has the endpoints in 10.8N.0.0/13. The agent is the first of them, and
+ * its peers begin under the next leaf.
  *
  * Only one QP a peer sends until SIGUSR1. It ends when it is killed.
  */
@@ -25,13 +25,14 @@
 #include "linux/loop.h"
 #include "base/util.h"
 #include "model/roce.h"
+#include "sim/fabric.h"
 
 #define MAX_RAILS 16
 #define LEAF_HOSTS 16
-#define MAX_PEERS (250 * LEAF_HOSTS)
+#define RAIL_HOSTS 2048
+#define MAX_PEERS (RAIL_HOSTS - LEAF_HOSTS)
 #define MAX_QPS 64
-#define MAX_SPINES 250
-#define NR_HOPS 3
+#define MAX_SPINES 64
 #define SEND_GAP_US (4 * USEC_PER_SEC)
 #define TICK_MS 4
 #define SNAP 128
@@ -53,15 +54,25 @@ struct rail {
 
 static struct {
 	struct rail rails[MAX_RAILS];
-	uint32_t nr_rails, nr_peers, nr_qps, nr_spines;
+	uint32_t nr_rails, nr_peers, nr_qps;
+	struct topo topo;
+	struct fabric fabric;
 	int out;
 } sim;
 
 static volatile sig_atomic_t all_send;
 
-static uint32_t address(const struct rail *rail, uint32_t leaf, uint32_t host)
+static uint32_t raw_ipv4(struct addr addr)
 {
-	return htonl(10 << 24 | rail->number << 16 | leaf << 8 | host);
+	uint32_t raw;
+
+	memcpy(&raw, addr.bytes + 12, sizeof(raw));
+	return raw;
+}
+
+static uint32_t address(const struct rail *rail, uint32_t host)
+{
+	return raw_ipv4(fabric_addr(&sim.fabric, rail->number * RAIL_HOSTS + host));
 }
 
 static uint16_t checksum(const void *data, size_t len)
@@ -106,16 +117,9 @@ struct heard {
 	uint64_t arrived_ns;
 };
 
-/* Switches answer from a loopback address. */
-static void answer_trace(const struct rail *rail, const struct heard *heard)
+static void send_icmp(const struct rail *rail, const struct heard *heard,
+		      const struct icmp_error *error)
 {
-	uint64_t hash = mix64((uint64_t)heard->ip.daddr << 32 | (uint32_t)heard->udp.source << 16 |
-			      heard->udp.dest);
-	const uint32_t hops[] = { address(rail, 0, 254),
-				  address(rail, 255, 1 + hash % sim.nr_spines),
-				  address(rail, ntohl(heard->ip.daddr) >> 8 & 0xff, 1),
-				  heard->ip.daddr };
-	uint32_t passed = MIN(heard->ip.ttl - 1, NR_HOPS);
 	struct {
 		struct iphdr ip;
 		struct icmphdr icmp;
@@ -127,17 +131,30 @@ static void answer_trace(const struct rail *rail, const struct heard *heard)
 		  .tot_len = htons(sizeof(reply)),
 		  .ttl = PROBE_TTL,
 		  .protocol = IPPROTO_ICMP,
-		  .saddr = hops[passed],
+		  .saddr = raw_ipv4(error->from),
 		  .daddr = heard->ip.saddr },
-		{ .type = passed < NR_HOPS ? ICMP_TIME_EXCEEDED : ICMP_DEST_UNREACH,
-		  .code = passed < NR_HOPS ? ICMP_EXC_TTL : ICMP_PORT_UNREACH },
+		{ .type = error->arrived ? ICMP_DEST_UNREACH : ICMP_TIME_EXCEEDED,
+		  .code = error->arrived ? ICMP_PORT_UNREACH : ICMP_EXC_TTL },
 		heard->ip,
 		heard->udp,
 	};
 
-	reply.quoted_ip.ttl -= passed;
+	reply.quoted_ip.ttl = error->ttl;
 	reply.icmp.checksum = checksum(&reply.icmp, sizeof(reply) - sizeof(reply.ip));
 	transmit(rail->far, &reply.ip);
+}
+
+static void answer_trace(const struct rail *rail, const struct heard *heard)
+{
+	const struct tuple tuple = { addr_from_raw(AF_INET, &heard->ip.saddr),
+				     addr_from_raw(AF_INET, &heard->ip.daddr),
+				     ntohs(heard->udp.source), ntohs(heard->udp.dest),
+				     IPPROTO_UDP };
+	struct icmp_error error;
+
+	if (fabric_trace(&sim.fabric, rail->number * RAIL_HOSTS, &tuple, heard->ip.ttl, true, 0,
+			 &error))
+		send_icmp(rail, heard, &error);
 }
 
 /* No probe is ever lost, so all of a block up to this one have arrived. */
@@ -188,8 +205,8 @@ static void rail_send(const struct rail *rail, uint64_t n)
 {
 	uint32_t peer = n % sim.nr_peers, qp = n / sim.nr_peers % sim.nr_qps;
 	uint32_t psn = (qp * PSN_SPACING + n / sim.nr_peers / sim.nr_qps) & 0xffffff;
-	uint32_t qpn = 16 + peer * sim.nr_qps + qp, us = address(rail, 0, 1);
-	uint32_t them = address(rail, 1 + peer / LEAF_HOSTS, 2 + peer % LEAF_HOSTS);
+	uint32_t qpn = 16 + peer * sim.nr_qps + qp, us = address(rail, 0);
+	uint32_t them = address(rail, LEAF_HOSTS + peer);
 	uint32_t bth[(BTH_SIZE + PAYLOAD + ICRC_SIZE) / 4] = { htonl(OP_WRITE_ONLY << 24 | 0xffff),
 							       htonl(qpn), htonl(1U << 31 | psn) };
 	uint16_t port = ROCE_PORT_MIN + mix64(qpn) % ROCE_NR_PORTS;
@@ -248,16 +265,31 @@ static uint32_t argument(const char *text, uint32_t max)
 	return value;
 }
 
+static void fabric_open(uint32_t nr_spines)
+{
+	struct fabric_config config = { &sim.topo, FABRIC_DEFAULTS,
+					.addresses.loopbacks = ADDRESS_LOOPBACK };
+	struct error why;
+	char spec[64];
+
+	config.icmp_per_host = false;
+	snprintf(spec, sizeof(spec), "leaf-spine(%u,%u,%u)", sim.nr_rails * RAIL_HOSTS / LEAF_HOSTS,
+		 LEAF_HOSTS, nr_spines);
+	if (topo_parse(&sim.topo, spec, &why) || fabric_check(&config, &why))
+		errx(2, "%s", why.text);
+	fabric_init(&sim.fabric, &config);
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t start_us = loop_now(), sent = 0;
 
 	if (argc != 5)
-		errx(2, "usage: rocemp-fabric-sim RAILS PEERS_A_RAIL QPS_A_PEER SPINES");
+		errx(2, "usage: rocemp-sim-bridge RAILS PEERS_A_RAIL QPS_A_PEER SPINES");
 	sim.nr_rails = argument(argv[1], MAX_RAILS);
 	sim.nr_peers = argument(argv[2], MAX_PEERS);
 	sim.nr_qps = argument(argv[3], MAX_QPS);
-	sim.nr_spines = argument(argv[4], MAX_SPINES);
+	fabric_open(argument(argv[4], MAX_SPINES));
 	sim.out = socket(AF_PACKET, SOCK_DGRAM, 0);
 	for (uint32_t i = 0; i < sim.nr_rails; i++)
 		rail_open(&sim.rails[i], i);
