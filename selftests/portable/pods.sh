@@ -129,7 +129,7 @@ end
 
 begin shared packet
 agents_hosts_file "${RING[@]}" >"$HOSTS"
-agent_run 0 job add j --hosts "$HOSTS" --pattern ring >&2
+agent_run 0 job add j --hosts "$HOSTS" --pattern ring >/dev/null
 check 'a job with a file is planned' wait_for 120 agent_prints 0 '"guarantee": true' job show j
 reaches_line_rate 1
 agent_stop 0
