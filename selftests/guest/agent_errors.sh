@@ -86,8 +86,8 @@ refuses 'an unknown tunable' 'speed' set speed 1
 refuses 'a device of another agent' 'does not serve' get --dev h1
 check_eq 'none of that touched the plan' "$plan" "$(agent_run 0 flow show)"
 
-check 'another version is told so' holds '.version == 1 and .error' asks '{"version": 2, "peers": []}'
-check 'a peer that is no host is refused' holds '.result == false' asks '{"version": 1, "peers": ["224.0.0.1"]}'
+check 'another version is told so' holds '.version == 1 and .error' asks '{"version": 2, "job": 1}'
+check 'a job that it lacks is refused' holds '.result == false' asks '{"version": 1, "job": 1}'
 check 'text that is no JSON gets nothing' holds '. == null' asks 'GET / HTTP/1.0'
 
 fabric_blackhole s1.1 h3

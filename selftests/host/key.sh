@@ -116,9 +116,7 @@ wait_for 20 agent status >/dev/null || exit
 for fault in missing wrong-key altered moved; do
 	check "a request is refused: $fault" is '(.error | test("key")) and .mac == null' peer ask $fault
 done
-check 'none of them set it tracing' is '.devices[0].counters.trace_probes == 0' agent -j status
 check 'a true request is answered' is '.result and .mac' peer ask none
-check 'and does' counts agent '.trace_probes > 0'
 
 for fault in missing wrong-key altered moved; do
 	peer_start serve $fault
@@ -128,8 +126,8 @@ for fault in missing wrong-key altered moved; do
 	stop
 done
 peer_start serve replayed
-check 'a true reply is used' is '.without_agent == []' job_add agent
-check 'but not twice' is ".without_agent == [\"$PEER\"]" job_add agent
+check 'a true reply is used' is '.doubts | all(test("no traced path") | not)' job_add agent
+check 'but not twice' is '.doubts | any(test("1 of 2 flows have no traced path"))' job_add agent
 stop
 
 for fault in missing wrong-key; do

@@ -89,7 +89,7 @@ start_agents || exit
 # These never answer, so each takes long to give up.
 at l0 ip route add blackhole 10.0.9.0/24
 nowhere=$(seq -f 10.0.9.%g 200)
-many="\"peers\": $(jq -Rnc '[inputs]' <<<"$nowhere")"
+many="\"job\": 1, \"nics\": $(jq -Rnc '[inputs]' <<<"$nowhere")"
 
 dropped 'a user on another host names 200 addresses' $STRANGER user "$many"
 dropped 'so does root there' $STRANGER root "$many"
@@ -109,8 +109,8 @@ fi
 agent job add m --scheme ecmp --hosts <(printf '%s\n' $A $MEMBER) >/dev/null
 check "root on a job's host is told" told $MEMBER root
 dropped 'a user there is not' $MEMBER user "$TRAFFIC"
-check_eq 'it has no peer traced that is outside the job' 'false 0' \
-	"$(asks $MEMBER root "\"peers\": [\"$MEMBER\", \"$B\"]") $(probes)"
+check_eq 'it is told nothing of another job, and has nothing traced' 'false 0' \
+	"$(asks $MEMBER root "$many") $(probes)"
 check_eq "nor is it told of another job's rails" false "$(asks $MEMBER root '"rails": "j"')"
 check 'with no QP, it vouches for nobody' prints 'no QP' asks $MEMBER root "\"vouch\": \"$STRANGER\""
 check 'and has nobody called' prints 'no QP' asks $MEMBER root "\"introduce\": \"$B\""
@@ -135,7 +135,7 @@ check 'and its traces have ended' tracer_rests
 dropped 'a host with no QP is a stranger' $LINK root "$TRAFFIC"
 sends_roce $LINK
 check 'the peer of a QP is told' wait_for 10 told $LINK root
-check_eq 'but has nothing traced' false "$(asks $LINK root "\"peers\": [\"$LINK\"]")"
+check_eq 'but not about jobs' false "$(asks $LINK root "$many")"
 check_eq 'it may vouch for another host' true "$(asks $LINK root "\"vouch\": \"$STRANGER\"")"
 check 'which is then told' told $STRANGER root
 dropped 'but not its users' $STRANGER user "$TRAFFIC"

@@ -39,14 +39,18 @@ OWN = gid('192.0.2.99' if FAULT == 'moved' else SELF)
 
 def ask() -> None:
     with socket.create_connection((AGENT, PORT), 20, (SELF, 0)) as sock:
-        request = {'version': 1, 'peers': [SELF]}
+        request = {'version': 1, 'traffic': True}
         sock.sendall(sign(request, b'request', OWN + gid(AGENT) + bytes(32)))
         print(sock.makefile().readline(), end='')
 
 
 def serve() -> None:
     """With the fault "replayed", only its first reply is true."""
-    reply = {'version': 1, 'result': [{'peer': AGENT, 'paths': [['10.9.0.1']]}]}
+    hops = ['10.0.3.1', '10.0.2.1', '10.0.1.1']
+    claim = {'version': 1, 'tables': [{'paths': [hops]}], 'peers': [[AGENT, 0]],
+             'jobs': [], 'bad_links': [], 'suspect_links': []}
+    reply = {'version': 1, 'result': {'revision': 1, 'claim': claim, 'urgent': True,
+                                      'draft': False, 'flows': 1, 'failed': []}}
     line = b''
     with socket.create_server((SELF, PORT)) as server:
         while True:

@@ -20,9 +20,9 @@ static int claims_make(void **state)
 	rings_add(&rings, 0, 1);
 	for (uint32_t host = 0; host < NR_HOSTS; host++)
 		claims[host] = rings_claim(&rings, host);
-	*vec_push(&claims->jobs) = (struct claim_job){ "learned:eth0", 7, true };
+	*vec_push(&claims->jobs) = (struct claim_job){ "learned:eth0", 7, .learned = true };
 	for (uint32_t qp = 1; qp < 3; qp++) {
-		*vec_push(&claims->qps) = (struct claim_qp){ 1, 0, qp, qp };
+		*vec_push(&claims->qps) = (struct claim_qp){ 1, 0, qp, qp, .single = qp == 1 };
 		*vec_push(&claims->sends) = (struct claim_send){ qp, qp, INT64_MAX };
 	}
 	*vec_push(&claims->bad_links) = (struct link_key){ .to = claims->tables.at->hops[1] };
@@ -51,7 +51,10 @@ static void a_claim_survives_the_trip(void **state)
 
 	assert_true(record_unpack_claim(record, &copy));
 	assert_same_list(copy.peers, claims->peers);
-	assert_same_list(copy.qps, claims->qps);
+	assert_int_equal(copy.qps.n, claims->qps.n);
+	for (size_t i = 0; i < copy.qps.n; i++)
+		assert_memory_equal(&copy.qps.at[i], &claims->qps.at[i],
+				    offsetof(struct claim_qp, single) + sizeof(bool));
 	assert_same_list(copy.sends, claims->sends);
 	assert_same_list(copy.bad_links, claims->bad_links);
 	assert_string_equal(copy.jobs.at[1].name, "learned:eth0");

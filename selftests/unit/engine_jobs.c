@@ -75,6 +75,17 @@ static void a_deleted_job_leaves_nothing_once_its_paths_have_expired(void **stat
 	assert_int_equal(ring_nr_steered(ring_start(ring, 1)), 0);
 }
 
+static void scheme_ecmp_leaves_a_declared_ring_alone(void **state)
+{
+	struct ring *ring = begin();
+
+	assert_ok(sim_job_add(sim, &ring->job,
+			      json_pack("{ss ss}", "pattern", "ring", "scheme", "ecmp"), &err));
+	ring_await(ring);
+	assert_true(field_is(ring_show(ring, 1), "state", "in-force"));
+	assert_int_equal(ring_nr_steered(ring_start(ring, 1)), 0);
+}
+
 static void a_bad_job_changes_nothing(void **state)
 {
 	struct ring *ring = ring_add(begin());
@@ -94,6 +105,7 @@ int main(void)
 		engine_test(a_stored_job_outlives_its_engines),
 		engine_test(a_job_of_the_same_name_replaces_the_old_one),
 		engine_test(a_deleted_job_leaves_nothing_once_its_paths_have_expired),
+		engine_test(scheme_ecmp_leaves_a_declared_ring_alone),
 		engine_test(a_bad_job_changes_nothing),
 	};
 

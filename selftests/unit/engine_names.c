@@ -44,7 +44,9 @@ static void a_file_names_links_in_every_report(void **state)
 	run_until(health_says("the link to s2.1:to-s1.0 from s1.0 is dead"), 5);
 	assert_int_equal(
 		count_rows(ask(0, "path-show", NULL), "bad_link", "s2.1:to-s1.0 from s1.0"), 2);
-	assert_int_equal(count_rows(ask(0, "link-show", NULL), "to_name", "s2.1"), 3);
+	assert_int_equal(count_rows(ask(0, "link-show", json_pack("{sb}", "fresh", true)),
+				    "to_name", "s2.1"),
+			 3);
 	assert_non_null(
 		strstr(json_string_value(ask(0, "metrics", NULL)),
 		       "from_switch=\"s1.0\",switch=\"s2.1\",port=\"to-s1.0\",state=\"dead\"} 1"));

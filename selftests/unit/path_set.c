@@ -43,11 +43,16 @@ static void job_add_ring(struct job_case *job, uint32_t n, uint32_t copies)
 static void job_plan(struct job_case *job, enum flow_meaning meaning, const char *scheme,
 		     bool partial)
 {
+	uint8_t *widths = xcalloc(job->c.flows.n, sizeof(*widths));
 	struct error err;
 
+	memset(widths, (int)job->c.topo.lanes[0], job->c.flows.n);
 	job->request =
 		(struct set_request){ &job->c.topo, &job->c.flows, meaning, partial, scheme, 0 };
-	assert_int_equal(set_plan_make(&job->plan, &job->request, &err), 0);
+	job->plan = (struct set_plan){ .request = &job->request };
+	strands_make(&job->plan.strands, &job->plan.flows, &job->c.flows, meaning, widths);
+	assert_int_equal(set_plan_route(&job->plan, &err), 0);
+	free(widths);
 }
 
 static void job_free(struct job_case *job)

@@ -202,11 +202,8 @@ int client_print(struct cli *cli, const char *command, json_t *args, const struc
 	return 0;
 }
 
-int client_print_ranked(struct cli *cli, const char *command, json_t *args,
-			const struct column *columns)
+int client_print_ranked(struct cli *cli, json_t *rows, const struct column *columns)
 {
-	json_t *rows = client_call(cli, command, args);
-
 	if (!rows)
 		return -1;
 	rows_sort(rows, row_trouble);

@@ -12,10 +12,9 @@
 json_t *client_call(struct cli *cli, const char *command, json_t *args);
 /* Likewise, and prints the result. Gives 0 or -1. */
 int client_print(struct cli *cli, const char *command, json_t *args, const struct column *columns);
-/* Likewise for a list of links or paths, of which those in trouble come first. */
-int client_print_ranked(struct cli *cli, const char *command, json_t *args,
-			const struct column *columns);
-/* Likewise, and gives the connection, from which more lines follow. */
+/* Takes @rows, links or paths, which may be NULL. Prints those in trouble first. */
+int client_print_ranked(struct cli *cli, json_t *rows, const struct column *columns);
+/* Like client_call(), but gives the connection, from which more lines follow. */
 FILE *client_subscribe(struct cli *cli, const char *command, json_t *args);
 
 /*

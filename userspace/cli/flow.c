@@ -21,7 +21,7 @@ static int flow_show_run(struct cli *cli, int argc, char **argv)
 
 	if (args && argv[optind])
 		args = client_add_peer(cli, args, argv[optind]);
-	return client_print_ranked(cli, "flow-show", args, columns);
+	return client_print_ranked(cli, client_call(cli, "flow-show", args), columns);
 }
 
 static int flow_run(struct cli *cli, int argc, char **argv)

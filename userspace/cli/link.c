@@ -14,8 +14,9 @@ static int link_show_run(struct cli *cli, int argc, char **argv)
 		{ "NEXT-HOP", "to" },	    { "LOAD", "load" },		 { "STATE", "state" },
 		{ "DELAY-US", "delay_us" }, { "DETAIL", "detail" },	 {},
 	};
+	json_t *args = client_parse(cli, argc, argv, 0, 0);
 
-	return client_print_ranked(cli, "link-show", client_parse(cli, argc, argv, 0, 0), columns);
+	return client_print_ranked(cli, scan_whole(cli, "link-show", args), columns);
 }
 
 /* One order may have several names, and goes by all of them together. */

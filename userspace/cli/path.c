@@ -59,7 +59,7 @@ static int path_show_run(struct cli *cli, int argc, char **argv)
 
 	if (args && argv[optind])
 		args = path_await(cli, client_add_peer(cli, args, argv[optind]));
-	return client_print_ranked(cli, "path-show", args, columns);
+	return client_print_ranked(cli, client_call(cli, "path-show", args), columns);
 }
 
 static int path_pin_run(struct cli *cli, int argc, char **argv)

@@ -53,6 +53,16 @@ json_t *scan_await(struct cli *cli, const char *command, json_t *args)
 	return result;
 }
 
+json_t *scan_whole(struct cli *cli, const char *command, json_t *args)
+{
+	json_t *result = NULL;
+
+	if (args && !json_object_set_new(args, "whole", json_true()))
+		result = scan_await(cli, command, args);
+	json_decref(args);
+	return result;
+}
+
 void scan_print_doubts(const json_t *result)
 {
 	json_t *absent = json_object_get(result, "left_out"), *note;

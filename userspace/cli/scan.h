@@ -11,6 +11,8 @@ int scan_add_file(struct cli *cli, json_t *args, const char *path);
 
 /* Borrows @args. Asks until the scan has ended, and gives its result or NULL. */
 json_t *scan_await(struct cli *cli, const char *command, json_t *args);
+/* Likewise for a view of the links of whole jobs, which their leaders have. It takes @args. */
+json_t *scan_whole(struct cli *cli, const char *command, json_t *args);
 /* Prints the hosts that are left out, and the notes. */
 void scan_print_doubts(const json_t *result);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cli/topo_learned.h"
 
-#include "cli/client.h"
+#include "cli/scan.h"
 #include "model/hop_names.h"
 
 static int fabric_read_shape(struct topo *topo, const json_t *levels, struct error *err)
@@ -70,7 +70,7 @@ static double *fabric_read_links(struct topo *topo, const json_t *links)
 
 double *topo_learned_load(struct cli *cli, struct tree *tree)
 {
-	json_t *fabric = client_call(cli, "topo-show", json_object());
+	json_t *fabric = scan_whole(cli, "topo-show", json_object());
 	double *loads = NULL;
 
 	if (fabric &&

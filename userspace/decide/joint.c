@@ -3,6 +3,7 @@
 #include "decide/joint_private.h"
 #include "decide/path_set.h"
 #include "base/sets.h"
+#include "model/route.h"
 
 /* A declared job goes by its name and id, and a learned one by each of its hosts. */
 struct job_key {
@@ -27,14 +28,35 @@ struct reading {
 	uint32_t *shunned; /* for each link: by the claim at hand, if that has a lower number */
 };
 
+/* The job that all of the claims are for, if it is planned alone. */
+static const struct claim_job *reading_only_job(const struct reading *r)
+{
+	for (size_t c = 0; r->problem->scope == JOINT_JOB && c < r->nr_claims; c++)
+		if (r->claims[c]->jobs.n)
+			return r->claims[c]->jobs.at;
+	return NULL;
+}
+
+/* Planners that cannot hear each other must not all settle on the first spine. */
+static uint32_t reading_salt(const struct reading *r)
+{
+	const struct claim_job *job = reading_only_job(r);
+
+	if (r->problem->scope == JOINT_CLUSTER || !r->nr_claims)
+		return 0;
+	return hash_bytes(&r->claims[0]->nic, sizeof(struct addr), job ? job->seed : 0);
+}
+
 static int reading_learn_tree(struct reading *r, struct error *err)
 {
 	uint64_t nr_paths = 0;
-	uint32_t salt = 0;
 
+	/* The oblivious schemes number the hosts by address. */
+	for (size_t c = 0; c < r->nr_claims; c++)
+		intern_add(&r->hosts, &r->claims[c]->nic);
 	for (size_t c = 0; c < r->nr_claims; c++) {
 		const struct claim *claim = r->claims[c];
-		uint32_t src = intern_add(&r->hosts, &claim->nic);
+		uint32_t src = intern_find(&r->hosts, &claim->nic);
 
 		r->first_traced[c] = r->traced.n;
 		for (uint32_t peer = 0; peer < claim->peers.n; peer++) {
@@ -46,14 +68,12 @@ static int reading_learn_tree(struct reading *r, struct error *err)
 		}
 	}
 	if (nr_paths > JOINT_MAX_PATHS)
-		return error_set(
-			err, "the NICs have over %u paths; split the cluster with --etcd-prefix",
-			JOINT_MAX_PATHS);
-	/* Groups that cannot hear each other must not all settle on the first spine. */
-	if (r->problem->scope == JOINT_GROUP && r->nr_claims)
-		salt = hash_bytes(&r->claims[0]->nic, sizeof(struct addr), 0);
+		return error_set(err, "the NICs have over %u paths between them; split the %s",
+				 JOINT_MAX_PATHS,
+				 r->problem->scope == JOINT_CLUSTER ? "cluster with --etcd-prefix" :
+								      "job");
 	return learned_init(&r->problem->learned, r->traced.at, r->traced.n, MAX(r->hosts.n, 1),
-			    salt, err);
+			    reading_salt(r), err);
 }
 
 static uint32_t reading_job(struct reading *r, const struct claim_job *job, uint32_t host)
@@ -233,22 +253,69 @@ static void reading_mirror_acks(struct reading *r)
 	vec_for_each(qp, &r->problem->qps) {
 		uint32_t i = intern_find(&pairs,
 					 (uint32_t[]){ qp->pair_paths->dst, qp->pair_paths->src });
-		const struct pair_paths *back;
-		uint32_t path, claim;
+		struct way way;
 
 		if (i >= ways.n)
 			continue;
-		claim = ways.at[i].claim;
-		back = &r->traced.at[ways.at[i].pair_paths];
-		path = route_find_mirror(&qp->pair_paths->routes[qp->place->path], back->routes,
-					 back->paths->n);
-		if (path != PATH_SET_NONE)
-			*vec_push(&r->joint->nics[claim].mirrors) = (struct joint_mirror){
-				ways.at[i].pair_paths - r->first_traced[claim], path
-			};
+		way = ways.at[i];
+		*vec_push(&r->joint->nics[way.claim].mirrors) = (struct joint_mirror){
+			way.pair_paths - r->first_traced[way.claim],
+			joint_mirror(r->joint, r->problem, qp, &r->traced.at[way.pair_paths]),
+		};
 	}
 	intern_free(&pairs);
 	vec_free(&ways);
+}
+
+static void reading_sight(const struct reading *r, struct sighting *first,
+			  const struct pair_paths *s)
+{
+	if (!first->seen)
+		*first = (struct sighting){ true,
+					    *(const struct addr *)intern_key(&r->hosts, s->src),
+					    *(const struct addr *)intern_key(&r->hosts, s->dst) };
+}
+
+static void reading_survey(const struct reading *r, struct joint_survey *survey)
+{
+	const struct topo *topo = &r->problem->learned.topo;
+
+	vec_for_each(s, &r->traced) {
+		/* Not every mix of members and cables exists, as a member has one leaf. */
+		uint64_t all =
+			s->routes && topo->lanes[0] == 1 ? route_count(topo, s->routes->height) : 0;
+
+		survey->nr_paths += s->paths->n;
+		survey->nr_unreached += all - MIN(all, s->paths->n);
+		survey->looseness = survey->looseness ?: s->paths->loose;
+		if (s->paths->loose)
+			reading_sight(r, &survey->loose, s);
+		if (s->paths->draft)
+			reading_sight(r, &survey->draft, s);
+		if (paths_are_partial(s->paths))
+			reading_sight(r, &survey->partial, s);
+	}
+	vec_for_each(qp, &r->problem->qps) {
+		survey->crosses |= paths_offer_choice(qp->pair_paths->paths);
+		survey->routed |= qp->pair_paths->paths->nr_hops > 0;
+	}
+	survey->ambiguous = r->problem->learned.ambiguous;
+	/* A tier that hashes as the one below does passes on few of the ports that reach it. */
+	for (unsigned int l = 2; l < topo->height; l++)
+		survey->narrow |= topo_nr_uplinks(topo, l) < topo_nr_uplinks(topo, l - 1);
+}
+
+static int reading_place(struct reading *r, struct error *err)
+{
+	const struct claim_job *job = reading_only_job(r);
+
+	if (job) {
+		reading_survey(r, &r->joint->survey);
+		return joint_place_alone(r->joint, r->problem, job, err);
+	}
+	reading_avoid_bad_links(r);
+	joint_find_turns(r->problem);
+	return joint_lay_flows(r->problem, err) ?: joint_place(r->joint, r->problem, err);
 }
 
 static int reading_solve(struct reading *r, struct error *err)
@@ -256,9 +323,7 @@ static int reading_solve(struct reading *r, struct error *err)
 	if (reading_learn_tree(r, err))
 		return -1;
 	reading_find_jobs(r);
-	reading_avoid_bad_links(r);
-	joint_find_turns(r->problem);
-	if (joint_lay_flows(r->problem, err) || joint_place(r->joint, r->problem, err))
+	if (reading_place(r, err))
 		return -1;
 	reading_mirror_acks(r);
 	return 0;

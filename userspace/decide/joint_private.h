@@ -55,7 +55,13 @@ bool joint_leave_room(struct joint_problem *problem, const struct route *routes)
 void joint_even_out(const struct joint_problem *problem, struct route *routes, double peak);
 /* joint_place.c: sets the places, and the figures that follow from them. */
 int joint_place(struct joint *joint, struct joint_problem *problem, struct error *err);
-/* joint_sets.c: adds the sets to the places. Takes @link_loads. */
+/* joint_sets.c: adds the sets to the places of learned jobs. Takes @link_loads. */
 void joint_make_sets(struct joint *joint, const struct joint_problem *problem, double *link_loads);
+/* joint_sets.c: sets the places of @job, which is the only one, with their sets and figures. */
+int joint_place_alone(struct joint *joint, const struct joint_problem *problem,
+		      const struct claim_job *job, struct error *err);
+/* joint_sets.c: the place of the QP's ACKs among the paths of @back. */
+struct joint_place joint_mirror(struct joint *joint, const struct joint_problem *problem,
+				const struct joint_qp *qp, const struct pair_paths *back);
 
 #endif

@@ -4,32 +4,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/intern.h"
 #include "model/load.h"
 
 #define LOAD_ROUNDING 1e-6
 /* The bytes of the heaviest flow, when all phases are planned as one. */
 #define MERGED_BYTES (1 << 20)
-
-struct pair_key {
-	uint32_t src, dst;
-};
-
-struct strand_key {
-	struct pair_key pair;
-	uint32_t number;
-};
-
-struct phase_key {
-	uint32_t strand, phase;
-};
-
-struct stranding {
-	struct set_plan *plan;
-	struct intern strands, phases;
-	struct flows flows; /* for the scheme: one for each of the plan's flows */
-	VEC(uint32_t) counts; /* of the request's flows in each of those */
-};
 
 struct ranked_path {
 	uint64_t rank;
@@ -77,82 +56,22 @@ static void flow_confine(struct flow *flow, uint32_t member)
 	flow->nr_choices = end - first;
 }
 
-/* Gives the flow that the scheme will see. */
-static struct flow *stranding_add(struct stranding *s, const struct flow *flow, uint32_t number,
-				  uint64_t bytes, bool is_qp)
+/* The scheme sees a flow for each part of a strand. */
+static struct flows plan_list_flows(const struct set_plan *plan, bool oblivious)
 {
-	struct set_plan *plan = s->plan;
-	struct strand_key key = { { flow->src, flow->dst }, number };
-	uint32_t strand = intern_add(&s->strands, &key);
-	uint32_t i = intern_add(&s->phases, &(struct phase_key){ strand, flow->phase });
+	struct flows flows = {};
 
-	if (strand == plan->strands.n)
-		*vec_push(&plan->strands) =
-			(struct strand){ .flow = flow - plan->request->flows->at, .is_qp = is_qp };
-	if (i == plan->flows.n) {
-		*vec_push(&plan->flows) = (struct strand_flow){ strand, .phase = flow->phase };
-		*vec_push(&s->flows) = *flow;
-		*vec_push(&s->counts) = 0;
+	vec_for_each(part, &plan->flows) {
+		const struct strand *strand = &plan->strands.at[part->strand];
+		struct flow *flow = vec_push(&flows);
+
+		*flow = *strand_flow(plan, strand);
+		flow->phase = part->phase;
+		flow->bytes = part->bytes;
+		if (oblivious && plan->request->meaning == FLOW_IS_PAIR && flow_has_bond(flow))
+			flow_confine(flow, strand->number);
 	}
-	plan->flows.at[i].bytes += bytes;
-	s->flows.at[i].bytes = plan->flows.at[i].bytes;
-	s->counts.at[i]++;
-	plan->strands.at[strand].nr_qps = MAX(plan->strands.at[strand].nr_qps, s->counts.at[i]);
-	return &s->flows.at[i];
-}
-
-/*
- * A schedule gives each round a QP of its own, and holds the places of the earlier ones with flows
- * of one byte. Its program picks QPs by their order, so they are planned one by one.
- */
-static struct intern pairs_with_placeholders(const struct flows *flows, const uint32_t *ordinals)
-{
-	struct intern held = INTERN_INIT(struct pair_key), pairs = INTERN_INIT(struct pair_key);
-
-	vec_for_each(flow, flows)
-		if (flow->bytes == 1)
-			intern_add(&held, &(struct pair_key){ flow->src, flow->dst });
-	vec_for_each(flow, flows) {
-		struct pair_key key = { flow->src, flow->dst };
-
-		if (flow->bytes > 1 && ordinals[flow - flows->at] &&
-		    intern_find(&held, &key) != INTERN_NONE)
-			intern_add(&pairs, &key);
-	}
-	intern_free(&held);
-	return pairs;
-}
-
-static void stranding_run(struct stranding *s, bool oblivious)
-{
-	const struct set_request *request = s->plan->request;
-	uint32_t *ordinals = flows_number_qps(request->flows);
-	struct intern scheduled = pairs_with_placeholders(request->flows, ordinals);
-
-	vec_for_each(flow, request->flows) {
-		uint32_t nr_members = request->topo->lanes[0];
-		uint32_t ordinal = ordinals[flow - request->flows->at];
-		struct pair_key key = { flow->src, flow->dst };
-
-		if (nr_members > 1 && !flow_has_bond(flow))
-			nr_members = 1;
-		if (request->meaning == FLOW_IS_PAIR) {
-			for (uint32_t member = 0; member < nr_members; member++) {
-				struct flow *part =
-					stranding_add(s, flow, member,
-						      DIV_ROUND_UP(flow->bytes, nr_members), false);
-
-				if (oblivious && nr_members > 1)
-					flow_confine(part, member);
-			}
-		} else if (intern_find(&scheduled, &key) != INTERN_NONE) {
-			stranding_add(s, flow, ordinal, flow->bytes, true);
-		} else {
-			stranding_add(s, flow, ordinal % nr_members, flow->bytes, false);
-		}
-	}
-	intern_free(&scheduled);
-	free(ordinals);
+	return flows;
 }
 
 static int scheme_run(struct plan *routed, const struct set_request *request,
@@ -322,23 +241,14 @@ static void strand_take_stride(const struct set_plan *plan, struct strand *stran
 	}
 }
 
-int set_plan_make(struct set_plan *plan, const struct set_request *request, struct error *err)
+int set_plan_route(struct set_plan *plan, struct error *err)
 {
-	struct stranding stranding = {
-		.plan = plan,
-		.strands = INTERN_INIT(struct strand_key),
-		.phases = INTERN_INIT(struct phase_key),
-	};
+	const struct set_request *request = plan->request;
 	bool oblivious = plan_scheme_kind(request->scheme, err) == SCHEME_OBLIVIOUS;
-	int ret;
+	struct flows flows = plan_list_flows(plan, oblivious);
+	int ret = plan_route(plan, &flows, oblivious, err);
 
-	*plan = (struct set_plan){ .request = request };
-	stranding_run(&stranding, oblivious);
-	intern_free(&stranding.strands);
-	intern_free(&stranding.phases);
-	vec_free(&stranding.counts);
-	ret = plan_route(plan, &stranding.flows, oblivious, err);
-	vec_free(&stranding.flows);
+	vec_free(&flows);
 	if (ret)
 		return -1;
 	if (!request->partial)

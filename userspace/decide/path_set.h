@@ -8,16 +8,11 @@
 #define ROCEMP_DECIDE_PATH_SET_H
 
 #include "decide/plan.h"
+#include "decide/strand.h"
 
 #define PATH_SET_MAX 64
 #define PATH_SET_SPARES 4
 #define PATH_SET_NONE UINT32_MAX
-
-/* What one of the flows of a request stands for. */
-enum flow_meaning {
-	FLOW_IS_PAIR, /* all that one NIC sends to another in a phase */
-	FLOW_IS_EXPECTED_QP, /* a QP that a file lists, and that may never connect */
-};
 
 struct set_request {
 	const struct topo *topo;
@@ -28,34 +23,16 @@ struct set_request {
 	uint64_t seed;
 };
 
-/*
- * A part of a pair's traffic that is routed as one. A pair has one strand, or one for each member
- * of its bonds, or one for each QP where QPs are known apart. Paths are numbers of its choices.
- */
-struct strand {
-	uint32_t flow; /* the first of the request's flows that it carries */
-	uint32_t path;
-	VEC(uint32_t) extras; /* further paths, on which no other strand is planned */
-	uint32_t nr_qps; /* the most flows of one phase that it carries */
-	bool is_qp;
-};
-
-/* What a strand carries in one phase. */
-struct strand_flow {
-	uint32_t strand, phase;
-	uint64_t bytes;
-};
-
 struct set_plan {
 	const struct set_request *request;
-	VEC(struct strand) strands;
-	VEC(struct strand_flow) flows;
+	struct strands strands; /* of the request's flows */
+	struct strand_flows flows;
 	double *loads; /* of each link in its busiest phase, with every strand on its own path */
 	double max_link_load, lower_bound;
 };
 
-/* A pure function of @request, which it borrows. Free the plan even after a failure. */
-int set_plan_make(struct set_plan *plan, const struct set_request *request, struct error *err);
+/* Gives the strands their paths. It is pure. Free the plan even after a failure. */
+int set_plan_route(struct set_plan *plan, struct error *err);
 void set_plan_free(struct set_plan *plan);
 /* The strands take turns at the links that the plan leaves idle, until none is of use to any. */
 void set_plan_share_idle_links(struct set_plan *plan);

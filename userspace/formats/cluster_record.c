@@ -25,8 +25,22 @@ static json_t *pack_qp(const struct claim_qp *qp, bool whole)
 {
 	bool with_path = qp->path != CLAIM_NO_PATH && (whole || qp->state == CLAIM_FIXED);
 
-	return json_pack("{si ss so* s[]}", "peer", qp->peer, "state", state_names[qp->state],
-			 "path", with_path ? json_integer(qp->path) : NULL, "sends");
+	return json_pack("{si ss so* so* s[]}", "peer", qp->peer, "state", state_names[qp->state],
+			 "path", with_path ? json_integer(qp->path) : NULL, "single",
+			 qp->single ? json_true() : NULL, "sends");
+}
+
+static json_t *pack_job(const struct claim_job *job)
+{
+	json_t *item = json_pack("{so sI sb s[]}", "name", text_json(job->name), "id",
+				 (json_int_t)job->id, "learned", job->learned, "qps");
+
+	if (*job->scheme)
+		json_object_update_new(item,
+				       json_pack("{ss sI sb sb}", "scheme", job->scheme, "seed",
+						 (json_int_t)job->seed, "lists_qps", job->lists_qps,
+						 "open_ended", job->open_ended));
+	return item;
 }
 
 static json_t *pack_jobs(const struct claim *claim, bool whole)
@@ -34,9 +48,7 @@ static json_t *pack_jobs(const struct claim *claim, bool whole)
 	json_t *jobs = json_array(), *qps = json_array();
 
 	vec_for_each(job, &claim->jobs)
-		json_array_append_new(
-			jobs, json_pack("{so sI sb s[]}", "name", text_json(job->name), "id",
-					(json_int_t)job->id, "learned", job->learned, "qps"));
+		json_array_append_new(jobs, pack_job(job));
 	vec_for_each(qp, &claim->qps) {
 		json_t *item = pack_qp(qp, whole);
 
@@ -135,23 +147,31 @@ static bool unpack_qp(json_t *item, struct claim *claim)
 		return false;
 	while (state < NR_CLAIM_STATES && strcmp(name, state_names[state]) != 0)
 		state++;
-	*vec_push(&claim->qps) = (struct claim_qp){ claim->jobs.n - 1, peer, path, state };
+	*vec_push(&claim->qps) = (struct claim_qp){ claim->jobs.n - 1, peer, path, state,
+						    json_is_true(json_object_get(item, "single")) };
 	return state < NR_CLAIM_STATES && unpack_each(sends, claim, unpack_send);
 }
 
 static bool unpack_job(json_t *item, struct claim *claim)
 {
 	struct claim_job *job = vec_push(&claim->jobs);
-	const char *name;
-	json_int_t id;
+	int learned, lists_qps = false, open_ended = false;
+	const char *name, *scheme = "";
+	json_int_t id, seed = 0;
 	json_t *qps;
-	int learned;
 
 	if (json_unpack(item, "{ss sI sb so}", "name", &name, "id", &id, "learned", &learned, "qps",
 			&qps) ||
-	    strlen(name) > CLAIM_MAX_NAME)
+	    json_unpack(item, "{s?s s?I s?b s?b}", "scheme", &scheme, "seed", &seed, "lists_qps",
+			&lists_qps, "open_ended", &open_ended) ||
+	    strlen(name) > CLAIM_MAX_NAME || strlen(scheme) > CLAIM_MAX_SCHEME)
 		return false;
-	*job = (struct claim_job){ .id = id, .learned = learned };
+	*job = (struct claim_job){ .id = id,
+				   .learned = learned,
+				   .seed = seed,
+				   .lists_qps = lists_qps,
+				   .open_ended = open_ended };
+	memcpy(job->scheme, scheme, strlen(scheme));
 	memcpy(job->name, name, strlen(name));
 	return unpack_each(qps, claim, unpack_qp);
 }
@@ -209,8 +229,8 @@ static json_t *object_member(json_t *object, const char *key, json_t *value)
 /* Paths go by their numbers here, which hold while the table has that "size" and "index". */
 static json_t *pack_set(const struct paths *paths, const struct joint_place *place)
 {
-	json_t *item = json_pack("{si si si}", "size", paths->n, "index", place->path, "uplinks",
-				 place->set->nr_uplinks);
+	json_t *item = json_pack("{si si si sb}", "size", paths->n, "index", place->path, "uplinks",
+				 place->set->nr_uplinks, "meets_again", place->set->meets_again);
 
 	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
 		const struct path_list *list = &place->set->lists[kind];
@@ -249,8 +269,7 @@ json_t *record_pack_plan(const struct claim *claim, int64_t revision, const stru
 		json_array_append_new(object_member(acks,
 						    addr_str(&claim->peers.at[mirror->peer].addr),
 						    json_array()),
-				      pack_place(claim_paths(claim, mirror->peer),
-						 &(struct joint_place){ .path = mirror->path }));
+				      pack_place(claim_paths(claim, mirror->peer), &mirror->place));
 	vec_for_each(qp, &claim->qps) {
 		json_t *job = object_member(jobs, claim->jobs.at[qp->job].name, json_object());
 		json_t *places =
@@ -262,6 +281,11 @@ json_t *record_pack_plan(const struct claim *claim, int64_t revision, const stru
 	return json_pack("{si sI sb so so}", "version", RECORD_VERSION, "claim",
 			 (json_int_t)revision, "timekeeper", nic->timekeeper, "jobs", jobs, "acks",
 			 acks);
+}
+
+int64_t record_plan_revision(const json_t *record)
+{
+	return json_integer_value(json_object_get(record, "claim"));
 }
 
 static bool path_is(const struct paths *paths, uint32_t path, const struct paths *one)
@@ -282,7 +306,9 @@ static bool unpack_set(json_t *item, const struct paths *paths, uint32_t path,
 			&nr_uplinks) ||
 	    size != paths->n || index != path)
 		return false;
-	set->nr_uplinks = nr_uplinks;
+	*set = (struct joint_set){ .nr_uplinks = nr_uplinks,
+				   .meets_again =
+					   json_is_true(json_object_get(item, "meets_again")) };
 	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
 		const json_t *numbers = json_object_get(item, list_names[kind]);
 		struct path_list *list = &set->lists[kind];
@@ -299,11 +325,12 @@ static bool unpack_set(json_t *item, const struct paths *paths, uint32_t path,
 }
 
 /* A path that the NIC no longer has is no fault of the record's. */
-static bool unpack_place(json_t *item, const struct paths *paths, struct joint_place *place)
+static bool unpack_place(json_t *item, const struct paths *paths, struct joint_place *place,
+			 struct joint_set *set)
 {
 	struct paths one;
 
-	place->path = CLAIM_NO_PATH;
+	*place = (struct joint_place){ .path = CLAIM_NO_PATH };
 	if (!item || json_is_null(item))
 		return true;
 	if (json_unpack(item, "{sF sF}", "load", &place->load, "job_load", &place->job_load) ||
@@ -313,16 +340,19 @@ static bool unpack_place(json_t *item, const struct paths *paths, struct joint_p
 		if (path_is(paths, path, &one))
 			place->path = path;
 	paths_free(&one);
+	if (unpack_set(json_object_get(item, "set"), paths, place->path, set))
+		place->set = set;
 	return true;
 }
 
-uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
-			      const struct paths *paths)
+struct joint_place record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
+					const struct paths *paths, struct joint_set *set)
 {
 	json_t *list = json_object_get(json_object_get(record, "acks"), addr_str(peer));
 	struct joint_place place;
 
-	return unpack_place(json_array_get(list, n), paths, &place) ? place.path : CLAIM_NO_PATH;
+	unpack_place(json_array_get(list, n), paths, &place, set);
+	return place;
 }
 
 struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim)
@@ -346,9 +376,7 @@ struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim
 		if (seen[qp->peer].job != qp->job)
 			seen[qp->peer] = (typeof(*seen)){ .job = qp->job };
 		item = json_array_get(list, seen[qp->peer].nr_qps++);
-		sound = unpack_place(item, paths, &places[q]);
-		if (unpack_set(json_object_get(item, "set"), paths, places[q].path, &sets[q]))
-			places[q].set = &sets[q];
+		sound = unpack_place(item, paths, &places[q], &sets[q]);
 	}
 	free(seen);
 	if (sound)

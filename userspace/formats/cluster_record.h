@@ -30,13 +30,16 @@ bool record_unpack_claim(json_t *record, struct claim *claim);
 
 /* @revision is that of the claim. */
 json_t *record_pack_plan(const struct claim *claim, int64_t revision, const struct joint_nic *nic);
+/* That of the claim which it answers; 0 if there is no @record. */
+int64_t record_plan_revision(const json_t *record);
 /*
  * Gives a place for each QP of @claim, which may be newer than the plan, in an array to be freed.
  * Gives NULL if there is no @record, or it is malformed.
  */
 struct joint_place *record_unpack_plan(json_t *record, const struct claim *claim);
-/* Which of @paths the plan gives to the ACKs of the @n-th QP from @peer; or CLAIM_NO_PATH. */
-uint32_t record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
-			      const struct paths *paths);
+/* The place among @paths of the ACKs of the @n-th QP from @peer. Its set, if any, is put in @set.
+ */
+struct joint_place record_unpack_mirror(json_t *record, const struct addr *peer, uint32_t n,
+					const struct paths *paths, struct joint_set *set);
 
 #endif

@@ -180,6 +180,19 @@ bool job_specs_agree(const struct job_spec *a, const struct job_spec *b, double 
 	return true;
 }
 
+int64_t job_spec_digest(const struct job_spec *spec)
+{
+	const char *texts[] = { spec->name, spec->scheme, spec->pattern ?: "" };
+	uint64_t sum = hash_bytes(spec->nics, spec_nics_size(spec), spec->seed + spec->nr_rails);
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		sum = hash_bytes(texts[i], strlen(texts[i]) + 1, sum);
+	vec_for_each(flow, &spec->flows)
+		sum = mix64(mix64(mix64(mix64(sum + flow->src) + flow->dst) + flow->phase) +
+			    flow->bytes);
+	return (int64_t)(sum >> 1);
+}
+
 void job_spec_free(struct job_spec *spec)
 {
 	free(spec->name);

@@ -39,6 +39,8 @@ json_t *job_spec_pack(const struct job_spec *spec);
 void job_spec_copy(struct job_spec *to, const struct job_spec *from);
 /* Sizes that differ by less than @slack, a fraction, count as the same. */
 bool job_specs_agree(const struct job_spec *a, const struct job_spec *b, double slack);
+/* Equal on all hosts that were given the same job under the same name. It is never negative. */
+int64_t job_spec_digest(const struct job_spec *spec);
 void job_spec_free(struct job_spec *spec);
 
 int job_check_size(size_t nr_flows, struct error *err);

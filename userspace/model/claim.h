@@ -8,6 +8,7 @@
 
 #define CLAIM_NO_PATH UINT32_MAX
 #define CLAIM_MAX_NAME 64
+#define CLAIM_MAX_SCHEME 15
 
 enum claim_state {
 	CLAIM_PLANNED, /* not connected yet, so a change of path costs nothing */
@@ -32,6 +33,12 @@ struct claim_job {
 	char name[CLAIM_MAX_NAME + 1];
 	uint32_t id; /* tells jobs of one name apart */
 	bool learned; /* then it is one job with the learned jobs of its peers */
+
+	/* These count where the job is planned alone, and are otherwise left zeroed. */
+	char scheme[CLAIM_MAX_SCHEME + 1];
+	uint64_t seed;
+	bool lists_qps; /* its flows are QPs that a file lists */
+	bool open_ended; /* any of its NICs may send to any other */
 };
 
 /* The n-th QP of a job to a peer is the same QP in every claim and plan. */
@@ -39,6 +46,7 @@ struct claim_qp {
 	uint32_t job, peer;
 	uint32_t path; /* where it is now, or CLAIM_NO_PATH */
 	enum claim_state state;
+	bool single; /* it stands for one QP of a schedule, and not for a set of them */
 };
 
 /* A job's phases never overlap, and have the same numbers on all of its NICs. */
@@ -52,7 +60,7 @@ struct link_keys {
 	size_t n, cap;
 };
 
-/* What one NIC tells the cluster. */
+/* What one NIC tells a planner. */
 struct claim {
 	struct addr nic;
 	VEC(struct paths) tables;
@@ -67,6 +75,7 @@ struct claim {
 
 /* Shares @paths, unless an earlier peer has the same. */
 void claim_add_peer(struct claim *claim, const struct addr *peer, const struct paths *paths);
+void claim_sort_sends(struct claim *claim);
 void claim_free(struct claim *claim);
 
 static inline const struct paths *claim_paths(const struct claim *claim, uint32_t peer)

@@ -74,13 +74,15 @@ static void call_arrive(struct event *event)
 {
 	struct call *call = container_of(event, struct call, event);
 	struct sim *sim = call->nic->host->sim;
-	const struct sim_nic *to = sim_nic(sim, fabric_endpoint(&sim->fabric, &call->config.host));
-	size_t size = 0;
+	struct sim_nic *to = sim_nic(sim, fabric_endpoint(&sim->fabric, &call->config.host));
+	size_t asked = sim_json_size(call->message), size = 0;
 	uint64_t at_ns;
 
 	call->error = call_answer(call, to->listener);
 	if (!call->error && call->message)
 		size = sim_json_size(call->message);
+	call->nic->call_bytes += asked + size;
+	to->call_bytes += asked + size;
 	if (size > call->config.max_reply)
 		call->error = EBADMSG;
 	at_ns = sim_now(sim) + WAKE_NS + (uint64_t)fabric_delay_ns(&sim->fabric, &call->back, size);

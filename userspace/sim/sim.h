@@ -42,6 +42,7 @@ struct sim_nic {
 	struct sim_module module;
 	VEC(struct sim_qp_end) qps; /* in order of number */
 	uint32_t last_qpn;
+	uint64_t call_bytes; /* of the requests and replies that it has sent or received */
 
 	/* What the engine has open. */
 	struct trace_socket *trace_sockets; /* the newest first */

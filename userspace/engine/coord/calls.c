@@ -102,6 +102,26 @@ void caller_free(struct caller *caller)
 	timer_free(&caller->timer);
 }
 
+void call_aim(struct agent_call *call, const struct member *member, unsigned int n)
+{
+	const struct job *job = member->job;
+	size_t first = 0;
+
+	call->local = job->locals.at[0]->addr;
+	call->host = member->addr;
+	while (first + 1 < job->locals.n && job->locals.at[first]->rail != member->rail)
+		first++;
+	for (size_t i = 0; i < job->locals.n; i++) {
+		const struct member *local = job->locals.at[(first + n + i) % job->locals.n];
+
+		if (member_on_rail(member, local->rail)) {
+			call->local = local->addr;
+			call->host = member_on_rail(member, local->rail)->addr;
+			return;
+		}
+	}
+}
+
 void call_make(struct agent_call *call, struct caller *caller, json_t *request, uint64_t delay_us)
 {
 	call->caller = caller;

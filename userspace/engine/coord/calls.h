@@ -2,7 +2,7 @@
 #ifndef ROCEMP_ENGINE_COORD_CALLS_H
 #define ROCEMP_ENGINE_COORD_CALLS_H
 
-#include "engine/state/state.h"
+#include "engine/state/job.h"
 
 /* A report has a claim and a list of neighbours. */
 #define CALL_MAX_REQUEST (2 << 20)
@@ -38,6 +38,8 @@ void caller_init(struct caller *caller, struct engine *engine);
 /* Its calls must all be idle. */
 void caller_free(struct caller *caller);
 
+/* Sets its two addresses to the @n-th way to reach the agent of @member. */
+void call_aim(struct agent_call *call, const struct member *member, unsigned int n);
 /* Takes @request. The caller has set the addresses and ended(). It is sent after @delay_us. */
 void call_make(struct agent_call *call, struct caller *caller, json_t *request, uint64_t delay_us);
 /* Makes it idle, with no callback. */

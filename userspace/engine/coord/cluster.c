@@ -134,26 +134,6 @@ static void placement_follow(struct job *job, struct job_placement *placement, u
 	placement_set_joint(placement, port);
 }
 
-static void ports_follow(struct port_list *ports, const struct path_list *list,
-			 const struct paths *paths)
-{
-	*ports = (struct port_list){ .n = list->n };
-	for (uint32_t i = 0; i < list->n; i++)
-		ports->at[i] = paths->ports[list->at[i]][PORT_ROCE];
-}
-
-static void placement_follow_set(struct placement *place, const struct joint_set *set,
-				 const struct paths *paths)
-{
-	struct port_list spares;
-
-	ports_follow(&place->extras, &set->lists[SET_EXTRAS], paths);
-	ports_follow(&place->rotation, &set->lists[SET_ROTATION], paths);
-	ports_follow(&spares, &set->lists[SET_SPARES], paths);
-	memcpy(place->spares, spares.at, sizeof(place->spares));
-	place->nr_uplinks = set->nr_uplinks;
-}
-
 static bool port_lists_equal(const struct port_list *a, const struct port_list *b)
 {
 	return a->n == b->n && !memcmp(a->at, b->at, a->n * sizeof(*a->at));
@@ -178,8 +158,8 @@ static void origin_follow(const struct origin *origin, const struct claim *claim
 	placement_follow(origin->job, placement, port);
 	placement->place.load = place->load;
 	placement->place.job_load = place->job_load;
-	if (place->set && qp->state != CLAIM_FIXED && paths_offer_choice(paths))
-		placement_follow_set(&placement->place, place->set, paths);
+	if (qp->state != CLAIM_FIXED)
+		placement_take(placement, place, paths);
 	origin->job->joint.unapplied |=
 		!port_lists_equal(&old.extras, &placement->place.extras) ||
 		!port_lists_equal(&old.rotation, &placement->place.rotation);
@@ -194,6 +174,7 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 		return;
 	vec_for_each(placement, &job->placements) {
 		const struct trace *trace = device_trace(device, &placement->peer);
+		struct joint_set set;
 		uint32_t path;
 
 		n = placement > job->placements.at && !placement_compare(placement, placement - 1) ?
@@ -202,7 +183,8 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 		if (!addr_equal(&placement->local, &nic->claim.nic) || !placement->place.acks ||
 		    !trace)
 			continue;
-		path = record_unpack_mirror(nic->plan, &placement->peer, n, &trace->paths);
+		path = record_unpack_mirror(nic->plan, &placement->peer, n, &trace->paths, &set)
+			       .path;
 		if (path != CLAIM_NO_PATH)
 			placement_follow(job, placement, trace->paths.ports[path][PORT_ROCE]);
 	}

@@ -83,21 +83,14 @@ static void draft_add_job(struct draft *d, struct job *job)
 
 	for (size_t i = 0; i < job->placements.n; i++)
 		numbers[i] = draft_add_qp(d, job, &job->placements.at[i]);
-	vec_for_each(flow, &job->outcome.flows)
-		if (flow->placement != JOB_NO_PLACEMENT && numbers[flow->placement] != INTERN_NONE)
+	vec_for_each(flow, &job->sends)
+		if (numbers[flow->placement] != INTERN_NONE)
 			*vec_push(&d->claim->sends) =
 				(struct claim_send){ numbers[flow->placement], flow->phase,
 						     flow->bytes };
 	if (d->claim->qps.n > first)
 		draft_name_job(d, job);
 	free(numbers);
-}
-
-static int send_compare(const void *a, const void *b)
-{
-	const struct claim_send *x = a, *y = b;
-
-	return COMPARE(x->qp, y->qp) ?: COMPARE(x->phase, y->phase);
 }
 
 static bool qp_has_sent_data(const struct queue_pair *qp)
@@ -212,8 +205,7 @@ int cluster_draft(struct claim *claim, struct origins *origins, struct device *d
 	vec_for_each(job, &device->engine->jobs)
 		if (job_has_plan(*job) && !job_has_yielded(*job, device))
 			draft_add_job(&d, *job);
-	if (claim->sends.n)
-		qsort(claim->sends.at, claim->sends.n, sizeof(*claim->sends.at), send_compare);
+	claim_sort_sends(claim);
 	draft_match_qps(&d, &live);
 	draft_add_bad_links(&d);
 	intern_free(&d.peers);

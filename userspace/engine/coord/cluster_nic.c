@@ -33,7 +33,7 @@ bool cluster_nic_take_plan(struct cluster_nic *nic, json_t *record)
 bool cluster_nic_is_settled(const struct cluster_nic *nic)
 {
 	return nic->revision && !nic->unsent && !nic->too_large &&
-	       json_integer_value(json_object_get(nic->plan, "claim")) == nic->revision;
+	       record_plan_revision(nic->plan) == nic->revision;
 }
 
 void cluster_nic_free(struct cluster_nic *nic)

@@ -9,8 +9,10 @@
 #include "engine/coord/exchange.h"
 #include "engine/coord/fabric_scan.h"
 #include "engine/coord/group.h"
+#include "engine/coord/job_follower.h"
+#include "engine/coord/job_layout.h"
+#include "engine/coord/job_leader.h"
 #include "engine/coord/rail_poll.h"
-#include "engine/coord/trace_fetch.h"
 
 static void coord_close(struct engine *engine)
 {
@@ -32,9 +34,20 @@ static void coord_qp_seen(struct queue_pair *qp)
 	cluster_wake(qp->peer->device->engine);
 }
 
+static void coord_job_traced(struct job *job)
+{
+	if (!job_has_leader(job))
+		return;
+	if (job_follower_advance(job))
+		job_leader_seek(job);
+	job_leader_advance(job);
+}
+
 static void coord_job_close(struct job *job)
 {
-	fetch_close(job);
+	job_leader_close(job);
+	job_follower_close(job);
+	job_layout_close(job);
 	rail_poll_close(job);
 }
 
@@ -43,8 +56,10 @@ static const struct handler handlers[] = {
 	{ "collision-show", handle_collision_scan, false },
 	{ "fabric-show", handle_fabric_scan, false },
 	{ "link-drain", handle_drain, false },
+	{ "link-show", handle_job_layout, false },
 	{ "link-undrain", handle_undrain, false },
 	{ "rail-advise", handle_rail_poll, false },
+	{ "topo-show", handle_job_layout, false },
 	{},
 };
 
@@ -57,7 +72,7 @@ const struct feature coord_feature = {
 	.device_close = coord_device_close,
 	.device_metered = cluster_metered,
 	.qp_seen = coord_qp_seen,
-	.job_traced = fetch_advance,
+	.job_traced = coord_job_traced,
 	.job_close = coord_job_close,
 	.jobs_changed = cluster_wake,
 };

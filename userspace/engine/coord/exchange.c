@@ -11,16 +11,12 @@
 #include "engine/coord/drain_scan.h"
 #include "engine/coord/fabric_scan.h"
 #include "engine/coord/group.h"
+#include "engine/coord/job_follower.h"
+#include "engine/coord/job_layout.h"
+#include "engine/coord/job_leader.h"
 #include "engine/coord/rail_poll.h"
-#include "engine/coord/trace_fetch.h"
 #include "engine/state/drain.h"
-#include "formats/paths_record.h"
 
-/* What other agents may have this one trace, in all. It leaves room for local jobs. */
-#define MAX_FOREIGN_PEERS 32768
-/* The most text that one hop and one record's frame can take. */
-#define HOP_TEXT_MAX (INET6_ADDRSTRLEN + 3)
-#define RECORD_TEXT_MAX 128
 #define MAX_VOUCHED 64
 /* Longer than a scan for collisions waits for one host. */
 #define VOUCH_LEASE (300 * USEC_PER_SEC)
@@ -123,99 +119,39 @@ static int exchange_take_vouch(struct device *device, const struct addr *host,
 	return 0;
 }
 
-static bool caller_may_trace(const struct addr *caller, const struct device *device,
-			     const struct addr *peer)
+/* Gives false unless we have the job, and the caller is one of its hosts. */
+static json_t *exchange_answer_job(struct engine *engine, const struct addr *caller,
+				   json_t *request, struct error *err)
 {
-	vec_for_each(job, &device->engine->jobs)
-		if (job_has_host(*job, caller) && job_member(*job, peer) && job_local(*job, device))
-			return true;
-	return device->engine->config.key.present;
-}
-
-static const struct peer *exchange_trace(struct device *device, const json_t *value,
-					 struct error *err)
-{
-	struct peer *peer;
+	const json_t *digest = json_object_get(request, "job"),
+		     *nics = json_object_get(request, "nics");
+	const struct member *first = NULL, *source = NULL;
+	struct job *job = NULL;
 	struct addr addr;
 
-	if (!addr_from_json(&addr, value)) {
-		error_set(err, "a peer is not an address");
-		return NULL;
-	}
-	if (!peer_find(device, &addr) && HASH_COUNT(device->peers) >= MAX_FOREIGN_PEERS) {
-		error_set(err, "this agent traces at most %d peers for others", MAX_FOREIGN_PEERS);
-		return NULL;
-	}
-	peer = peer_get(device, &addr);
-	return peer_want(peer, NEED_FOR_OTHER, err) ? peer : NULL;
-}
-
-static json_t *peer_pack_trace(const struct peer *peer)
-{
-	struct paths paths;
-	json_t *record;
-
-	peer_share_paths(peer, &paths);
-	record = paths_pack(&paths);
-	paths_free(&paths);
-	json_object_set_new(record, "peer", addr_json(&peer->addr));
-	json_object_set_new(record, "failed", json_boolean(peer->trace->failure));
-	return record;
-}
-
-/* Gives the traces that are ready, as far as they fit. The caller asks again for the rest. */
-static json_t *exchange_pack_traces(struct device *device, const json_t *peers, struct error *err)
-{
-	size_t room = CALL_MAX_REPLY - RECORD_TEXT_MAX, i;
-	json_t *records = json_array(), *value;
-
-	json_array_foreach(peers, i, value) {
-		const struct peer *peer = exchange_trace(device, value, err);
-		const struct trace *trace = peer ? peer->trace : NULL;
-		size_t size;
-
-		if (!trace) {
-			json_decref(records);
-			return NULL;
-		}
-		size = RECORD_TEXT_MAX +
-		       (size_t)trace->paths.n * (trace->paths.nr_hops + 1) * HOP_TEXT_MAX;
-		if ((!trace->running || trace->failure) && size <= room) {
-			json_array_append_new(records, peer_pack_trace(peer));
-			room -= size;
-		}
-	}
-	return records;
-}
-
-/* Gives false, and traces nothing, unless we share a job that has all of those peers. */
-static json_t *exchange_answer_traces(struct device *device, const struct addr *caller,
-				      const json_t *request, struct error *err)
-{
-	json_t *peers = json_object_get(request, "peers");
-	struct engine *engine = device->engine;
-	struct addr addr;
-
-	/* To share its traces would promise that this host follows the plan. */
-	if (engine_may_steer(engine, err))
-		return NULL;
+	vec_for_each(each, &engine->jobs)
+		if ((*each)->digest == json_integer_value(digest) && job_has_leader(*each))
+			job = *each;
+	if (!job_has_host(job, caller))
+		return json_false();
+	if (json_object_get(request, "layout"))
+		return job_layout_answer(job, err);
+	if (addr_from_json(&addr, json_array_get(nics, 0)))
+		first = job_member(job, &addr);
 	if (addr_from_json(&addr, json_object_get(request, "source")))
-		device = engine_device(engine, &addr);
-	if (!device) {
+		source = job_member(job, &addr);
+	if (!first || first->device || !source) {
+		error_set(err, "the request names a NIC that is not the job's");
+		return NULL;
+	}
+	if (first > job->locals.at[0])
+		return job_leader_hear(job, nics);
+	if (!source->device) {
 		error_set(err, "this agent does not serve %s", addr_str(&addr));
 		return NULL;
 	}
-	if (!json_is_array(peers) || json_array_size(peers) > FETCH_MAX_PEERS) {
-		error_set(err, "a request lists up to %d peers", FETCH_MAX_PEERS);
-		return NULL;
-	}
-	for (size_t i = 0; i < json_array_size(peers); i++)
-		if (addr_from_json(&addr, json_array_get(peers, i)) &&
-		    !caller_may_trace(caller, device, &addr))
-			return json_false();
-	vec_for_each(job, &engine->jobs)
-		fetch_hear_from(*job, caller, json_is_true(json_object_get(request, "changed")));
-	return exchange_pack_traces(device, peers, err);
+	job_leader_close(job);
+	return job_follower_answer(source, first, request);
 }
 
 static json_t *exchange_answer(void *context, const struct addr *caller, json_t *request,
@@ -252,7 +188,10 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 		return exchange_introduce(device, caller, &host, err) ? NULL : json_true();
 	if (addr_from_json(&host, json_object_get(request, "vouch")))
 		return exchange_take_vouch(device, &host, caller, err) ? NULL : json_true();
-	return exchange_answer_traces(device, caller, request, err);
+	if (json_object_get(request, "job"))
+		return exchange_answer_job(engine, caller, request, err);
+	error_set(err, "this agent does not know the request");
+	return NULL;
 }
 
 int exchange_open(struct device *device, struct error *err)

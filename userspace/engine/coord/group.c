@@ -245,14 +245,16 @@ static void channel_heard(struct agent_call *call, json_t *reply, int error)
 			group->shunned[i] = (struct shunned){};
 	channel->took_us = MAX(took_us, channel->took_us - channel->took_us / 8);
 	channel->serial = serial;
-	group->nic.revision = channel->told = current ? asked : 0;
+	channel->told = current ? asked : 0;
+	group->nic.revision = asked == group->revision ? channel->told : 0;
 	group->device->planner.nr_members = nr_members;
 	if (plan && cluster_nic_take_plan(&group->nic, plan))
 		cluster_wake(group->device->engine);
 	channel->gap_us = gap_us = MIN(MAX(gap_us, (json_int_t)TICK), (json_int_t)MAX_GAP);
 	if (!cluster_nic_is_settled(&group->nic) && group->nic.claim.qps.n)
 		gap_us /= EAGER_PARTS;
-	channel->due_us = group_now(group) + gap_us;
+	/* The claim may have changed while this report was on its way. */
+	channel->due_us = group_now(group) + (asked == group->revision ? gap_us : 0);
 }
 
 static void channel_report(struct channel *channel)

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "formats/cluster_record.h"
 
-/* Claims that come close together are planned together. */
+/* After the first plan, claims that come close together are planned together. */
 #define PLAN_DELAY (100 * USEC_PER_MSEC)
 /* Each plan is followed by a rest this many times as long, which bounds the share of a core. */
 #define REST_FACTOR 4
@@ -24,10 +24,10 @@ struct planning {
 
 void planner_wake(struct planner *planner)
 {
-	uint64_t now = io_now(planner->io);
+	uint64_t now = io_now(planner->io), delay = planner->summary ? PLAN_DELAY : 0;
 
 	if (!planner->held && !planner->planning)
-		timer_hasten(&planner->timer, MAX(planner->rested_at, now + PLAN_DELAY) - now);
+		timer_hasten(&planner->timer, MAX(planner->rested_at, now + delay) - now);
 }
 
 static void shared_release(struct shared_claim *shared)
@@ -100,10 +100,10 @@ static void entry_set_plan(struct plan_entry *entry, const struct shared_claim *
 	json_t *plan = record_pack_plan(&shared->claim, shared->revision, nic);
 
 	/* etcd would refuse it, and with it the plans of others. */
-	if (record_size(plan) > RECORD_MAX_SIZE) {
-		json_object_clear(json_object_get(plan, "jobs"));
+	if (record_size(plan) > RECORD_MAX_SIZE)
 		json_object_clear(json_object_get(plan, "acks"));
-	}
+	if (record_size(plan) > RECORD_MAX_SIZE)
+		json_object_clear(json_object_get(plan, "jobs"));
 	entry->unsent |= !json_equal(plan, entry->plan);
 	json_decref(entry->plan);
 	entry->plan = plan;
@@ -164,6 +164,9 @@ static void planner_take_plan(struct planner *planner, const struct planning *p)
 	planner->nr_moves += joint->nr_moves;
 	json_decref(planner->summary);
 	planner->summary = planner_summarise(planner, joint, p->claims.n, p->failure.text);
+	planner->survey = joint->survey;
+	planner->nr_unplaced = joint->nr_unplaced;
+	planner->failure = p->failure;
 	planner->planning = NULL;
 	planner->plan_time = io_now(planner->io) - p->started_at;
 	planner->rested_at = p->started_at + (1 + REST_FACTOR) * planner->plan_time;

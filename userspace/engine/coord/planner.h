@@ -35,6 +35,9 @@ struct planner {
 	struct intern addrs;
 	VEC(struct plan_entry) entries; /* one for each of those */
 	json_t *summary; /* of the last plan, or NULL */
+	struct joint_survey survey; /* likewise */
+	uint32_t nr_unplaced; /* likewise */
+	struct error failure; /* empty unless the last attempt failed */
 	uint64_t plan_time;
 
 	struct timer timer;

@@ -8,7 +8,6 @@
 #include <errno.h>
 
 #include "engine/coord/calls.h"
-#include "engine/coord/trace_fetch.h"
 
 #define MIN_TRIES 3
 
@@ -96,7 +95,7 @@ static bool ask_again(struct ask *ask)
 	size_t max_tries = ask->reached ? MIN_TRIES * job->locals.n : MAX(job->locals.n, MIN_TRIES);
 
 	while (ask->tries < max_tries) {
-		member_choose_way(ask->member, ask->tries++, &ask->call);
+		call_aim(&ask->call, ask->member, ask->tries++);
 		if (job_member(job, &ask->call.host)->state != RAIL_SILENT)
 			continue;
 		call_make(&ask->call, &job->poll->caller,

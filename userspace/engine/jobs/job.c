@@ -2,10 +2,10 @@
 /*
  * The life of a job:
  *
- *   tracing   Its own pairs are traced, and coord/ fetches those of its other hosts.
- *   planning  All have answered or been given up, and a task makes the plan.
+ *   tracing   Its own pairs are traced.
+ *   planning  It has a demand, which coord/ takes to a planner.
  *   in force  Its placements are in the rules. A trace or a speed that changes makes it dirty,
- *             and it is planned again. If planning fails, the last plan stays.
+ *             and it makes a new demand. If planning fails, the last plan stays.
  *
  * A job that is added again, or whose devices come or go, is replaced by a new one, which inherits
  * its placements. The other jobs are not touched.
@@ -28,23 +28,50 @@ struct placement_key {
 	uint32_t ordinal;
 };
 
-/* Gives true if the other hosts may hold an older version of it. */
-static bool job_trace_pair(struct job *job, struct pair *pair)
+/* Whether a proof has only added paths to the draft, so that a plan on the draft still holds. */
+static bool pair_is_extended(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	const struct paths *draft = &pair->paths;
+
+	if (!draft->draft || paths->draft || failed || pair->failed || paths->n <= draft->n ||
+	    paths->loose || paths_are_partial(paths) != paths_are_partial(draft))
+		return false;
+	for (uint32_t i = 0; i < draft->n; i++)
+		if (paths_find_hops(paths, path_hops(draft, i), draft->nr_hops) < 0)
+			return false;
+	return true;
+}
+
+static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
+{
+	if (pair->failed != failed || !paths_equal(&pair->paths, paths) ||
+	    !paths_equally_fast(&pair->paths, paths))
+		return true;
+	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
+		if (pair->paths.ports[i][PORT_ROCE] != paths->ports[i][PORT_ROCE])
+			return true;
+	return false;
+}
+
+static void job_trace_pair(struct job *job, struct pair *pair)
 {
 	struct peer *peer =
 		peer_get(job->members.at[pair->src].device, &job->members.at[pair->dst].addr);
 	bool fresh = !job->started && !job->spec.learned;
 	const struct trace *trace = peer_want(peer, fresh ? NEED_FRESH : NEED_NOW, NULL);
-	bool failed = !trace || trace->failure, moved;
+	bool failed = !trace || trace->failure;
 	struct paths paths = {};
 
 	if (trace && trace->running)
-		return false;
+		return;
 	if (trace)
 		peer_share_paths(peer, &paths);
-	moved = pair->settled && !pair_is_as_told(pair, &paths, failed);
-	job_settle(job, pair, &paths, failed);
-	return moved && !pair->private;
+	job->proved |= pair->paths.draft != paths.draft;
+	job->dirty |= !pair_is_extended(pair, &paths, failed) && pair_differs(pair, &paths, failed);
+	paths_free(&pair->paths);
+	pair->paths = paths;
+	pair->failed = failed;
+	pair->settled = true;
 }
 
 /* One trace shows whether the hash is linear. A host far down the list is seldom under our leaf. */
@@ -89,23 +116,19 @@ static void job_trace_ahead(const struct job *job)
 					  NULL);
 }
 
-/* Gives true once every pair is traced, or its host has been given up. */
+/* Gives true once each of our pairs is traced. */
 static bool job_trace(struct job *job)
 {
-	bool traced = true, moved = false, fetched = true;
+	bool traced = true;
 
-	vec_for_each(local, &job->locals) {
-		for (uint32_t i = 0; i < (*local)->nr_pairs; i++)
-			moved |= job_trace_pair(job, &(*local)->pairs[i]);
-		traced &= !(*local)->nr_unsettled;
+	vec_for_each(pair, &job->pairs) {
+		job_trace_pair(job, pair);
+		traced &= pair->settled;
 	}
 	if (job->members_only)
 		job_trace_ahead(job);
 	job->started = true;
-	engine_tell(job->engine, job_traced, job, traced, moved);
-	vec_for_each(member, &job->members)
-		fetched &= !member->nr_unsettled || member->absence;
-	return fetched;
+	return traced;
 }
 
 /* Swaps the job's placements with @placements, unless an actuator refuses. */
@@ -135,14 +158,6 @@ static struct placement_key placement_number(struct intern *keys,
 	return key;
 }
 
-/* The store keeps no rotation. The planner's next answer mends ports that have changed paths. */
-static void placement_keep_set(struct placement *place, const struct placement *old)
-{
-	place->extras = old->extras;
-	if (old->rotation.n)
-		place->rotation = old->rotation;
-}
-
 /* Changes the job's own new plan, so that it does not undo what the cluster has decided. */
 static void job_keep_joint_ports(struct job *job, struct placements *placements)
 {
@@ -164,10 +179,9 @@ static void job_keep_joint_ports(struct job *job, struct placements *placements)
 			placement_set_joint(placement, old->place.port);
 			placement->place.load = old->place.load;
 			placement->place.job_load = old->place.job_load;
-			if (job->spec.learned)
-				placement_keep_set(&placement->place, &old->place);
-		} else if (job->spec.learned) {
-			placement->place.port = 0;
+			/* The planner's next answer mends ports that have changed paths. */
+			if (job->spec.learned && old->place.acks == placement->place.acks)
+				*placement = *old;
 		}
 	}
 	intern_free(&olds);
@@ -177,45 +191,60 @@ static void job_keep_joint_ports(struct job *job, struct placements *placements)
 				      engine->config.cluster.ttl * USEC_PER_SEC + LEADER_PATIENCE;
 }
 
-static void job_take_plan(struct job *job, struct plan_result *result)
+static bool placements_have_same_ports(const struct placements *a, const struct placements *b)
+{
+	for (size_t i = 0; a->n == b->n && i < a->n; i++)
+		if (a->at[i].place.port != b->at[i].place.port)
+			return false;
+	return a->n == b->n;
+}
+
+/* Leaves the old ones in @placements. */
+static void job_planned(struct job *job, struct placements *placements, const struct error *failure)
 {
 	struct engine *engine = job->engine;
-	struct outcome old = job->outcome;
+	struct error refusal;
 
-	if (!*result->failure.text && (engine_has_etcd(engine) || job->spec.learned))
-		job_keep_joint_ports(job, &result->placements);
-	if (*result->failure.text || job_enforce(job, &result->placements, &result->failure)) {
-		if (strcmp(result->failure.text, job->failure.text) != 0)
-			io_log(engine->io, "job %s: %s", job->spec.name, result->failure.text);
-		job->failure = result->failure;
-		job->dirty = true;
+	if (!failure && (engine_has_etcd(engine) || job->spec.learned))
+		job_keep_joint_ports(job, placements);
+	if (!failure && job_enforce(job, placements, &refusal))
+		failure = &refusal;
+	if (failure && !strcmp(failure->text, job->failure.text))
+		return;
+	if (failure) {
+		io_log(engine->io, "job %s: %s", job->spec.name, failure->text);
+		job->failure = *failure;
+		engine_tell(engine, jobs_changed, engine);
 		return;
 	}
-	job->outcome = result->outcome;
-	result->outcome = old;
+	if (!job->spec.learned && !job->members_only &&
+	    (!job->planned || !placements_have_same_ports(placements, &job->placements)))
+		io_log(engine->io, "job %s: in force, with at most %g flows on a link",
+		       job->spec.name, job->outcome.survey.max_link_load);
+	job->sends.n = 0;
+	vec_for_each(send, &job->demand.sends)
+		*vec_push(&job->sends) = *send;
 	job->failure = (struct error){};
 	job->planned = true;
 	job->planned_us = io_now(engine->io);
-	if (!job->spec.learned && !job->members_only)
-		io_log(engine->io, "job %s: in force, with at most %g flows on a link",
-		       job->spec.name, job->outcome.max_link_load);
 	store_update_job(job);
+	engine_tell(engine, jobs_changed, engine);
 }
 
-static void job_planned(struct job *job, struct plan_result *result)
+/* A job with no leader has no strands, or gets their ports from the cluster or the group. */
+static void job_take_strands(struct job *job)
 {
-	job->planning = false;
-	if (job->removed) {
-		job_free(job);
-	} else {
-		/* The traces have changed meanwhile. */
-		if (job->dirty)
-			job_wake(job);
-		job_take_plan(job, result);
-		engine_tell(job->engine, jobs_changed, job->engine);
-	}
-	vec_free(&result->placements);
-	vec_free(&result->outcome.flows);
+	struct placements placements = {};
+
+	vec_for_each(strand, &job->demand.strands)
+		*vec_push(&placements) = *strand;
+	job->outcome.survey.partial.seen = false;
+	vec_for_each(pair, &job->pairs)
+		job->outcome.survey.partial.seen |= paths_are_partial(&pair->paths);
+	job_planned(job, &placements, NULL);
+	job->demand.urgent = false;
+	job->dirty = *job->failure.text;
+	vec_free(&placements);
 }
 
 /* An address of ours that the job names, and that its device is not served at; or NULL. */
@@ -237,7 +266,7 @@ static const struct addr *job_spare_addr(const struct job *job)
 static bool job_awaits_proofs(const struct job *job)
 {
 	vec_for_each(pair, &job->pairs)
-		if (pair->paths.draft && !pair->failed && !job->members.at[pair->src].absence)
+		if (pair->paths.draft && !pair->failed)
 			return true;
 	return false;
 }
@@ -245,7 +274,7 @@ static bool job_awaits_proofs(const struct job *job)
 static void job_advance(void *context)
 {
 	struct job *job = context;
-	bool done;
+	bool traced;
 
 	if (!job->locals.n) {
 		const struct addr *spare = job_spare_addr(job);
@@ -259,15 +288,18 @@ static void job_advance(void *context)
 			error_set(&job->failure, "its devices are absent; see 'rocemp rail show'");
 		return;
 	}
-	done = job_trace(job) || job->nr_paths > JOB_MAX_PATHS;
-	timer_hasten(&job->timer, done ? IDLE_GAP : BUSY_GAP);
-	/* QPs that connect under different plans may collide, so all proofs make only one more. */
-	job->dirty |= job->extended && !job_awaits_proofs(job);
-	if (!done || !job->dirty || job->planning)
-		return;
-	job->dirty = job->extended = false;
-	job->planning = true;
-	job_plan(job, job_planned);
+	traced = job_trace(job);
+	timer_hasten(&job->timer, traced ? IDLE_GAP : BUSY_GAP);
+	/* The plan that is on its way would not fit a demand that has the proofs. */
+	if (traced &&
+	    (job->dirty || (job->proved && !job->demand.urgent && !job_awaits_proofs(job)))) {
+		job_make_demand(job);
+		job->demand.urgent = job->dirty;
+		job->dirty = job->proved = false;
+		if (!job_has_leader(job))
+			job_take_strands(job);
+	}
+	engine_tell(job->engine, job_traced, job);
 }
 
 /* Takes @spec. Gives a job that is not in the list yet, or NULL. */
@@ -275,7 +307,8 @@ static struct job *job_new(struct engine *engine, struct job_spec *spec, struct 
 {
 	struct job *job = xcalloc(1, sizeof(*job));
 
-	*job = (struct job){ engine, *spec, .added_us = io_now(engine->io), .dirty = true };
+	*job = (struct job){ engine, *spec, job_spec_digest(spec), .added_us = io_now(engine->io),
+			     .dirty = true };
 	if (!job_expand(job, err))
 		return job;
 	job_free(job);
@@ -318,14 +351,11 @@ static bool engine_needs_trace(const struct engine *engine, const struct peer *p
 static void job_end(struct job *job)
 {
 	engine_tell(job->engine, job_close, job);
-	timer_free(&job->timer);
 	vec_for_each(local, &job->locals)
 		device_for_each_peer(peer, (*local)->device)
 			if (job_member(job, &peer->addr) && !engine_needs_trace(job->engine, peer))
 				peer_want(peer, NEED_NOTHING, NULL);
-	job->removed = true;
-	if (!job->planning)
-		job_free(job);
+	job_free(job);
 }
 
 static void job_unlist(struct job *job)
@@ -495,9 +525,8 @@ static void jobs_close(struct engine *engine)
 	while (engine->jobs.n) {
 		struct job *job = engine->jobs.at[--engine->jobs.n];
 
-		/* No tracing is worth calling off. */
-		job->locals.n = 0;
-		job_end(job);
+		engine_tell(engine, job_close, job);
+		job_free(job);
 	}
 	vec_free(&engine->jobs);
 }
@@ -537,5 +566,6 @@ const struct feature jobs_feature = {
 	.peer_traced = jobs_peer_changed,
 	.peer_speeds_changed = jobs_peer_changed,
 	.qp_seen = traffic_qp_seen,
+	.job_planned = job_planned,
 	.job_placed = jobs_job_placed,
 };

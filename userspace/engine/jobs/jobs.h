@@ -19,15 +19,10 @@ int job_delete(struct engine *engine, const char *name, struct error *err);
 int job_expand(struct job *job, struct error *err);
 void job_free(struct job *job);
 
-/* plan.c */
-struct plan_result {
-	struct error failure; /* empty if there is a plan */
-	struct placements placements;
-	struct outcome outcome;
-};
-
-/* Plans on the traces as they are now, beside the engine. @done takes what is in the result. */
-void job_plan(struct job *job, void (*done)(struct job *job, struct plan_result *result));
+/* demand.c */
+/* Replaces the job's demand with one for its pairs as they are now. */
+void job_make_demand(struct job *job);
+void demand_free(struct demand *demand);
 
 /* traffic.c */
 int traffic_start(struct device *device, struct error *err);

@@ -165,51 +165,32 @@ static int job_check_flows(const struct job *job, struct error *err)
 	return ret;
 }
 
+/* The way back carries the ACKs, and shows which hosts share a leaf and which addresses a switch.
+ */
 static void job_add_pair(struct job *job, struct intern *seen, uint32_t src, uint32_t dst,
-			 bool private)
+			 bool sends)
 {
-	if (src != dst && intern_add(seen, &(struct pair_key){ src, dst }) == job->pairs.n)
-		*vec_push(&job->pairs) = (struct pair){ src, dst, .private = private };
-}
+	uint32_t i;
 
-/* The way back shows which hosts share a leaf, and which addresses a switch. */
-static void job_share_pair(struct job *job, struct intern *seen, uint32_t a, uint32_t b)
-{
-	job_add_pair(job, seen, a, b, false);
-	job_add_pair(job, seen, b, a, false);
-}
-
-/* A star and a chain are enough for all hosts to number the tree alike. */
-static void job_share_rail(struct job *job, struct intern *seen, uint32_t rail)
-{
-	uint32_t first = RAIL_NONE, last = 0;
-
-	for (uint32_t host = 0; host < job->members.n; host++) {
-		if (job->members.at[host].rail != rail)
-			continue;
-		if (first == RAIL_NONE)
-			first = last = host;
-		job_share_pair(job, seen, first, host);
-		job_share_pair(job, seen, last, host);
-		last = host;
-	}
+	if (src == dst || !job->members.at[src].device)
+		return;
+	i = intern_add(seen, &(struct pair_key){ src, dst });
+	if (i == job->pairs.n)
+		*vec_push(&job->pairs) = (struct pair){ src, .dst = dst };
+	job->pairs.at[i].sends |= sends;
 }
 
 static void job_list_pairs(struct job *job)
 {
 	struct intern seen = INTERN_INIT(struct pair_key);
 
-	for (uint32_t rail = 0; job->open_ended && rail < job->rails.nr_rails; rail++)
-		job_share_rail(job, &seen, rail);
 	vec_for_each(flow, &job->flows) {
-		if (job->open_ended || job->spec.learned)
-			job_add_pair(job, &seen, flow->src, flow->dst, true);
-		else
-			job_share_pair(job, &seen, flow->src, flow->dst);
+		job_add_pair(job, &seen, flow->src, flow->dst, true);
+		job_add_pair(job, &seen, flow->dst, flow->src, false);
 	}
-	/* A learned job's other members send to us, and our ACKs need their paths. */
+	/* A learned job's other members send to us. */
 	for (uint32_t i = 0; job->spec.learned && job->locals.n && i < job->members.n; i++)
-		job_add_pair(job, &seen, job->locals.at[0] - job->members.at, i, true);
+		job_add_pair(job, &seen, job->locals.at[0] - job->members.at, i, false);
 	intern_free(&seen);
 	if (job->pairs.n)
 		qsort(job->pairs.at, job->pairs.n, sizeof(struct pair), pair_compare);
@@ -217,8 +198,31 @@ static void job_list_pairs(struct job *job)
 		struct member *member = &job->members.at[pair->src];
 
 		member->pairs = member->pairs ?: pair;
-		member->nr_unsettled = ++member->nr_pairs;
+		member->nr_pairs++;
 	}
+}
+
+/* Of the other hosts' flows, only the numbers are kept. */
+static void job_keep_own_flows(struct job *job)
+{
+	struct intern couples = INTERN_INIT(struct pair_key);
+	struct flows own = {};
+
+	vec_for_each(flow, &job->flows) {
+		struct member *src = &job->members.at[flow->src],
+			      *dst = &job->members.at[flow->dst];
+
+		src->has_flows = dst->has_flows = true;
+		intern_add(&couples, &(struct pair_key){ MIN(flow->src, flow->dst),
+							 MAX(flow->src, flow->dst) });
+		if (src->device || dst->device)
+			*vec_push(&own) = *flow;
+	}
+	job->nr_flows = job->flows.n;
+	job->nr_pairs = 2 * (size_t)couples.n;
+	vec_free(&job->flows);
+	job->flows = own;
+	intern_free(&couples);
 }
 
 int job_expand(struct job *job, struct error *err)
@@ -234,8 +238,11 @@ int job_expand(struct job *job, struct error *err)
 	if (job_list_members(job, err) || job_list_rails(job, err) || job_make_flows(job, err) ||
 	    job_check_flows(job, err))
 		return -1;
+	job_keep_own_flows(job);
 	if (kind != SCHEME_HANDS_OFF)
 		job_list_pairs(job);
+	if (kind == SCHEME_HANDS_OFF || job->open_ended || job->spec.learned)
+		job->nr_pairs = job->pairs.n;
 	return 0;
 }
 
@@ -251,7 +258,10 @@ void job_free(struct job *job)
 	vec_free(&job->pairs);
 	vec_free(&job->flows);
 	vec_free(&job->placements);
-	vec_free(&job->outcome.flows);
+	vec_free(&job->sends);
+	demand_free(&job->demand);
+	outcome_free(&job->outcome);
+	timer_free(&job->timer);
 	job_spec_free(&job->spec);
 	free(job);
 }

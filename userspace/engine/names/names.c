@@ -223,8 +223,9 @@ static int names_want_jobs(struct request *request)
 	struct engine *engine = request->engine;
 
 	vec_for_each(job, &engine->jobs)
-		vec_for_each(pair, &(*job)->pairs)
-			namer_want(engine, &pair->paths, NULL);
+		vec_for_each(claim, &(*job)->layout)
+			vec_for_each(table, &claim->tables)
+				namer_want(engine, table, NULL);
 	namer_ask(engine);
 	return 0;
 }

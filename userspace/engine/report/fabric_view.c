@@ -4,6 +4,14 @@
 #include "engine/state/job.h"
 #include "model/load.h"
 
+/* A job's flows, each on its planned route. */
+struct routed {
+	const struct learned *learned;
+	struct intern phases;
+	struct flows flows;
+	VEC(struct route) routes;
+};
+
 static int host_compare(const void *a, const void *b)
 {
 	return addr_compare(a, b);
@@ -31,10 +39,15 @@ static void fabric_view_collect(struct fabric_view *view, const struct engine *e
 {
 	struct intern seen = INTERN_INIT(struct addr);
 
-	vec_for_each(job, &engine->jobs)
+	vec_for_each(job, &engine->jobs) {
 		vec_for_each(pair, &(*job)->pairs)
 			fabric_view_sight(view, &seen, &(*job)->members.at[pair->src].addr,
 					  &(*job)->members.at[pair->dst].addr, &pair->paths);
+		vec_for_each(claim, &(*job)->layout)
+			for (uint32_t i = 0; i < claim->peers.n; i++)
+				fabric_view_sight(view, &seen, &claim->nic,
+						  &claim->peers.at[i].addr, claim_paths(claim, i));
+	}
 	vec_for_each(device, &engine->devices)
 		device_for_each_peer(peer, *device)
 			if (peer->trace)
@@ -51,48 +64,56 @@ static void fabric_view_collect(struct fabric_view *view, const struct engine *e
 	intern_free(&seen);
 }
 
-/* Of the cluster's plan, an agent knows its own part alone. Gives -1 for the rest. */
-static int flow_path(const struct job *job, const struct planned_flow *flow)
+static void routed_add(struct routed *routed, const struct pair_paths *s, uint32_t path,
+		       uint32_t phase, uint64_t bytes)
 {
-	if (!job->joint.placed && !job->spec.learned)
-		return (int)flow->path;
-	if (flow->placement >= job->placements.n)
-		return -1;
-	return paths_follow_port(&job_pair(job, flow->src, flow->dst)->paths,
-				 job->placements.at[flow->placement].place.port);
+	const uint32_t *endpoints = routed->learned->endpoints;
+
+	if (!s->routes || path >= s->paths->n)
+		return;
+	*vec_push(&routed->routes) = s->routes[path];
+	*vec_push(&routed->flows) =
+		(struct flow){ endpoints[s->src], endpoints[s->dst],
+			       intern_add(&routed->phases, &phase), .bytes = bytes };
 }
 
-static void fabric_view_add_loads(struct fabric_view *view, const struct job *job,
-				  const struct pair_paths *traced)
+/* The job's traces begin at @first. Gives the place of the next job's. */
+static size_t fabric_view_add_loads(struct fabric_view *view, const struct job *job, size_t first)
 {
-	const struct learned *learned = &view->learned;
-	struct intern phases = INTERN_INIT(uint32_t);
-	VEC(struct route) routes = {};
-	struct flows flows = {};
+	struct routed routed = { &view->learned, .phases = INTERN_INIT(uint32_t) };
 	struct traffic traffic;
 	double *loads;
 
-	vec_for_each(flow, &job->outcome.flows) {
-		const struct pair_paths *s =
-			&traced[job_pair(job, flow->src, flow->dst) - job->pairs.at];
-		uint32_t path = flow_path(job, flow);
+	vec_for_each(send, &job->sends) {
+		const struct pair *pair = job_pair(job, send->src, send->dst);
 
-		if (!s->routes || path >= s->paths->n)
-			continue;
-		*vec_push(&routes) = s->routes[path];
-		*vec_push(&flows) =
-			(struct flow){ learned->endpoints[s->src], learned->endpoints[s->dst],
-				       intern_add(&phases, &flow->phase), .bytes = flow->bytes };
+		routed_add(&routed, &view->traced.at[first + (pair - job->pairs.at)],
+			   paths_follow_port(&pair->paths,
+					     job->placements.at[send->placement].place.port),
+			   send->phase, send->bytes);
 	}
-	traffic_init(&traffic, &learned->topo, &flows);
-	loads = load_links(&traffic, routes.at);
-	for (uint32_t link = 0; link < learned->topo.nr_links; link++)
+	first += job->pairs.n;
+	vec_for_each(claim, &job->layout) {
+		/* Of the cluster's plan, an agent knows its own part alone. */
+		for (size_t i = 0; !job->joint.placed && i < claim->sends.n; i++) {
+			const struct claim_send *send = &claim->sends.at[i];
+			const struct claim_qp *qp = &claim->qps.at[send->qp];
+
+			routed_add(&routed, &view->traced.at[first + qp->peer], qp->path,
+				   send->phase, send->bytes);
+		}
+		first += claim->peers.n;
+	}
+	traffic_init(&traffic, &view->learned.topo, &routed.flows);
+	loads = load_links(&traffic, routed.routes.at);
+	for (uint32_t link = 0; !job->open_ended && link < view->learned.topo.nr_links; link++)
 		view->loads[link] += loads[link];
 	free(loads);
 	traffic_free(&traffic);
-	intern_free(&phases);
-	vec_free(&flows);
-	vec_free(&routes);
+	intern_free(&routed.phases);
+	vec_free(&routed.flows);
+	vec_free(&routed.routes);
+	return first;
 }
 
 int fabric_view_init(struct fabric_view *view, const struct engine *engine, struct error *err)
@@ -105,11 +126,8 @@ int fabric_view_init(struct fabric_view *view, const struct engine *engine, stru
 			 err))
 		return -1;
 	view->loads = xcalloc(view->learned.topo.nr_links, sizeof(*view->loads));
-	vec_for_each(job, &engine->jobs) {
-		if ((*job)->outcome.flows.n && !(*job)->open_ended)
-			fabric_view_add_loads(view, *job, &view->traced.at[first]);
-		first += (*job)->pairs.n;
-	}
+	vec_for_each(job, &engine->jobs)
+		first = fabric_view_add_loads(view, *job, first);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 /* The fabric as all of the agent's jobs and traces show it. It borrows them. */
 struct fabric_view {
 	VEC(struct addr) hosts; /* in order */
-	VEC(struct pair_paths) traced; /* each job's pairs in turn, then each device's traces */
+	VEC(struct pair_paths) traced; /* each job's pairs and layout, then each device's traces */
 	struct learned learned;
 	double *loads; /* planned, for each link, summed over the jobs */
 };

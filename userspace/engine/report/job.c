@@ -8,10 +8,9 @@
 #define LOAD_ROUNDING 0.001
 
 struct account {
-	json_t *unreachable, *absent, *notes;
+	json_t *notes;
 	json_t *doubts; /* all that speaks against a guarantee */
-	const struct pair *first_failed, *first_loose, *first_partial, *first_draft;
-	const struct member *first_absent;
+	struct sighting failed; /* a pair that could not be traced; one of ours, if there is one */
 	size_t nr_settled, nr_unplaced;
 	double joint_load;
 	bool proving; /* the guarantee waits for nothing else */
@@ -19,53 +18,46 @@ struct account {
 
 static void account_count(struct account *account, const struct job *job)
 {
-	bool *failed = xcalloc(job->members.n, sizeof(*failed));
+	const struct member *members = job->members.at;
 
+	account->failed = job->outcome.failed;
 	vec_for_each(pair, &job->pairs) {
-		account->nr_settled += pair->settled || job->members.at[pair->src].absence;
-		failed[pair->dst] |= pair->failed;
-		if (pair->paths.loose && !account->first_loose)
-			account->first_loose = pair;
-		if (pair->paths.draft && !account->first_draft)
-			account->first_draft = pair;
-		if (paths_are_partial(&pair->paths) && !account->first_partial)
-			account->first_partial = pair;
-		if (pair->failed && (!account->first_failed || job->members.at[pair->src].device))
-			account->first_failed = pair;
-	}
-	vec_for_each(member, &job->members) {
-		if (failed[member - job->members.at]) {
-			json_array_append_new(account->unreachable, addr_json(&member->addr));
-		} else if (member->absence) {
-			json_array_append_new(account->absent, addr_json(&member->addr));
-			account->first_absent = account->first_absent ?: member;
-		}
+		account->nr_settled += pair->settled;
+		if (pair->failed)
+			account->failed = (struct sighting){ true, members[pair->src].addr,
+							     members[pair->dst].addr };
 	}
 	vec_for_each(placement, &job->placements) {
 		account->nr_unplaced += placement->unplaced;
 		account->joint_load =
 			MAX(account->joint_load, placement->joint ? placement->place.job_load : 0);
 	}
-	free(failed);
 }
 
-static json_t *job_error(const struct job *job, const struct account *account)
+static json_t *members_json(const struct job *job, const struct member_list *list)
 {
-	const struct member *src, *dst;
+	json_t *addrs = json_array();
+
+	vec_for_each(number, list)
+		json_array_append_new(addrs, addr_json(&job->members.at[*number].addr));
+	return addrs;
+}
+
+static json_t *job_error(const struct job *job, const struct sighting *failed)
+{
+	const struct device *device = engine_device(job->engine, &failed->src);
 	const struct trace *trace;
 
 	if (*job->failure.text)
 		return text_json(job->failure.text);
-	if (!job->planned || !account->first_failed)
+	if (!job->planned || !failed->seen)
 		return NULL;
-	src = &job->members.at[account->first_failed->src];
-	dst = &job->members.at[account->first_failed->dst];
-	trace = src->device ? device_trace(src->device, &dst->addr) : NULL;
+	trace = device ? device_trace(device, &failed->dst) : NULL;
 	return json_sprintf("%s is unreachable from %s: %s (%zu of %zu hosts; the rest are "
 			    "planned); check its link and route, or leave it out",
-			    addr_str(&dst->addr), addr_str(&src->addr),
+			    addr_str(&failed->dst), addr_str(&failed->src),
 			    trace && trace->failure ? trace->failure : "it cannot be traced",
-			    json_array_size(account->unreachable), job->members.n);
+			    MAX(job->outcome.unreachable.n, 1), job->members.n);
 }
 
 #define account_note(account, ...) \
@@ -177,46 +169,48 @@ static void account_explain_rails(struct account *account, const struct job *job
 static void account_list_doubts(struct account *account, const struct job *job)
 {
 	const struct outcome *outcome = &job->outcome;
-	const struct member *members = job->members.at;
+	const struct joint_survey *survey = &outcome->survey;
 	struct error why;
 
 	vec_for_each(local, &job->locals)
 		if (member_check(*local, &why))
 			json_array_append_new(account->doubts, text_json(why.text));
-	if (account->first_absent)
+	if (job->demand.urgent)
+		account_doubt(account, "this host's paths have changed since the plan was made");
+	if (outcome->absent.n)
 		account_doubt(account, "%zu of %zu hosts share no traces, such as %s: %s",
-			      json_array_size(account->absent), job->members.n,
-			      addr_str(&account->first_absent->addr),
-			      account->first_absent->absence);
-	if (account->first_loose)
-		account_doubt(account, "from %s to %s, %s",
-			      addr_str(&members[account->first_loose->src].addr),
-			      addr_str(&members[account->first_loose->dst].addr),
-			      paths_why_loose(&account->first_loose->paths));
-	if (account->first_partial && !members[account->first_partial->src].device)
+			      outcome->absent.n, job->members.n,
+			      addr_str(&job->members.at[outcome->absent.at[0]].addr),
+			      outcome->why_absent.text);
+	if (survey->loose.seen)
+		account_doubt(account, "from %s to %s, %s", addr_str(&survey->loose.src),
+			      addr_str(&survey->loose.dst),
+			      paths_why_loose(&(struct paths){ .loose = survey->looseness }) ?: "");
+	if (survey->partial.seen && !engine_device(job->engine, &survey->partial.src))
 		account_doubt(account, "%s cannot trace all paths to %s, and leaves them to ECMP",
-			      addr_str(&members[account->first_partial->src].addr),
-			      addr_str(&members[account->first_partial->dst].addr));
+			      addr_str(&survey->partial.src), addr_str(&survey->partial.dst));
 	if (outcome->nr_unplanned)
 		account_doubt(account, "%u of %zu flows have no traced path and are left to ECMP",
-			      outcome->nr_unplanned, job->flows.n);
-	if (outcome->ambiguous)
+			      outcome->nr_unplanned, job->nr_flows);
+	else if (account->nr_unplaced && !job->joint.placed && !job->demand.urgent)
+		account_doubt(account,
+			      "this host's part of the plan is too large to send; split the job");
+	if (survey->ambiguous)
 		account_doubt(account,
 			      "switches answer from a mix of loopback and inbound "
 			      "addresses that hides which are the same; set all tiers alike");
-	if (job->flows.n > outcome->nr_unplanned && !outcome->routed)
+	if (job->nr_flows > outcome->nr_unplanned && !survey->routed)
 		account_doubt(account, "no router was seen between its hosts: if their subnet is "
 				       "bridged over several leaves, its paths cannot be traced");
-	account->proving = account->first_draft && !json_array_size(account->doubts);
-	if (account->first_draft)
+	account->proving = survey->draft.seen && !json_array_size(account->doubts);
+	if (survey->draft.seen)
 		account_doubt(account, "some paths are still being proved, such as from %s to %s",
-			      addr_str(&members[account->first_draft->src].addr),
-			      addr_str(&members[account->first_draft->dst].addr));
+			      addr_str(&survey->draft.src), addr_str(&survey->draft.dst));
 }
 
 static void account_explain(struct account *account, const struct job *job)
 {
-	const struct outcome *outcome = &job->outcome;
+	const struct joint_survey *survey = &job->outcome.survey;
 
 	if (job->kind == SCHEME_HANDS_OFF) {
 		account_note(account, "scheme %s leaves the traffic alone", job->spec.scheme);
@@ -227,17 +221,17 @@ static void account_explain(struct account *account, const struct job *job)
 			     "it names no traffic, so QPs are dealt over the paths that are known");
 		return;
 	}
-	if (!outcome->nr_crossing && !outcome->nr_unplanned && (outcome->routed || !job->flows.n))
+	if (!survey->crosses && !job->outcome.nr_unplanned && (survey->routed || !job->nr_flows))
 		account_note(account,
 			     "all traffic stays under one leaf: there is nothing to steer");
 	account_list_doubts(account, job);
 	account_explain_rails(account, job);
-	if (outcome->nr_unreached && !account->first_draft)
+	if (survey->nr_unreached && !survey->draft.seen)
 		account_note(account,
 			     "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
 			     "missing, or tiers share a hash seed",
-			     outcome->nr_unreached, outcome->nr_unreached + outcome->nr_paths);
-	if (outcome->narrow && !account->first_draft)
+			     survey->nr_unreached, survey->nr_unreached + survey->nr_paths);
+	if (survey->narrow && !survey->draft.seen)
 		account_note(account,
 			     "a tier shows fewer uplinks than the one below: if it has more, "
 			     "they share a hash seed and no source port reaches the rest");
@@ -259,7 +253,8 @@ static void account_explain_cluster(struct account *account, const struct job *j
 		account_doubt(account,
 			      "%zu QPs here cannot move, and the path of their port is not known",
 			      account->nr_unplaced);
-	if (job->joint.placed && account->joint_load > job->outcome.max_link_load + LOAD_ROUNDING)
+	if (job->joint.placed && !job->spec.learned &&
+	    account->joint_load > job->outcome.survey.max_link_load + LOAD_ROUNDING)
 		account_doubt(account, "other jobs raise the load on its links to %.3g",
 			      account->joint_load);
 	if (job->joint.nr_moves)
@@ -289,23 +284,21 @@ static void report_add_loads(json_t *report, const struct job *job, const struct
 	bool known = job->planned && job->kind != SCHEME_HANDS_OFF && !job->open_ended &&
 		     !job->members_only && !job->spec.learned;
 	bool joint = job->joint.placed && account->joint_load;
-	double load = joint ? account->joint_load : job->outcome.max_link_load;
+	double load = joint ? account->joint_load : job->outcome.survey.max_link_load;
 
 	json_object_set_new(report, "max_link_load",
 			    known || joint ? json_real(load) : json_null());
 	json_object_set_new(report, "lower_bound",
-			    known ? json_real(job->outcome.lower_bound) : json_null());
+			    known ? json_real(job->outcome.survey.lower_bound) : json_null());
 	json_object_set_new(report, "guarantee",
 			    json_boolean(job_seeks_guarantee(job) && !*job->failure.text &&
-					 !account->first_failed &&
+					 !account->failed.seen &&
 					 !json_array_size(account->doubts)));
 }
 
 json_t *job_report(const struct job *job)
 {
 	struct account account = {
-		.unreachable = json_array(),
-		.absent = json_array(),
 		.notes = json_array(),
 		.doubts = json_array(),
 	};
@@ -322,16 +315,16 @@ json_t *job_report(const struct job *job)
 	report = json_pack("{ss ss ss ss?}", "name", job->spec.name, "state", job_state(job),
 			   "scheme", job->spec.scheme, "pattern", job->spec.pattern);
 	json_set_count(report, "hosts", job->members.n);
-	json_set_count(report, "flows", job->flows.n);
-	json_set_count(report, "pairs", job->pairs.n);
-	json_set_count(report, "pairs_traced", account.nr_settled);
+	json_set_count(report, "flows", job->nr_flows);
+	json_set_count(report, "pairs", job->nr_pairs);
+	json_set_count(report, "pairs_traced", job->planned ? job->nr_pairs : account.nr_settled);
 	report_add_loads(report, job, &account);
-	json_set_count(report, "unreached_paths", job->outcome.nr_unreached);
-	json_object_set_new(report, "unreachable", account.unreachable);
-	json_object_set_new(report, "without_agent", account.absent);
+	json_set_count(report, "unreached_paths", job->outcome.survey.nr_unreached);
+	json_object_set_new(report, "unreachable", members_json(job, &job->outcome.unreachable));
+	json_object_set_new(report, "without_agent", members_json(job, &job->outcome.absent));
 	json_object_set_new(report, "doubts", account.doubts);
 	json_object_set_new(report, "notes", account.notes);
-	json_object_set_new(report, "error", job_error(job, &account) ?: json_null());
+	json_object_set_new(report, "error", job_error(job, &account.failed) ?: json_null());
 	json_object_set_new(report, "proving", json_boolean(account.proving));
 	json_object_set_new(report, "coordinated", json_boolean(job->joint.placed));
 	json_set_count(report, "moves", job->joint.nr_moves);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/report/fabric_view.h"
 #include "engine/report/views.h"
+#include "engine/state/job.h"
 #include "engine/state/naming.h"
 
 static int link_compare(const void *a, const void *b)
@@ -23,6 +24,19 @@ static json_t *link_row(const struct fabric_view *view, const struct learned_lin
 			 ends[!down].text, "load", view->loads[link->link]);
 }
 
+/* A client that has asked for the jobs' layouts asks again until they have come. */
+static bool request_awaits_layouts(struct request *request)
+{
+	const struct engine *engine = request->engine;
+	size_t n = 0;
+
+	vec_for_each(job, &engine->jobs)
+		n += (*job)->layout_fetch != NULL;
+	if (n && json_is_true(json_object_get(request->args, "whole")))
+		request->result = json_pack("{sb sI}", "running", true, "hosts", (json_int_t)n);
+	return request->result;
+}
+
 int link_show(struct request *request)
 {
 	struct fabric_view view;
@@ -30,6 +44,8 @@ int link_show(struct request *request)
 
 	if (request_check_dev(request))
 		return -1;
+	if (request_awaits_layouts(request))
+		return 0;
 	ret = fabric_view_init(&view, request->engine, request->err);
 	if (view.learned.links.n)
 		qsort(view.learned.links.at, view.learned.links.n, sizeof(struct learned_link),
@@ -92,6 +108,8 @@ int topo_show(struct request *request)
 {
 	struct fabric_view view;
 
+	if (request_awaits_layouts(request))
+		return 0;
 	if (!fabric_view_init(&view, request->engine, request->err)) {
 		if (view.hosts.n)
 			request->result = fabric_pack(request->engine, &view);

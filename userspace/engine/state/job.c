@@ -101,54 +101,35 @@ void job_wake(struct job *job)
 	timer_hasten(&job->timer, WAKE_DELAY);
 }
 
-static bool pair_plans_alike(const struct pair *pair, const struct paths *paths, bool failed)
+static void ports_take(struct port_list *ports, const struct path_list *list,
+		       const struct paths *paths)
 {
-	return pair->failed == failed && paths_equal(&pair->paths, paths) &&
-	       paths_equally_fast(&pair->paths, paths);
+	*ports = (struct port_list){ .n = list->n };
+	for (uint32_t i = 0; i < list->n; i++)
+		ports->at[i] = paths->ports[list->at[i]][PORT_ROCE];
 }
 
-bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed)
+void placement_take(struct job_placement *placement, const struct joint_place *place,
+		    const struct paths *paths)
 {
-	return pair->paths.draft == paths->draft && pair_plans_alike(pair, paths, failed);
-}
+	const struct joint_set *set = place->set;
+	struct placement *ours = &placement->place;
+	struct port_list spares;
 
-/* Whether a proof has only added paths to the draft, so that a plan on the draft still holds. */
-static bool pair_is_extended(const struct pair *pair, const struct paths *paths, bool failed)
-{
-	const struct paths *draft = &pair->paths;
-
-	if (!draft->draft || paths->draft || failed || pair->failed || paths->n <= draft->n ||
-	    paths->loose || paths_are_partial(paths) != paths_are_partial(draft))
-		return false;
-	for (uint32_t i = 0; i < draft->n; i++)
-		if (paths_find_hops(paths, path_hops(draft, i), draft->nr_hops) < 0)
-			return false;
-	return true;
-}
-
-static bool pair_differs(const struct pair *pair, const struct paths *paths, bool failed)
-{
-	if (!pair_plans_alike(pair, paths, failed))
-		return true;
-	for (uint32_t i = 0; paths->ports && i < paths->n; i++)
-		if (pair->paths.ports[i][PORT_ROCE] != paths->ports[i][PORT_ROCE])
-			return true;
-	return false;
-}
-
-void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed)
-{
-	if (pair_is_extended(pair, paths, failed))
-		job->extended = true;
-	else
-		job->dirty |= pair_differs(pair, paths, failed);
-	job->members.at[pair->src].nr_unsettled -= !pair->settled;
-	job->nr_paths += paths->n;
-	job->nr_paths -= pair->paths.n;
-	paths_free(&pair->paths);
-	pair->paths = *paths;
-	pair->failed = failed;
-	pair->settled = true;
+	ours->load = place->load;
+	ours->job_load = place->job_load;
+	if (set)
+		placement->meets_again = set->meets_again;
+	if (!paths_offer_choice(paths))
+		return;
+	ours->port = paths->ports[place->path][PORT_ROCE];
+	if (!set)
+		return;
+	ports_take(&ours->extras, &set->lists[SET_EXTRAS], paths);
+	ports_take(&ours->rotation, &set->lists[SET_ROTATION], paths);
+	ports_take(&spares, &set->lists[SET_SPARES], paths);
+	memcpy(ours->spares, spares.at, sizeof(ours->spares));
+	ours->nr_uplinks = set->nr_uplinks;
 }
 
 int placement_compare(const struct job_placement *a, const struct job_placement *b)

@@ -4,10 +4,9 @@
 
 #include "engine/state/state.h"
 #include "formats/job_spec.h"
+#include "formats/outcome_record.h"
 
 #define JOBS_MAX 256
-#define JOB_MAX_PATHS (1U << 23)
-#define JOB_NO_PLACEMENT UINT32_MAX
 
 /* Worse is greater. */
 enum rail_state {
@@ -23,10 +22,10 @@ enum rail_state {
 	NR_RAIL_STATES
 };
 
-/* Two NICs of a job, of which the first traces the second. */
+/* A NIC of ours, and another of the job that it sends to or receives from. */
 struct pair {
 	uint32_t src, dst;
-	bool private; /* the job's other hosts do not ask for it */
+	bool sends;
 	bool settled; /* what follows is up to date */
 	bool failed;
 	struct paths paths;
@@ -38,12 +37,12 @@ struct member {
 	struct addr addr;
 	struct device *device; /* set if it is ours */
 	uint32_t rank, rail; /* the first rank of its host, and its place there */
-	struct pair *pairs; /* from it, in order of destination */
-	uint32_t nr_pairs, nr_unsettled;
+	struct pair *pairs; /* of ours: from it, in order of destination */
+	uint32_t nr_pairs;
 	char *doubt; /* of ours: how its latest traffic differed from the plan, or NULL */
-	const char *absence; /* of another host's: why its agent gave nothing, if so */
 	enum rail_state state; /* as last polled */
 	bool silent; /* it no longer answers the probes of some host, as last polled */
+	bool has_flows;
 };
 
 /* The placement of one strand of ours. Those of one pair follow each other. */
@@ -52,7 +51,7 @@ struct job_placement {
 	struct placement place;
 	bool meets_again; /* the peer's own link has no less to carry than ours */
 	bool joint; /* the cluster's plan chose the port, and gave the loads */
-	bool unplaced; /* the cluster's plan leaves it out */
+	bool unplaced; /* the last plan leaves it out */
 };
 
 struct placements {
@@ -60,23 +59,20 @@ struct placements {
 	size_t n, cap;
 };
 
-/* What a strand between two members carries in one phase. */
+/* What a strand of ours carries in one phase. */
 struct planned_flow {
 	uint32_t src, dst, phase;
-	uint32_t path; /* among the pair's */
-	uint32_t placement; /* JOB_NO_PLACEMENT if it is another host's */
+	uint32_t placement;
 	uint64_t bytes;
 };
 
-/* What the job's own plan achieves, and what it had to leave out. */
-struct outcome {
-	VEC(struct planned_flow) flows;
-	double max_link_load, lower_bound;
-	uint32_t nr_unplanned, nr_crossing; /* flows; those that leave their leaf */
-	uint64_t nr_paths, nr_unreached; /* over all pairs; paths of the tree that no port takes */
-	bool ambiguous, narrow;
-	bool partial; /* some pair's trace misses paths, so that pair is left to ECMP */
-	bool routed; /* a trace has shown a router */
+/* What our NICs ask of a planner. */
+struct demand {
+	uint64_t revision; /* 0 until our pairs are traced */
+	bool urgent; /* no plan fits it yet, as one does if proofs have only added paths */
+	VEC(struct pair) pairs; /* the job's, as they were then */
+	struct placements strands; /* with no ports */
+	VEC(struct planned_flow) sends;
 };
 
 /* Where a job stands with the cluster. */
@@ -90,6 +86,7 @@ struct job_joint {
 struct job {
 	struct engine *engine;
 	struct job_spec spec;
+	int64_t digest; /* of that */
 	uint64_t added_us, planned_us;
 	int64_t added_at; /* in microseconds since 1970, which orders the stored jobs */
 	enum scheme_kind kind;
@@ -99,21 +96,26 @@ struct job {
 	VEC(struct member *) locals; /* those that are ours */
 	struct rails rails; /* each rank's members */
 	struct strays strays; /* flows between ranks that share no rail */
-	struct flows flows; /* between members */
+	struct flows flows; /* between members, from or to one of ours */
 	VEC(struct pair) pairs;
-	size_t nr_paths;
+	size_t nr_flows, nr_pairs; /* over all hosts */
 
 	/* Set by jobs/. */
 	struct timer timer;
 	bool started, dirty, planned;
-	bool extended; /* proofs have found more paths than its plan has seen */
-	bool planning, removed; /* a task has it, and so must be the one to free it */
+	bool proved; /* proofs have ended since its demand was made */
 	struct error failure; /* empty unless the last attempt to plan failed */
+	struct demand demand;
 	struct placements placements;
-	struct outcome outcome;
+	VEC(struct planned_flow) sends; /* of those */
 
 	/* Set by coord/. */
-	struct trace_fetch *fetch;
+	struct job_follower *follower;
+	struct job_leader *leader; /* NULL unless this host leads, or seeks the leader */
+	const struct member *led_by; /* the first NIC of the last leader to call, or NULL */
+	struct outcome outcome;
+	struct layout_fetch *layout_fetch; /* or NULL */
+	VEC(struct claim) layout; /* the other hosts' claims, once an operator has asked */
 	struct rail_poll *poll;
 	uint32_t nr_polling; /* hosts that have yet to tell of their rails */
 	struct job_joint joint;
@@ -146,10 +148,9 @@ bool engine_has_member(const struct engine *engine, const struct addr *addr);
 
 /* Has it look at its traces again. */
 void job_wake(struct job *job);
-/* Whether other hosts would see no difference. */
-bool pair_is_as_told(const struct pair *pair, const struct paths *paths, bool failed);
-/* Takes @paths. */
-void job_settle(struct job *job, struct pair *pair, struct paths *paths, bool failed);
+/* Gives it the ports that take the paths of @place, which has one, and the loads. */
+void placement_take(struct job_placement *placement, const struct joint_place *place,
+		    const struct paths *paths);
 /* Gives 0 if the two are of one pair. */
 int placement_compare(const struct job_placement *a, const struct job_placement *b);
 
@@ -167,6 +168,18 @@ static inline void placement_set_joint(struct job_placement *placement, uint16_t
 	placement->joint = true;
 	placement->place.port = port;
 	placement->place.extras.n = 0;
+}
+
+/* Whether one of its hosts plans it for all. */
+static inline bool job_has_leader(const struct job *job)
+{
+	return !job->spec.learned && !job->members_only && job->kind != SCHEME_HANDS_OFF &&
+	       job->locals.n;
+}
+
+static inline bool job_lists_qps(const struct job *job)
+{
+	return job->spec.has_flows && !job->spec.learned;
 }
 
 static inline bool job_has_plan(const struct job *job)

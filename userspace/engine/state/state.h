@@ -30,6 +30,7 @@
 #define DEVICE_MAX_RAILS 8
 
 struct job;
+struct placements;
 struct request;
 
 /* The operator's word that all QPs to a peer take one port. Its device may be absent. */
@@ -344,8 +345,11 @@ struct feature {
 	void (*peer_close)(struct peer *peer);
 	void (*qp_seen)(struct queue_pair *qp);
 
-	/* @traced: all of our own pairs are. @moved: other hosts hold older traces of ours. */
-	void (*job_traced)(struct job *job, bool traced, bool moved);
+	void (*job_traced)(
+		struct job *job); /* it has looked at its traces, and may have a demand */
+	/* Its leader has placed the strands of its demand, or there is a @failure. */
+	void (*job_planned)(struct job *job, struct placements *placements,
+			    const struct error *failure);
 	void (*job_placed)(struct job *job); /* the cluster's plan has changed its placements */
 	void (*job_close)(struct job *job);
 	void (*jobs_changed)(struct engine *engine);

@@ -126,7 +126,7 @@ static void peer_resolve(struct peer *peer, const struct claim_on_peer *claim,
 		.pin_path = -1,
 		.placements = placements,
 		.nr_placements = claim->nr_placements,
-		.job_is_partial = claim->job && claim->job->outcome.partial,
+		.job_is_partial = claim->job && claim->job->outcome.survey.partial.seen,
 		.busy_qps = MAX(peer->usage.nr_busy, claim->job ? claim->job->spec.qps : 0),
 		/* An actuator that sees packets lets QPs draw their ports by themselves. */
 		.deals = !device->ops->spread && !device->engine->config.observe,
