@@ -13,7 +13,7 @@ host_trim_modules()
 		sed -n "s|^insmod $modules/\\([^ ]*\\).*|\\1|p" | sort -u)
 	mkdir /run/modules && cd "$modules" &&
 		cp --parents "${files[@]}" modules.{builtin,builtin.modinfo,order} /run/modules &&
-		mount --bind /run/modules "$modules"
+		mount --bind /run/modules "$modules" && depmod
 }
 
 # host_install ARCHIVE DEB...: to compile under emulation takes minutes too. The package's script

@@ -41,7 +41,7 @@ openibd_install()
 
 is_serving()
 {
-	systemctl is-active rocemp && test -d /sys/module/rocemp && rocemp health
+	systemctl is-active rocemp && ls -d /sys/module/rocemp && rocemp health
 }
 
 module_inode()
@@ -58,7 +58,7 @@ host_install "$@" || exit
 check 'the service starts with no NIC' systemctl is-active rocemp
 modprobe -a crc32_generic rdma_rxe veth && ip link add near up type veth peer name far &&
 	ip link set far up && ip address add 192.0.2.1/24 dev near && rdma link add rxe0 type rxe netdev near
-check 'and serves the one that comes, with the module that DKMS installed' wait_for 120 is_serving
+check 'and serves the one that comes, with the module that DKMS installed' wait_for 120 is_serving || exit
 rocemp path pin 192.0.2.2 50000 >/dev/null
 
 ip netns add pod && ip link add net1 link near netns pod type macvlan &&
