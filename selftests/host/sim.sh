@@ -70,7 +70,7 @@ give at most --jobs|--declare 2
 from s2.0 to s2.3|--fault dead:s2.4
 give NAME=VALUE|--set probe_max_rate
 --set: .*nothing|--set nothing=1
-2048 NICs have traffic, and the limit is 1024|--topology leaf-spine(64,32,4)
+20480 NICs have traffic, and the limit is 16384|--topology leaf-spine(640,32,4)
 the limit is 65536|--qps 1024 --idle 8
 bonds are not simulated|--topology xgft(2;2,2;2,2)
 give a part of it|--topology leaf-spine(1024,128,2) --hosts hosts
@@ -80,3 +80,8 @@ rocemp-sim "${ring[@]}" --seeds 1 --starts 1 --period 4 --fault dead:s1.0-s2.1@1
 check 'its page names a dead link' grep -q '<i class=dead title="s1.0:to-s2.1 to s2.1:to-s1.0' page.html
 rocemp plan --topology 'leaf-spine(2,4,4)' --pattern ring --hosts hosts --html page.html >/dev/null
 check_eq "a plan's page has a flow on each link" 16 "$(grep -o 'class=full title' page.html | wc -l)"
+
+check 'the costs of a plan are greatest for its planner' jq -en \
+	'input.costs | .[0].replies > 0 and .[0].call_bytes > 0 and .[0].memory > 0 and
+		.[1].call_bytes > 4 * .[0].call_bytes and .[1].memory > .[0].memory' \
+	<(rocemp-sim -j "${ring[@]}" --seeds 1 --starts 1 --period 1 --cost)

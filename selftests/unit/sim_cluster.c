@@ -3,9 +3,9 @@
  * A cluster of engines through its day. It is built twice: small under the sanitizers, and with
  * 256 engines as build/rocemp-sim-cluster, which selftests/host/sim_cluster.sh runs.
  */
-#include <malloc.h>
 
 #include "selftests/unit/engine_case.h"
+#include "sim/cost.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #define SHAPE "leaf-spine(4,4,5)"
@@ -33,7 +33,7 @@ static size_t heap_bytes(void)
 #ifdef __SANITIZE_ADDRESS__
 	return __sanitizer_get_current_allocated_bytes();
 #else
-	return mallinfo2().uordblks + mallinfo2().hblkhd;
+	return cost_heap_size();
 #endif
 }
 

@@ -8,7 +8,7 @@
 #include "decide/path_set.h"
 #include "model/claim.h"
 
-#define JOINT_MAX_PATHS (1U << 23)
+#define JOINT_MAX_PATHS (1U << 25)
 #define JOINT_MAX_FLOWS (1U << 21)
 
 enum joint_scope {

@@ -19,7 +19,7 @@ static int job_command(struct sim *sim, const struct sim_job *job, const char *c
 		if (!host->engine || told[host->number])
 			continue;
 		told[host->number] = true;
-		result = sim_command(host, command, json_deep_copy(args), err);
+		result = sim_command(host, command, json_copy(args), err);
 		if (!result)
 			ret = error_prefix(err, "%s on host %u: ", command, host->number);
 		json_decref(result);

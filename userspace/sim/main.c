@@ -12,7 +12,7 @@
 #include "model/pattern.h"
 #include "sim/trial.h"
 
-#define MAX_NICS 1024
+#define MAX_NICS 16384
 #define MAX_QPS 65536
 #define MAX_QUEUE (1 << 30)
 #define MAX_POLICER 1000000
@@ -61,8 +61,9 @@ static const char help[] =
 	"\n  --seed N          of the first run (default 1)\n"
 	"  --seeds N         runs, each with the next seed (default 3)\n"
 	"  --html FILE       write the page of 'rocemp fabric show' as the first run ends\n"
+	"  --cost            add what the first run's first plan cost a NIC, and its planner\n"
 	"  -j, --json        print JSON\n\n" FAULT_HELP "\n" PATTERN_HELP
-	"\nAt most 1024 NICs may have traffic, on at most 65536 QPs.\n";
+	"\nAt most 16384 NICs may have traffic, on at most 65536 QPs.\n";
 
 /* Options that only set a field. A flag has no range. */
 struct setting {
@@ -222,6 +223,7 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "overlap", .field = &trial->overlap },
 		{ "members", .field = &trial->members_only },
 		{ "etcd", .field = &trial->sim.etcd },
+		{ "cost", .field = &trial->cost },
 		{ "log", .field = &request->log },
 		{ "same-seeds", .field = &fabric->same_seeds },
 		{ "hash-ttl", .field = &fabric->hash_ttl },
@@ -444,6 +446,14 @@ static void request_print(const struct request *request, const struct trial_resu
 		{ "PLAN-SECONDS", "plan_seconds" },
 		{},
 	};
+	static const struct column cost_columns[] = {
+		{ "OF", "of" },
+		{ "ICMP-REPLIES", "replies" },
+		{ "CALL-BYTES", "call_bytes" },
+		{ "MEMORY", "memory" },
+		{ "PLAN-CPU-SECONDS", "cpu_seconds" },
+		{},
+	};
 	size_t nr_starts = request->trial.nr_starts;
 	json_t *rows = json_pack("[oo]", result_json("ECMP", ecmp, nr_starts),
 				 result_json("rocemp", steered, nr_starts));
@@ -456,7 +466,11 @@ static void request_print(const struct request *request, const struct trial_resu
 	json_set_count(report, "flows", request->flows.n);
 	json_object_set_new(report, "placements", rows);
 	json_object_set_new(report, "notes", notes);
+	if (steered->costs)
+		json_object_set(report, "costs", steered->costs);
 	output(&request->cli, request->cli.json ? report : rows, columns);
+	if (steered->costs && !request->cli.json)
+		output(&request->cli, steered->costs, cost_columns);
 	json_object_foreach(steered->notes, note, value)
 		if (!request->cli.json)
 			puts(note);
@@ -476,6 +490,7 @@ static int request_run(struct request *request, struct error *err)
 	if (!ret)
 		request_print(request, &ecmp, &steered);
 	json_decref(steered.notes);
+	json_decref(steered.costs);
 	vec_free(&steered.shares);
 	vec_free(&ecmp.shares);
 	vec_free(&steered.rounds);

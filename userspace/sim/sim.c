@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <fnmatch.h>
+#include <time.h>
 
 #include "decide/plan.h"
 
@@ -76,18 +77,26 @@ static void host_task_begin(struct sim_host *host)
 	event_set(&host->sim->events, &host->task_end, sim_now(host->sim) + host->task_ns);
 }
 
+static uint64_t cpu_ns(void)
+{
+	return (uint64_t)clock() * (NSEC_PER_SEC / CLOCKS_PER_SEC);
+}
+
 /* The work is done at the last moment, so it shows if the engine has changed its input since. */
 static void host_task_end(struct event *event)
 {
 	struct sim_host *host = container_of(event, struct sim_host, task_end);
 	struct sim_task task = *host->tasks.at;
+	uint64_t began_ns;
 
 	memmove(host->tasks.at, host->tasks.at + 1, --host->tasks.n * sizeof(task));
 	event_cancel(&host->sim->events, event);
 	if (host->tasks.n)
 		host_task_begin(host);
+	began_ns = cpu_ns();
 	task.work(task.context);
 	task.done(task.context);
+	host->task_cpu_ns = MAX(host->task_cpu_ns, cpu_ns() - began_ns);
 }
 
 static void host_task_start(struct io *io, void (*work)(void *context), void (*done)(void *context),

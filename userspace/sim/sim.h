@@ -64,6 +64,7 @@ struct sim_host {
 	uint64_t clock_ahead_ns; /* no two hosts' clocks agree */
 	uint64_t sent_ns; /* when its latest probe was handed to a NIC */
 	uint64_t task_ns;
+	uint64_t task_cpu_ns; /* the most that one has really taken; no engine learns of it */
 	VEC(struct sim_task) tasks;
 	struct event task_end;
 	json_t *store,

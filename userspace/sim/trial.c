@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cli/fabric_page.h"
+#include "sim/cost.h"
 #include "sim/job.h"
 #include "sim/names.h"
 
@@ -345,10 +346,15 @@ int trial_run(struct trial *trial, bool steer, struct trial_result *result, stru
 		run_name_switches(&run);
 	run_post_faults(&run, true);
 	run.failed = run.failed || (steer && run_steer(&run));
+	if (!run.failed && steer && trial->cost)
+		result->costs = cost_count(run.sim);
 	if (!run.failed) {
 		run_post_faults(&run, false);
 		run_starts(&run);
 	}
+	if (result->costs && trial->cost)
+		cost_weigh(result->costs, run.sim);
+	trial->cost = false;
 	result->nr_moves += run.sim->nr_moves;
 	result->nr_reordering += run.sim->nr_reordering;
 	sim_destroy(run.sim);

@@ -18,6 +18,7 @@ struct trial {
 	json_t *tunables; /* to set on each agent */
 	uint64_t nr_qps; /* over which each flow is divided evenly */
 	uint64_t nr_idle; /* that connect after each of those */
+	bool cost; /* the next run under rocemp counts that, and ends its agents to weigh them */
 	bool overlap; /* the phases run at once */
 	uint64_t nr_starts, wait_s, period_s;
 	uint64_t compute_ms; /* the pause after each round */
@@ -32,6 +33,7 @@ struct trial_result {
 	VEC(double) shares; /* of each start's worst round */
 	uint64_t nr_qps, nr_steered; /* of the busy ones */
 	uint64_t plan_ns; /* the longest wait for "job add" */
+	json_t *costs; /* or NULL */
 	json_t *notes; /* what "job add" said, as the keys of an object */
 };
 

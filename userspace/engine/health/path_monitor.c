@@ -184,7 +184,6 @@ static bool peer_is_answered(const struct peer *peer, uint64_t now_ns)
 static void review_allowed(struct device *device, uint64_t now_ns)
 {
 	const struct engine *engine = device->engine;
-	struct intern members = INTERN_INIT(struct addr);
 	VEC(struct allowance) list = {};
 
 	for (size_t i = 0; i < engine->config.nr_allowed; i++)
@@ -192,19 +191,12 @@ static void review_allowed(struct device *device, uint64_t now_ns)
 	device_for_each_peer(peer, device) {
 		bool busy = is_recent(peer->sent_ns, now_ns, BUSY_LINGER_NS);
 
-		if (peer_is_answered(peer, now_ns))
+		if (peer_is_answered(peer, now_ns) || engine_has_member(engine, &peer->addr))
 			*vec_push(&list) =
 				allowance_make(&peer->addr, HOST_BITS, busy ? PROBE_F_SENDING : 0);
 	}
-	vec_for_each(job, &engine->jobs)
-		vec_for_each(member, &(*job)->members)
-			if (!peer_is_answered(peer_find(device, &member->addr), now_ns))
-				intern_add(&members, &member->addr);
-	for (uint32_t i = 0; i < members.n; i++)
-		*vec_push(&list) = allowance_make(intern_key(&members, i), HOST_BITS, 0);
 	device->nr_not_allowed =
 		device->io->ops->reflector_allow(device->reflector, list.at, list.n);
-	intern_free(&members);
 	vec_free(&list);
 }
 
