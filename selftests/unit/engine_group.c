@@ -90,6 +90,15 @@ static void a_ring_reaches_line_rate_in_order_and_then_stays(void **state)
 	}
 }
 
+/* Pairs that shared every link would queue behind each other's messages. */
+static void a_ring_that_fills_the_links_keeps_each_pair_on_its_own(void **state)
+{
+	const struct ring *ring = settle(4);
+
+	for (size_t i = 1; i < ring->qps.n; i += 2)
+		assert_int_equal(qp_spine(ring->qps.at[i]), qp_spine(ring->qps.at[i / 8 * 8 + 1]));
+}
+
 /* It takes three leaves for traces to show which spine of the way back is the same. */
 static void acks_go_back_over_the_cables_of_their_data(void **state)
 {
@@ -279,6 +288,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		engine_test(a_ring_reaches_line_rate_in_order_and_then_stays),
+		engine_test(a_ring_that_fills_the_links_keeps_each_pair_on_its_own),
 		engine_test(acks_go_back_over_the_cables_of_their_data),
 		engine_test(a_qp_that_never_pauses_moves_once_and_the_cost_is_counted),
 		engine_test(a_qp_at_line_rate_is_not_disturbed),

@@ -31,6 +31,7 @@ struct joint_set {
 		uint16_t at[PATH_SET_MAX];
 	} lists[NR_SET_LISTS];
 	uint32_t nr_uplinks;
+	bool stays_narrow; /* as in struct placement */
 	bool meets_again; /* as from strand_meets_again() */
 };
 

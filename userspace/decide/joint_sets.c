@@ -44,6 +44,7 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 	struct flows flows = {};
 	struct set_request request = { &problem->learned.topo, .flows = &flows };
 	struct set_plan plan = { &request, .loads = link_loads };
+	bool full = problem->scope == JOINT_GROUP;
 	VEC(struct joint_place *) places = {};
 
 	vec_for_each(qp, &problem->qps) {
@@ -58,9 +59,12 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 	/* In a cluster, what one job leaves idle is for the next. */
 	if (problem->scope == JOINT_GROUP)
 		set_plan_share_idle_links(&plan);
+	vec_for_each(strand, &plan.strands)
+		full &= !strand->extras.n;
 	joint->sets = xcalloc(places.n, sizeof(*joint->sets));
 	for (size_t n = 0; n < places.n; n++) {
 		set_fill(&joint->sets[n], &plan, &plan.strands.at[n]);
+		joint->sets[n].stays_narrow = full;
 		places.at[n]->set = &joint->sets[n];
 	}
 	set_plan_free(&plan);
