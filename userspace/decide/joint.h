@@ -8,7 +8,7 @@
 #include "decide/path_set.h"
 #include "model/claim.h"
 
-#define JOINT_MAX_PATHS (1U << 23)
+#define JOINT_MAX_PATHS (1U << 25)
 #define JOINT_MAX_FLOWS (1U << 21)
 
 enum joint_scope {
@@ -31,6 +31,7 @@ struct joint_set {
 		uint16_t at[PATH_SET_MAX];
 	} lists[NR_SET_LISTS];
 	uint32_t nr_uplinks;
+	bool stays_narrow; /* as in struct placement */
 	bool meets_again; /* as from strand_meets_again() */
 };
 
