@@ -2,6 +2,7 @@
 #ifndef ROCEMP_COMPAT_H
 #define ROCEMP_COMPAT_H
 
+#include <linux/delay.h>
 #include <linux/hrtimer.h>
 #include <linux/kprobes.h>
 #include <linux/netdevice.h>
@@ -9,6 +10,10 @@
 #include <linux/version.h>
 #include <net/genetlink.h>
 #include <rdma/ib_verbs.h>
+
+#ifdef CONFIG_X86
+#include <asm/text-patching.h>
+#endif
 
 /* features.sh writes this. */
 #include "kernel_features.h"
@@ -114,6 +119,20 @@ static inline void *rocemp_probed_function(const struct kprobe *probe)
 	return probe->addr - ENDBR_INSN_SIZE;
 #else
 	return probe->addr;
+#endif
+}
+
+/*
+ * Without ftrace, a probe on x86 starts as a breakpoint, which the kernel soon turns into a jump if
+ * the code allows that. This waits up to two seconds for it.
+ */
+static inline void rocemp_probe_await_jump(const struct kprobe *probe)
+{
+#ifdef CONFIG_X86
+	unsigned int i;
+
+	for (i = 0; i < 100 && READ_ONCE(*probe->addr) == INT3_INSN_OPCODE; i++)
+		msleep(20);
 #endif
 }
 

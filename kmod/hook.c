@@ -32,6 +32,17 @@ struct rocemp_call {
 	u32 callers_label;
 };
 
+static atomic_long_t rocemp_hook_trapped;
+
+/* A breakpoint on x86 counts as an NMI, in which no lock may be taken and no memory allocated. */
+bool rocemp_hook_must_miss(void)
+{
+	if (!in_nmi())
+		return false;
+	atomic_long_inc(&rocemp_hook_trapped);
+	return true;
+}
+
 /* Label 0 asks for a port from the QP numbers, so the lowest port takes one that folds to it. */
 static u32 rocemp_port_to_label(u16 port)
 {
@@ -65,6 +76,7 @@ static void rocemp_hook_describe(struct rocemp_qp_info *info, struct ib_qp *ibqp
 	info->mtu = ib_mtu_enum_to_int(attr->path_mtu);
 	info->port = rdma_get_udp_sport(grh->flow_label, ibqp->qp_num, attr->dest_qp_num);
 	info->traffic_class = grh->traffic_class;
+	info->priority = rdma_ah_get_sl(&attr->ah_attr) & 7;
 	if (!rdma_is_kernel_res(&ibqp->res))
 		rocemp_qp_info_set_owner(info);
 }
@@ -139,6 +151,8 @@ static int rocemp_hook_modify_entry(struct kretprobe_instance *instance, struct 
 	struct rocemp_call *call = (struct rocemp_call *)instance->data;
 	int mask = regs_get_kernel_argument(regs, 2);
 
+	if (rocemp_hook_must_miss())
+		return 1;
 	*call = (struct rocemp_call){ .kind = ROCEMP_CALL_RESET, .ibqp = ibqp };
 	if (mask & IB_QP_STATE && attr->qp_state == IB_QPS_RESET)
 		return 0;
@@ -196,6 +210,8 @@ static int rocemp_hook_destroy(struct kprobe *probe, struct pt_regs *regs)
 	const struct ib_qp *ibqp = (struct ib_qp *)regs_get_kernel_argument(regs, 0);
 	const struct rocemp_rdev *rdev;
 
+	if (rocemp_hook_must_miss())
+		return 0;
 	/* The core refuses to destroy a QP that is in use. Of a shared one, it closes a handle. */
 	if (atomic_read(&ibqp->usecnt) || ibqp->real_qp != ibqp)
 		return 0;
@@ -233,11 +249,12 @@ unsigned long rocemp_hook_misses(void)
 
 	for (i = 0; i < ARRAY_SIZE(rocemp_modify_probes); i++)
 		misses += rocemp_hook_probe_misses(rocemp_modify_probes[i]);
-	return misses;
+	return misses + atomic_long_read(&rocemp_hook_trapped);
 }
 
 int __init rocemp_hook_init(void)
 {
+	unsigned int i;
 	int err;
 
 	err = register_kprobe(&rocemp_destroy_probe);
@@ -246,6 +263,9 @@ int __init rocemp_hook_init(void)
 	err = register_kretprobes(rocemp_modify_probes, ARRAY_SIZE(rocemp_modify_probes));
 	if (err)
 		goto err_destroy;
+	rocemp_probe_await_jump(&rocemp_destroy_probe);
+	for (i = 0; i < ARRAY_SIZE(rocemp_modify_probes); i++)
+		rocemp_probe_await_jump(&rocemp_modify_probes[i]->kp);
 	return 0;
 
 err_destroy:

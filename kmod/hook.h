@@ -12,6 +12,8 @@ static inline unsigned long rocemp_hook_probe_misses(const struct kretprobe *pro
 	return READ_ONCE(probe->nmissed) + READ_ONCE(probe->kp.nmissed);
 }
 
+/* A handler that runs on entry asks this first, and leaves the call alone if it is true. */
+bool rocemp_hook_must_miss(void);
 /* Calls that the probes could not follow, on any device. */
 unsigned long rocemp_hook_misses(void);
 

@@ -80,6 +80,7 @@ static void rocemp_mlx5_describe(struct rocemp_qp_info *info, const void *in)
 	info->port = MLX5_GET(ads, path, udp_sport);
 	/* A vendor's driver may have replaced the class that the owner asked for. */
 	info->traffic_class = MLX5_GET(ads, path, dscp) << 2;
+	info->priority = MLX5_GET(ads, path, eth_prio);
 	info->uid = MLX5_GET(init2rtr_qp_in, in, uid);
 	info->commanded = true;
 }
@@ -171,7 +172,8 @@ static int rocemp_mlx5_entry(struct kretprobe_instance *instance, struct pt_regs
 	command->mdev = (struct mlx5_core_dev *)regs_get_kernel_argument(regs, 0);
 	command->opcode = MLX5_GET(destroy_qp_in, in, opcode);
 	command->qpn = MLX5_GET(destroy_qp_in, in, qpn);
-	if (command->opcode < MLX5_CMD_OP_DESTROY_QP || command->opcode > MLX5_CMD_OP_2RST_QP)
+	if (command->opcode < MLX5_CMD_OP_DESTROY_QP || command->opcode > MLX5_CMD_OP_2RST_QP ||
+	    rocemp_hook_must_miss())
 		return 1;
 
 	rcu_read_lock();
@@ -219,6 +221,8 @@ static bool rocemp_mlx5_probe(unsigned int which, const char *function)
 		.maxactive = ROCEMP_HOOK_MAX_ACTIVE,
 	};
 	rocemp_mlx5_probed[which] = !register_kretprobe(&rocemp_mlx5_probes[which]);
+	if (rocemp_mlx5_probed[which])
+		rocemp_probe_await_jump(&rocemp_mlx5_probes[which].kp);
 	return rocemp_mlx5_probed[which];
 }
 

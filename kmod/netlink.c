@@ -244,6 +244,7 @@ static bool rocemp_netlink_put_qp_attrs(struct sk_buff *msg, const struct rocemp
 	    nla_put_u32(msg, ROCEMP_A_QP_PID, info->pid) ||
 	    nla_put_string(msg, ROCEMP_A_QP_COMM, info->comm) ||
 	    nla_put_u8(msg, ROCEMP_A_QP_TRAFFIC_CLASS, info->traffic_class) ||
+	    nla_put_u8(msg, ROCEMP_A_QP_PRIORITY, info->priority) ||
 	    nla_put_u16(msg, ROCEMP_A_QP_PORT, READ_ONCE(info->port)) ||
 	    nla_put_u8(msg, ROCEMP_A_QP_MOBILITY, rocemp_qp_mobility(dev, info)) ||
 	    (info->role == ROCEMP_RECEIVER && nla_put_flag(msg, ROCEMP_A_QP_RECEIVER)) ||
@@ -292,7 +293,7 @@ static int rocemp_netlink_dump_qps(struct sk_buff *msg, struct netlink_callback 
 	return msg->len;
 }
 
-/* The message of one QP takes 128 bytes at most. */
+/* The message of one QP takes 136 bytes at most. */
 #define ROCEMP_QP_MSG_SIZE 192
 
 void rocemp_netlink_announce(const struct rocemp_qp *qp)

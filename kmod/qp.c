@@ -254,6 +254,7 @@ int rocemp_qp_amend(const struct rocemp_qp_info *command)
 		port = qp->info.own_port && qp->info.steered ? qp->info.port : 0;
 		rocemp_qp_follow_port(qp, port ?: command->port);
 		qp->info.traffic_class = command->traffic_class;
+		qp->info.priority = command->priority;
 		qp->info.uid = command->uid;
 		qp->info.commanded = true;
 		qp->info.own_port = 0;

@@ -25,6 +25,7 @@ struct rocemp_qp_info {
 	enum rocemp_role role;
 	u16 mtu;
 	u8 traffic_class;
+	u8 priority;
 	bool commanded; /* the module has seen the firmware command that connected it */
 	u16 uid; /* of its owner, in that command */
 	u16 own_port; /* not 0 while its port waits for that command; it has this one without it */

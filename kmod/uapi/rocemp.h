@@ -183,6 +183,7 @@ enum rocemp_qp_attr {
 	ROCEMP_A_QP_STEERED, /* flag: a rule or a move chose the port */
 	ROCEMP_A_QP_RECEIVER, /* flag: it allowed remote atomic operations as it connected */
 	ROCEMP_A_QP_MOBILITY, /* u8: an enum rocemp_mobility */
+	ROCEMP_A_QP_PRIORITY, /* u8: from 0 to 7, which hardware puts in its VLAN tag */
 	__ROCEMP_A_QP_MAX
 };
 #define ROCEMP_A_QP_MAX (__ROCEMP_A_QP_MAX - 1)

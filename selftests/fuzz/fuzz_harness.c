@@ -54,24 +54,37 @@ static uint64_t harness_random(struct io *io)
 	return rng_next(&harness.rng);
 }
 
-/* A thread would make an input's outcome a matter of chance. */
+struct psn_reader {
+	struct timer timer;
+};
+
 static struct psn_reader *harness_psn_open(struct io *io, const struct nic *nic, struct error *err)
 {
-	return (struct psn_reader *)io;
+	struct psn_reader *reader = xcalloc(1, sizeof(*reader));
+
+	timer_init(&reader->timer, io, NULL, NULL);
+	return reader;
 }
 
 static void harness_psn_close(struct psn_reader *reader)
 {
+	timer_free(&reader->timer);
+	free(reader);
 }
 
 /* Every QP sends a packet a millisecond, so that the agent joins a group. */
-static enum meter_answer harness_psn_read(struct psn_reader *reader, uint32_t qpn,
-					  const struct qp_name *name, struct psns *psns)
+static void harness_psn_read(struct psn_reader *reader, struct psn_poll *poll)
 {
-	*psns = (struct psns){ .send = io_now((struct io *)reader) / USEC_PER_MSEC };
-	return METER_READ;
+	vec_for_each(query, &poll->queries) {
+		query->answer = METER_READ;
+		query->psns = (struct psns){ .send = io_now(reader->timer.io) / USEC_PER_MSEC };
+	}
+	reader->timer.fire = poll->done;
+	reader->timer.context = poll->context;
+	timer_arm(&reader->timer, 0);
 }
 
+/* A thread would make an input's outcome a matter of chance. */
 static void harness_task_start(struct io *io, void (*work)(void *context),
 			       void (*done)(void *context), void *context)
 {

@@ -49,6 +49,48 @@ probe_labels()
 	tc -s filter show dev "$dev0" egress | awk '/Sent/ { printf "%d ", $4 }'
 }
 
+is_tagged()
+{
+	[[ $(tc -s filter show dev h0 egress | awk '/Sent/ && $4' | wc -l) == 2 ]]
+}
+
+# Only the thread that reads PSNs may wait for firmware.
+answers_while_firmware_sleeps()
+{
+	local sleeper
+
+	sleeper=$(grep -l mlx5_cmd "/proc/${AGENT_PIDS[0]}/task"/*/stack) &&
+		[[ $sleeper != */task/${AGENT_PIDS[0]}/* ]] && agent_run 0 status &&
+		grep mlx5_cmd "$sleeper"
+}
+
+# What an agent does only on a NIC that offloads RoCE. The firmware's class is 26.
+test_hardware()
+{
+	local port
+
+	agent_stop 0
+	LD_PRELOAD=$ROCEMP_ROOT/build/doctor/fake_vendor.so agent_start 0 --actuator label --policy static
+	agent_run 0 set probe_max_rate 20 >/dev/null
+	tc qdisc replace dev h0 clsact
+	for port in 4791 14791; do
+		tc filter add dev h0 egress protocol 802.1q flower vlan_prio 5 vlan_ethtype ipv6 \
+			ip_tos 0x68/0xfc ip_proto udp dst_port $port action pass
+	done
+	firmware delay_ms 2000
+	LD_PRELOAD=$DEVX connect --sl 5
+	check "the agent answers while firmware is slow to tell DEVX's PSNs" \
+		wait_for 1 answers_while_firmware_sleeps
+	firmware delay_ms 0
+	check "traces and probes take the QP's class and VLAN priority" wait_for 30 is_tagged
+	check "the speed is the port's, and the reflector runs at tc" wait_for 10 \
+		agent_prints 0 '"measured_mbit": 10000.0, "reflector": "tc ingress"' status
+	finish $!
+	tc qdisc delete dev h0 clsact
+	agent_stop 0
+	agent_start 0 --actuator label --policy static
+}
+
 # falls_back MODE CAUSE: a new agent names the cause, and a QP that sends gets its port by label.
 falls_back()
 {
@@ -142,6 +184,8 @@ check "a QP from verbs gets its port, and shows the driver's class" \
 	actuator_has "$dev0" list 'steered && movable && traffic_class == 26 * 4'
 finish $!
 check 'and no label' firmware_saw '!labelled'
+
+test_hardware
 
 LD_PRELOAD=$DEVX DEVX_PORT=55555 connect --duration 60 --depth 1 --message 16384
 load=$!

@@ -36,6 +36,7 @@ static const struct setting settings[] = {
 	{ "label", "N", "one flow label for all QPs (0)", NUMBER(label, 0, LOAD_MAX_LABEL) },
 	{ "own-labels", "", "a flow label for each QP, seeded by --label", FLAG(own_labels) },
 	{ "tclass", "N", "the traffic class: DSCP * 4 + ECN (0)", NUMBER(tclass, 0, 255) },
+	{ "sl", "N", "the service level (0)", NUMBER(sl, 0, 15) },
 	{ "ipv6", "", "use IPv6 for hosts that are given by number", FLAG(ipv6) },
 	{ "ready", "FILE", "list the QPs there once they are connected", TEXT(ready) },
 	{ "pause", "", "then wait for SIGUSR1", FLAG(pause) },

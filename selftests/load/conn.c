@@ -35,6 +35,7 @@ static int conn_connect_end(const struct config *config, const struct conn *conn
 		.qp_access_flags = CONN_ACCESS,
 		.ah_attr = { .is_global = 1,
 			     .port_num = 1,
+			     .sl = config->sl,
 			     .grh = { .dgid = peer->gid.gid,
 				      .sgid_index = host->gid.gid_index,
 				      .flow_label = conn->label,

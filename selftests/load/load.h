@@ -20,7 +20,7 @@ struct config {
 	const char *order, *hosts, *pattern, *flows, *schedule, *ready, *op;
 	enum ibv_wr_opcode opcode;
 	uint64_t bytes, message, depth, qps, idle, rounds;
-	uint64_t ack_timeout, retries, psn, label, tclass;
+	uint64_t ack_timeout, retries, psn, label, tclass, sl;
 	double rate; /* Mbit/s */
 	double wait, gap, jitter, phase_gap, duration, interval, timeout;
 	bool ipv6, own_labels, pause, pause_again;

@@ -10,6 +10,7 @@
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "selftests/module/mlx5/standin.h"
@@ -19,26 +20,13 @@
 static int devx_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, enum standin_step step,
 		       uint16_t port)
 {
-	const struct ibv_global_route *grh = &attr->ah_attr.grh;
-	struct standin_request request = {
-		.step = step,
-		.qpn = qp->qp_num,
-		.dest_qpn = attr->dest_qp_num,
-		.rq_psn = attr->rq_psn,
-		.port = port,
-		.sgid_index = grh->sgid_index,
-		.hop_limit = grh->hop_limit,
-		.traffic_class = grh->traffic_class,
-		.mtu = attr->path_mtu,
-		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
-		.min_rnr_timer = attr->min_rnr_timer,
-	};
+	struct standin_request request = { .step = step, .qpn = qp->qp_num, .port = port };
 	int fd = open("/dev/" STANDIN_DEVICE, O_WRONLY | O_CLOEXEC), code;
 
 	if (fd < 0)
 		return errno;
 	snprintf(request.device, sizeof(request.device), "%s", qp->context->device->name);
-	memcpy(request.dgid, &grh->dgid, sizeof(request.dgid));
+	standin_describe(&request, attr);
 	code = write(fd, &request, sizeof(request)) < 0 ? errno : 0;
 	close(fd);
 	if (!code)

@@ -11,7 +11,7 @@ module_fabric()
 {
 	local network=(--family 6 --vlan 7)
 
-	[[ $TESTBED_KERNEL != 6.1 ]] || network=(--family 4)
+	[[ $TESTBED_KERNEL != @(6.1|5.10) ]] || network=(--family 4)
 	fabric_create --topology "leaf-spine(2,1,${1:-1})" --rate 100 "${network[@]}" || exit
 	family=${network[1]}
 	dev0=$(fabric_dev 0) dev1=$(fabric_dev 1) addr0=$(fabric_addr 0) addr1=$(fabric_addr 1)

@@ -97,6 +97,29 @@ static void a_bad_job_changes_nothing(void **state)
 	assert_line_rate(ring_start(ring, 1));
 }
 
+/* Each NIC has 512 busy QPs, so a poll keeps its firmware busy for a tenth of a second. */
+static void a_period_is_learned_from_slow_firmware(void **state)
+{
+	struct sim_config config = case_config();
+	struct ring *ring;
+
+	config.query_ns = 200 * NSEC_PER_USEC;
+	case_begin_with("leaf-spine(2,1,2)", config);
+	engines_start();
+	ring = ring_start(ring_of(0, 0, 1), 256);
+	vec_for_each(qp, &ring->qps)
+		fluid_stop(&sim->fluid, *qp);
+	for (int i = 0; i < 8; i++) {
+		vec_for_each(qp, &ring->qps)
+			fluid_send(&sim->fluid, *qp, 1e8);
+		run(3);
+	}
+	assert_near(json_number_value(field(ask(0, "phase-show", NULL), "period")), 3, 0.3);
+	assert_int_equal(json_integer_value(field(answer, "busy_qps")), 512);
+	/* The firmware has spent no more than a quarter of the time on them. */
+	assert_in_range(json_integer_value(field(answer, "queries")), 512, 24 * 5000 / 4 + 512);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -107,6 +130,7 @@ int main(void)
 		engine_test(a_deleted_job_leaves_nothing_once_its_paths_have_expired),
 		engine_test(scheme_ecmp_leaves_a_declared_ring_alone),
 		engine_test(a_bad_job_changes_nothing),
+		engine_test(a_period_is_learned_from_slow_firmware),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -224,25 +224,32 @@ static void rules_deal_the_least_used_port_until_their_lease_ends(void **state)
 	assert_int_equal(qps[0]->ends[QP_SENDER].port, 50001);
 }
 
+static void poll_done(void *context)
+{
+}
+
 static void psns_count_the_packets_sent(void **state)
 {
 	struct psn_reader *reader;
-	struct qp_name name = {};
+	struct psn_query query = {};
+	struct psn_poll poll = { { &query, 1, 1 }, .done = poll_done };
 	struct fluid_qp *qp;
-	struct psns psns;
-	uint32_t qpn;
 
 	case_begin("leaf-spine(2,1,1)");
 	reader = sim->ops.psn_open(io_of(0), nic_of(0), &err);
 	qp = sim_qp_connect(sim, 0, 1);
-	qpn = qp->ends[QP_SENDER].qpn;
-	name.peer_qpn = qp->ends[QP_RECEIVER].qpn;
+	query.qpn = qp->ends[QP_SENDER].qpn;
+	query.name.peer_qpn = qp->ends[QP_RECEIVER].qpn;
 	fluid_send(&sim->fluid, qp, INFINITY);
 	run(2);
-	assert_int_equal(sim->ops.psn_read(reader, qpn, &name, &psns), METER_READ);
-	assert_int_equal(psns.send, 100000000000 / 4154 % (1 << 24));
+	sim->ops.psn_read(reader, &poll);
+	run(1);
+	assert_int_equal(query.answer, METER_READ);
+	assert_int_equal(query.psns.send, 100000000000 / 4154 % (1 << 24));
 	sim_qp_close(sim, qp);
-	assert_int_equal(sim->ops.psn_read(reader, qpn, &name, &psns), METER_GONE);
+	sim->ops.psn_read(reader, &poll);
+	run(1);
+	assert_int_equal(query.answer, METER_GONE);
 	sim->ops.psn_close(reader);
 }
 

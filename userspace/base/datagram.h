@@ -15,6 +15,7 @@ struct datagram_header {
 	uint16_t id; /* IPv4 */
 	uint32_t label; /* IPv6 */
 	uint8_t ttl, traffic_class;
+	uint8_t priority; /* for the socket to put in a VLAN tag */
 };
 
 /* The length of the IP and UDP headers. */

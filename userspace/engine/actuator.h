@@ -54,6 +54,7 @@ struct qp_info {
 	char comm[16];
 	uint16_t port; /* on the wire now */
 	uint8_t traffic_class;
+	uint8_t priority; /* that hardware puts in its VLAN tag */
 	bool steered; /* the port is rocemp's choice */
 	bool movable;
 	const char *mobility; /* when it can move, or why not; a constant, or NULL */

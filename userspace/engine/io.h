@@ -112,6 +112,21 @@ struct listen_config {
 	void *context;
 };
 
+struct psn_query {
+	uint32_t qpn;
+	struct qp_name name;
+	enum meter_answer answer; /* this and the PSNs are the result */
+	struct psns psns;
+};
+
+/* Questions about QPs, which are answered in their order. */
+struct psn_poll {
+	VEC(struct psn_query) queries;
+	uint64_t took_us, cpu_us; /* to answer them all */
+	void (*done)(void *context);
+	void *context;
+};
+
 struct etcd_config {
 	const char *endpoints; /* URLs, with commas between */
 	const char *cacert, *cert, *key; /* PEM files, or NULL */
@@ -260,11 +275,11 @@ struct io_ops {
 			      struct error *why);
 	/* Whether the operator has switched the NIC off, which no configuration file undoes. */
 	bool (*is_switched_off)(struct io *io, const struct nic *nic);
-	/* A QP's PSNs. On hardware, each question is a command to the firmware. */
+	/* QPs' PSNs. On hardware, each question waits for the firmware. */
 	struct psn_reader *(*psn_open)(struct io *io, const struct nic *nic, struct error *err);
 	void (*psn_close)(struct psn_reader *reader);
-	enum meter_answer (*psn_read)(struct psn_reader *reader, uint32_t qpn,
-				      const struct qp_name *name, struct psns *psns);
+	/* One at a time. @poll is the reader's until it is done, or the reader is closed. */
+	void (*psn_read)(struct psn_reader *reader, struct psn_poll *poll);
 	/* Fails if another device of its subnet may take what the NIC receives or sends. */
 	int (*nic_check_subnet)(struct io *io, const struct nic *nic, struct error *why);
 };

@@ -86,6 +86,7 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 		struct iphdr ip = {
 			.version = 4,
 			.ihl = sizeof(ip) / 4,
+			.tos = packet->traffic_class,
 			.tot_len = htons(sizeof(ip) + sizeof(datagram)),
 			.id = datagram.id,
 			.frag_off = htons(IP_DF),
@@ -100,7 +101,7 @@ size_t trace_packet_build(uint8_t buf[TRACE_PACKET_MAX], const struct trace_pack
 		/* A switch may hash the label, so it is the one that a QP on this port has. */
 		struct ip6_hdr ip = {
 			.ip6_flow = htonl(
-				6 << 28 |
+				6 << 28 | packet->traffic_class << 20 |
 				(packet->no_label ? 0 : roce_port_to_label(packet->src_port))),
 			.ip6_plen = datagram.udp.len,
 			.ip6_nxt = IPPROTO_UDP,

@@ -18,6 +18,7 @@ struct trace_packet {
 	uint16_t src_port, dst_port;
 	uint16_t id; /* not 0 */
 	uint8_t ttl;
+	uint8_t traffic_class, priority; /* as in struct datagram_header; not read from a reply */
 	bool no_label; /* in IPv6; otherwise it has the flow label that gives its source port */
 	uint32_t qpn; /* 0 unless it is to expire on the way; not read from a reply */
 };

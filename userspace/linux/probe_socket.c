@@ -12,6 +12,7 @@
 #include "linux/io.h"
 #include "linux/sock.h"
 #include "linux/sys/netns.h"
+#include "linux/vlan_priority.h"
 
 /* No probe_length() is greater. */
 #define MAX_LENGTH (4096 + 80)
@@ -22,6 +23,8 @@
 struct probe_socket {
 	int family;
 	int raw, udp;
+	const struct nic *nic;
+	struct vlan_priority priority;
 };
 
 struct batch {
@@ -57,6 +60,7 @@ struct probe_socket *linux_probe_open(struct io *io, const struct nic *nic,
 	NETNS_SCOPE(nic->netns);
 	struct probe_socket *sock = xcalloc(1, sizeof(*sock));
 
+	sock->nic = nic;
 	sock->family = addr_family(local);
 	sock->udp = socket_open_stamped(nic, local, false);
 	if (sock->udp < 0) {
@@ -103,6 +107,7 @@ bool linux_probe_send(struct probe_socket *sock, const struct datagram_header *h
 	memset(packet, 0, length);
 	memcpy(packet + headers, &msg, sizeof(msg));
 	datagram_seal(packet, length, header);
+	vlan_priority_set(&sock->priority, sock->raw, sock->nic, header->priority);
 	return sendto(sock->raw, packet, length, MSG_DONTWAIT, &sa.sa, sa_len) >= 0;
 }
 

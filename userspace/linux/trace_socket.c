@@ -16,6 +16,7 @@
 #include "linux/io.h"
 #include "linux/sock.h"
 #include "linux/sys/netns.h"
+#include "linux/vlan_priority.h"
 
 #define READ_BATCH 64
 #define REPLY_GAP (USEC_PER_MSEC / 4)
@@ -26,6 +27,7 @@
 struct trace_socket {
 	struct trace_config config;
 	int raw;
+	struct vlan_priority priority;
 	sd_event_source *icmp;
 	bool reports; /* it is told where each probe went */
 	uint8_t tail[TRACE_TAIL]; /* of the probe that was sent last */
@@ -235,5 +237,6 @@ int linux_trace_send(struct trace_socket *sock, const struct trace_packet *packe
 	if (sock->reports)
 		linux_trace_member(sock, &(struct bond){});
 	memcpy(sock->tail, buf + len - sizeof(sock->tail), sizeof(sock->tail));
+	vlan_priority_set(&sock->priority, sock->raw, sock->config.nic, packet->priority);
 	return sendto(sock->raw, buf, len, 0, &sa.sa, sa_len) < 0 ? -errno : 0;
 }

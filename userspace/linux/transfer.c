@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "actuators/label/module.h"
-#include "linux/io.h"
+#include "linux/psn.h"
 #include "linux/sys/qp.h"
 #include "base/util.h"
 #include "linux/nic.h"
@@ -292,17 +292,17 @@ static uint64_t clock_ns(void)
 int transfer_read_psn(struct transfer *t, uint32_t *psn, uint64_t *ns, struct error *err)
 {
 	const struct sender *sender = t->senders;
-	struct qp_name name = { sender->to.addr, sender->to.qpn };
-	struct psns psns;
+	struct psn_query query = { sender->qp->qp_num, .name = { sender->to.addr, sender->to.qpn } };
 
 	t->psns = t->psns ?: linux_psn_open(NULL, t->nic, err);
 	if (!t->psns)
 		return -1;
 	*ns = clock_ns();
-	if (linux_psn_read(t->psns, sender->qp->qp_num, &name, &psns) != METER_READ)
+	psn_answer(t->psns, &query);
+	if (query.answer != METER_READ)
 		return error_set(err, "RDMA netlink does not describe the QP");
 	*ns = clock_ns() - *ns;
-	*psn = psns.send;
+	*psn = query.psns.send;
 	return 0;
 }
 

@@ -94,16 +94,18 @@ static uint32_t psn_advance(uint32_t *highest, uint32_t psn, bool may_have_wrapp
 
 bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
 {
-	if (!meter_admit(meter, qp, now_us) ||
-	    (!qp_is_urgent(qp, now_us) &&
-	     now_us + meter->interval_us < qp->asked_us + METER_IDLE_INTERVAL_US))
-		return false;
+	return meter_admit(meter, qp, now_us) &&
+	       (qp_is_urgent(qp, now_us) ||
+		now_us + meter->interval_us >= qp->asked_us + METER_IDLE_INTERVAL_US);
+}
+
+static void meter_note_query(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
+{
 	qp->may_have_wrapped =
 		qp->based && meter->packet_ns &&
 		(now_us - qp->asked_us) * 1000 / meter->packet_ns > PSN_MASK - PSN_WINDOW;
 	qp->asked_us = now_us;
 	meter->nr_queries++;
-	return true;
 }
 
 void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answer,
@@ -111,6 +113,7 @@ void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answ
 {
 	struct tally moved = { .qp = qp->total.qp };
 
+	meter_note_query(meter, qp, now_us);
 	qp->gone = answer == METER_GONE;
 	if (answer != METER_READ)
 		return;

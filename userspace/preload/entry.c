@@ -66,6 +66,7 @@ static struct tracked_qp *hold(struct ibv_qp *qp, const struct ibv_qp_attr *attr
 	tracked->state.peer = peer;
 	tracked->state.peer_qpn = attr->dest_qp_num;
 	tracked->state.traffic_class = av->grh.traffic_class;
+	tracked->state.service_level = av->sl;
 	return tracked;
 }
 

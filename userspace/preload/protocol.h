@@ -47,7 +47,7 @@ struct verbs_report {
 	uint32_t done; /* the serial of the last move that has ended, made or not */
 	uint16_t mtu;
 	uint8_t receiver; /* it was set up as NCCL sets up the receiving end of a connection */
-	uint8_t padding;
+	uint8_t service_level;
 	uint32_t id; /* with @handle, names this connection of this QP within its process */
 	uint64_t handle;
 	uint64_t sent, received, rewinds; /* PSNs, and how often the send PSN was seen to go back */

@@ -25,6 +25,9 @@ struct sim_label {
 
 struct psn_reader {
 	struct sim_nic *nic;
+	struct psn_poll *poll;
+	size_t nr_answered;
+	struct event answer;
 };
 
 static struct sim_label *label_of(struct actuator *act)
@@ -371,10 +374,11 @@ static struct psn_reader *sim_psn_open(struct io *io, const struct nic *nic, str
 
 static void sim_psn_close(struct psn_reader *reader)
 {
+	event_cancel(&reader->nic->host->sim->events, &reader->answer);
 	free(reader);
 }
 
-static enum meter_answer sim_psn_read(struct psn_reader *reader, uint32_t qpn,
+static enum meter_answer psn_ask(struct psn_reader *reader, uint32_t qpn,
 				      const struct qp_name *name, struct psns *psns)
 {
 	const struct sim_nic *nic = reader->nic;
@@ -389,6 +393,33 @@ static enum meter_answer sim_psn_read(struct psn_reader *reader, uint32_t qpn,
 	*psns = end->side == QP_SENDER ? (struct psns){ .send = psn } :
 					 (struct psns){ .receive = psn };
 	return METER_READ;
+}
+
+static void psn_answer(struct event *event)
+{
+	struct psn_reader *reader = container_of(event, struct psn_reader, answer);
+	struct sim *sim = reader->nic->host->sim;
+	struct psn_poll *poll = reader->poll;
+
+	while (reader->nr_answered < poll->queries.n) {
+		struct psn_query *query = &poll->queries.at[reader->nr_answered++];
+
+		query->answer = psn_ask(reader, query->qpn, &query->name, &query->psns);
+		if (sim->config.query_ns) {
+			event_set(&sim->events, event, sim_now(sim) + sim->config.query_ns);
+			return;
+		}
+	}
+	poll->took_us = poll->queries.n * sim->config.query_ns / NSEC_PER_USEC;
+	poll->done(poll->context);
+}
+
+static void sim_psn_read(struct psn_reader *reader, struct psn_poll *poll)
+{
+	reader->poll = poll;
+	reader->nr_answered = 0;
+	reader->answer.fire = psn_answer;
+	event_set(&reader->nic->host->sim->events, &reader->answer, 0);
 }
 
 void sim_label_ops(struct io_ops *ops)

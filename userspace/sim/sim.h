@@ -15,6 +15,7 @@ struct sim_config {
 	struct fabric_config fabric;
 	bool etcd; /* the engines form a cluster */
 	uint64_t task_ns; /* that each task takes */
+	uint64_t query_ns; /* that a NIC takes to tell one QP's PSNs */
 	FILE *log; /* for the engines' lines, or NULL */
 };
 

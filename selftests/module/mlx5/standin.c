@@ -231,6 +231,8 @@ __attribute__((noipa)) int mlx5_cmd_do(struct mlx5_core_dev *mdev, void *in, int
 __attribute__((noipa)) int mlx5_cmd_exec(struct mlx5_core_dev *mdev, void *in, int in_size,
 					 void *out, int out_size)
 {
+	/* Without ftrace, a probe on a function that opens with a call would stay a breakpoint. */
+	might_sleep();
 	return mlx5_cmd_do(mdev, in, in_size, out, out_size) ? -EINVAL : 0;
 }
 
@@ -295,6 +297,7 @@ static int driver_connect(struct ib_qp *ibqp, const struct standin_request *requ
 	MLX5_SET(ads, path, src_addr_index, request->sgid_index);
 	MLX5_SET(ads, path, hop_limit, request->hop_limit);
 	MLX5_SET(ads, path, dscp, dscp ?: request->traffic_class >> 2);
+	MLX5_SET(ads, path, eth_prio, request->sl);
 	MLX5_SET(ads, path, flow_label, label);
 	MLX5_SET(ads, path, udp_sport, request->port);
 	MLX5_SET(ads, path, vhca_port_num, !devx);
@@ -308,18 +311,10 @@ static int driver_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mas
 	const struct ib_global_route *grh = rdma_ah_read_grh(&attr->ah_attr);
 	bool changes_state = ibqp->qp_type == IB_QPT_RC && mask & IB_QP_STATE;
 	struct standin_request request = {
-		.dest_qpn = attr->dest_qp_num,
-		.rq_psn = attr->rq_psn,
 		.port = rdma_get_udp_sport(grh->flow_label, ibqp->qp_num, attr->dest_qp_num),
-		.sgid_index = grh->sgid_index,
-		.hop_limit = grh->hop_limit,
-		.traffic_class = grh->traffic_class,
-		.mtu = attr->path_mtu,
-		.max_dest_rd_atomic = attr->max_dest_rd_atomic,
-		.min_rnr_timer = attr->min_rnr_timer,
 	};
 
-	memcpy(request.dgid, &grh->dgid, sizeof(request.dgid));
+	standin_describe(&request, attr);
 	if (changes_state && attr->qp_state == IB_QPS_RTR)
 		return driver_connect(ibqp, &request, grh->flow_label, false);
 	if (changes_state && attr->qp_state == IB_QPS_RESET)

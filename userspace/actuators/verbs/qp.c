@@ -55,6 +55,7 @@ struct qp_info verbs_qp_info(const struct verbs_qp *qp)
 		.pid = qp->client->cred.pid,
 		.port = qp_port(qp),
 		.traffic_class = report->traffic_class,
+		.priority = report->service_level & 7,
 		.steered = report->steered,
 		.movable = verbs_can_move(report->mobility),
 		.mobility = qp_mobility(report),

@@ -87,12 +87,18 @@ static void monitor_peer_close(struct peer *peer)
 	peer_sync(peer);
 }
 
+static void peer_take_class(struct peer *peer, const struct qp_info *info)
+{
+	peer->traffic_class = info->traffic_class;
+	peer->priority = info->priority;
+}
+
 static void monitor_qp_seen(struct queue_pair *qp)
 {
 	struct peer *peer = qp->peer;
 
 	peer->qp_ns = device_now_ns(peer->device);
-	peer->traffic_class = qp->info.traffic_class;
+	peer_take_class(peer, &qp->info);
 	if (!peer->wanted)
 		monitor_hasten(peer->device);
 }
@@ -119,7 +125,7 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 		peer->sent_ns = now_ns;
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
 	if (sent || !peer->sent_ns)
-		peer->traffic_class = info->traffic_class;
+		peer_take_class(peer, info);
 	if (!qp->reviewed.settled || !old.settled || info->packets < old.packets ||
 	    info->naks < old.naks)
 		return;

@@ -360,6 +360,7 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 				 roce_port_to_label(peer->paths.ports[target->path][PORT_ECHO]),
 		.ttl = PROBE_TTL,
 		.traffic_class = PROBE_TCLASS(peer->entry->traffic_class),
+		.priority = peer->entry->priority,
 	};
 
 	if (size == SPACER)

@@ -3,13 +3,15 @@
  * Polls what each QP has sent, from the actuator's counts or else from its PSNs, and learns the
  * device's collective and its rhythm from that.
  *
- * Polls are quick while a QP is busy, and slow otherwise. Once a second the activity is reviewed.
+ * Polls are quick while a QP is busy, and slow otherwise. The engine goes on while PSNs are being
+ * read, and the next poll is not due until they have been. Once a second the activity is reviewed.
  * Traffic that repeats or holds steady becomes the learned job, until it proves wrong or expires.
  */
 #include "engine/jobs/jobs.h"
 
-/* A poll is followed by a pause so many times as long, which bounds the firmware's load. */
-#define PAUSE_FACTOR 20
+/* A pause is so many times as long as the poll before it took of the firmware, and of a CPU. */
+#define FIRMWARE_PAUSE 3
+#define CPU_PAUSE 20
 #define REVIEW_GAP_US USEC_PER_SEC
 /* A QP that has waited longer for an ACK is stuck, or gone. */
 #define IN_FLIGHT_NS (2 * NSEC_PER_SEC)
@@ -20,6 +22,8 @@
 struct traffic_meter {
 	struct timer timer;
 	struct psn_reader *psns;
+	struct psn_poll poll; /* it has queries only while they are being answered */
+	uint64_t asked_us;
 	struct rhythm rhythm; /* as of the last review */
 	uint64_t review_due_us, learned_us;
 	uint64_t odd_us; /* for how long other traffic has run since then */
@@ -51,38 +55,6 @@ static void traffic_count(struct device *device)
 		in_flight |= info->waiting_ns && info->waiting_ns < IN_FLIGHT_NS;
 	}
 	meter_end_poll(&device->meter, device->listed_us, in_flight);
-}
-
-/* The reader lives only while there are QPs: an RDMA device that comes back has another index. */
-static void traffic_query(struct device *device, uint64_t now_us)
-{
-	struct traffic_meter *traffic = device->traffic;
-	const struct io_ops *ops = device->io->ops;
-
-	device->why_no_meter = device->unlisted;
-	device->meter.packet_ns = pace_packet_ns(&device->pace);
-	if (nic_check_psns(&device->nic, &device->why_no_meter))
-		return;
-	if (device->qps && !traffic->psns) {
-		traffic->psns = ops->psn_open(device->io, &device->nic, &device->why_no_meter);
-		if (!traffic->psns)
-			return;
-	}
-	device_for_each_qp(qp, device) {
-		enum meter_answer answer;
-		struct psns psns;
-
-		if (!meter_is_due(&device->meter, &qp->metered, now_us))
-			continue;
-		answer = ops->psn_read(traffic->psns, qp->info.qpn, &qp->metered.total.qp, &psns);
-		meter_read(&device->meter, &qp->metered, answer, &psns, nic_path_mtu(&device->nic),
-			   now_us);
-	}
-	meter_end_poll(&device->meter, now_us, false);
-	if (traffic->psns && !device->meter.nr_qps) {
-		ops->psn_close(traffic->psns);
-		traffic->psns = NULL;
-	}
 }
 
 static void traffic_withdraw(struct device *device)
@@ -119,23 +91,11 @@ static void traffic_review(struct device *device, uint64_t now_us)
 						      rhythm->busy_us };
 }
 
-static void traffic_poll(void *context)
+/* It ends the task that budget_begin() began. */
+static void traffic_conclude(struct device *device, uint64_t now_us, uint64_t pause_us)
 {
-	struct device *device = context;
 	struct traffic_meter *traffic = device->traffic;
-	uint64_t now_us = io_now(device->io), cost_us;
 
-	if (!device->tunables[TUNABLE_LEARN_ENABLED])
-		return;
-	if (!budget_begin(device, BUDGET_TRAFFIC, false)) {
-		timer_arm(&traffic->timer, MAX(budget_wait_us(device), METER_MIN_INTERVAL_US));
-		return;
-	}
-	if (device->ops->counts)
-		traffic_count(device);
-	else
-		traffic_query(device, now_us);
-	cost_us = io_now(device->io) - now_us;
 	usage_count(device);
 	if (now_us >= traffic->review_due_us)
 		traffic_review(device, now_us);
@@ -143,13 +103,99 @@ static void traffic_poll(void *context)
 			   rhythm_in_burst(&traffic->rhythm, &device->meter.activity);
 	engine_tell(device->engine, device_metered, device);
 	budget_end(device);
-	timer_arm(&traffic->timer, MAX(meter_delay(&device->meter), PAUSE_FACTOR * cost_us));
+	timer_arm(&traffic->timer, MAX(meter_delay(&device->meter), pause_us));
+}
+
+/* The reader lives only while there are QPs: an RDMA device that comes back has another index. */
+static void traffic_close_reader(struct device *device)
+{
+	struct traffic_meter *traffic = device->traffic;
+
+	if (traffic->psns)
+		device->io->ops->psn_close(traffic->psns);
+	traffic->psns = NULL;
+	vec_free(&traffic->poll.queries);
+}
+
+/* All answers count as of the poll's start. Some QPs may have gone since, or come anew. */
+static void traffic_answered(void *context)
+{
+	struct device *device = context;
+	struct traffic_meter *traffic = device->traffic;
+	struct psn_poll *poll = &traffic->poll;
+
+	budget_resume(device);
+	vec_for_each(query, &poll->queries) {
+		struct queue_pair *qp = qp_find(device, &(struct qp_info){ .peer = query->name.peer, .qpn = query->qpn, .peer_qpn = query->name.peer_qpn });
+
+		if (qp && qp->metered.added_us <= traffic->asked_us)
+			meter_read(&device->meter, &qp->metered, query->answer, &query->psns,
+				   nic_path_mtu(&device->nic), traffic->asked_us);
+	}
+	poll->queries.n = 0;
+	meter_end_poll(&device->meter, traffic->asked_us, false);
+	if (!device->meter.nr_qps)
+		traffic_close_reader(device);
+	traffic_conclude(device, traffic->asked_us,
+			 MAX(FIRMWARE_PAUSE * poll->took_us,
+			     CPU_PAUSE * device->engine->devices.n * poll->cpu_us));
+}
+
+static void traffic_query(struct device *device, uint64_t now_us)
+{
+	struct traffic_meter *traffic = device->traffic;
+	const struct io_ops *ops = device->io->ops;
+	struct psn_poll *poll = &traffic->poll;
+	bool readable;
+
+	device->why_no_meter = device->unlisted;
+	device->meter.packet_ns = pace_packet_ns(&device->pace);
+	readable = !nic_check_psns(&device->nic, &device->why_no_meter);
+	if (readable && device->qps && !traffic->psns) {
+		traffic->psns = ops->psn_open(device->io, &device->nic, &device->why_no_meter);
+		readable = traffic->psns;
+	}
+	if (!readable) {
+		traffic_conclude(device, now_us, 0);
+		return;
+	}
+	traffic->asked_us = now_us;
+	poll->took_us = poll->cpu_us = 0;
+	device_for_each_qp(qp, device)
+		if (meter_is_due(&device->meter, &qp->metered, now_us))
+			*vec_push(&poll->queries) =
+				(struct psn_query){ qp->info.qpn, .name = qp->metered.total.qp };
+	budget_end(device);
+	if (poll->queries.n)
+		ops->psn_read(traffic->psns, poll);
+	else
+		traffic_answered(device);
+}
+
+static void traffic_poll(void *context)
+{
+	struct device *device = context;
+	struct traffic_meter *traffic = device->traffic;
+	uint64_t now_us = io_now(device->io);
+
+	if (!device->tunables[TUNABLE_LEARN_ENABLED] || traffic->poll.queries.n)
+		return;
+	if (!budget_begin(device, BUDGET_TRAFFIC, false)) {
+		timer_arm(&traffic->timer, MAX(budget_wait_us(device), METER_MIN_INTERVAL_US));
+	} else if (device->ops->counts) {
+		traffic_count(device);
+		traffic_conclude(device, now_us, CPU_PAUSE * (io_now(device->io) - now_us));
+	} else {
+		traffic_query(device, now_us);
+	}
 }
 
 void traffic_qp_seen(struct queue_pair *qp)
 {
 	struct device *device = qp->peer->device;
 
+	/* A poll that is under way has missed the QP, and must not end in a long pause. */
+	device->meter.next_nr_busy += !!device->traffic->poll.queries.n;
 	if (!device->meter.nr_busy)
 		timer_hasten(&device->traffic->timer, METER_MIN_INTERVAL_US);
 }
@@ -162,6 +208,7 @@ void traffic_tuned(struct device *device, enum tunable tunable)
 		timer_hasten(&device->traffic->timer, 0);
 		return;
 	}
+	traffic_close_reader(device);
 	meter_free(&device->meter);
 	meter_init(&device->meter);
 	device_for_each_qp(qp, device)
@@ -177,6 +224,7 @@ int traffic_start(struct device *device, struct error *err)
 	device->traffic = xcalloc(1, sizeof(*device->traffic));
 	/* Flows that an earlier agent learned get their grace. */
 	device->traffic->learned_us = io_now(device->io);
+	device->traffic->poll = (struct psn_poll){ .done = traffic_answered, .context = device };
 	timer_init(&device->traffic->timer, device->io, traffic_poll, device);
 	timer_arm(&device->traffic->timer, 0);
 	return 0;
@@ -190,7 +238,6 @@ void traffic_close(struct device *device, bool keep)
 	if (!keep)
 		traffic_withdraw(device);
 	timer_free(&device->traffic->timer);
-	if (device->traffic->psns)
-		device->io->ops->psn_close(device->traffic->psns);
+	traffic_close_reader(device);
 	free(device->traffic);
 }

@@ -62,6 +62,7 @@ static int probe_send_as(struct tracer *tracer, struct tracee *peer,
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
+	const struct peer *entry = peer_find(tracer->device, &peer->trace.peer);
 	struct trace_packet packet = {
 		.src = *device_addr(tracer->device, &peer->trace.peer),
 		.dst = peer->trace.peer,
@@ -69,6 +70,8 @@ static int probe_send_as(struct tracer *tracer, struct tracee *peer,
 		.dst_port = probe->ttl ? dst_ports[probe->kind] : DISTANCE_PORT,
 		.id = id,
 		.qpn = qpn,
+		.traffic_class = PROBE_TCLASS(entry ? entry->traffic_class : 0),
+		.priority = entry ? entry->priority : 0,
 		.no_label = tracer->device->act_state.keeps_labels,
 		.ttl = probe->ttl && probe->ttl != SEARCH_ENDS ? probe->ttl : DISTANCE_TTL,
 	};

@@ -24,8 +24,13 @@ bool budget_begin(struct device *device, enum budget_task task, bool urgent)
 		return false;
 	}
 	budget->served |= 1 << task;
-	budget->cpu_ns = device->io->ops->cpu_ns(device->io);
+	budget_resume(device);
 	return true;
+}
+
+void budget_resume(struct device *device)
+{
+	device->budget.cpu_ns = device->io->ops->cpu_ns(device->io);
 }
 
 void budget_end(struct device *device)

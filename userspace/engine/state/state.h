@@ -75,7 +75,7 @@ struct peer {
 	bool answers;
 	uint8_t offers; /* the PROBE_F_ flags of its latest reply */
 	bool wanted, seen_sending;
-	uint8_t traffic_class;
+	uint8_t traffic_class, priority;
 	uint64_t qp_ns, sent_ns; /* when it last had a QP, and data */
 	uint64_t answered_ns; /* when it last answered probes, or they began */
 
@@ -396,6 +396,8 @@ const char *device_rail_name(const struct device *device, uint8_t rail);
 /* Whether the task may run now, as it always may if it is @urgent. If so, call budget_end(). */
 bool budget_begin(struct device *device, enum budget_task task, bool urgent);
 void budget_end(struct device *device);
+/* A task that has ended to wait for something goes on. Call budget_end() again. */
+void budget_resume(struct device *device);
 /* The time until the share allows another round. */
 uint64_t budget_wait_us(const struct device *device);
 
