@@ -10,7 +10,7 @@
 struct account {
 	json_t *notes;
 	json_t *doubts; /* all that speaks against a guarantee */
-	struct sighting failed; /* a pair that could not be traced; one of ours, if there is one */
+	struct sighting failed, draft; /* one of our own pairs, if there is one */
 	size_t nr_settled, nr_unplaced;
 	double joint_load;
 	bool proving; /* the guarantee waits for nothing else */
@@ -21,11 +21,15 @@ static void account_count(struct account *account, const struct job *job)
 	const struct member *members = job->members.at;
 
 	account->failed = job->outcome.failed;
+	account->draft = job->outcome.survey.draft;
 	vec_for_each(pair, &job->pairs) {
+		struct sighting ours = { true, members[pair->src].addr, members[pair->dst].addr };
+
 		account->nr_settled += pair->settled;
 		if (pair->failed)
-			account->failed = (struct sighting){ true, members[pair->src].addr,
-							     members[pair->dst].addr };
+			account->failed = ours;
+		else if (pair->paths.draft && !account->draft.seen)
+			account->draft = ours;
 	}
 	vec_for_each(placement, &job->placements) {
 		account->nr_unplaced += placement->unplaced;
@@ -202,10 +206,10 @@ static void account_list_doubts(struct account *account, const struct job *job)
 	if (job->nr_flows > outcome->nr_unplanned && !survey->routed)
 		account_doubt(account, "no router was seen between its hosts: if their subnet is "
 				       "bridged over several leaves, its paths cannot be traced");
-	account->proving = survey->draft.seen && !json_array_size(account->doubts);
-	if (survey->draft.seen)
+	account->proving = account->draft.seen && !json_array_size(account->doubts);
+	if (account->draft.seen)
 		account_doubt(account, "some paths are still being proved, such as from %s to %s",
-			      addr_str(&survey->draft.src), addr_str(&survey->draft.dst));
+			      addr_str(&account->draft.src), addr_str(&account->draft.dst));
 }
 
 static void account_explain(struct account *account, const struct job *job)
@@ -226,12 +230,12 @@ static void account_explain(struct account *account, const struct job *job)
 			     "all traffic stays under one leaf: there is nothing to steer");
 	account_list_doubts(account, job);
 	account_explain_rails(account, job);
-	if (survey->nr_unreached && !survey->draft.seen)
+	if (survey->nr_unreached && !account->draft.seen)
 		account_note(account,
 			     "no source port reaches %" PRIu64 " of %" PRIu64 " paths: links are "
 			     "missing, or tiers share a hash seed",
 			     survey->nr_unreached, survey->nr_unreached + survey->nr_paths);
-	if (survey->narrow && !survey->draft.seen)
+	if (survey->narrow && !account->draft.seen)
 		account_note(account,
 			     "a tier shows fewer uplinks than the one below: if it has more, "
 			     "they share a hash seed and no source port reaches the rest");
