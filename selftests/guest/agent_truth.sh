@@ -73,9 +73,10 @@ test_sets()
 	check 'other traffic ends it' doubts "sends data to $(fabric_addr 3)"
 	rocemp-load --flows <(flows '0 2') --duration 3 >/dev/null
 	check 'until the planned traffic runs again' guaranteed
-	check 'a new job of the same hosts takes the peer over' agent_says 0 .guarantee job add k --flows "$FLOWS"
+	agents_run job add k --flows "$FLOWS" >/dev/null
+	check 'a new job of the same hosts takes the peer over' agent_says 0 '.[0].guarantee' job show k
 	check 'and the unused one says that it yields' doubts 'yields to that of job k'
-	agent_run 0 job del k
+	agents_run job del k >/dev/null
 	rocemp-load --flows <(flows '0 2') --qps 6 --duration 2 >/dev/null
 	check 'a pair that had a QP for every spine then takes them all' \
 		agent_prints 0 'dealt over all paths' flow show

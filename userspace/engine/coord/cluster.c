@@ -2,7 +2,7 @@
 /*
  * In each turn, every address of the agent's devices drafts its claim and follows the last plan
  * that etcd or its group gave it. A plan that would move a live QP waits for the end of the
- * device's burst. Turns pause while a job that has placements is being traced again, so that it
+ * device's burst, unless the policy waits for that by itself. Turns pause while a job that has placements is being traced again, so that it
  * does not drop out of the claim.
  */
 #include "engine/coord/cluster.h"
@@ -200,12 +200,12 @@ static bool claimant_turn(struct claimant *claimant, struct cluster_nic *nic, st
 
 	if (cluster_draft(&claim, &origins, device, &claimant->addr))
 		return false;
-	/* A group has one job, and its actuators wait for a pause by themselves. */
+	/* A group has one job, and so no use for its rhythm. */
 	cluster_nic_take_claim(nic, &claim,
 			       timed && claim_add_rhythm(&claim, claimant, device, nic->plan));
 	places = record_unpack_plan(nic->plan, &nic->claim);
 	follows = places &&
-		  (!timed || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
+		  (!timed || device->policy->follows || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
 	for (size_t q = 0; follows && q < nic->claim.qps.n; q++)
 		origin_follow(&origins.at[q], &nic->claim, &nic->claim.qps.at[q], &places[q]);
 	for (size_t i = 0; follows && device && i < device->engine->jobs.n; i++)
