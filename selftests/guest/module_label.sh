@@ -70,11 +70,10 @@ nvme_connect()
 	echo "transport=rdma,traddr=$addr0,trsvcid=4420,nqn=test,nr_io_queues=1" >/dev/nvme-fabrics
 }
 
+# The target's port stays, since its removal can trip lockdep within nvmet-rdma.
 nvme_disconnect()
 {
 	echo 1 >/sys/class/nvme/nvme0/delete_controller
-	rm $NVMET/ports/1/subsystems/test
-	rmdir $NVMET/ports/1 $NVMET/subsystems/test
 	umount ${NVMET%/*}
 }
 

@@ -85,3 +85,10 @@ check 'the costs of a plan are greatest for its planner' jq -en \
 	'input.costs | .[0].replies > 0 and .[0].call_bytes > 0 and .[0].memory > 0 and
 		.[1].call_bytes > 4 * .[0].call_bytes and .[1].memory > .[0].memory' \
 	<(rocemp-sim -j "${ring[@]}" --seeds 1 --starts 1 --period 1 --cost)
+
+# Under ICMP limits, some paths cannot be probed yet when the first plan comes.
+printf 'h%s\n' 0 4 8 12 1 9 5 13 2 14 6 10 3 7 15 11 >four
+check 'with etcd, four jobs move in their first short pause after the plan, and in order' jq -en \
+	'input.placements[1] | .worst > 0.95 and .reordering_moves == 0' \
+	<(rocemp-sim -j --topology 'leaf-spine(4,4,4)' --hosts four --jobs 4 --pattern ring --declare 0 --etcd \
+		--qps 2 --idle 1 --rate 10 --queue 64K --compute 500 --warm-up 3 --starts 1 --period 12 --seed 3 --seeds 1)

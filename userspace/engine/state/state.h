@@ -142,6 +142,7 @@ struct queue_pair {
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;
+	uint64_t left_ns; /* a probe that came behind its last packet left the host then */
 	uint64_t drawn_us; /* when it last had the chance to avoid other jobs */
 };
 

@@ -83,26 +83,34 @@ static void qp_move(struct queue_pair *qp, bool paused)
 
 /*
  * Whether the QP's last packet has arrived, on each path that it may have. A probe that was sent
- * later shows that. The clock must do where no probe can, since a queue may have grown unseen.
+ * later shows that. The clock must do where no probe can, since a queue may have grown unseen. Even
+ * then, a probe on another path shows when the packet had left the host.
  */
-static bool qp_has_drained(const struct queue_pair *qp, uint64_t silence)
+static bool qp_has_drained(struct queue_pair *qp, uint64_t silence)
 {
 	const struct peer *peer = qp->peer;
 	const struct steer *steer = peer->device->steer;
 	uint64_t since_ns = (qp->metered.asked_us - silence) * NSEC_PER_USEC;
-	bool waited =
-		silence * NSEC_PER_USEC > policy_host_wait_ns(&steer->host, steer->nr_senders) +
-						  policy_fabric_wait_ns(&peer->view);
+	uint64_t left_ns = since_ns + policy_host_wait_ns(&steer->host, steer->nr_senders);
 	int own = paths_follow_port(&peer->viewed, qp->info.port);
+	bool unprobed = false, drained = true;
 
 	for (int path = 0; path < (int)peer->viewed.n; path++) {
 		struct path_health health = health_path(peer->device->health, &peer->addr, path);
 		bool probed = peer->answers && health.sampled_ns && health.state != HEALTH_DEAD;
+		bool followed = probed && health.sent_ns > since_ns;
 
-		if ((own < 0 || path == own) && !(probed ? health.sent_ns > since_ns : waited))
-			return false;
+		if (followed && qp->left_ns <= since_ns && !peer->viewed.ends)
+			qp->left_ns = health.sampled_ns;
+		if (own >= 0 && path != own)
+			continue;
+		unprobed |= !probed;
+		drained &= followed || !probed;
 	}
-	return true;
+	if (qp->left_ns > since_ns)
+		left_ns = MIN(left_ns, qp->left_ns);
+	return drained && (!unprobed || qp->metered.asked_us * NSEC_PER_USEC >
+						left_ns + policy_fabric_wait_ns(&peer->view));
 }
 
 /* As of the last time that its PSNs were read. A poll of many QPs takes a while. */
@@ -120,7 +128,7 @@ static bool qp_is_silent(const struct queue_pair *qp)
 }
 
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
-static bool qp_is_paused(const struct queue_pair *qp)
+static bool qp_is_paused(struct queue_pair *qp)
 {
 	uint64_t silence = qp_silence(qp);
 
