@@ -167,7 +167,8 @@ void linux_psn_read(struct psn_reader *reader, struct psn_poll *poll)
 {
 	reader->poll = poll;
 	if (!reader->done) {
-		reader->done = loop_watch(linux_of(reader->io)->loop, reader->done_fd, reader_collect, reader);
+		reader->done = loop_watch(linux_of(reader->io)->loop, reader->done_fd,
+					  reader_collect, reader);
 		reader->has_thread = !pthread_create(&reader->thread, NULL, reader_run, reader);
 	}
 	/* Under a limit on threads, a loop that waits is better than no answer. */

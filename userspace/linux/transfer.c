@@ -292,7 +292,8 @@ static uint64_t clock_ns(void)
 int transfer_read_psn(struct transfer *t, uint32_t *psn, uint64_t *ns, struct error *err)
 {
 	const struct sender *sender = t->senders;
-	struct psn_query query = { sender->qp->qp_num, .name = { sender->to.addr, sender->to.qpn } };
+	struct psn_query query = { sender->qp->qp_num,
+				   .name = { sender->to.addr, sender->to.qpn } };
 
 	t->psns = t->psns ?: linux_psn_open(NULL, t->nic, err);
 	if (!t->psns)

@@ -36,7 +36,8 @@ static void vlan_map(const struct nic *nic, uint8_t priority)
 	rtnl_ask(&request, NULL, NULL);
 }
 
-/* Soft-RoCE ignores the service level. If anything fails, the packets still leave, with priority 0. */
+/* Soft-RoCE ignores the service level. If anything fails, the packets still leave, with priority 0.
+ */
 void vlan_priority_set(struct vlan_priority *state, int fd, const struct nic *nic, uint8_t priority)
 {
 	int value = priority ? SOCKET_PRIORITY(priority) : 0;

@@ -11,6 +11,7 @@ struct vlan_priority {
 };
 
 /* Has what @fd sends from now on tagged as the NIC would tag a QP's packets of that priority. */
-void vlan_priority_set(struct vlan_priority *state, int fd, const struct nic *nic, uint8_t priority);
+void vlan_priority_set(struct vlan_priority *state, int fd, const struct nic *nic,
+		       uint8_t priority);
 
 #endif

@@ -379,7 +379,7 @@ static void sim_psn_close(struct psn_reader *reader)
 }
 
 static enum meter_answer psn_ask(struct psn_reader *reader, uint32_t qpn,
-				      const struct qp_name *name, struct psns *psns)
+				 const struct qp_name *name, struct psns *psns)
 {
 	const struct sim_nic *nic = reader->nic;
 	const struct fluid *fluid = &nic->host->sim->fluid;

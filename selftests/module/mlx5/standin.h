@@ -22,18 +22,18 @@ struct standin_request {
 };
 
 /* The kernel's attributes of a QP and those of libibverbs have the same names. */
-#define standin_describe(request, attr) \
-	do { \
+#define standin_describe(request, attr)                                                      \
+	do {                                                                                 \
 		memcpy((request)->dgid, &(attr)->ah_attr.grh.dgid, sizeof((request)->dgid)); \
-		(request)->dest_qpn = (attr)->dest_qp_num; \
-		(request)->rq_psn = (attr)->rq_psn; \
-		(request)->sgid_index = (attr)->ah_attr.grh.sgid_index; \
-		(request)->hop_limit = (attr)->ah_attr.grh.hop_limit; \
-		(request)->traffic_class = (attr)->ah_attr.grh.traffic_class; \
-		(request)->sl = (attr)->ah_attr.sl; \
-		(request)->mtu = (attr)->path_mtu; \
-		(request)->max_dest_rd_atomic = (attr)->max_dest_rd_atomic; \
-		(request)->min_rnr_timer = (attr)->min_rnr_timer; \
+		(request)->dest_qpn = (attr)->dest_qp_num;                                   \
+		(request)->rq_psn = (attr)->rq_psn;                                          \
+		(request)->sgid_index = (attr)->ah_attr.grh.sgid_index;                      \
+		(request)->hop_limit = (attr)->ah_attr.grh.hop_limit;                        \
+		(request)->traffic_class = (attr)->ah_attr.grh.traffic_class;                \
+		(request)->sl = (attr)->ah_attr.sl;                                          \
+		(request)->mtu = (attr)->path_mtu;                                           \
+		(request)->max_dest_rd_atomic = (attr)->max_dest_rd_atomic;                  \
+		(request)->min_rnr_timer = (attr)->min_rnr_timer;                            \
 	} while (0)
 
 #endif

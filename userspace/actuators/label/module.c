@@ -157,7 +157,9 @@ static uint32_t module_parse_qp(const struct module *mod, const struct nlmsghdr 
 		.pid = mnl_attr_get_u32(fields[ROCEMP_A_QP_PID]),
 		.port = mnl_attr_get_u16(fields[ROCEMP_A_QP_PORT]),
 		.traffic_class = mnl_attr_get_u8(fields[ROCEMP_A_QP_TRAFFIC_CLASS]),
-		.priority = fields[ROCEMP_A_QP_PRIORITY] ? mnl_attr_get_u8(fields[ROCEMP_A_QP_PRIORITY]) : 0,
+		.priority = fields[ROCEMP_A_QP_PRIORITY] ?
+				    mnl_attr_get_u8(fields[ROCEMP_A_QP_PRIORITY]) :
+				    0,
 		.steered = fields[ROCEMP_A_QP_STEERED] != NULL,
 	};
 	snprintf(qp->comm, sizeof(qp->comm), "%s", mnl_attr_get_str(fields[ROCEMP_A_QP_COMM]));

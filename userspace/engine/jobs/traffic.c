@@ -126,7 +126,10 @@ static void traffic_answered(void *context)
 
 	budget_resume(device);
 	vec_for_each(query, &poll->queries) {
-		struct queue_pair *qp = qp_find(device, &(struct qp_info){ .peer = query->name.peer, .qpn = query->qpn, .peer_qpn = query->name.peer_qpn });
+		struct queue_pair *qp =
+			qp_find(device, &(struct qp_info){ .peer = query->name.peer,
+							   .qpn = query->qpn,
+							   .peer_qpn = query->name.peer_qpn });
 
 		if (qp && qp->metered.added_us <= traffic->asked_us)
 			meter_read(&device->meter, &qp->metered, query->answer, &query->psns,
