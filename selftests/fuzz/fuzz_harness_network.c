@@ -306,7 +306,7 @@ static struct icmp_error network_trace(const struct addr *peer, uint16_t port, u
 						     .addresses.loopbacks = ADDRESS_LOOPBACK });
 	}
 	tuple = (struct tuple){ fabric_addr(&fabric, 0), fabric_addr(&fabric, peer->bytes[14] ?: 1),
-				port, ROCE_UDP_PORT, IPPROTO_UDP };
+				port, ROCE_UDP_PORT, .protocol = IPPROTO_UDP };
 	if (!fabric_trace(&fabric, 0, &tuple, ttl ?: 1, true, 0, &error))
 		abort();
 	memcpy(error.from.bytes, peer->bytes, error.arrived ? 16 : 12);

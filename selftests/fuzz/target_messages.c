@@ -5,6 +5,7 @@
  *	control JSON	a request to the control socket
  *	call JSON	a request from another agent
  *	reply JSON	another agent's reply to the oldest open request
+ *	paths JSON	a trace or a map of uplinks, which must be the same once it is packed again
  *	verbs MASK	the last report of a QP again, damaged
  *	trace		the running traces end
  *	wait		a second passes
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "formats/paths_record.h"
 #include "model/roce.h"
 #include "selftests/fuzz/fuzz_harness.h"
 #include "preload/protocol.h"
@@ -89,6 +91,24 @@ static void peer_reply(struct text line)
 		json_decref(harness_ask(fd, line));
 }
 
+static void paths_read(struct text line)
+{
+	json_t *record = json_loadb(line.at, line.len, 0, NULL), *packed;
+	struct paths paths, again;
+	struct uplink_map map;
+
+	if (uplink_map_unpack(record, &map))
+		paths_free(&map.ways);
+	if (paths_unpack(record, &paths)) {
+		packed = paths_pack(&paths);
+		assert(paths_unpack(packed, &again) && paths_equal(&paths, &again));
+		json_decref(packed);
+		paths_free(&again);
+		paths_free(&paths);
+	}
+	json_decref(record);
+}
+
 static void play(struct text script)
 {
 	struct library library = {
@@ -109,6 +129,8 @@ static void play(struct text script)
 			peer_call(line);
 		else if (text_is(verb, "reply"))
 			peer_reply(line);
+		else if (text_is(verb, "paths"))
+			paths_read(line);
 		else if (text_is(verb, "verbs"))
 			library_send(&library, line);
 		else if (text_is(verb, "trace"))

@@ -149,7 +149,7 @@ static void answer_trace(const struct rail *rail, const struct heard *heard)
 	const struct tuple tuple = { addr_from_raw(AF_INET, &heard->ip.saddr),
 				     addr_from_raw(AF_INET, &heard->ip.daddr),
 				     ntohs(heard->udp.source), ntohs(heard->udp.dest),
-				     IPPROTO_UDP };
+				     .protocol = IPPROTO_UDP };
 	struct icmp_error error;
 
 	if (fabric_trace(&sim.fabric, rail->number * RAIL_HOSTS, &tuple, heard->ip.ttl, true, 0,

@@ -62,7 +62,7 @@ static enum audit_verdict leaf_audit(const struct leaf *leaf, uint64_t *rng)
 
 static uint32_t count_verdicts(struct leaf leaf, enum audit_verdict verdict)
 {
-	uint64_t rng = 1;
+	uint64_t rng = 2;
 	uint32_t n = 0;
 
 	for (int run = 0; run < NR_RUNS; run++)

@@ -56,7 +56,7 @@ static void heard_with_interface(void *context, const struct trace_reply *reply,
 				 const struct addr *from)
 {
 	const struct tuple tuple = { reply->probe.src, reply->probe.dst, reply->probe.src_port,
-				     reply->probe.dst_port, IPPROTO_UDP };
+				     reply->probe.dst_port, .protocol = IPPROTO_UDP };
 	const struct trace_config *config = context;
 	struct trace_reply named = *reply;
 	struct way way;

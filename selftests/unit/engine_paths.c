@@ -111,15 +111,12 @@ static void a_new_hash_is_noticed_and_traced(void **state)
 }
 
 /* A shuffled ring on all hosts, under Linux's ICMP limits. No agent has it yet. */
-static struct ring *limited_ring(const char *spec, enum hash_kind hash, unsigned int loopbacks)
+static struct ring *ring_on(const char *spec, struct sim_config config)
 {
-	struct sim_config config = case_config();
 	struct ring *ring = ring_new(0);
 	uint64_t seed = 1;
 
 	config.fabric.icmp_per_host = true;
-	config.fabric.hash = hash;
-	config.fabric.addresses.loopbacks = loopbacks;
 	case_begin_with(spec, config);
 	engines_start();
 	for (uint32_t host = 0; host < topo_nr_hosts(&topo); host++) {
@@ -131,6 +128,15 @@ static struct ring *limited_ring(const char *spec, enum hash_kind hash, unsigned
 		tune(host, "probe_max_rate", "20");
 	}
 	return ring;
+}
+
+static struct ring *limited_ring(const char *spec, enum hash_kind hash, unsigned int loopbacks)
+{
+	struct sim_config config = case_config();
+
+	config.fabric.hash = hash;
+	config.fabric.addresses.loopbacks = loopbacks;
+	return ring_on(spec, config);
 }
 
 /* Gives the seconds until its plan is in force on all hosts. */
@@ -252,6 +258,134 @@ static void a_linear_hash_deals_qps_to_untraced_hosts_over_all_uplinks(void **st
 	assert_int_equal(spines, 0xff);
 }
 
+/* Two pods of one leaf each, with 128 paths between them. */
+static void begin_wide(bool hash_port)
+{
+	struct sim_config config = case_config();
+
+	config.fabric.hash = HASH_CRC32;
+	config.fabric.hash_offset = 5;
+	config.fabric.hash_port = hash_port;
+	config.fabric.addresses.loopbacks = ADDRESS_LOOPBACK;
+	ring_on("xgft(3;3,1,2;1,16,8)", config);
+}
+
+static const struct trace *trace_of(uint32_t host, uint32_t peer)
+{
+	const struct addr addr = fabric_addr(&sim->fabric, peer);
+
+	return device_trace(sim_host(sim, host)->engine->devices.at[0], &addr);
+}
+
+static bool port_is_as_traced(uint32_t host, uint32_t peer, uint16_t port)
+{
+	const struct paths *paths = &trace_of(host, peer)->paths;
+	struct tuple tuple = roce_tuple(host, peer, port);
+	int path = paths_find_port(paths, port);
+	struct addr hops[PATH_MAX_HOPS];
+	struct way way;
+
+	assert_true(fabric_route(&sim->fabric, fabric_host(host), &tuple, &way));
+	for (uint32_t i = 0; i + 1 < way.n; i++)
+		hops[i] = fabric_link_addr(&sim->fabric, way.links[i]);
+	return path >= 0 && path == paths_find_hops(paths, hops, way.n - 1);
+}
+
+static bool is_drafted(uint32_t host, uint32_t peer)
+{
+	return trace_of(host, peer) && trace_of(host, peer)->complete;
+}
+
+static void one_nic_maps_the_uplinks_for_its_leaf(void **state)
+{
+	for (int hash_port = 0; hash_port < 2; hash_port++) {
+		uint64_t replies[3] = {};
+		struct ring *ring;
+
+		begin_wide(hash_port);
+		ring = ring_of(0, 0, 3, 1, 4, 2, 5);
+		ring_declare(ring);
+		for (int ms = 1; !(replies[0] && replies[1] && replies[2]); ms++) {
+			assert_true(ms < 5000);
+			run(0.001);
+			for (uint32_t host = 0; host < 3; host++)
+				if (!replies[host] && is_drafted(host, host + 3) &&
+				    is_drafted(host, (host + 2) % 3 + 3))
+					replies[host] = sim_host(sim, host)
+								->engine->devices.at[0]
+								->trace_counters.replies;
+		}
+		ring_await(ring);
+		for (uint32_t host = 0; host < 3; host++) {
+			const struct trace *found = trace_of(host, host + 3);
+
+			assert_int_equal(found->paths.n, 128);
+			for (uint32_t i = 0; i < found->paths.n; i++)
+				assert_true(port_is_as_traced(host, host + 3,
+							      found->paths.ports[i][PORT_ROCE]));
+			assert_int_equal(replies[host]<160, host> 0);
+		}
+		assert_line_rate(ring_start(ring, 1));
+		ring_stop(ring);
+	}
+}
+
+/* Host 0 draws a map and is left with no time to see it turn stale. Then its neighbours ask for it.
+ */
+static void a_stale_map_leaves_no_plan_on_a_wrong_path(void **state)
+{
+	static const char *const faults[] = { "shut:s1.0-s2.3", "shut:s3.5", "rehash:s2.2",
+					      "rehash:all" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
+		struct ring *ring;
+
+		begin_wide(false);
+		draft(3);
+		strike("%s", faults[i]);
+		ring = ring_add(ring_of(0, 0, 3, 1, 4, 2, 5));
+		run(0.5);
+		ring_start(ring, 1);
+		for (uint32_t host = 1; host < 3; host++) {
+			const struct fluid_end *end =
+				&ring->qps.at[2 * (size_t)host]->ends[QP_SENDER];
+
+			assert_true(!end->steered || port_is_as_traced(host, host + 3, end->port));
+		}
+		ring_stop(ring);
+	}
+}
+
+static void a_linear_hash_of_the_qp_is_one_more_offset(void **state)
+{
+	for (int linear = 0; linear < 2; linear++) {
+		struct sim_config config = case_config();
+		const struct trace *found;
+		uint64_t rng = 1;
+
+		config.fabric.hash = linear ? HASH_CRC32 : HASH_LINUX;
+		config.fabric.hash_qp = true;
+		start_h0("leaf-spine(2,1,8)", config);
+		trace(1);
+		run(30);
+		found = trace_of(0, 1);
+		assert_int_equal(found->paths.loose, PATHS_BY_QP);
+		assert_int_equal(qp_offsets_are_known(&found->qp_offsets), linear);
+		assert_int_equal(count("trace_relearns"), 0);
+		for (uint32_t i = 0; linear && i < 64; i++) {
+			uint16_t port = found->paths.ports[i % 8][PORT_ROCE];
+			struct tuple traced = roce_tuple(0, 1, port), sent = traced;
+			struct way ways[2];
+
+			sent.qpn = rng_below(&rng, 1 << QPN_BITS);
+			sent.src_port ^= qp_offset(&found->qp_offsets, sent.qpn);
+			assert_true(fabric_route(&sim->fabric, fabric_host(0), &traced, &ways[0]));
+			assert_true(fabric_route(&sim->fabric, fabric_host(0), &sent, &ways[1]));
+			assert_int_equal(ways[0].links[1], ways[1].links[1]);
+		}
+	}
+}
+
 static void peers_under_one_leaf_share_its_replies(void **state)
 {
 	limited_ring("leaf-spine(2,2,16)", HASH_LINUX, 0);
@@ -308,6 +442,60 @@ static void a_job_is_planned_round_a_spine_that_was_dead_before(void **state)
 	assert_true(ring_time(ring) < 25);
 	assert_true(json_is_null(field(ring_show(ring, 0), "error")));
 	assert_line_rate(ring_start(ring, 1));
+}
+
+static void a_spine_that_dies_before_it_can_be_probed_is_avoided(void **state)
+{
+	struct ring *ring = limited_ring("leaf-spine(3,1,9)", HASH_LINUX, ADDRESS_LOOPBACK);
+
+	ring_start(ring_add(ring), 1);
+	strike("dead:s2.%u", qp_spine(ring->qps.at[0]));
+	run(10);
+	assert_true(ring_share(ring_start(ring, 9)) > 0.5);
+}
+
+static const json_t *dead_link(void)
+{
+	json_t *rows = ask(0, "link-show", NULL), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (!strcmp(json_string_value(json_object_get(row, "state")) ?: "", "dead"))
+			return row;
+	fail_msg("no link is dead");
+	return NULL;
+}
+
+static void a_link_that_was_dead_before_is_named(void **state)
+{
+	for (int remembered = 0; remembered < 2; remembered++) {
+		struct ring *ring = limited_ring("leaf-spine(2,1,4)", HASH_LINUX, 0);
+		struct addr_text hops[4], leaf;
+		const json_t *row;
+
+		trace(1);
+		leaf = addr_format(trace_of(0, 1)->paths.hops);
+		for (uint32_t i = 0; i < 4; i++)
+			hops[spine_of(0, 1, trace_of(0, 1)->paths.ports[i][PORT_ROCE])] =
+				addr_format(&path_hops(&trace_of(0, 1)->paths, i)[1]);
+		strike("dead:s2.1");
+		sim_engine_stop(sim_host(sim, 0));
+		run(10);
+		if (!remembered)
+			json_object_clear(sim_host(sim, 0)->state);
+		assert_ok(sim_engine_start(sim_host(sim, 0), &err));
+		ring_add(ring);
+		for (int proven = 0; proven < 2; proven++) {
+			run(proven ? 150 : 2);
+			row = dead_link();
+			assert_true(field_is(row, "from", leaf.text));
+			assert_true(remembered ? field_is(row, "to", hops[1].text) :
+						 json_is_null(field(row, "to")));
+			assert_int_equal(
+				!strstr(json_string_value(field(row, "detail")), hops[3].text),
+				remembered);
+		}
+	}
 }
 
 static bool ring_doubts(const struct ring *ring, const char *text)
@@ -451,10 +639,15 @@ int main(void)
 		engine_test(a_linear_hash_costs_one_reply_for_each_path),
 		engine_test(a_hash_that_is_not_linear_still_gives_every_path),
 		engine_test(a_linear_hash_deals_qps_to_untraced_hosts_over_all_uplinks),
+		engine_test(one_nic_maps_the_uplinks_for_its_leaf),
+		engine_test(a_stale_map_leaves_no_plan_on_a_wrong_path),
+		engine_test(a_linear_hash_of_the_qp_is_one_more_offset),
 		engine_test(peers_under_one_leaf_share_its_replies),
 		engine_test(a_mute_spine_leaves_even_the_draft_to_ecmp),
 		engine_test(a_spine_that_was_dead_before_hides_no_other_path),
 		engine_test(a_job_is_planned_round_a_spine_that_was_dead_before),
+		engine_test(a_spine_that_dies_before_it_can_be_probed_is_avoided),
+		engine_test(a_link_that_was_dead_before_is_named),
 		engine_test(a_tunnel_is_named_and_left_to_ecmp),
 		engine_test(switches_that_hash_the_ttl_give_no_guarantee),
 		engine_test(a_shut_spine_is_planned_round_in_seconds),

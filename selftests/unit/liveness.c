@@ -33,7 +33,7 @@ static struct world {
 static struct tuple tuple_from(uint16_t port)
 {
 	return (struct tuple){ fabric_addr(&world.fabric, 0), peer, port, ROCE_UDP_PORT,
-			       IPPROTO_UDP };
+			       .protocol = IPPROTO_UDP };
 }
 
 /* These two lead towards the peer, so no reply is lost on them. */

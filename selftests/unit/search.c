@@ -46,7 +46,8 @@ static struct tuple trial_tuple(const struct trial *t, uint16_t port, int kind)
 {
 	return (struct tuple){ fabric_addr(&t->fabric, 0),
 			       fabric_addr(&t->fabric, t->c.topo.nr_endpoints - 1), port,
-			       kind == PORT_ECHO ? ROCEMP_PORT : ROCE_UDP_PORT, IPPROTO_UDP };
+			       kind == PORT_ECHO ? ROCEMP_PORT : ROCE_UDP_PORT,
+			       .protocol = IPPROTO_UDP };
 }
 
 static void trial_hops(const struct trial *t, uint16_t port, int kind, struct addr *hops)

@@ -98,7 +98,7 @@ static inline __attribute__((format(printf, 1, 2))) void strike(const char *form
 static inline struct tuple roce_tuple(uint32_t src, uint32_t dst, uint16_t port)
 {
 	return (struct tuple){ fabric_addr(&sim->fabric, src), fabric_addr(&sim->fabric, dst), port,
-			       ROCE_UDP_PORT, IPPROTO_UDP };
+			       ROCE_UDP_PORT, .protocol = IPPROTO_UDP };
 }
 
 /* The top switch to which the fabric sends RoCE from @port. */

@@ -4,6 +4,7 @@
  * 256 engines as build/rocemp-sim-cluster, which selftests/host/sim_cluster.sh runs.
  */
 
+#include "engine/state/state.h"
 #include "selftests/unit/engine_case.h"
 #include "sim/cost.h"
 
@@ -65,16 +66,6 @@ static struct ring *ring_scatter(size_t n, uint32_t first, uint32_t stride, uint
 	return ring;
 }
 
-/* A plan takes effect on drafts, which may lack paths. */
-static void ring_await_proofs(const struct ring *ring)
-{
-	for (size_t rank = 0, seconds = 0; rank < ring->job.ranks.n; rank++)
-		while (field_holds(ring_show(ring, rank), "proving")) {
-			assert_true(++seconds < MAX_PLAN_SECONDS);
-			run(1);
-		}
-}
-
 static void job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine(void **state)
 {
 	struct ring *ring;
@@ -84,7 +75,6 @@ static void job_add_gives_line_rate_and_new_qps_avoid_a_dead_spine(void **state)
 	assert_true(ring_share(ring_start(ring, 1)) < 0.6);
 	ring_stop(ring);
 	assert_line_rate(ring_start(ring_add(ring), 1));
-	ring_await_proofs(ring);
 	run(5);
 
 	strike("dead:s2.%u", qp_spine(ring->qps.at[0]));
@@ -124,6 +114,11 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	ring_await(changed);
 	nic = &sim_host(sim, 0)->nics[0];
 	beside = &sim_host(sim, 0)->nics[1];
+	assert_line_rate(ring_start(other, 1));
+	ring_stop(other);
+	/* A proof gives a rule more ports, which would pass for a disturbance. */
+	device_for_each_peer(peer, engine_device(nic->host->engine, &beside->nic.addr4))
+		run_until(!peer->trace || !trace_is_busy(peer->trace), MAX_PLAN_SECONDS);
 	run(2);
 	nr_changes = beside->module.nr_changes;
 	stored = json_incref(field(nic->host->store, "job.ring1.json"));
@@ -141,8 +136,6 @@ static void a_nic_that_changes_disturbs_only_the_jobs_that_use_it(void **state)
 	assert_int_equal(nic->host->nr_store_loads, 0);
 	assert_ptr_equal(field(nic->host->store, "job.ring1.json"), stored);
 	json_decref(stored);
-	ring_await_proofs(other);
-	ring_await_proofs(changed);
 	assert_line_rate(ring_start(other, 1));
 	assert_line_rate(ring_start(changed, 1));
 }

@@ -1,32 +1,130 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "formats/paths_record.h"
 
+#include <resolv.h>
+
 #include "base/text.h"
 #include "base/util.h"
 #include "model/nic.h"
 #include "model/roce.h"
 
+/* More paths than this are packed, as their text would be most of a planner's work. */
+#define MAX_SPELT 64
+/* A packed path has a mask of the hops that differ from those of the path before, and then those.
+ */
+#define MASK_SIZE 2
+#define MASK_WIDE 0x8000 /* they take 16 bytes each, not 4 */
+#define PACKED_PATH_MAX (MASK_SIZE + PATH_MAX_HOPS * sizeof(struct addr))
+#define IPV4_SIZE 4
+
+static size_t path_squeeze(const struct paths *paths, uint32_t path, uint8_t *bytes)
+{
+	const struct addr *hops = path_hops(paths, path);
+	size_t len = MASK_SIZE, width;
+	uint16_t mask = 0;
+
+	for (uint32_t hop = 0; hop < paths->nr_hops; hop++)
+		if (!path || !addr_equal(&hops[hop], &path_hops(paths, path - 1)[hop]))
+			mask |= 1 << hop |
+				(addr_is_none(&hops[hop]) || addr_family(&hops[hop]) != AF_INET ?
+					 MASK_WIDE :
+					 0);
+	bytes[0] = mask >> 8;
+	bytes[1] = mask & 0xff;
+	width = mask & MASK_WIDE ? sizeof(*hops) : IPV4_SIZE;
+	for (uint32_t hop = 0; hop < paths->nr_hops; hop++) {
+		if (!(mask >> hop & 1))
+			continue;
+		memcpy(bytes + len, hops[hop].bytes + sizeof(*hops) - width, width);
+		len += width;
+	}
+	return len;
+}
+
+static json_t *pack_hops(const struct paths *paths)
+{
+	size_t len = 0, size;
+	uint8_t *bytes;
+	json_t *value;
+	char *text;
+
+	if (paths->n <= MAX_SPELT) {
+		value = json_array();
+		for (uint32_t i = 0; i < paths->n; i++)
+			json_array_append_new(value,
+					      addrs_json(path_hops(paths, i), paths->nr_hops));
+		return value;
+	}
+	bytes = xcalloc(paths->n, PACKED_PATH_MAX);
+	for (uint32_t i = 0; i < paths->n; i++)
+		len += path_squeeze(paths, i, bytes + len);
+	size = 4 * DIV_ROUND_UP(len, 3) + 1;
+	text = xcalloc(size, 1);
+	b64_ntop(bytes, len, text, size);
+	value = json_pack("{si si ss}", "count", paths->n, "hops", paths->nr_hops, "packed", text);
+	free(text);
+	free(bytes);
+	return value;
+}
+
 json_t *paths_pack(const struct paths *paths)
 {
-	json_t *list = json_array(), *members = paths->ends ? json_array() : NULL;
+	json_t *members = paths->ends ? json_array() : NULL;
 	json_t *speeds = paths->percents ? json_array() : NULL;
 
 	for (uint32_t i = 0; i < paths->n; i++) {
-		json_array_append_new(list, addrs_json(path_hops(paths, i), paths->nr_hops));
 		if (members)
 			json_array_append_new(members, json_pack("[ii]", paths->ends[i].near,
 								 paths->ends[i].far));
 		if (speeds)
 			json_array_append_new(speeds, json_real(path_speed(paths, i)));
 	}
-	return json_pack("{so so* so* so* so* so*}", "paths", list, "members", members, "speeds",
-			 speeds, "loose", paths->loose ? json_integer(paths->loose) : NULL,
-			 "unseen", paths_are_partial(paths) ? json_real(paths->unseen) : NULL,
-			 "draft", paths->draft ? json_true() : NULL);
+	return json_pack("{so so* so* so* so* so*}", "paths", pack_hops(paths), "members", members,
+			 "speeds", speeds, "loose",
+			 paths->loose ? json_integer(paths->loose) : NULL, "unseen",
+			 paths_are_partial(paths) ? json_real(paths->unseen) : NULL, "draft",
+			 paths->draft ? json_true() : NULL);
+}
+
+/* Gives the bytes that it took, or 0 if there are too few. */
+static size_t path_expand(struct paths *paths, uint32_t path, const uint8_t *bytes, size_t size)
+{
+	struct addr *hops = paths->hops + (size_t)path * paths->nr_hops;
+	uint16_t mask = size >= MASK_SIZE ? bytes[0] << 8 | bytes[1] : 0;
+	size_t len = MASK_SIZE, width = mask & MASK_WIDE ? sizeof(*hops) : IPV4_SIZE;
+
+	if (len + width * __builtin_popcount(mask & ((1 << paths->nr_hops) - 1)) > size)
+		return 0;
+	for (uint32_t hop = 0; hop < paths->nr_hops; hop++) {
+		if (mask >> hop & 1) {
+			hops[hop] =
+				addr_from_raw(mask & MASK_WIDE ? AF_INET6 : AF_INET, bytes + len);
+			len += width;
+		} else if (path) {
+			hops[hop] = path_hops(paths, path - 1)[hop];
+		}
+	}
+	return len;
+}
+
+static bool unpack_packed_hops(const char *text, struct paths *paths)
+{
+	size_t size = paths->n * PACKED_PATH_MAX, at = 0, took = 1;
+	uint8_t *bytes = xcalloc(size, 1);
+	int len = b64_pton(text, bytes, size);
+
+	for (uint32_t i = 0; len >= 0 && took && i < paths->n; i++, at += took)
+		took = path_expand(paths, i, bytes + at, len - at);
+	free(bytes);
+	return len >= 0 && took && at == (size_t)len;
 }
 
 static bool unpack_hops(const json_t *list, struct paths *paths)
 {
+	const char *packed = json_string_value(json_object_get(list, "packed"));
+
+	if (!json_is_array(list))
+		return packed && paths->n > MAX_SPELT && unpack_packed_hops(packed, paths);
 	for (uint32_t i = 0; i < paths->n; i++) {
 		const json_t *hops = json_array_get(list, i);
 
@@ -62,7 +160,11 @@ bool paths_unpack(const json_t *record, struct paths *paths)
 	const json_t *speeds = json_object_get(record, "speeds");
 	size_t n = json_array_size(list), nr_hops = json_array_size(json_array_get(list, 0));
 
-	if (!json_is_array(list) || n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
+	if (json_is_object(list)) {
+		n = json_integer_value(json_object_get(list, "count"));
+		nr_hops = json_integer_value(json_object_get(list, "hops"));
+	}
+	if (n > PATHS_MAX || nr_hops > PATH_MAX_HOPS)
 		return false;
 	*paths = (struct paths){ n, nr_hops, .hops = xcalloc(n * nr_hops, sizeof(*paths->hops)) };
 	paths->loose = MIN((uint64_t)json_integer_value(json_object_get(record, "loose")),
@@ -121,5 +223,33 @@ bool own_paths_unpack(const json_t *record, struct addr *peer, struct paths *pat
 	    json_integer_value(json_object_get(record, "sum")) == own_paths_sum(peer, paths))
 		return true;
 	paths_free(paths);
+	return false;
+}
+
+json_t *uplink_map_pack(const struct uplink_map *map)
+{
+	json_t *record = own_paths_pack(map->ways.hops, &map->ways), *basis = json_array();
+
+	for (int bit = 0; bit < LINEAR_BITS; bit++)
+		json_array_append_new(basis, json_integer(map->linear.basis[bit]));
+	json_object_set_new(record, "basis", basis);
+	return record;
+}
+
+bool uplink_map_unpack(const json_t *record, struct uplink_map *map)
+{
+	const json_t *basis = json_object_get(record, "basis");
+	struct addr first_hop;
+
+	*map = (struct uplink_map){};
+	if (!own_paths_unpack(record, &first_hop, &map->ways))
+		return false;
+	for (int bit = 0; bit < LINEAR_BITS; bit++) {
+		map->linear.basis[bit] = json_integer_value(json_array_get(basis, bit));
+		map->linear.rank += map->linear.basis[bit] != 0;
+	}
+	if (uplink_map_is_whole(map))
+		return true;
+	paths_free(&map->ways);
 	return false;
 }

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "model/path.h"
+#include "model/uplink_map.h"
 
 json_t *paths_pack(const struct paths *paths);
 /* False, with nothing to free, if @record is malformed. */
@@ -16,5 +16,8 @@ bool paths_unpack(const json_t *record, struct paths *paths);
 /* Likewise for this host's own paths to @peer, with the first port of each, as they are stored. */
 json_t *own_paths_pack(const struct addr *peer, const struct paths *paths);
 bool own_paths_unpack(const json_t *record, struct addr *peer, struct paths *paths);
+json_t *uplink_map_pack(const struct uplink_map *map);
+/* False, with nothing to free, unless it is whole and undamaged. */
+bool uplink_map_unpack(const json_t *record, struct uplink_map *map);
 
 #endif

@@ -3,6 +3,9 @@
  * A search sends all its probes to QP 0, so a switch that hashes the destination QP too looks like
  * any other. Here known ports are sent to other QPs. When one strays, a probe to QP 0 follows, as
  * the fabric may simply have changed.
+ *
+ * If the QP is hashed, one probe for each bit of its number shows the change of port that the bit
+ * would be worth under a linear hash. Those offsets are kept if they foretell random QPs' paths.
  */
 #include "model/audit.h"
 
@@ -64,16 +67,53 @@ void audit_free(struct audit *audit)
 
 uint32_t audit_next(const struct audit *audit, struct search_probe *probe, uint64_t *rng)
 {
+	uint32_t qpn = audit->control ? 0 : audit_any_qpn(rng);
+
 	*probe = (struct search_probe){ audit->paths.ports[audit->path][PORT_ROCE], PORT_ROCE,
 					audit->ttl };
-	return audit->control ? 0 : audit_any_qpn(rng);
+	/* For the lowest bit, the next is set too. Its offset is known by then, and taken out. */
+	if (audit->nr_bits_left)
+		qpn = audit->nr_bits_left > 1 ? 1U << (audit->nr_bits_left - 1) : 1 | QPN_FIRST;
+	probe->port ^= qp_offset(&audit->offsets, qpn);
+	return qpn;
 }
 
 /* Each path has another switch answer, and so draws on another budget of replies. */
 static void audit_advance(struct audit *audit)
 {
 	audit->path = (audit->path + 1) % audit->paths.n;
-	audit->control = audit->nr_controls >= STRAYS_NEEDED;
+	audit->control = !audit->by_qp && audit->nr_controls >= STRAYS_NEEDED;
+}
+
+static void audit_give_up(struct audit *audit)
+{
+	audit->offsets = (struct qp_offsets){};
+	audit->verdict = audit->by_qp ? AUDIT_BY_QP : AUDIT_SILENT;
+}
+
+static void audit_seek_offsets(struct audit *audit)
+{
+	audit->by_qp = true;
+	audit->nr_bits_left = QPN_BITS;
+	audit->ttl = paths_telling_hop(&audit->paths);
+	if (!audit->ttl || paths_count_ways(&audit->paths, audit->ttl) < audit->paths.n)
+		audit_give_up(audit);
+}
+
+static void audit_hear_offset(struct audit *audit, const struct addr *hop)
+{
+	const struct paths *paths = &audit->paths;
+	uint32_t path = 0;
+
+	while (path < paths->n && !addr_equal(hop, &path_hops(paths, path)[audit->ttl - 1]))
+		path++;
+	if (path == paths->n || (!audit->nr_bits_left && path != audit->path))
+		audit_give_up(audit);
+	else if (audit->nr_bits_left)
+		audit->offsets.of_bit[--audit->nr_bits_left] =
+			paths->ports[path][PORT_ROCE] ^ paths->ports[audit->path][PORT_ROCE];
+	else if (++audit->nr_agreed == AUDIT_AGREEMENTS)
+		audit->verdict = AUDIT_BY_QP;
 }
 
 void audit_answer(struct audit *audit, const struct addr *hop)
@@ -81,6 +121,11 @@ void audit_answer(struct audit *audit, const struct addr *hop)
 	bool agrees = addr_equal(hop, &path_hops(&audit->paths, audit->path)[audit->ttl - 1]);
 
 	audit->nr_lost = 0;
+	if (audit->by_qp) {
+		audit_hear_offset(audit, hop);
+		audit_advance(audit);
+		return;
+	}
 	if (!agrees) {
 		if (audit->control)
 			audit->verdict = AUDIT_UNSTEADY;
@@ -91,7 +136,7 @@ void audit_answer(struct audit *audit, const struct addr *hop)
 		audit->nr_agreed = 0;
 		audit->needed = AGREEMENTS_AFTER_STRAY;
 		if (++audit->nr_controls == CONTROLS_NEEDED)
-			audit->verdict = AUDIT_BY_QP;
+			audit_seek_offsets(audit);
 	} else if (++audit->nr_agreed == audit->needed) {
 		audit->verdict = AUDIT_FIRM;
 	}
@@ -102,7 +147,7 @@ void audit_lost(struct audit *audit, bool telling)
 {
 	audit->nr_lost += telling;
 	if (audit->nr_lost == MAX_LOSSES)
-		audit->verdict = AUDIT_SILENT;
+		audit_give_up(audit);
 	if (!audit->control)
 		audit_advance(audit);
 }

@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_AUDIT_H
 #define ROCEMP_MODEL_AUDIT_H
 
+#include "model/linear.h"
 #include "model/search.h"
 
 /* Probes that agree with a trace in a row by chance, between two ways, under once in 10,000. */
@@ -22,6 +23,9 @@ struct audit {
 	uint8_t ttl;
 	bool control; /* the next probe is just like those of the search */
 	uint32_t path, needed, nr_agreed, nr_controls, nr_lost;
+	bool by_qp; /* that is certain, and the verdict waits only for the offsets */
+	uint32_t nr_bits_left; /* whose offsets are still to be found */
+	struct qp_offsets offsets;
 };
 
 /* The hop, counted from 1, at which @paths differ most; 0 if they never do. */

@@ -7,6 +7,8 @@
  */
 #include "model/linear.h"
 
+#include <string.h>
+
 #include "model/roce.h"
 
 _Static_assert(ROCE_NR_PORTS == 1 << LINEAR_BITS, "RoCE's ports differ in just these bits");
@@ -42,4 +44,18 @@ uint16_t linear_port(const struct linear *linear, uint32_t n, uint16_t lot)
 		n >>= 1;
 	}
 	return ROCE_PORT_MIN | port;
+}
+
+uint16_t qp_offset(const struct qp_offsets *offsets, uint32_t qpn)
+{
+	uint16_t offset = 0;
+
+	for (int bit = 0; bit < QPN_BITS; bit++)
+		offset ^= qpn >> bit & 1 ? offsets->of_bit[bit] : 0;
+	return offset;
+}
+
+bool qp_offsets_are_known(const struct qp_offsets *offsets)
+{
+	return memcmp(offsets, &(struct qp_offsets){}, sizeof(*offsets)) != 0;
 }

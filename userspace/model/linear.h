@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_LINEAR_H
 #define ROCEMP_MODEL_LINEAR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LINEAR_BITS 14
@@ -12,6 +13,20 @@ struct linear {
 	uint16_t basis[LINEAR_BITS]; /* each is 0, or has its index as its highest bit */
 	uint32_t rank;
 };
+
+#define QPN_BITS 24
+
+/*
+ * Where a linear hash covers the destination QP, each bit of its number acts like a change to the
+ * source port. All are 0 if it does not, or if they are not known.
+ */
+struct qp_offsets {
+	uint16_t of_bit[QPN_BITS];
+};
+
+/* Towards QP @qpn, a port takes the path that its XOR with this takes towards QP 0. */
+uint16_t qp_offset(const struct qp_offsets *offsets, uint32_t qpn);
+bool qp_offsets_are_known(const struct qp_offsets *offsets);
 
 /* Ports of one class take one path. Gives a number below 2^LINEAR_BITS. */
 uint16_t linear_class(const struct linear *linear, uint16_t port);

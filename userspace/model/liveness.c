@@ -91,6 +91,21 @@ static int survey_suspect(const struct liveness *liveness)
 	return -1;
 }
 
+bool liveness_suspect(struct liveness *liveness, uint32_t path, uint64_t now_ns)
+{
+	liveness->path = liveness->control = path;
+	if (path_is_dead(liveness, path) || !control_advance(liveness))
+		return false;
+	liveness->round = 1;
+	liveness->tick = 0;
+	liveness->top_heard = liveness->last_heard = false;
+	liveness->control_heard = true;
+	liveness->suspected_ns = now_ns;
+	liveness->tops_answer =
+		liveness->paths->dead <= 0 && liveness->swept == (1U << sweep_length(liveness)) - 1;
+	return true;
+}
+
 static int survey_tick(struct liveness *liveness, struct search_probe *probes, uint64_t now_ns)
 {
 	const struct paths *paths = liveness->paths;
@@ -105,18 +120,8 @@ static int survey_tick(struct liveness *liveness, struct search_probe *probes, u
 	if (tick != sweep_length(liveness) + REPLY_TICKS)
 		return tick < SURVEY_TICKS ? n : -1;
 	suspect = survey_suspect(liveness);
-	if (suspect < 0)
-		return 0;
-	liveness->path = liveness->control = suspect;
-	if (!control_advance(liveness))
-		return 0;
-	liveness->round = 1;
-	liveness->tick = 0;
-	liveness->top_heard = liveness->last_heard = false;
-	liveness->control_heard = true;
-	liveness->suspected_ns = now_ns;
-	liveness->tops_answer =
-		paths->dead <= 0 && liveness->swept == (1U << sweep_length(liveness)) - 1;
+	if (suspect >= 0)
+		liveness_suspect(liveness, suspect, now_ns);
 	return 0;
 }
 

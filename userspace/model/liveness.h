@@ -32,6 +32,8 @@ bool liveness_is_possible(const struct paths *paths);
 /* Tests @path first. @paths must last as long as the visit. @nr_visits came before this one. */
 void liveness_begin(struct liveness *liveness, const struct addr *peer, const struct paths *paths,
 		    uint32_t path, uint32_t nr_visits);
+/* Skips the survey, and puts that path on trial. Gives false if there is nothing to try. */
+bool liveness_suspect(struct liveness *liveness, uint32_t path, uint64_t now_ns);
 /* Call it every LIVENESS_TICK_MS. Gives the number of @probes to send, or -1 at the end. */
 int liveness_tick(struct liveness *liveness, struct search_probe probes[LIVENESS_MAX_PROBES],
 		  uint64_t now_ns);

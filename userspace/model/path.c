@@ -90,6 +90,34 @@ const char *paths_why_opaque(const struct paths *paths)
 	return NULL;
 }
 
+static bool paths_cross(const struct paths *paths, uint8_t ttl, const struct addr link[2])
+{
+	for (uint32_t i = 0; i < paths->n; i++)
+		if (!memcmp(&path_hops(paths, i)[ttl - 2], link, 2 * sizeof(*link)))
+			return true;
+	return false;
+}
+
+void paths_recall_silent(struct paths *paths, const struct paths *old)
+{
+	struct silent_port *silent = &paths->silent;
+	const struct addr *lost = NULL;
+
+	if (silent->ttl < 2 || old->nr_hops != paths->nr_hops)
+		return;
+	for (uint32_t i = 0; i < old->n; i++) {
+		const struct addr *link = &path_hops(old, i)[silent->ttl - 2];
+
+		if (!addr_equal(link, &silent->from) || paths_cross(paths, silent->ttl, link))
+			continue;
+		if (lost && !addr_equal(lost, &link[1]))
+			return;
+		lost = &link[1];
+	}
+	if (lost)
+		silent->to = *lost;
+}
+
 int paths_find_port(const struct paths *paths, uint16_t roce_port)
 {
 	for (uint32_t i = 0; paths->ports && i < paths->n; i++)

@@ -28,10 +28,12 @@ enum path_looseness {
 	PATHS_BY_CHANCE
 };
 
-/* A RoCE port that gets no answer from the switch at that TTL. Both are 0 if there is none. */
+/* A RoCE port that gets no answer from the switch at that TTL. What is not known is zeroed. */
 struct silent_port {
 	uint16_t port;
 	uint8_t ttl;
+	struct addr from; /* the last switch that answers it */
+	struct addr to; /* an address that answered after that one in an earlier trace */
 };
 
 /* The distinct ways from one NIC to another, as the switches' replies show them, sorted by hops. */
@@ -114,6 +116,9 @@ const char *paths_why_opaque(const struct paths *paths);
 
 /* How many different addresses answer at @ttl. */
 uint32_t paths_count_ways(const struct paths *paths, uint8_t ttl);
+
+/* Sets silent.to, if just one link beyond silent.from is in @old and not in @paths. */
+void paths_recall_silent(struct paths *paths, const struct paths *old);
 
 /* These give -1 if there is no such path. */
 int paths_find_port(const struct paths *paths, uint16_t roce_port);

@@ -442,8 +442,9 @@ static void inquiry_conclude(struct search *search, double *share)
 	if (sample->node == search->inquiry.node) {
 		sample->silent = tier->silent = true;
 		sample_set(search, PORT_ROCE, sample, sample->node, SAMPLE_RETIRED);
-		search->silent = (struct silent_port){ search->inquiry.probe.port,
-						       node->depth + 1 - search->nic };
+		search->silent =
+			(struct silent_port){ search->inquiry.probe.port,
+					      node->depth + 1 - search->nic, .from = node->addr };
 		if (share)
 			*share += 1.0 / (node->nr_children + 1) / tier->nr_nodes;
 	}
@@ -790,7 +791,9 @@ static void search_list_dead_ends(const struct search *search, struct paths *pat
 		const struct sample *sample = &search->samples[PORT_ROCE].at[i];
 
 		if (sample->tries && node_is_dead_end(search, &search->nodes.at[sample->node]))
-			paths->silent = (struct silent_port){ search_nth_port(i), paths->nr_hops };
+			paths->silent =
+				(struct silent_port){ search_nth_port(i), paths->nr_hops,
+						      .from = search->nodes.at[sample->node].addr };
 	}
 }
 

@@ -13,6 +13,8 @@ struct search;
 
 /* Linux answers one host once a second, so after this long it has a reply to give. */
 #define LIMITER_REST (1100 * USEC_PER_MSEC)
+/* It saves up this many. */
+#define LIMITER_BURST 6
 
 struct search_probe {
 	uint16_t port;

@@ -12,7 +12,8 @@
  *            to bite then, so if any top switch is mute, that port most likely leads to it.
  *
  * Replies are scarce and probes are not, so a loss slows nothing down. Every port in the draft has
- * been seen to reach its top. That there are no other paths, and no parallel cables on the way
+ * been seen to reach its top, unless the tops are many or short of replies, and a map of the
+ * uplinks foretells a sample. That there are no other paths, and no parallel cables on the way
  * down, is left for model/search.c to prove.
  */
 #include "model/sketch.h"
@@ -25,10 +26,18 @@
 /* Likewise for each other hop. The first and the last are one switch each. */
 #define HOP_WINDOW 16
 #define LEAF_WINDOW 4
+/* With more tops than this, a job's NICs could not all have a reply from each in seconds. */
+#define WIDE 64
+/* Ways that must agree with a map. With a wrong one, each but the first does once in 32 times. */
+#define MAP_SAMPLE 8
+/* Under a policer, a wide draft ends at this many replies a way, with four ways in five. */
+#define WIDE_REPLIES 2
 /* The wait for a top that other peers reach, or for remembered ports to be confirmed. */
 #define TOP_PATIENCE (3 * LIMITER_REST)
 /* After this the draft does without the ways whose hops are still unknown. */
 #define HOP_PATIENCE (4 * USEC_PER_SEC)
+#define CROWDED_PATIENCE (9 * USEC_PER_SEC)
+#define CROWDED_NICS_A_TOP 4
 /* A port is silent once it has missed this many replies that others would have had. */
 #define SILENCE_REPLIES 10
 #define SILENCE_MAX_TRIES 100
@@ -49,6 +58,13 @@ struct hint {
 	bool sent, answered;
 };
 
+/* A tier below the tops has a linear model of its own, with far fewer classes. */
+struct level {
+	struct linear linear;
+	uint32_t nr_predicted;
+	VEC(struct hint) seen; /* a port for each address that has answered */
+};
+
 struct flight {
 	struct search_probe probe;
 	uint64_t sent_at;
@@ -59,6 +75,7 @@ struct sketch {
 	uint32_t nr_hops;
 	uint8_t top; /* its TTL */
 	uint64_t started_at, served_at;
+	size_t job_size;
 	VEC(struct way) ways;
 	struct intern tops; /* numbered as the ways are */
 	VEC(struct flight) flights; /* the oldest first */
@@ -66,18 +83,23 @@ struct sketch {
 	uint16_t lossy; /* the TTLs at which a probe was lost */
 
 	VEC(struct hint) hints;
+	uint32_t nr_kept; /* of them, which come first */
 	uint32_t nr_unconfirmed; /* hints that name a top */
+	bool limited; /* as when they were found */
 	bool trusting; /* the hints may be all that is needed */
 
 	uint32_t next_port;
 	bool has_tops;
+	bool foretold; /* the map has given it its other ways */
 	uint64_t news_at; /* when it last found a way, or had to let another sketch lead */
 	uint32_t nr_since_news; /* probes to the tops */
 	struct flight first_lost;
+	uint32_t nr_top_replies, nr_top_losses;
+	struct level levels[TOPO_MAX_HEIGHT]; /* by TTL */
 
 	size_t turn;
 	struct hop_map down;
-	uint64_t down_heard_at;
+	uint64_t down_heard_at, hop_news_at;
 	uint16_t by_switch,
 		by_cable; /* the TTLs whose addresses are seen to name the one, or the other */
 };
@@ -87,7 +109,7 @@ struct classes {
 	uint32_t n;
 };
 
-struct sketch *sketch_new(struct uplinks *uplinks, uint64_t now)
+struct sketch *sketch_new(struct uplinks *uplinks, size_t job_size, uint64_t now)
 {
 	struct sketch *sketch = xcalloc(1, sizeof(*sketch));
 
@@ -97,6 +119,7 @@ struct sketch *sketch_new(struct uplinks *uplinks, uint64_t now)
 		.top = uplinks_top_ttl(uplinks),
 		.started_at = now,
 		.served_at = now,
+		.job_size = job_size,
 		.news_at = now,
 		.tops = INTERN_INIT(struct addr),
 	};
@@ -112,11 +135,13 @@ void sketch_free(struct sketch *sketch)
 	intern_free(&sketch->tops);
 	vec_free(&sketch->flights);
 	vec_free(&sketch->hints);
+	for (size_t ttl = 0; ttl < ARRAY_SIZE(sketch->levels); ttl++)
+		vec_free(&sketch->levels[ttl].seen);
 	hop_map_free(&sketch->down);
 	free(sketch);
 }
 
-void sketch_recall(struct sketch *sketch, const struct paths *paths, bool trusted)
+void sketch_recall(struct sketch *sketch, const struct paths *paths, bool trusted, bool limited)
 {
 	if (paths->nr_hops != sketch->nr_hops || !paths->n)
 		return;
@@ -126,6 +151,7 @@ void sketch_recall(struct sketch *sketch, const struct paths *paths, bool truste
 				       .top = path_hops(paths, i)[sketch->top - 1] };
 	sketch->nr_unconfirmed = paths->n;
 	sketch->trusting = trusted;
+	sketch->limited = limited;
 }
 
 static struct hint *sketch_find_hint(const struct sketch *sketch, uint16_t port)
@@ -138,8 +164,33 @@ static struct hint *sketch_find_hint(const struct sketch *sketch, uint16_t port)
 
 void sketch_keep(struct sketch *sketch, uint16_t port)
 {
-	if (!sketch_find_hint(sketch, port))
-		*vec_push(&sketch->hints) = (struct hint){ .port = port };
+	struct hint *hint = sketch_find_hint(sketch, port), kept = { .port = port };
+
+	if (hint)
+		kept = *hint;
+	else
+		hint = vec_push(&sketch->hints);
+	*hint = sketch->hints.at[sketch->nr_kept];
+	sketch->hints.at[sketch->nr_kept++] = kept;
+}
+
+static bool sketch_is_wide(const struct sketch *sketch)
+{
+	uint32_t n = MAX(sketch->uplinks->tops.n, sketch->uplinks->map.ways.n);
+
+	/* A third tier multiplies the tops, and the hosts that ask them. */
+	return n > WIDE || (sketch->top > 2 && n >= UPLINK_MAP_MIN);
+}
+
+/* The remembered ports still hold, and the switches are known to limit their replies. */
+static bool sketch_is_hasty(const struct sketch *sketch)
+{
+	return sketch->trusting && sketch->limited;
+}
+
+static bool sketch_spares_tops(const struct sketch *sketch)
+{
+	return sketch_is_wide(sketch) || sketch->nr_top_losses;
 }
 
 /* Gives NULL, or sets @nth to the port's place among those of the way. */
@@ -189,8 +240,10 @@ static void sketch_fit_linear(struct sketch *sketch, const struct way *way, uint
 		uplinks->nr_predicted = 0;
 	else if (port != *way->ports)
 		uplinks->nr_predicted++;
-	if (sketch_classify(sketch, &classes) && sketch->ways.n == uplinks->tops.n)
-		uplinks->settled |= uplinks_are_linear(uplinks);
+	/* A top that never answers would have left a class without one. */
+	if (sketch_classify(sketch, &classes) && sketch->ways.n == uplinks->tops.n &&
+	    uplinks_are_linear(uplinks))
+		uplinks->settled = uplinks->silence.over = true;
 }
 
 /* Gives 0 if every class has a way or a probe, and nothing is left to confirm. */
@@ -239,6 +292,7 @@ static void sketch_lose_top(struct sketch *sketch, const struct flight *flight)
 
 	uplinks_lose(sketch->uplinks, flight->sent_at);
 	sketch->nr_since_news++;
+	sketch->nr_top_losses++;
 	if (hint && sketch->trusting && !addr_is_none(&hint->top))
 		hint->sent = hint->answered;
 	if (sketch->first_lost.sent_at)
@@ -321,36 +375,55 @@ static bool sketch_test_silence(struct sketch *sketch, struct search_probe *prob
 	return true;
 }
 
+/* Sketches that seek the same tops would take each other's replies, so they go one at a time. */
+static bool sketch_must_wait(const struct sketch *sketch, const struct sketch_turn *turn)
+{
+	const struct uplinks *uplinks = sketch->uplinks;
+
+	if (uplinks->map.ways.n && sketch_spares_tops(sketch))
+		return false;
+	return !turn->leads && !sketch->trusting && (uplinks->settled || sketch_is_wide(sketch));
+}
+
 static void sketch_judge_tops(struct sketch *sketch, const struct sketch_turn *turn)
 {
 	const struct uplinks *uplinks = sketch->uplinks;
 	bool all = sketch->ways.n == uplinks->tops.n, tired;
 
-	if (!turn->leads && uplinks->settled && !sketch->trusting)
+	if (sketch_must_wait(sketch, turn))
 		sketch->news_at = turn->now;
 	tired = turn->now - sketch->news_at > TOP_PATIENCE;
 	if (sketch->trusting && !sketch->nr_unconfirmed && (all || !uplinks->settled)) {
-		sketch->has_tops = true;
+		/* A few more replies may make a map, for which other NICs wait. */
+		sketch->has_tops =
+			!sketch_is_wide(sketch) || uplinks->nonlinear || uplinks->settled || tired;
 	} else if (sketch->trusting) {
 		sketch->trusting = sketch->nr_unconfirmed && !tired;
 		if (!sketch->trusting)
 			sketch->news_at = turn->now;
+	} else if (sketch_is_wide(sketch) && uplinks->nonlinear &&
+		   sketch->nr_top_losses > sketch->nr_top_replies / 2 &&
+		   sketch->nr_top_replies >= WIDE_REPLIES * sketch->ways.n &&
+		   sketch->ways.n > WIDE) {
+		sketch->has_tops = true;
 	} else if (uplinks->settled) {
 		sketch->has_tops = all || (tired && sketch->nr_since_news >= TOP_WINDOW_MIN / 2);
 	} else {
 		sketch->has_tops =
-			turn->now - MAX(uplinks->heard_at, sketch->started_at) > TOP_PATIENCE;
+			turn->now - MAX(uplinks->heard_at, sketch->news_at) > TOP_PATIENCE;
 	}
 }
 
-/* Sketches that seek the same tops would take each other's replies, so they go one at a time. */
 static bool sketch_ask_top(struct sketch *sketch, struct search_probe *probe,
 			   const struct sketch_turn *turn)
 {
 	uint32_t window = MIN(MAX(2 * sketch->uplinks->tops.n, TOP_WINDOW_MIN), TOP_WINDOW_MAX);
 	uint16_t port;
 
-	if (sketch->nr_flights[sketch->top] >= window)
+	/* Only a sample is needed. */
+	if (sketch->uplinks->map.ways.n && sketch_spares_tops(sketch))
+		window = TOP_WINDOW_MIN;
+	if (sketch->nr_flights[sketch->top] >= window || turn->now < sketch->uplinks->map_due)
 		return false;
 	vec_for_each(hint, &sketch->hints) {
 		if (hint->sent)
@@ -358,7 +431,8 @@ static bool sketch_ask_top(struct sketch *sketch, struct search_probe *probe,
 		hint->sent = true;
 		return sketch_send(sketch, probe, hint->port, sketch->top, turn->now);
 	}
-	if (sketch->has_tops || sketch->trusting || (sketch->uplinks->settled && !turn->leads))
+	if (sketch->has_tops || (sketch->trusting && sketch->nr_unconfirmed) ||
+	    sketch_must_wait(sketch, turn))
 		return false;
 	port = sketch_choose_port(sketch);
 	return port && sketch_send(sketch, probe, port, sketch->top, turn->now);
@@ -400,7 +474,9 @@ static bool way_knows_ascent(const struct sketch *sketch, const struct way *way)
 /* Gives true if all of its hops are known. */
 static bool way_fill(const struct sketch *sketch, struct way *way)
 {
-	for (uint8_t ttl = 1; ttl <= sketch->nr_hops; ttl++) {
+	uint16_t all = (2 << sketch->nr_hops) - 2;
+
+	for (uint8_t ttl = 1; way->known != all && ttl <= sketch->nr_hops; ttl++) {
 		const struct addr *hop;
 
 		if (way->known >> ttl & 1 || (ttl > sketch->top && !way_knows_ascent(sketch, way)))
@@ -411,16 +487,19 @@ static bool way_fill(const struct sketch *sketch, struct way *way)
 			way->known |= 1 << ttl;
 		}
 	}
-	return way->known == (2 << sketch->nr_hops) - 2;
+	return way->known == all;
 }
 
 /* Gives 0 if it has no hop that is worth asking for now. */
 static uint8_t way_choose_ttl(const struct sketch *sketch, struct way *way)
 {
-	way_fill(sketch, way);
+	bool sparing = sketch_is_wide(sketch) || sketch->foretold || sketch_is_hasty(sketch);
+
+	if (way_fill(sketch, way) && sparing)
+		return 0;
 	for (uint8_t ttl = 1; ttl <= sketch->nr_hops; ttl++) {
 		uint32_t window = ttl == 1 ? 1 : ttl == sketch->nr_hops ? LEAF_WINDOW : HOP_WINDOW;
-		bool plenty = ttl > 1 && !(sketch->lossy >> ttl & 1);
+		bool plenty = ttl > 1 && !sparing && !(sketch->lossy >> ttl & 1);
 		uint16_t done = way->asked | (plenty ? way->answered : way->known);
 
 		if (ttl > sketch->top && !way_knows_ascent(sketch, way))
@@ -447,16 +526,124 @@ static bool sketch_ask_hop(struct sketch *sketch, struct search_probe *probe, ui
 	return false;
 }
 
+static struct way *sketch_add_way(struct sketch *sketch, const struct addr *top)
+{
+	struct way *way = vec_push(&sketch->ways);
+
+	intern_add(&sketch->tops, top);
+	way->hops[sketch->top - 1] = *top;
+	way->known = 1 << sketch->top;
+	return way;
+}
+
+/* Gives the offset that all ways so far agree on; or -1, and drops a map that one contradicts. */
+static int sketch_test_map(struct sketch *sketch)
+{
+	struct uplink_map *map = &sketch->uplinks->map;
+	uint32_t nr_agreed = 0;
+	int offset = -1;
+
+	vec_for_each(way, &sketch->ways) {
+		way_fill(sketch, way);
+		nr_agreed += way_knows_ascent(sketch, way);
+	}
+	if (nr_agreed < MAP_SAMPLE)
+		return -1;
+	vec_for_each(way, &sketch->ways) {
+		for (uint32_t i = 0; way_knows_ascent(sketch, way) && i < way->nr_ports; i++) {
+			int own = uplink_map_offset(map, way->ports[i], way->hops);
+
+			if (own < 0 || (offset >= 0 && own != offset)) {
+				paths_free(&map->ways);
+				return -1;
+			}
+			offset = own;
+		}
+	}
+	return offset;
+}
+
+/* A port that is remembered or in use keeps its place. */
+static void sketch_follow_map(struct sketch *sketch, uint16_t offset)
+{
+	const struct uplink_map *map = &sketch->uplinks->map;
+	uint16_t *hinted = xcalloc(ROCE_NR_PORTS, sizeof(*hinted)); /* by class */
+
+	for (size_t i = sketch->hints.n; i--;) {
+		hinted[linear_class(&map->linear, sketch->hints.at[i].port)] =
+			sketch->hints.at[i].port;
+		sketch->hints.at[i].sent |= i >= sketch->nr_kept;
+	}
+	for (uint32_t i = 0; i < map->ways.n; i++) {
+		const struct addr *top = &path_hops(&map->ways, i)[sketch->top - 1];
+		uint16_t port = map->ways.ports[i][PORT_ROCE] ^ offset;
+		struct way *way;
+
+		if (intern_find(&sketch->tops, top) != INTERN_NONE)
+			continue;
+		way = sketch_add_way(sketch, top);
+		way->ports[way->nr_ports++] = hinted[linear_class(&map->linear, port)] ?: port;
+	}
+	free(hinted);
+	sketch->has_tops = sketch->foretold = true;
+	sketch->trusting = false;
+}
+
+static void sketch_draw_map(struct sketch *sketch)
+{
+	struct uplinks *uplinks = sketch->uplinks;
+	struct paths *ways = &uplinks->map.ways;
+	uint32_t n = sketch->ways.n;
+
+	if (n < UPLINK_MAP_MIN || n != uplinks->tops.n || !uplinks_are_linear(uplinks))
+		return;
+	for (size_t i = 0; i < n; i++) {
+		way_fill(sketch, &sketch->ways.at[i]);
+		if (!way_knows_ascent(sketch, &sketch->ways.at[i]))
+			return;
+	}
+	*ways = (struct paths){ n, sketch->top,
+				.hops = xcalloc((size_t)n * sketch->top, sizeof(*ways->hops)),
+				.ports = xcalloc(n, sizeof(*ways->ports)) };
+	for (size_t i = 0; i < n; i++) {
+		memcpy(ways->hops + i * sketch->top, sketch->ways.at[i].hops,
+		       sketch->top * sizeof(*ways->hops));
+		ways->ports[i][PORT_ROCE] = *sketch->ways.at[i].ports;
+	}
+	uplinks->map.linear = uplinks->linear;
+	uplinks->map_untested = false;
+	uplinks->map_due = 0;
+}
+
+static void sketch_use_map(struct sketch *sketch)
+{
+	int offset;
+
+	if (!sketch->uplinks->map.ways.n) {
+		sketch_draw_map(sketch);
+		return;
+	}
+	if (sketch->has_tops || !sketch_spares_tops(sketch))
+		return;
+	offset = sketch_test_map(sketch);
+	if (offset < 0)
+		return;
+	uplinks_adopt_map(sketch->uplinks);
+	sketch_follow_map(sketch, offset);
+}
+
 bool sketch_next(struct sketch *sketch, struct search_probe *probe, const struct sketch_turn *turn)
 {
-	/* Its patience does not run out while others have the tracer. */
-	if (turn->now - sketch->served_at > LIMITER_REST)
+	/* Its patience does not run out while others have the tracer, or map the uplinks. */
+	if (turn->now - sketch->served_at > LIMITER_REST || turn->now < sketch->uplinks->map_due)
 		sketch->started_at = sketch->news_at = turn->now;
 	sketch->served_at = turn->now;
 	sketch_expire(sketch, turn);
+	sketch_use_map(sketch);
 	if (!sketch->has_tops)
 		sketch_judge_tops(sketch, turn);
-	return sketch_test_silence(sketch, probe, turn) ||
+	return (turn->now >= sketch->uplinks->map_due &&
+		sketch_test_silence(sketch, probe, turn)) ||
 	       sketch_ask_hop(sketch, probe, turn->now) || sketch_ask_top(sketch, probe, turn);
 }
 
@@ -473,6 +660,40 @@ static void sketch_hear_hint(struct sketch *sketch, uint16_t port, const struct 
 		sketch->trusting = false;
 }
 
+/* Gives @way the hop at @ttl that the tier's linear model foretells, if that fits. */
+static void way_foretell_hop(struct sketch *sketch, const struct way *way, uint8_t ttl)
+{
+	const struct level *level = &sketch->levels[ttl];
+
+	if (way->known >> ttl & 1 || sketch->uplinks->nonlinear ||
+	    !linear_fits(&level->linear, level->seen.n, level->nr_predicted))
+		return;
+	vec_for_each(seen, &level->seen)
+		if (!linear_class(&level->linear, seen->port ^ *way->ports))
+			hop_map_set(&sketch->uplinks->below, ttl, sketch->top,
+				    &way->hops[sketch->top - 1], &seen->top);
+}
+
+static void sketch_fit_level(struct sketch *sketch, const struct search_probe *probe,
+			     const struct addr *hop)
+{
+	struct level *level = &sketch->levels[probe->ttl];
+	bool fitted = linear_fits(&level->linear, level->seen.n, level->nr_predicted);
+	uint32_t rank = level->linear.rank;
+	size_t i = 0;
+
+	while (i < level->seen.n && !addr_equal(&level->seen.at[i].top, hop))
+		i++;
+	if (i == level->seen.n) {
+		*vec_push(&level->seen) = (struct hint){ probe->port, .top = *hop };
+	} else {
+		linear_join(&level->linear, probe->port, level->seen.at[i].port);
+		level->nr_predicted = rank == level->linear.rank ? level->nr_predicted + 1 : 0;
+	}
+	for (i = 0; !fitted && i < sketch->ways.n; i++)
+		way_foretell_hop(sketch, &sketch->ways.at[i], probe->ttl);
+}
+
 static void sketch_hear_top(struct sketch *sketch, uint16_t port, const struct addr *top,
 			    uint64_t now)
 {
@@ -483,21 +704,22 @@ static void sketch_hear_top(struct sketch *sketch, uint16_t port, const struct a
 	if (uplinks_hear(sketch->uplinks, top, now) == INTERN_NONE ||
 	    sketch_find_port(sketch, port, &i))
 		return;
-	i = intern_add(&sketch->tops, top);
+	i = intern_find(&sketch->tops, top);
+	way = i == INTERN_NONE ? sketch_add_way(sketch, top) : &sketch->ways.at[i];
+	way->answered |= 1 << sketch->top;
+	sketch->nr_top_replies++;
 	sketch->nr_since_news++;
-	if (i == sketch->ways.n) {
-		way = vec_push(&sketch->ways);
-		way->hops[sketch->top - 1] = *top;
-		way->known = way->answered = 1 << sketch->top;
+	if (i == INTERN_NONE) {
 		sketch->news_at = now;
 		sketch->nr_since_news = 0;
 	}
-	way = &sketch->ways.at[i];
 	if (way->nr_ports < PATH_MAX_PORTS) {
 		way->heard[way->nr_ports] = 1 << sketch->top;
 		way->ports[way->nr_ports++] = port;
 	}
 	sketch_fit_linear(sketch, way, port);
+	for (uint8_t ttl = 2; ttl < sketch->top; ttl++)
+		way_foretell_hop(sketch, way, ttl);
 }
 
 /* If two cables into one switch answer alike, the address names the switch. */
@@ -530,12 +752,14 @@ static void sketch_hear_hop(struct sketch *sketch, const struct search_probe *pr
 	way->heard[nth] |= 1 << ttl;
 	way->known |= 1 << ttl;
 	way->answered |= 1 << ttl;
-	if (ttl == 1)
+	if (ttl == 1) {
 		hop_map_set(below, 1, 0, &(struct addr){}, hop);
-	else if (ttl < sketch->top)
+	} else if (ttl < sketch->top) {
 		hop_map_set(below, ttl, sketch->top, &way->hops[sketch->top - 1], hop);
-	else
+		sketch_fit_level(sketch, probe, hop);
+	} else {
 		way_note_descent(sketch, way, ttl);
+	}
 }
 
 uint64_t sketch_answer(struct sketch *sketch, const struct search_probe *probe,
@@ -560,6 +784,8 @@ uint64_t sketch_answer(struct sketch *sketch, const struct search_probe *probe,
 	}
 	if (probe->ttl > sketch->top)
 		sketch->down_heard_at = now;
+	if (took && probe->ttl != sketch->top)
+		sketch->hop_news_at = now;
 	if (probe->ttl == sketch->top)
 		sketch_hear_top(sketch, probe->port, hop, now);
 	else
@@ -621,6 +847,14 @@ uint32_t sketch_nr_tops(const struct sketch *sketch)
 	return sketch->ways.n;
 }
 
+bool sketch_wants_map(const struct sketch *sketch)
+{
+	const struct uplinks *uplinks = sketch->uplinks;
+
+	return !sketch->has_tops && !uplinks->map.ways.n && !uplinks->nonlinear &&
+	       !uplinks->settled && (sketch_is_wide(sketch) || sketch->nr_top_losses > MAP_SAMPLE);
+}
+
 bool sketch_seeks_tops(const struct sketch *sketch)
 {
 	return !sketch->has_tops && !sketch->trusting;
@@ -628,12 +862,28 @@ bool sketch_seeks_tops(const struct sketch *sketch)
 
 bool sketch_lacks_hops(const struct sketch *sketch)
 {
-	return sketch->lossy & ~(1 << sketch->top);
+	return sketch->lossy & ~(1 << sketch->top) || sketch_is_hasty(sketch);
 }
 
 bool sketch_met_loss(const struct sketch *sketch)
 {
-	return sketch->lossy;
+	return sketch->lossy || sketch->foretold || sketch_is_hasty(sketch);
+}
+
+/*
+ * A planner can do with a few paths for each pair, unless the job nearly fills the uplinks, as only
+ * a large one can. It then needs more of two tiers' paths, and nearly all of three tiers'.
+ */
+static bool sketch_has_waited_for_hops(const struct sketch *sketch, uint64_t now)
+{
+	uint64_t n = sketch->ways.n, patience = HOP_PATIENCE;
+
+	if (sketch->top == 2 && n > 2ULL * LIMITER_BURST && sketch->job_size >= n * n / 2)
+		patience = CROWDED_PATIENCE;
+	if (sketch_is_wide(sketch) && sketch->job_size >= CROWDED_NICS_A_TOP * n &&
+	    now - sketch->hop_news_at < TOP_PATIENCE)
+		return false;
+	return now - sketch->started_at > patience && now - sketch->news_at > LIMITER_REST;
 }
 
 bool sketch_is_over(struct sketch *sketch, uint64_t now)
@@ -643,9 +893,10 @@ bool sketch_is_over(struct sketch *sketch, uint64_t now)
 	if (!sketch->has_tops || now - sketch->served_at > LIMITER_REST)
 		return false;
 	/* A probe that is still under way may turn out to be the first that is lost. */
-	if (!sketch->trusting && !test->over && (test->lost_at || sketch->nr_flights[sketch->top]))
+	if (!sketch->trusting && !sketch_is_wide(sketch) && !test->over &&
+	    (test->lost_at || sketch->nr_flights[sketch->top]))
 		return false;
-	if (now - sketch->started_at > HOP_PATIENCE && now - sketch->news_at > LIMITER_REST)
+	if (sketch_has_waited_for_hops(sketch, now))
 		return true;
 	vec_for_each(way, &sketch->ways)
 		if (!way_fill(sketch, way))
@@ -670,6 +921,16 @@ static bool way_is_excused(const struct sketch *sketch, const struct way *way)
 	       sketch_descent_is_idle(sketch, sketch->served_at);
 }
 
+/* Over many tops, the switches' hash does far worse than a plan that lacks a third of them. */
+static bool sketch_is_thin(const struct sketch *sketch, uint32_t nr_paths)
+{
+	const struct uplinks *uplinks = sketch->uplinks;
+
+	if (uplinks->tops.n > WIDE)
+		return 3 * nr_paths < 2 * uplinks->tops.n;
+	return nr_paths < uplinks->tops.n || (!uplinks->settled && !sketch->trusting);
+}
+
 void sketch_paths(struct sketch *sketch, struct paths *paths)
 {
 	const struct way **ways = xcalloc(sketch->ways.n, sizeof(struct way *));
@@ -692,8 +953,7 @@ void sketch_paths(struct sketch *sketch, struct paths *paths)
 		.unseen = sketch->uplinks->unseen,
 		.dead = sketch->uplinks->dead,
 		.draft = true,
-		.thin = n < sketch->uplinks->tops.n ||
-			(!sketch->uplinks->settled && !sketch->trusting),
+		.thin = sketch_is_thin(sketch, n),
 	};
 	for (size_t i = 0; i < n; i++) {
 		memcpy(paths->hops + i * sketch->nr_hops, ways[i]->hops,
@@ -702,6 +962,9 @@ void sketch_paths(struct sketch *sketch, struct paths *paths)
 		memcpy(paths->spares + i * nr_spares, ways[i]->ports + 1,
 		       nr_spares * sizeof(*paths->spares));
 	}
+	/* Above two tiers, the link may also lie below the top. */
+	if (n && paths->dead > 0 && sketch->top == 2)
+		paths->silent = (struct silent_port){ .ttl = 2, .from = *paths->hops };
 	free(ways);
 }
 

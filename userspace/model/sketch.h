@@ -20,14 +20,15 @@ static inline bool sketch_is_possible(uint32_t nr_hops)
 	return nr_hops > 1 && nr_hops % 2;
 }
 
-/* @uplinks must outlast it. */
-struct sketch *sketch_new(struct uplinks *uplinks, uint64_t now);
+/* @uplinks must outlast it. @job_size counts the NICs of the largest job that has the peer. */
+struct sketch *sketch_new(struct uplinks *uplinks, size_t job_size, uint64_t now);
 void sketch_free(struct sketch *sketch);
 /*
  * Before the first probe: the ports of @paths are to be tried first. With @trusted, they are taken
- * to be all that there are, provided that each still leads where it did.
+ * to be all that there are, provided that each still leads where it did. With @limited, the
+ * switches are known to limit their replies.
  */
-void sketch_recall(struct sketch *sketch, const struct paths *paths, bool trusted);
+void sketch_recall(struct sketch *sketch, const struct paths *paths, bool trusted, bool limited);
 /* After that: @port is in use, so it is to be tried next. */
 void sketch_keep(struct sketch *sketch, uint16_t port);
 
@@ -40,6 +41,8 @@ uint64_t sketch_answer(struct sketch *sketch, const struct search_probe *probe,
 void sketch_borrow(struct sketch *sketch, const struct paths *paths);
 
 uint32_t sketch_nr_tops(const struct sketch *sketch);
+/* Whether a map of the uplinks would spare the top switches many replies that they lack. */
+bool sketch_wants_map(const struct sketch *sketch);
 bool sketch_seeks_tops(const struct sketch *sketch);
 /* Whether replies have run short at a hop other than the top, so that it is worth borrowing. */
 bool sketch_lacks_hops(const struct sketch *sketch);

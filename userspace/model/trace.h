@@ -2,6 +2,7 @@
 #ifndef ROCEMP_MODEL_TRACE_H
 #define ROCEMP_MODEL_TRACE_H
 
+#include "model/linear.h"
 #include "model/path.h"
 
 /* What is known of the ways to one peer. */
@@ -13,6 +14,7 @@ struct trace {
 	bool running; /* it ends with a draft, whose proof then goes on */
 	bool stale; /* a check has contradicted the paths, and no search has ended since */
 	bool audited; /* paths.loose rests on a test, at this peer or at one as far away */
+	struct qp_offsets qp_offsets;
 	const char *failure; /* why the peer cannot be traced, if so */
 	uint64_t probes, replies, usec; /* of the last search */
 };

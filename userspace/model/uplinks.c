@@ -11,6 +11,8 @@
 
 /* With this many replies for each top, a policer hides one last top about once in seven times. */
 #define REPLIES_PER_TOP 2
+/* Among few tops that would cost a plan dearly, and a policer soon gives this many. */
+#define REPLIES_POLICED 32
 /* A hash that is not linear foretells these by chance under once in 50,000 times. */
 #define PREDICTIONS 8
 #define PREDICTIONS_NARROW 16
@@ -64,6 +66,7 @@ void uplinks_free(struct uplinks *uplinks)
 {
 	intern_free(&uplinks->tops);
 	hop_map_free(&uplinks->below);
+	paths_free(&uplinks->map.ways);
 	free(uplinks);
 }
 
@@ -72,8 +75,11 @@ static void uplinks_count(struct uplinks *uplinks)
 	uint32_t n = uplinks->tops.n;
 
 	uplinks->nr_asked++;
-	if (n && uplinks->nr_asked - uplinks->asked_before > search_samples_needed(n) &&
-	    uplinks->nr_heard - uplinks->heard_before >= REPLIES_PER_TOP * n)
+	if (!n || uplinks->nr_asked - uplinks->asked_before <= search_samples_needed(n))
+		return;
+	uplinks->policed |= !uplinks->drained && uplinks->nr_heard < LIMITER_BURST * n;
+	if (uplinks->nr_heard - uplinks->heard_before >=
+	    MAX(REPLIES_PER_TOP * n, uplinks->policed ? REPLIES_POLICED : 0))
 		uplinks->settled = true;
 }
 
@@ -99,10 +105,32 @@ void uplinks_lose(struct uplinks *uplinks, uint64_t sent_at)
 		uplinks_count(uplinks);
 }
 
+bool linear_fits(const struct linear *linear, uint32_t nr_ways, uint32_t nr_predicted)
+{
+	return nr_ways == linear_nr_classes(linear) &&
+	       nr_predicted >= (nr_ways < NARROW ? PREDICTIONS_NARROW : PREDICTIONS);
+}
+
 bool uplinks_are_linear(const struct uplinks *uplinks)
 {
-	uint32_t n = uplinks->tops.n;
+	return !uplinks->nonlinear &&
+	       linear_fits(&uplinks->linear, uplinks->tops.n, uplinks->nr_predicted);
+}
 
-	return !uplinks->nonlinear && n == linear_nr_classes(&uplinks->linear) &&
-	       uplinks->nr_predicted >= (n < NARROW ? PREDICTIONS_NARROW : PREDICTIONS);
+void uplinks_adopt_map(struct uplinks *uplinks)
+{
+	const struct paths *ways = &uplinks->map.ways;
+	uint8_t top = uplinks_top_ttl(uplinks);
+
+	for (uint32_t i = 0; uplinks->map_untested && i < ways->n; i++) {
+		const struct addr *hops = path_hops(ways, i);
+
+		intern_add(&uplinks->tops, &hops[top - 1]);
+		for (uint8_t ttl = 2; ttl < top; ttl++)
+			hop_map_set(&uplinks->below, ttl, top, &hops[top - 1], &hops[ttl - 1]);
+	}
+	uplinks->map_untested = false;
+	uplinks->linear = uplinks->map.linear;
+	uplinks->nr_predicted = MAX(uplinks->nr_predicted, PREDICTIONS);
+	uplinks->settled = uplinks->silence.over = true;
 }

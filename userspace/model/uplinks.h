@@ -4,8 +4,8 @@
 
 #include "base/intern.h"
 #include "base/util.h"
-#include "model/linear.h"
 #include "model/search.h"
+#include "model/uplink_map.h"
 
 /* Says which address answers at one TTL, given the one that answers at another. */
 struct hop_map {
@@ -35,11 +35,20 @@ struct uplinks {
 	uint32_t nr_asked, nr_heard; /* probes to the tops that have ended; their replies */
 	uint32_t asked_before, heard_before; /* the same, when the latest top was found */
 	uint64_t heard_at;
+	bool drained; /* this agent's own earlier traces have spent the tops' bursts */
+	bool policed; /* they have given fewer replies than a limit for each host would */
 	uint64_t rested_at; /* until then, earlier traces may have left a top no reply to give */
 
 	struct linear linear;
 	bool nonlinear; /* a reply has contradicted it */
 	uint32_t nr_predicted; /* replies that it foretold, since it last grew */
+
+	struct qp_offsets qp_offsets; /* that an audit has found */
+
+	struct uplink_map map; /* or empty */
+	bool map_untested; /* it is another NIC's, and no sketch has borne it out yet */
+	bool map_sought; /* other NICs have been asked for theirs */
+	uint64_t map_due; /* until then, another NIC's is worth waiting for */
 
 	struct silence_test silence;
 	double unseen, dead; /* as in struct paths */
@@ -62,6 +71,10 @@ uint32_t uplinks_hear(struct uplinks *uplinks, const struct addr *top, uint64_t 
 void uplinks_lose(struct uplinks *uplinks, uint64_t sent_at);
 /* Whether the linear model has a class for each top, and has foretold enough replies. */
 bool uplinks_are_linear(const struct uplinks *uplinks);
+/* Likewise for a model of any tier, among @nr_ways. */
+bool linear_fits(const struct linear *linear, uint32_t nr_ways, uint32_t nr_predicted);
+/* Replies have borne out its map, which then says all that there is to know about the ways up. */
+void uplinks_adopt_map(struct uplinks *uplinks);
 
 static inline uint8_t uplinks_top_ttl(const struct uplinks *uplinks)
 {

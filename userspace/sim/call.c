@@ -102,8 +102,9 @@ static uint64_t call_connect(struct call *call)
 	uint32_t from = call->nic->endpoint, to = fabric_endpoint(fabric, &call->config.host);
 	const struct tuple out = { fabric_addr(fabric, from), call->config.host,
 				   FIRST_PORT + rng_below(&host->rng, NR_PORTS), ROCEMP_PORT,
-				   IPPROTO_TCP };
-	const struct tuple in = { out.dst, out.src, out.dst_port, out.src_port, IPPROTO_TCP };
+				   .protocol = IPPROTO_TCP };
+	const struct tuple in = { out.dst, out.src, out.dst_port, out.src_port,
+				  .protocol = IPPROTO_TCP };
 	struct way there;
 
 	if (!fabric_route(fabric, fabric_host(from), &out, &there) ||

@@ -50,7 +50,7 @@ void fabric_init(struct fabric *fabric, const struct fabric_config *config)
 		.rng = mix64(config->seed),
 		.askers = INTERN_INIT(uint32_t[3]),
 	};
-	hash_init(&fabric->hash, config->hash);
+	hash_init(&fabric->hash, config->hash, config->hash_qp);
 	for (uint32_t link = 0; link < topo->nr_links; link++) {
 		fabric->links[link].end = fabric_link_end(topo, link);
 		fabric->links[link].speed = topo_link_speed(topo, link);
@@ -141,10 +141,8 @@ static bool link_leads_to(const struct fabric *fabric, uint32_t link, uint32_t d
 }
 
 static uint32_t node_pick(const struct fabric *fabric, struct fabric_node node,
-			  const struct tuple *tuple, uint8_t ttl, uint32_t nr_ways)
+			  const struct tuple *tuple, uint64_t salt, uint32_t nr_ways)
 {
-	uint64_t salt = fabric->config.hash_ttl ? mix64(ttl - DATA_TTL) : 0;
-
 	if (!node.level)
 		return 0;
 	return hash_pick(&fabric->hash, tuple,
@@ -154,18 +152,18 @@ static uint32_t node_pick(const struct fabric *fabric, struct fabric_node node,
 
 /* Gives FABRIC_NOBODY if no link leads to @dst. */
 static uint32_t node_forward(const struct fabric *fabric, struct fabric_node node, uint32_t dst,
-			     const struct tuple *tuple, uint8_t ttl)
+			     const struct tuple *tuple, uint64_t salt)
 {
 	struct exits exits = node_exits(fabric->topo, node, dst);
 	uint32_t n = 0, link = exits.first;
 
 	if (!fabric->nr_shut)
-		return link + 2 * node_pick(fabric, node, tuple, ttl, exits.n);
+		return link + 2 * node_pick(fabric, node, tuple, salt, exits.n);
 	for (uint32_t i = 0; i < exits.n; i++)
 		n += link_leads_to(fabric, link + 2 * i, dst);
 	if (!n)
 		return FABRIC_NOBODY;
-	for (n = node_pick(fabric, node, tuple, ttl, n);; link += 2)
+	for (n = node_pick(fabric, node, tuple, salt, n);; link += 2)
 		if (link_leads_to(fabric, link, dst) && !n--)
 			return link;
 }
@@ -180,8 +178,13 @@ static bool fabric_route_ttl(const struct fabric *fabric, struct fabric_node fro
 	if (dst == FABRIC_NOBODY)
 		return false;
 	while (from.level || from.number != dst) {
-		uint32_t link = node_forward(fabric, from, dst, tuple, ttl);
+		/* In a CRC, a further field acts like a change of seed. */
+		uint64_t salt = fabric->config.hash_ttl ? mix64(ttl - DATA_TTL) : 0;
+		uint32_t link;
 
+		if (fabric->config.hash_port && way->n)
+			salt ^= mix64(way->links[way->n - 1]);
+		link = node_forward(fabric, from, dst, tuple, salt);
 		if (link == FABRIC_NOBODY)
 			return false;
 		way->links[way->n++] = link;

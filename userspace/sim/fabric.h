@@ -24,7 +24,8 @@ struct fabric_config {
 	enum hash_kind hash;
 	bool same_seeds; /* for the hashes of all switches */
 	uint64_t hash_offset; /* the bits by which each level rotates a CRC further */
-	bool hash_ttl; /* the hash covers the TTL too */
+	bool hash_ttl, hash_port,
+		hash_qp; /* it covers the TTL, ingress port or destination QP too */
 	bool tunnel; /* leaves route into VXLAN, so only they count down the TTL */
 	bool icmp_per_host; /* Linux's limit: six errors to each host, and then one a second */
 	uint64_t icmp_policer; /* errors a second from each switch; 0 for no limit */

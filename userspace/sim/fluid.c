@@ -44,8 +44,11 @@ static bool qp_route(const struct fabric *fabric, const struct fluid_qp *qp, enu
 {
 	const struct fluid_end *from = &qp->ends[side], *to = &qp->ends[!side];
 	const struct tuple tuple = { fabric_addr(fabric, from->endpoint),
-				     fabric_addr(fabric, to->endpoint), from->port, ROCE_UDP_PORT,
-				     IPPROTO_UDP };
+				     fabric_addr(fabric, to->endpoint),
+				     from->port,
+				     ROCE_UDP_PORT,
+				     IPPROTO_UDP,
+				     to->qpn };
 
 	return fabric_route(fabric, fabric_host(from->endpoint), &tuple, way) &&
 	       fabric_passes(fabric, way);

@@ -17,8 +17,9 @@ static const struct {
 	[HASH_CRC32C] = { 0x82f63b78, 32 },
 };
 
-void hash_init(struct hash *hash, enum hash_kind kind)
+void hash_init(struct hash *hash, enum hash_kind kind, bool covers_qp)
 {
+	hash->covers_qp = covers_qp;
 	hash->kind = kind;
 	for (uint32_t byte = 0; byte < ARRAY_SIZE(hash->table); byte++) {
 		uint32_t rest = byte;
@@ -61,6 +62,7 @@ static uint32_t crc_pick(const struct hash *hash, const struct tuple *tuple, uin
 {
 	const uint8_t rest[] = { tuple->protocol, tuple->src_port >> 8, tuple->src_port & 0xff,
 				 tuple->dst_port >> 8, tuple->dst_port & 0xff };
+	const uint8_t qp[] = { tuple->qpn >> 16, tuple->qpn >> 8, tuple->qpn };
 	size_t len = addr_family(&tuple->dst) == AF_INET ? 4 : 16, skip = 16 - len;
 	unsigned int width = crcs[hash->kind].width;
 	uint64_t crc = seed & ((1ULL << width) - 1);
@@ -68,6 +70,7 @@ static uint32_t crc_pick(const struct hash *hash, const struct tuple *tuple, uin
 	crc = crc_add(hash, crc, tuple->src.bytes + skip, len);
 	crc = crc_add(hash, crc, tuple->dst.bytes + skip, len);
 	crc = crc_add(hash, crc, rest, sizeof(rest));
+	crc = crc_add(hash, crc, qp, hash->covers_qp ? sizeof(qp) : 0);
 	return ((crc << width | crc) >> offset % width & 0xffff) % nr_ways;
 }
 
@@ -77,6 +80,6 @@ uint32_t hash_pick(const struct hash *hash, const struct tuple *tuple, uint64_t 
 	if (nr_ways == 1)
 		return 0;
 	if (hash->kind == HASH_LINUX)
-		return linux_pick(tuple, seed, nr_ways);
+		return linux_pick(tuple, seed + (hash->covers_qp ? tuple->qpn : 0), nr_ways);
 	return crc_pick(hash, tuple, seed, offset, nr_ways);
 }

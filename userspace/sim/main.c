@@ -53,6 +53,8 @@ static const char help[] =
 	"  --same-seeds      all switches have one seed for it\n"
 	"  --hash-offset N   each level rotates a CRC by N bits more (default 0)\n"
 	"  --hash-ttl        the hash covers the TTL too\n"
+	"  --hash-port       it covers the ingress port\n"
+	"  --hash-qp         it covers the destination QP\n"
 	"  --vxlan           leaves route into a tunnel, which hides the spines from traces\n"
 	"  --icmp LIMIT      linux (default), none, N errors a second a switch, or linux,N\n"
 	"  --loopback        a switch answers from one address, not from the inbound port's\n"
@@ -227,6 +229,8 @@ static int request_parse(struct request *request, int argc, char **argv)
 		{ "log", .field = &request->log },
 		{ "same-seeds", .field = &fabric->same_seeds },
 		{ "hash-ttl", .field = &fabric->hash_ttl },
+		{ "hash-port", .field = &fabric->hash_port },
+		{ "hash-qp", .field = &fabric->hash_qp },
 		{ "vxlan", .field = &fabric->tunnel },
 		{ "loopback", .field = &request->loopback },
 		{ "ipv6", .field = &fabric->addresses.ipv6 },

@@ -187,7 +187,7 @@ static void reply_send(struct sim_nic *from, struct sim_nic *to, const struct pr
 	const struct tuple tuple = { fabric_addr(fabric, from->endpoint),
 				     fabric_addr(fabric, to->endpoint),
 				     ROCE_PORT_MIN + rng_below(&from->host->rng, ROCE_NR_PORTS),
-				     PROBE_REPLY_PORT, IPPROTO_UDP };
+				     PROBE_REPLY_PORT, .protocol = IPPROTO_UDP };
 	struct probe_heard heard = { tuple.src, .len = sizeof(*reply) }, *place;
 	struct probe_socket *sock = to->probe_socket;
 	struct way way;
@@ -250,7 +250,7 @@ static bool sim_probe_send(struct probe_socket *sock, const struct datagram_head
 			   uint32_t seq, uint32_t ask, uint64_t pass, uint32_t length)
 {
 	const struct tuple tuple = { header->src, header->dst, header->src_port, header->dst_port,
-				     IPPROTO_UDP };
+				     .protocol = IPPROTO_UDP };
 	struct sim_host *host = sock->nic->host;
 	struct fabric *fabric = &host->sim->fabric;
 	struct probe_flight *probe;

@@ -90,8 +90,8 @@ static void trace_land(struct event *event)
 
 static int sim_trace_send(struct trace_socket *sock, const struct trace_packet *packet)
 {
-	const struct tuple tuple = { packet->src, packet->dst, packet->src_port, packet->dst_port,
-				     IPPROTO_UDP };
+	const struct tuple tuple = { packet->src,      packet->dst, packet->src_port,
+				     packet->dst_port, IPPROTO_UDP, packet->qpn };
 	struct sim *sim = sock->nic->host->sim;
 	struct trace_flight *flight;
 	struct icmp_error error;
@@ -121,7 +121,7 @@ static uint8_t sim_trace_member(struct trace_socket *sock, const struct bond *bo
 static uint64_t knock_reset(struct sim *sim, const struct tuple *syn, const struct way *there)
 {
 	const struct tuple reset = { syn->dst, syn->src, syn->dst_port, syn->src_port,
-				     IPPROTO_TCP };
+				     .protocol = IPPROTO_TCP };
 	struct fabric *fabric = &sim->fabric;
 	uint64_t at_ns = fabric_carry(fabric, there, SEGMENT_LENGTH, sim_now(sim));
 	struct way back;
@@ -139,7 +139,7 @@ static void knock_try(struct knock *knock)
 	uint32_t from = knock->nic->endpoint;
 	const struct tuple syn = { fabric_addr(fabric, from), knock->config.peer,
 				   ROCE_PORT_MIN + rng_below(&host->rng, ROCE_NR_PORTS),
-				   knock->config.port, IPPROTO_TCP };
+				   knock->config.port, .protocol = IPPROTO_TCP };
 	uint64_t now_ns = sim_now(host->sim), heard_ns = 0;
 	struct icmp_error error;
 	struct way way;

@@ -107,10 +107,10 @@ static void draft_connect(struct draft *d, struct claim_qp *qp, const struct que
 		return;
 	qp->state = movable ? CLAIM_LIVE : CLAIM_FIXED;
 	if (!movable || qp->path == CLAIM_NO_PATH)
-		qp->path = draft_path(d, qp->peer, live->info.port);
+		qp->path = draft_path(d, qp->peer, qp_traced_port(live));
 	/* Other jobs must be planned round it, so its port is worth the probes that find it. */
 	if (!movable && qp->path == CLAIM_NO_PATH && qp_has_sent_data(live)) {
-		int path = d->device->engine->paths->locate(live->peer, live->info.port);
+		int path = d->device->engine->paths->locate(live->peer, qp_traced_port(live));
 
 		if (path >= 0 && path < (int)claim_paths(d->claim, qp->peer)->n)
 			qp->path = path;
@@ -141,7 +141,7 @@ static void draft_match_qps(struct draft *d, const live_qps *live)
 			uint16_t port = d->origins->at[qp - d->claim->qps.at].placement->place.port;
 			uint32_t *link = &heads[qp->peer];
 
-			while (*link && !any_port && live->at[*link - 1]->info.port != port)
+			while (*link && !any_port && qp_traced_port(live->at[*link - 1]) != port)
 				link = &nexts[*link - 1];
 			if (!*link || qp->state != CLAIM_PLANNED)
 				continue;

@@ -25,9 +25,9 @@ int qp_locate(const struct queue_pair *qp)
 	struct peer *peer = qp->peer;
 
 	if (!peer->trace || qp->info.sprayed ||
-	    paths_find_port(&peer->paths, qp->info.port) >= (int)peer->trace->paths.n)
+	    paths_find_port(&peer->paths, qp_traced_port(qp)) >= (int)peer->trace->paths.n)
 		return LOCATION_UNKNOWN;
-	return peer->device->engine->paths->locate(peer, qp->info.port);
+	return peer->device->engine->paths->locate(peer, qp_traced_port(qp));
 }
 
 static struct tallies device_tallies(const struct device *device)

@@ -12,6 +12,7 @@
 #include "engine/coord/job_follower.h"
 #include "engine/coord/job_layout.h"
 #include "engine/coord/job_leader.h"
+#include "engine/coord/map_fetch.h"
 #include "engine/coord/rail_poll.h"
 
 static void coord_close(struct engine *engine)
@@ -25,6 +26,7 @@ static void coord_close(struct engine *engine)
 static void coord_device_close(struct device *device, bool keep)
 {
 	group_leave(device);
+	map_fetch_close(device);
 	exchange_close(device);
 	calls_leave(device);
 }
@@ -70,6 +72,7 @@ const struct feature coord_feature = {
 	.refresh = cluster_refresh,
 	.device_open = exchange_open,
 	.device_close = coord_device_close,
+	.map_wanted = map_fetch_begin,
 	.device_metered = cluster_metered,
 	.qp_seen = coord_qp_seen,
 	.job_traced = coord_job_traced,

@@ -60,7 +60,7 @@ static enum qp_place qp_place(const struct drain *drain, const struct queue_pair
 {
 	const struct peer *peer = qp->peer;
 	bool in_reach = !peer->trace || !peer->trace->complete || paths_are_partial(&peer->paths);
-	int path = paths_follow_port(&peer->paths, qp->info.port);
+	int path = paths_follow_port(&peer->paths, qp_traced_port(qp));
 
 	if (qp->info.idle_ns > MAX_IDLE_NS || engine_device(peer->device->engine, &peer->addr))
 		return QP_CLEAR;

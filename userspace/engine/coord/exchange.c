@@ -14,6 +14,7 @@
 #include "engine/coord/job_follower.h"
 #include "engine/coord/job_layout.h"
 #include "engine/coord/job_leader.h"
+#include "engine/coord/map_fetch.h"
 #include "engine/coord/rail_poll.h"
 #include "engine/state/drain.h"
 
@@ -176,6 +177,8 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 	}
 	if (addr_from_json(&host, json_object_get(request, "leader")))
 		return group_answer_greeting(device, caller, &host);
+	if (json_object_get(request, "uplinks"))
+		return map_answer(device, caller, request);
 	if (json_object_get(request, "report"))
 		return group_answer_report(device, caller, request, err);
 	if (json_is_true(json_object_get(request, "traffic")))

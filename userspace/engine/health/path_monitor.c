@@ -123,7 +123,7 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	if (!qp->reviewed.settled || !old.settled || info->packets < old.packets ||
 	    info->naks < old.naks)
 		return;
-	path = paths_find_port(&peer->paths, port);
+	path = paths_find_port(&peer->paths, qp_offset_port(qp, port));
 	if (path >= 0)
 		health_traffic(peer->device->health, &peer->addr, path, info->packets - old.packets,
 			       info->naks - old.naks);

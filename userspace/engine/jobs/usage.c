@@ -53,7 +53,7 @@ void usage_count(struct device *device)
 		}
 		if (!usage->nr_sending++ || metered->added_us < usage->oldest_us) {
 			usage->oldest_us = metered->added_us;
-			usage->port = qp->info.port;
+			usage->port = qp_traced_port(qp);
 		}
 		usage->sent_us = MAX(usage->sent_us, metered->moved_us);
 	}
@@ -81,7 +81,7 @@ static int job_check_qp(const struct job *job, const struct queue_pair *qp, stru
 		return error_set(why, "a QP sends data to %s, which the plan does not expect",
 				 addr_str(&peer->addr));
 	if (qp->info.sprayed ||
-	    !resolution_covers(&peer->rule.resolution, &peer->paths, qp->info.port))
+	    !resolution_covers(&peer->rule.resolution, &peer->paths, qp_traced_port(qp)))
 		return error_set(why, "a QP to %s is not on a planned path; see 'rocemp flow show'",
 				 addr_str(&peer->addr));
 	return 0;

@@ -47,7 +47,8 @@ static void memory_save(void *context)
 	vec_for_each(entry, &memory->peers)
 		json_array_append_new(peers, own_paths_pack(&entry->peer, &entry->paths));
 	ret = io->ops->store_write(io, STORE_STATE, name,
-				   json_pack("{si so}", "version", MEMORY_VERSION, "peers", peers),
+				   json_pack("{si sb so}", "version", MEMORY_VERSION, "limited",
+					     memory->limited, "peers", peers),
 				   &err);
 	if (ret && !memory->save_failed)
 		io_log(io, "%s: the next agent will trace from the start: %s",
@@ -100,16 +101,18 @@ static bool memory_replace(struct path_memory *memory, const struct addr *peer,
 static int memory_take(void *context, json_t *value, int64_t written_at, struct error *err)
 {
 	json_t *peers = json_object_get(value, "peers"), *record;
+	struct path_memory *memory = context;
 	struct paths paths;
 	struct addr peer;
 	size_t i;
 
 	if (json_integer_value(json_object_get(value, "version")) != MEMORY_VERSION)
 		return error_set(err, "it is not of version %d", MEMORY_VERSION);
+	memory->limited = json_is_true(json_object_get(value, "limited"));
 	json_array_foreach(peers, i, record) {
 		if (i == MAX_PEERS || !own_paths_unpack(record, &peer, &paths))
 			return error_set(err, "it is damaged from peer %zu on", i + 1);
-		memory_replace(context, &peer, &paths);
+		memory_replace(memory, &peer, &paths);
 		paths_free(&paths);
 	}
 	return 0;
@@ -137,10 +140,17 @@ const struct paths *memory_find(struct path_memory *memory, const struct addr *p
 	return entry ? &entry->paths : NULL;
 }
 
+void memory_name_silent(struct path_memory *memory, struct paths *paths)
+{
+	memory_load(memory);
+	for (size_t i = memory->peers.n; i-- && addr_is_none(&paths->silent.to);)
+		paths_recall_silent(paths, &memory->peers.at[i].paths);
+}
+
 void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths)
 {
 	memory_load(memory);
-	if (!memory_replace(memory, peer, paths))
+	if (!addr_is_none(&paths->silent.to) || !memory_replace(memory, peer, paths))
 		return;
 	memory->generation++;
 	timer_hasten(&memory->save, SAVE_DELAY);

@@ -16,6 +16,7 @@ struct path_memory {
 	uint64_t generation; /* changes with the peers */
 	struct timer save; /* armed while the file is out of date */
 	struct timer unload; /* armed while the peers are loaded */
+	bool limited; /* the latest sketch met a limit on replies */
 	bool save_failed;
 };
 
@@ -23,7 +24,12 @@ struct path_memory *memory_open(struct device *device);
 void memory_close(struct path_memory *memory);
 /* Gives NULL if there are none. */
 const struct paths *memory_find(struct path_memory *memory, const struct addr *peer);
-/* Shares @paths in place of the peer's earlier ones. Those that show a fault are only forgotten. */
+/* Finds the far end of the dead link of @paths, if it was ever traced. */
+void memory_name_silent(struct path_memory *memory, struct paths *paths);
+/*
+ * Shares @paths in place of the peer's earlier ones. Those that show a fault are not kept, and the
+ * earlier ones then stay only if they may name a dead link.
+ */
 void memory_note(struct path_memory *memory, const struct addr *peer, const struct paths *paths);
 
 #endif

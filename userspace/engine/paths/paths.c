@@ -7,6 +7,7 @@
 #include "engine/paths/paths.h"
 
 #include "engine/paths/tracer.h"
+#include "engine/state/job.h"
 
 #define ALT_PATHS_FOR (20 * USEC_PER_SEC)
 
@@ -207,9 +208,21 @@ static int handle_path_trace(struct request *request)
 	return 0;
 }
 
+static void paths_jobs_changed(struct engine *engine)
+{
+	vec_for_each(device, &engine->devices)
+		tracer_confirm_plans((*device)->tracers[0]);
+}
+
+static void paths_job_placed(struct job *job)
+{
+	paths_jobs_changed(job->engine);
+}
+
 static const struct handler handlers[] = { { "path-trace", handle_path_trace, true }, {} };
 
-const struct path_source traced_paths = { peer_trace, peer_keep, peer_locate, peer_use_alt_nic };
+const struct path_source traced_paths = { peer_trace,	    peer_keep,	peer_locate,
+					  peer_use_alt_nic, tracer_map, tracer_offer_map };
 
 const struct feature paths_feature = {
 	.handlers = handlers,
@@ -217,4 +230,6 @@ const struct feature paths_feature = {
 	.device_changed = paths_device_changed,
 	.device_close = paths_device_close,
 	.device_probed = device_expire_alt_paths,
+	.job_placed = paths_job_placed,
+	.jobs_changed = paths_jobs_changed,
 };

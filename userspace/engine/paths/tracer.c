@@ -13,42 +13,23 @@
  *             alike, so one peer that passes stands for all at its distance.
  *
  * It leaves "idle" when it is wanted and its paths are unknown, unproven or outdated. A check that
- * fails outdates all peers. When one of two members of a bond fails, the ports that took the other
- * still do, so the paths that are left, and later those that return, are known without a search. A
- * trace that nobody has wanted for ten minutes is forgotten, but for what memory.c keeps.
+ * fails outdates all peers. A trace that nobody has wanted for ten minutes is forgotten, but for
+ * what memory.c keeps.
  */
 #include "engine/paths/tracer.h"
 
-#include <errno.h>
-
 #define TRACER_MAX_PEERS 65536
-/* Switches police their replies, so the pace follows the losses. */
 #define GAP_START (10 * USEC_PER_MSEC)
-#define GAP_TELLING (200 * USEC_PER_MSEC)
-#define GAP_MAX (400 * USEC_PER_MSEC)
-#define TIMEOUT_MIN (200 * USEC_PER_MSEC)
-#define TIMEOUT_MAX (3 * USEC_PER_SEC)
-/* The peer's "port unreachable" quotes what is left of this TTL, which gives the distance. */
-#define DISTANCE_TTL 32
-#define DISTANCE_PORT 33434
-#define DISTANCE_TRIES 6
-#define DISTANCE_TRIES_ALONE 2 /* before it knocks too */
-#define DISTANCE_GAP (700 * USEC_PER_MSEC)
-#define DISTANCE_QUIET (4 * USEC_PER_SEC)
 /* Where no reply is lost the proof soon follows, and spares the plans a draft. */
 #define DRAFT_HOLD (3 * USEC_PER_SEC)
-#define ECHO_PATIENCE (12 * USEC_PER_SEC)
 #define KEEP_FOR (60 * USEC_PER_SEC)
-#define PORTS_AN_EXIT (ROCE_NR_PORTS / 8)
-#define FAR_MEMORY (10 * USEC_PER_SEC)
 #define FORGET_AFTER (600 * USEC_PER_SEC)
 #define RELEARN_GAP_MAX (600 * USEC_PER_SEC)
 #define RETRY_AFTER (30 * USEC_PER_SEC)
 #define KEPT_MAX 256
 
-/* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
-static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port,
-			 uint8_t hop)
+uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port,
+		  uint8_t hop)
 {
 	uint64_t seed = mix64(tracer->secret ^ peer->started_at) + port;
 
@@ -56,9 +37,8 @@ static uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer,
 	       hop;
 }
 
-/* A TTL of 0 asks for the distance. */
-static int probe_send_as(struct tracer *tracer, struct tracee *peer,
-			 const struct search_probe *probe, uint32_t qpn, uint16_t id)
+int probe_send_as(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		  uint32_t qpn, uint16_t id)
 {
 	static const uint16_t dst_ports[NR_PORT_KINDS] = { ROCE_UDP_PORT, ROCEMP_PORT };
 	struct trace_socket *sock = tracer_socket(tracer, &peer->trace.peer);
@@ -85,7 +65,7 @@ int probe_send_to_qp(struct tracer *tracer, struct tracee *peer, const struct se
 			     probe_id(tracer, peer, probe->port, probe->ttl));
 }
 
-static void peer_free_search(struct tracee *peer)
+void peer_free_search(struct tracee *peer)
 {
 	sketch_free(peer->sketch);
 	search_free(peer->search);
@@ -94,15 +74,6 @@ static void peer_free_search(struct tracee *peer)
 	peer->sketch = NULL;
 	peer->search = NULL;
 	peer->audit = NULL;
-}
-
-static void peer_stop_knock(struct tracer *tracer, struct tracee *peer)
-{
-	if (!peer->knock)
-		return;
-	tracer->io->ops->knock_close(peer->knock);
-	tracer->nr_knocks--;
-	peer->knock = NULL;
 }
 
 static enum queue peer_choose_queue(const struct tracee *peer)
@@ -118,7 +89,7 @@ static enum queue peer_choose_queue(const struct tracee *peer)
 	return background ? QUEUE_DISTANCE_BACKGROUND : QUEUE_DISTANCE;
 }
 
-static void peer_dequeue(struct tracer *tracer, struct tracee *peer)
+void peer_dequeue(struct tracer *tracer, struct tracee *peer)
 {
 	typeof(*tracer->queues) *queue = &tracer->queues[peer->queue];
 	size_t i = 0;
@@ -138,7 +109,7 @@ static bool peer_goes_before(const struct tracee *peer, const struct tracee *oth
 	return peer->distance_due < other->distance_due;
 }
 
-static void peer_requeue(struct tracer *tracer, struct tracee *peer)
+void peer_requeue(struct tracer *tracer, struct tracee *peer)
 {
 	enum queue wanted = peer_choose_queue(peer);
 	typeof(*tracer->queues) *queue = &tracer->queues[wanted];
@@ -174,7 +145,7 @@ static bool peer_needs_search(const struct tracee *peer)
 	return !peer->trace.complete || peer->trace.paths.draft || peer->outdated;
 }
 
-static void peer_start(struct tracer *tracer, struct tracee *peer)
+void peer_start(struct tracer *tracer, struct tracee *peer)
 {
 	if (peer->active)
 		return;
@@ -188,8 +159,7 @@ static void peer_start(struct tracer *tracer, struct tracee *peer)
 	peer_requeue(tracer, peer);
 }
 
-/* Tells those who wait for the trace. */
-static void peer_report(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
+void peer_report(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
 {
 	peer_set_running(tracer, peer, false);
 	peer->ended_at = io_now(tracer->io);
@@ -201,7 +171,7 @@ static void peer_report(struct tracer *tracer, struct tracee *peer, const char *
 	tracer->changed(peer->peer, tracer->rail);
 }
 
-static void peer_end(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
+void peer_end(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved)
 {
 	peer_dequeue(tracer, peer);
 	peer_stop_knock(tracer, peer);
@@ -220,33 +190,14 @@ static void peer_expire_kept(const struct tracer *tracer, struct tracee *peer)
 	peer->kept.n = n;
 }
 
-static bool members_within(uint8_t some, uint8_t all)
-{
-	return !(some & ~all) && !some == !all;
-}
-
-static bool ends_within(struct path_ends some, struct path_ends all)
-{
-	return members_within(some.near, all.near) && members_within(some.far, all.far);
-}
-
-static void peer_note_whole(struct tracee *peer)
-{
-	if (ends_within(peer->up, peer->whole_up) && !ends_within(peer->whole_up, peer->up))
-		return;
-	paths_free(&peer->whole);
-	peer->whole_up = peer->up;
-	if (peer->trace.paths.ends)
-		paths_share(&peer->whole, &peer->trace.paths);
-}
-
-/* Takes @paths. Gives true if they differ from proven ones. */
-static bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct paths *paths)
+bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct paths *paths)
 {
 	struct trace *trace = &peer->trace;
 	bool moved = trace->complete && !trace->paths.draft && !paths_equal(paths, &trace->paths);
 
 	peer->moved |= moved;
+	if (tracer->memory && paths->dead > 0)
+		memory_name_silent(tracer->memory, paths);
 	paths_free(&trace->paths);
 	trace->paths = *paths;
 	*paths = (struct paths){};
@@ -258,42 +209,7 @@ static bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct p
 	return moved;
 }
 
-/*
- * Gives true if the search has found echo ports that the draft lacked, or top switches. Each new
- * draft makes work for a planner, so among many tops it takes an eighth more.
- */
-static bool draft_catch_up(struct tracee *peer, struct paths *draft)
-{
-	struct paths found;
-	bool news;
-
-	search_paths(peer->search, &found);
-	if (found.n <= peer->nr_tops + peer->nr_tops / 8 ||
-	    paths_count_ways(&found, (found.nr_hops + 1) / 2) <= peer->nr_tops) {
-		news = paths_take_echoes(draft, &found);
-		paths_free(&found);
-		return news;
-	}
-	peer->nr_tops = found.n;
-	found.draft = true;
-	found.unseen = draft->unseen;
-	found.dead = draft->dead;
-	paths_free(draft);
-	*draft = found;
-	return true;
-}
-
-static void peer_release_draft(struct tracer *tracer, struct tracee *peer)
-{
-	if (!peer->held.n)
-		return;
-	draft_catch_up(peer, &peer->held);
-	peer->trace.audited = false;
-	peer_report(tracer, peer, NULL, peer_take_paths(tracer, peer, &peer->held));
-}
-
-/* A search that finds nothing leaves the old paths in place: they may well still work. */
-static void peer_conclude(struct tracer *tracer, struct tracee *peer, struct paths *paths)
+void peer_conclude(struct tracer *tracer, struct tracee *peer, struct paths *paths)
 {
 	bool moved;
 
@@ -311,64 +227,14 @@ static void peer_conclude(struct tracer *tracer, struct tracee *peer, struct pat
 	peer_end(tracer, peer, NULL, moved);
 }
 
-static uint8_t tracer_members_up(const struct tracer *tracer)
-{
-	const struct nic *nic = &tracer->device->nic;
-
-	return nic_port_picks_member(nic) ? bond_members_up(&nic->bond) : 0;
-}
-
-/* A peer whose agent has gone can no longer tell its members apart. */
-static void peer_prepare_ends(const struct tracer *tracer, struct tracee *peer)
-{
-	peer->up.near = tracer_members_up(tracer);
-	if (io_now(tracer->io) - peer->far_heard_at > FAR_MEMORY)
-		peer->up.far = 0;
-}
-
-static void peer_search(struct tracer *tracer, struct tracee *peer)
-{
-	peer->search = search_new(peer->nr_hops, tracer->echo);
-	search_skip(peer->search, tracer->rail * PORTS_AN_EXIT);
-	if (peer->up.near || peer->up.far)
-		search_span_bonds(peer->search);
-	if (peer->sketch) {
-		sketch_brief(peer->sketch, peer->search);
-		search_expect(peer->search, &tracer_uplinks(tracer, peer, peer->nr_hops)->proven);
-	}
-	for (uint32_t i = 0; i < peer->trace.paths.n; i++)
-		search_keep(peer->search, peer->trace.paths.ports[i][PORT_ROCE]);
-	vec_for_each(kept, &peer->kept) {
-		search_keep(peer->search, kept->port);
-		kept->searched = true;
-	}
-}
-
-void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
-{
-	bool limited = sketch_met_loss(peer->sketch);
-
-	sketch_paths(peer->sketch, &peer->held);
-	peer->held_at = io_now(tracer->io);
-	peer->nr_tops = sketch_nr_tops(peer->sketch);
-	/* The proof first finds the echo ports, which do better than any visit. */
-	tracer->visit.due = MAX(tracer->visit.due, peer->held_at + ECHO_PATIENCE);
-	peer_search(tracer, peer);
-	sketch_free(peer->sketch);
-	peer->sketch = NULL;
-	peer_requeue(tracer, peer);
-	tracer_publish_linear(tracer);
-	if (limited)
-		peer_release_draft(tracer, peer);
-}
-
-static void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
+void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops)
 {
 	if (nr_hops > PATH_MAX_HOPS) {
 		peer_end(tracer, peer, "it is more than 11 switches away", false);
 		return;
 	}
-	if (!peer_needs_search(peer) && nr_hops == peer->trace.paths.nr_hops) {
+	if ((!peer_needs_search(peer) && nr_hops == peer->trace.paths.nr_hops) ||
+	    (peer->if_near && nr_hops > 1)) {
 		peer_end(tracer, peer, NULL, false);
 		return;
 	}
@@ -378,194 +244,7 @@ static void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32
 	if (!peer_begin_sketch(tracer, peer))
 		peer_search(tracer, peer);
 	peer_requeue(tracer, peer);
-}
-
-static void peer_hear_distance(struct tracer *tracer, struct tracee *peer,
-			       const struct trace_reply *reply)
-{
-	if (reply->verdict != TRACE_ARRIVED) {
-		peer_end(tracer, peer, "a router reports that it is unreachable", false);
-		return;
-	}
-	tracer->arrived_at = io_now(tracer->io);
-	/* Behind a busy host's own queue, the first probes would otherwise all seem lost. */
-	if (reply->probe.src_port == peer->distance_port)
-		tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_asked_at);
-	else
-		tracer->rtt = MAX(tracer->rtt, tracer->arrived_at - peer->distance_began_at);
-	peer_set_distance(tracer, peer, DISTANCE_TTL - reply->probe.ttl);
-}
-
-static void tracer_hear_knock(void *context, const struct addr *addr, uint32_t nr_hops)
-{
-	peer_set_distance(context, tracer_peer(context, addr), nr_hops);
-}
-
-/* Only for this host's own peers, and only through its own NIC. */
-static void peer_knock(struct tracer *tracer, struct tracee *peer)
-{
-	struct knock_config config = { &tracer->device->nic, peer->trace.peer, DISTANCE_PORT,
-				       tracer_hear_knock, tracer };
-
-	if (peer->for_other || tracer->rail || peer->knock || tracer->nr_knocks == MAX_KNOCKS)
-		return;
-	peer->knock = tracer->io->ops->knock_open(tracer->io, &config);
-	tracer->nr_knocks += peer->knock != NULL;
-}
-
-/* Hosts limit their replies too, so a peer is given up only once no peer answers. */
-static void peer_ask_distance(struct tracer *tracer, struct tracee *peer, uint64_t now)
-{
-	struct search_probe probe = { .port = tracer_any_port(tracer) };
-	int ret;
-
-	if (peer->distance_tries == DISTANCE_TRIES_ALONE)
-		peer_knock(tracer, peer);
-	if (peer->distance_tries >= DISTANCE_TRIES && now - tracer->arrived_at > DISTANCE_QUIET &&
-	    !(peer->knock && tracer->io->ops->knock_state(peer->knock) == KNOCK_ANSWERED)) {
-		peer_end(tracer, peer, "it does not answer", false);
-		return;
-	}
-	peer->distance_began_at = peer->distance_tries++ ? peer->distance_began_at : now;
-	peer->distance_asked_at = now;
-	peer->distance_port = probe.port;
-	peer->distance_due = now + DISTANCE_GAP + rng_below(&tracer->rng, DISTANCE_GAP / 2);
-	peer_dequeue(tracer, peer);
-	peer_requeue(tracer, peer);
-	ret = probe_send(tracer, peer, &probe);
-	if (ret == -ENETUNREACH || ret == -EHOSTUNREACH || ret == -EACCES)
-		peer_end(tracer, peer, "this host has no route to it", false);
-}
-
-/* Hosts answer these probes, not switches, so a silent peer takes nothing from the searches. */
-static uint64_t tracer_ask_distances(struct tracer *tracer, uint64_t now)
-{
-	uint64_t due = UINT64_MAX;
-
-	for (enum queue i = QUEUE_DISTANCE; i <= QUEUE_DISTANCE_BACKGROUND; i++) {
-		typeof(*tracer->queues) *queue = &tracer->queues[i];
-
-		if (queue->n && now >= MAX(tracer->distance_due, queue->at[0]->distance_due)) {
-			tracer->distance_due = now + GAP_MIN;
-			peer_ask_distance(tracer, queue->at[0], now);
-		}
-		if (queue->n)
-			due = MIN(due, MAX(tracer->distance_due, queue->at[0]->distance_due));
-	}
-	return due;
-}
-
-uint64_t tracer_reply_time(const struct tracer *tracer)
-{
-	return MIN(MAX(3 * tracer->rtt, TIMEOUT_MIN), TIMEOUT_MAX);
-}
-
-static uint64_t tracer_timeout(const struct tracer *tracer)
-{
-	return MAX(tracer_reply_time(tracer), 2 * tracer->gap);
-}
-
-static void pending_start(struct tracer *tracer, struct pending *entry, struct tracee *peer,
-			  const struct search_probe *probe, uint64_t now)
-{
-	*entry = (struct pending){ peer, *probe, now, tracer->gap >= GAP_TELLING, 0 };
-	peer->nr_pending++;
-}
-
-static void pending_free(struct pending *pending)
-{
-	pending->peer->nr_pending--;
-	pending->peer = NULL;
-}
-
-static void peer_drop_search(struct tracer *tracer, struct tracee *peer)
-{
-	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
-		if (p->peer == peer)
-			pending_free(p);
-	peer_free_search(peer);
-	peer->distance_tries = 0;
-	peer->distance_due = 0;
-	peer_requeue(tracer, peer);
-}
-
-static void peer_show_progress(struct tracer *tracer, struct tracee *peer)
-{
-	struct trace *trace = &peer->trace;
-	bool news;
-
-	if (trace->complete) {
-		news = trace->paths.draft && !trace->running && draft_catch_up(peer, &trace->paths);
-	} else {
-		paths_free(&trace->paths);
-		search_paths(peer->search, &trace->paths);
-		news = trace->paths.n;
-	}
-	if (news)
-		tracer->changed(peer->peer, tracer->rail);
-}
-
-static void peer_hear_hop(struct tracer *tracer, struct tracee *peer,
-			  const struct search_probe *probe, const struct addr *hop)
-{
-	uint64_t rtt = tracer_timeout(tracer);
-
-	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
-		if (p->peer == peer && !memcmp(&p->probe, probe, sizeof(*probe))) {
-			rtt = io_now(tracer->io) - p->sent_at;
-			pending_free(p);
-		}
-	}
-	tracer_note_rtt(tracer, rtt);
-	tracer->gap = MAX(tracer->gap - tracer->gap / 5, GAP_MIN);
-	if (peer->audit)
-		audit_answer(peer->audit, hop);
-	else if (search_answer(peer->search, probe, hop))
-		peer_show_progress(tracer, peer);
-}
-
-static void peer_follow_members(struct tracer *tracer, struct tracee *peer, struct path_ends up)
-{
-	bool foreseen = ends_within(peer->up, peer->whole_up) && ends_within(up, peer->whole_up);
-	struct paths paths = {};
-
-	if (up.near == peer->up.near && up.far == peer->up.far)
-		return;
-	peer->up = up;
-	peer->doubted = false;
-	peer_drop_search(tracer, peer);
-	if (foreseen)
-		paths_through(&paths, &peer->whole, up);
-	if (!paths.n) {
-		paths_free(&paths);
-		peer->outdated = true;
-		peer_start(tracer, peer);
-		return;
-	}
-	paths_free(&peer->trace.paths);
-	peer->trace.paths = paths;
-	peer->outdated = false;
-	peer_start(tracer, peer);
-	peer_end(tracer, peer, NULL, true);
-}
-
-static void peer_hear_members(struct tracer *tracer, struct tracee *peer, uint8_t far)
-{
-	peer->far_heard_at = io_now(tracer->io);
-	peer_follow_members(tracer, peer, (struct path_ends){ tracer_members_up(tracer), far });
-}
-
-static void pending_conclude(struct tracer *tracer, struct pending *pending, uint8_t far)
-{
-	struct tracee *peer = pending->peer;
-	struct search_probe probe = pending->probe;
-	struct path_ends ends = { pending->near, far };
-
-	if (peer->up.near && !ends.near)
-		return;
-	pending_free(pending);
-	if (search_answer_ends(peer->search, &probe, ends))
-		peer_show_progress(tracer, peer);
+	peer_search_near(tracer, peer);
 }
 
 /* One changed hash or route says little about which others changed with it. */
@@ -598,18 +277,6 @@ void peer_doubt(struct tracer *tracer, struct tracee *peer)
 	peer->doubted = peer->trace.paths.ends && !peer->doubted;
 	if (!peer->doubted)
 		tracer_relearn(tracer);
-}
-
-static void peer_hear_ends(struct tracer *tracer, struct tracee *peer,
-			   const struct search_probe *probe, uint8_t far)
-{
-	if (!far)
-		return;
-	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++)
-		if (p->peer == peer && !memcmp(&p->probe, probe, sizeof(*probe)))
-			pending_conclude(tracer, p, far);
-	if (probe->kind == PORT_ROCE)
-		peer_check_end(tracer, peer, probe->port, true, far);
 }
 
 static void tracer_hear(void *context, const struct trace_reply *reply, const struct addr *from)
@@ -655,221 +322,9 @@ static void tracer_hear(void *context, const struct trace_reply *reply, const st
 		peer_hear_hop(tracer, peer, &probe, from);
 	else if (!probe.ttl && !peer->sketch && !peer->search)
 		peer_hear_distance(tracer, peer, reply);
+	if (hop && probe.ttl == 1)
+		tracer_hear_first_hop(tracer, from);
 	timer_hasten(&tracer->pace, 0);
-}
-
-static bool peer_is_inquiring(const struct tracee *peer)
-{
-	return !peer->audit && search_is_inquiring(peer->search);
-}
-
-/* An inquiry's loss tells only if no switch at that hop has lately spent a reply on this host. */
-static void pending_expire_inquiry(struct tracer *tracer, struct pending *pending, uint64_t now)
-{
-	if (now - pending->sent_at < tracer_reply_time(tracer))
-		return;
-	search_lost(pending->peer->search, &pending->probe,
-		    tracer->heard_at[pending->probe.ttl] + LIMITER_REST < pending->sent_at);
-	pending_free(pending);
-}
-
-/* Gives a free entry, if there is one. */
-static struct pending *tracer_expire(struct tracer *tracer, uint64_t now)
-{
-	uint64_t timeout = tracer_timeout(tracer);
-	struct pending *entry = NULL;
-
-	for (struct pending *p = tracer->pending; p < tracer->pending + MAX_PENDING; p++) {
-		if (p->peer && now - p->sent_at >= tracer_reply_time(tracer))
-			peer_release_draft(tracer, p->peer);
-		if (p->peer && peer_is_inquiring(p->peer)) {
-			pending_expire_inquiry(tracer, p, now);
-		} else if (p->peer && now - p->sent_at >= timeout) {
-			if (p->peer->audit)
-				audit_lost(p->peer->audit, p->telling);
-			else
-				search_lost(p->peer->search, &p->probe, p->telling);
-			pending_free(p);
-			tracer->gap = MIN(tracer->gap + tracer->gap * 3 / 10, GAP_MAX);
-		}
-		if (!p->peer)
-			entry = p;
-	}
-	return entry;
-}
-
-/* What one search has proved about the ways up holds for all peers at its distance. */
-static void peer_share_proof(struct tracer *tracer, const struct tracee *peer,
-			     const struct paths *paths)
-{
-	struct uplinks *uplinks = tracer_uplinks(tracer, peer, peer->nr_hops);
-
-	uplinks->unseen = paths->unseen;
-	uplinks->dead = MIN(uplinks->dead, paths->dead);
-	if (!paths->n || paths->ends || paths->silent.port)
-		return;
-	search_shape(peer->search, &uplinks->proven);
-	vec_for_each(other, &tracer->queues[peer->queue])
-		if (tracer_uplinks(tracer, *other, (*other)->nr_hops) == uplinks)
-			search_expect((*other)->search, &uplinks->proven);
-}
-
-static void peer_audit(struct tracer *tracer, struct tracee *peer)
-{
-	struct paths paths;
-	uint8_t ttl;
-
-	search_paths(peer->search, &paths);
-	peer_share_proof(tracer, peer, &paths);
-	ttl = peer->suspect_ttl && peer->suspect_ttl <= paths.nr_hops ? peer->suspect_ttl :
-									paths_telling_hop(&paths);
-	if (paths.n && ttl) {
-		peer->audit = audit_new(&paths, ttl);
-		return;
-	}
-	peer->trace.audited = false;
-	peer_conclude(tracer, peer, &paths);
-}
-
-static uint32_t distance_bit(const struct tracee *peer, const struct paths *paths)
-{
-	return 1U << (paths->nr_hops + (addr_family(&peer->trace.peer) == AF_INET6 ? 16 : 0));
-}
-
-static void peer_settle(struct tracer *tracer, struct tracee *peer, enum path_looseness loose,
-			bool audited)
-{
-	struct paths paths;
-
-	search_paths(peer->search, &paths);
-	paths.loose = loose;
-	peer->trace.audited = audited;
-	peer->suspect_ttl = loose ? peer->audit->ttl : 0;
-	peer->unsteady = false;
-	peer_conclude(tracer, peer, &paths);
-}
-
-static void peer_judge(struct tracer *tracer, struct tracee *peer)
-{
-	uint32_t bit = distance_bit(peer, &peer->audit->paths);
-	enum audit_verdict verdict = peer->audit->verdict;
-
-	if (verdict == AUDIT_FIRM) {
-		tracer->firm_distances |= bit;
-		peer_settle(tracer, peer, PATHS_FIRM, true);
-	} else if (verdict == AUDIT_SILENT) {
-		peer_settle(tracer, peer, peer->trace.paths.loose, false);
-	} else if (verdict == AUDIT_UNSTEADY && !peer->unsteady) {
-		/* Once, the fabric may have changed under the search. */
-		peer->unsteady = peer->outdated = true;
-		peer_drop_search(tracer, peer);
-	} else {
-		tracer->firm_distances &= ~bit;
-		peer_settle(tracer, peer, verdict == AUDIT_BY_QP ? PATHS_BY_QP : PATHS_BY_CHANCE,
-			    true);
-	}
-}
-
-static bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *entry,
-			    uint64_t now)
-{
-	struct search_probe probe;
-	uint32_t qpn;
-
-	if (peer->nr_pending)
-		return false;
-	if (peer->audit->verdict) {
-		peer_judge(tracer, peer);
-		return false;
-	}
-	if (!peer->suspect_ttl && !peer->unsteady &&
-	    tracer->firm_distances & distance_bit(peer, &peer->audit->paths)) {
-		peer_settle(tracer, peer, PATHS_FIRM, true);
-		return false;
-	}
-	qpn = audit_next(peer->audit, &probe, &tracer->rng);
-	pending_start(tracer, entry, peer, &probe, now);
-	/*
-	 * A reply need not quote the QP, so a late one to an earlier probe must differ otherwise.
-	 */
-	do
-		peer->audit_id = (rng_next(&tracer->rng) & ~ID_TTL_MASK) | ID_SET | probe.ttl;
-	while (peer->audit_id == probe_id(tracer, peer, probe.port, probe.ttl));
-	probe_send_as(tracer, peer, &probe, qpn, peer->audit_id);
-	return true;
-}
-
-uint8_t probe_near(struct tracer *tracer, const struct tracee *peer)
-{
-	if (!peer->up.near)
-		return 0;
-	return tracer->io->ops->trace_member(tracer_socket(tracer, &peer->trace.peer),
-					     &tracer->device->nic.bond);
-}
-
-static void pending_sent_to_ends(struct tracer *tracer, struct pending *pending)
-{
-	pending->near = probe_near(tracer, pending->peer);
-	if (!pending->peer->up.far)
-		pending_conclude(tracer, pending, 0);
-}
-
-/* Gives true if it sent a probe that sets the pace. */
-static bool peer_step(struct tracer *tracer, struct tracee *peer, struct pending *entry,
-		      uint64_t now)
-{
-	struct search_probe probe;
-
-	if (peer->leisurely && now < peer->step_due)
-		return false;
-	peer->step_due = now + GAP_LEISURELY;
-	if (!peer->audit && !search_next(peer->search, &probe)) {
-		if (peer->nr_pending)
-			return false;
-		peer_audit(tracer, peer);
-		if (!peer->audit)
-			return false;
-	}
-	if (peer->audit)
-		return peer_step_audit(tracer, peer, entry, now);
-	pending_start(tracer, entry, peer, &probe, now);
-	/* A probe that cannot be sent counts as lost. */
-	probe_send(tracer, peer, &probe);
-	if (probe.ttl == SEARCH_ENDS)
-		pending_sent_to_ends(tracer, entry);
-	else if (peer_is_inquiring(peer))
-		tracer->inquired_at = now;
-	else
-		return true;
-	/* No switch is expected to answer this one, so it need not keep their pace. */
-	tracer->send_due = now + GAP_MIN;
-	return false;
-}
-
-/* The first MAX_ACTIVE searches are served in turn. Gives the time at which to go on. */
-static uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now)
-{
-	struct pending *entry = tracer_expire(tracer, now);
-	typeof(*tracer->queues) *queue;
-	enum queue served = QUEUE_SKETCH;
-
-	while (served < NR_QUEUES && !tracer->queues[served].n)
-		served++;
-	if (served == NR_QUEUES)
-		return UINT64_MAX;
-	if (served == QUEUE_SKETCH || served == QUEUE_SKETCH_BACKGROUND)
-		return tracer_step_sketches(tracer, served, now);
-	if (now < tracer->visit.proof_paused_until)
-		return tracer->visit.proof_paused_until;
-	queue = &tracer->queues[served];
-	for (size_t i = 0; entry && now >= tracer->send_due && i < MIN(queue->n, MAX_ACTIVE); i++) {
-		tracer->turn = (tracer->turn + 1) % MIN(queue->n, MAX_ACTIVE);
-		/* The jitter keeps one peer from getting all of a limiter's tokens. */
-		if (peer_step(tracer, queue->at[tracer->turn], entry, now))
-			tracer->send_due =
-				now + tracer->gap / 2 + rng_below(&tracer->rng, tracer->gap);
-	}
-	return now < tracer->send_due ? tracer->send_due : now + TIMEOUT_MIN / 2;
 }
 
 static void tracer_pace(void *context)
@@ -882,21 +337,6 @@ static void tracer_pace(void *context)
 
 	if (due != UINT64_MAX)
 		timer_hasten(&tracer->pace, MAX(due, now) - now);
-}
-
-void tracer_follow_link(struct tracer *tracer)
-{
-	uint8_t near = tracer_members_up(tracer);
-
-	vec_for_each(peer, &tracer->peers) {
-		if (!tracer->device->nic.up)
-			break;
-		if ((*peer)->trace.complete || (*peer)->sketch || (*peer)->search)
-			peer_follow_members(tracer, *peer,
-					    (struct path_ends){ near, (*peer)->up.far });
-		if ((*peer)->trace.failure)
-			peer_start(tracer, *peer);
-	}
 }
 
 static void peer_free(struct tracer *tracer, struct tracee *peer)
@@ -943,7 +383,7 @@ static void tracer_upkeep(void *context)
 	tracer_check(tracer, now);
 	tracer_publish_linear(tracer);
 	if (tracer->peers.n)
-		timer_arm(&tracer->upkeep, CHECK_GAP);
+		timer_hasten(&tracer->upkeep, CHECK_GAP);
 }
 
 /* Gives NULL if it cannot be traced. */
@@ -1012,6 +452,7 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 
 	if (!peer)
 		return NULL;
+	peer->if_near &= !starts;
 	switch (need) {
 	case NEED_NOW:
 	case NEED_FRESH:
@@ -1026,6 +467,12 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 		peer_ask_for(tracer, peer, false);
 		peer->leisurely = peer->active;
 		peer_requeue(tracer, peer);
+		break;
+	case NEED_IF_NEAR:
+		if (peer->active || peer->trace.complete)
+			break;
+		peer->if_near = true;
+		peer_ask_for(tracer, peer, false);
 		break;
 	case NEED_FOR_OTHER:
 		peer->for_other |= peer->leisurely;

@@ -13,11 +13,15 @@
 #define GAP_MIN (2 * USEC_PER_MSEC)
 #define GAP_LEISURELY (50 * USEC_PER_MSEC)
 #define CHECKS_IN_TURN 4
+#define CHECKS_UNPROBED 8
 #define MAX_KNOCKS 16
 #define VISIT_TICK (LIVENESS_TICK_MS * USEC_PER_MSEC)
 #define IN_USE (30 * USEC_PER_SEC)
 #define CHECK_GAP (2 * USEC_PER_SEC)
 #define RELEARN_GAP_MIN (5 * USEC_PER_SEC)
+
+#define DISTANCE_TTL 32
+#define DISTANCE_PORT 33434
 
 /* A probe's id ends with its TTL, and is never 0. */
 #define ID_TTL_MASK 0xf
@@ -56,12 +60,15 @@ struct tracee {
 	uint64_t compared; /* changes with what the sketch could borrow from other peers */
 	struct paths held; /* a draft that waits to see whether the search is quick */
 	uint64_t held_at;
+	bool has_news; /* its search has found more than its trace shows */
+	uint64_t news_due;
 	uint32_t nr_tops; /* that its draft knew of */
 	bool moved; /* its paths have changed since the last search ended */
 	VEC(struct kept_port) kept;
 	enum queue queue;
 	bool for_other; /* only other hosts want it */
 	uint64_t own_wanted_at; /* 0 if this host never wanted it */
+	bool if_near; /* it is wanted only if it is under our leaf */
 	bool leisurely; /* nothing waits for its search */
 	bool urgent; /* data flows to it already */
 	uint64_t step_due; /* of a leisurely one */
@@ -79,6 +86,7 @@ struct tracee {
 
 	uint64_t check_wanted_at; /* by tracer_check_paths(); 0 for never */
 	uint32_t nr_visits;
+	uint16_t checked_port; /* the latest of its plan that a check was sent from */
 
 	/* A bit for each member that is up; none at an end whose members cannot be told apart. */
 	struct path_ends up, whole_up;
@@ -98,8 +106,10 @@ struct pending {
 /* The probes under way that test what is known. */
 struct checks {
 	struct tracee *peer; /* or NULL */
-	struct search_probe probes[CHECKS_IN_TURN + 2];
-	uint32_t n, turn;
+	struct search_probe probes[CHECKS_IN_TURN + CHECKS_UNPROBED + 2];
+	uint32_t n, turn, unprobed_turn;
+	uint64_t began_at;
+	uint32_t qpn; /* that they all name, if its offset is known; or 0 */
 	struct timer repeat;
 };
 
@@ -134,6 +144,7 @@ struct tracer {
 	struct checks checks;
 	struct visit visit;
 	uint64_t heard_at[ID_TTL_MASK + 1]; /* the latest reply, by TTL */
+	struct addr first_hops[2]; /* of the latest such replies, by family */
 	uint64_t opened_at, inquired_at;
 	struct locator *locator; /* NULL until a port is asked about */
 	uint64_t gap, rtt, send_due, sketch_due, distance_due, arrived_at, relearn_due, relearn_gap;
@@ -178,16 +189,26 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 				struct error *err);
 void tracer_keep(struct tracer *tracer, struct peer *entry, uint16_t port);
 bool tracer_port_is_dead(struct tracer *tracer, struct tracee *peer, uint16_t port);
-/* The NIC, or a member of its bond, has gained or lost its carrier. */
-void tracer_follow_link(struct tracer *tracer);
-/* After this long a probe counts as lost. */
-uint64_t tracer_reply_time(const struct tracer *tracer);
 int probe_send_to_qp(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
 		     uint32_t qpn);
-/* The member of our bond by which the last probe left, or 0. */
-uint8_t probe_near(struct tracer *tracer, const struct tracee *peer);
-/* Its sketch is over, and its search begins. */
-void peer_end_sketch(struct tracer *tracer, struct tracee *peer);
+/* A reply quotes this. It tells the hop, and that the probe is ours and of the present search. */
+uint16_t probe_id(const struct tracer *tracer, const struct tracee *peer, uint16_t port,
+		  uint8_t hop);
+/* A TTL of 0 asks for the distance. */
+int probe_send_as(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		  uint32_t qpn, uint16_t id);
+void peer_free_search(struct tracee *peer);
+void peer_dequeue(struct tracer *tracer, struct tracee *peer);
+void peer_requeue(struct tracer *tracer, struct tracee *peer);
+void peer_start(struct tracer *tracer, struct tracee *peer);
+/* Tells those who wait for the trace. */
+void peer_report(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved);
+void peer_end(struct tracer *tracer, struct tracee *peer, const char *failure, bool moved);
+/* Takes @paths. Gives true if they differ from proven ones. */
+bool peer_take_paths(struct tracer *tracer, struct tracee *peer, struct paths *paths);
+/* A search that finds nothing leaves the old paths in place: they may well still work. */
+void peer_conclude(struct tracer *tracer, struct tracee *peer, struct paths *paths);
+void peer_set_distance(struct tracer *tracer, struct tracee *peer, uint32_t nr_hops);
 void tracer_relearn(struct tracer *tracer);
 /* A check has shown that its paths are not as known. */
 void peer_doubt(struct tracer *tracer, struct tracee *peer);
@@ -198,10 +219,55 @@ static inline int probe_send(struct tracer *tracer, struct tracee *peer,
 	return probe_send_to_qp(tracer, peer, probe, 0);
 }
 
+/* tracer_distance.c */
+void peer_stop_knock(struct tracer *tracer, struct tracee *peer);
+void peer_hear_distance(struct tracer *tracer, struct tracee *peer,
+			const struct trace_reply *reply);
+/* Hosts answer these probes, not switches, so a silent peer takes nothing from the searches. */
+uint64_t tracer_ask_distances(struct tracer *tracer, uint64_t now);
+
+/* tracer_bond.c */
+/* The NIC, or a member of its bond, has gained or lost its carrier. */
+void tracer_follow_link(struct tracer *tracer);
+/* The member of our bond by which the last probe left, or 0. */
+uint8_t probe_near(struct tracer *tracer, const struct tracee *peer);
+void peer_note_whole(struct tracee *peer);
+/* A peer whose agent has gone can no longer tell its members apart. */
+void peer_prepare_ends(const struct tracer *tracer, struct tracee *peer);
+void peer_hear_members(struct tracer *tracer, struct tracee *peer, uint8_t far);
+
+/* tracer_search.c */
+/* After this long a probe counts as lost. */
+uint64_t tracer_reply_time(const struct tracer *tracer);
+void peer_release_draft(struct tracer *tracer, struct tracee *peer);
+void peer_search(struct tracer *tracer, struct tracee *peer);
+void pending_start(struct tracer *tracer, struct pending *entry, struct tracee *peer,
+		   const struct search_probe *probe, uint64_t now);
+/* Ends the search of a peer under our leaf at once, if that leaf has lately answered. */
+void peer_search_near(struct tracer *tracer, struct tracee *peer);
+void tracer_hear_first_hop(struct tracer *tracer, const struct addr *hop);
+void peer_drop_search(struct tracer *tracer, struct tracee *peer);
+void peer_hear_hop(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		   const struct addr *hop);
+void peer_hear_ends(struct tracer *tracer, struct tracee *peer, const struct search_probe *probe,
+		    uint8_t far);
+/* The first MAX_ACTIVE searches are served in turn. Gives the time at which to go on. */
+uint64_t tracer_step_searches(struct tracer *tracer, uint64_t now);
+
+/* tracer_audit.c */
+void peer_audit(struct tracer *tracer, struct tracee *peer);
+bool peer_step_audit(struct tracer *tracer, struct tracee *peer, struct pending *entry,
+		     uint64_t now);
+
 /* tracer_sketch.c */
 struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops);
 /* No sketch may be left. */
 void tracer_forget_uplinks(struct tracer *tracer);
+/* These two are as in struct path_source. */
+const struct uplink_map *tracer_map(struct device *device, const struct addr *like,
+				    uint32_t nr_hops);
+bool tracer_offer_map(struct device *device, const struct addr *like, uint32_t nr_hops,
+		      struct uplink_map *map, uint64_t wait_us);
 /* Brings device->linear up to date. */
 void tracer_publish_linear(struct tracer *tracer);
 /* Gives false if its paths cannot be sketched. */
@@ -213,6 +279,8 @@ void tracer_hear_sketch(struct tracer *tracer, struct tracee *peer,
 
 /* tracer_check.c */
 void tracer_check(struct tracer *tracer, uint64_t now);
+/* A plan may have taken ports that no probe has tried. */
+void tracer_confirm_plans(struct tracer *tracer);
 void tracer_repeat_checks(void *context);
 /* Does nothing unless it is @peer that is being checked. */
 void tracer_end_checks(struct tracer *tracer, const struct tracee *peer);
@@ -224,6 +292,8 @@ void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, b
 
 /* tracer_liveness.c */
 void tracer_visit(void *context);
+/* Tests at once whether that path is dead, unless another visit is under way. */
+void tracer_suspect(struct tracer *tracer, struct tracee *peer, uint32_t path);
 /* Does nothing unless it is @peer's turn. */
 void tracer_end_visit(struct tracer *tracer, const struct tracee *peer);
 void tracer_hear_liveness(struct tracer *tracer, struct tracee *peer,

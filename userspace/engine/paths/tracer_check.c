@@ -22,6 +22,18 @@ void peer_check_end(struct tracer *tracer, struct tracee *peer, uint16_t port, b
 	peer_doubt(tracer, peer);
 }
 
+static bool peer_is_unpredictable(const struct tracee *peer)
+{
+	return peer->trace.paths.loose && !qp_offsets_are_known(&peer->trace.qp_offsets);
+}
+
+/* Turns a probe as it is traced into the one that is sent, or back. */
+static struct search_probe check_offset(const struct checks *checks, struct search_probe probe)
+{
+	probe.port ^= qp_offset(&checks->peer->trace.qp_offsets, checks->qpn);
+	return probe;
+}
+
 /* Once the switches are set right, a port keeps to one way, though maybe not to the one traced. */
 static void peer_hear_loose_check(struct tracer *tracer, struct tracee *peer,
 				  const struct addr *hop)
@@ -55,17 +67,23 @@ bool tracer_hear_check(struct tracer *tracer, struct tracee *peer, const struct 
 		       const struct addr *hop)
 {
 	struct checks *checks = &tracer->checks;
+	struct search_probe traced;
 	uint32_t i = 0;
 
-	while (i < checks->n && memcmp(&checks->probes[i], probe, sizeof(*probe)) != 0)
+	if (checks->peer != peer)
+		return false;
+	traced = check_offset(checks, *probe);
+	while (i < checks->n && memcmp(&checks->probes[i], &traced, sizeof(traced)) != 0)
 		i++;
-	if (checks->peer != peer || i == checks->n)
+	if (i == checks->n)
 		return false;
 	checks->probes[i] = checks->probes[--checks->n];
-	if (peer->trace.paths.loose) {
+	if (peer_is_unpredictable(peer)) {
 		peer_hear_loose_check(tracer, peer, hop);
-	} else if (!paths_expect(&peer->trace.paths, probe, hop)) {
+	} else if (!paths_expect(&peer->trace.paths, &traced, hop)) {
 		checks->peer = NULL;
+		/* A map that foretold this port must not pass the next draft's test. */
+		tracer_keep(tracer, peer->peer, traced.port);
 		peer->suspect_ttl = probe->ttl;
 		peer_doubt(tracer, peer);
 	}
@@ -96,12 +114,17 @@ static void tracer_check_ends(struct tracer *tracer, uint64_t now)
 	}
 }
 
+static void check_repeat(struct tracer *tracer, const struct search_probe *probe, uint32_t qpn)
+{
+	struct search_probe sent = check_offset(&tracer->checks, *probe);
+
+	probe_send_to_qp(tracer, tracer->checks.peer, &sent, tracer->checks.qpn ?: qpn);
+}
+
 static void check_send(struct tracer *tracer, const struct search_probe *probe, uint32_t qpn)
 {
-	struct checks *checks = &tracer->checks;
-
-	checks->probes[checks->n++] = *probe;
-	probe_send_to_qp(tracer, checks->peer, probe, qpn);
+	tracer->checks.probes[tracer->checks.n++] = *probe;
+	check_repeat(tracer, probe, qpn);
 }
 
 /* It names any QP, and so finds a switch that hashes the QP where no audit has looked. */
@@ -113,7 +136,7 @@ static void check_anywhere(struct tracer *tracer, const struct tracee *peer)
 		.ttl = 2 + rng_below(&tracer->rng, paths->nr_hops - 1),
 	};
 
-	if (paths->loose) {
+	if (peer_is_unpredictable(peer)) {
 		probe.port = paths->ports[0][PORT_ROCE];
 		probe.ttl = MIN(peer->suspect_ttl, paths->nr_hops) ?: probe.ttl;
 	} else if (paths->silent.port) {
@@ -153,6 +176,15 @@ static void check_tops(struct tracer *tracer, const struct tracee *peer)
 		check_top(tracer, paths, paths->ports[tracer->checks.turn++ % paths->n][PORT_ROCE]);
 	if (rule->plan_id && paths->n > CHECKS_IN_TURN)
 		check_top(tracer, paths, rule->resolution.ports[0]);
+	/* Until a path has an echo port, nothing else would notice that it has died. */
+	for (uint32_t i = 0, n = 0; paths->draft && i < paths->n && n < CHECKS_UNPROBED; i++) {
+		const uint16_t *ports = paths->ports[tracer->checks.unprobed_turn++ % paths->n];
+
+		if (!ports[PORT_ECHO]) {
+			check_top(tracer, paths, ports[PORT_ROCE]);
+			n++;
+		}
+	}
 }
 
 /*
@@ -167,31 +199,76 @@ void tracer_repeat_checks(void *context)
 	if (!checks->peer || !checks->n ||
 	    (!checks->peer->trace.paths.draft && !tracer_is_searching(tracer)))
 		return;
-	for (uint32_t i = 0; i < checks->n; i++)
-		probe_send(tracer, checks->peer, &checks->probes[i]);
+	for (uint32_t i = 0; i < checks->n; i++) {
+		const struct paths *paths = &checks->peer->trace.paths;
+		int path = paths_find_port(paths, checks->probes[i].port);
+
+		if (path >= 0 && !paths->ports[path][PORT_ECHO] &&
+		    io_now(tracer->io) - checks->began_at > LIMITER_REST + 2 * tracer->rtt)
+			tracer_suspect(tracer, checks->peer, path);
+		check_repeat(tracer, &checks->probes[i], 0);
+	}
 	timer_arm(&checks->repeat, MAX(REPEAT_GAP, tracer->rtt));
 }
 
-void tracer_check(struct tracer *tracer, uint64_t now)
+static bool peer_may_be_foretold(const struct tracee *peer)
+{
+	return peer->trace.paths.draft && peer->trace.paths.n >= UPLINK_MAP_MIN;
+}
+
+void tracer_confirm_plans(struct tracer *tracer)
+{
+	vec_for_each(peer, &tracer->peers)
+		if (peer_may_be_foretold(*peer))
+			timer_hasten(&tracer->upkeep, REPEAT_GAP / 2);
+}
+
+/* A foretold port that a plan has just taken goes first, and the next check follows soon. */
+static struct tracee *tracer_choose_checked(struct tracer *tracer, uint64_t now)
 {
 	struct tracee *chosen = NULL;
 	uint32_t n = 0;
 
+	vec_for_each(each, &tracer->peers) {
+		struct tracee *peer = *each;
+		const struct peer_rule *rule = &peer->peer->rule;
+
+		if (!peer->trace.complete || peer->trace.running || peer->trace.paths.nr_hops < 2 ||
+		    !peer_is_in_use(peer, now))
+			continue;
+		if (peer_may_be_foretold(peer) && rule->plan_id &&
+		    rule->resolution.ports[0] != peer->checked_port) {
+			timer_hasten(&tracer->upkeep, 3 * REPEAT_GAP);
+			return peer;
+		}
+		if (!rng_below(&tracer->rng, ++n))
+			chosen = peer;
+	}
+	return chosen;
+}
+
+void tracer_check(struct tracer *tracer, uint64_t now)
+{
+	struct tracee *chosen;
+
 	tracer->checks.peer = NULL;
 	tracer->checks.n = 0;
 	tracer_check_ends(tracer, now);
-	vec_for_each(peer, &tracer->peers)
-		if ((*peer)->trace.complete && !(*peer)->trace.running &&
-		    (*peer)->trace.paths.nr_hops > 1 && peer_is_in_use(*peer, now) &&
-		    !rng_below(&tracer->rng, ++n))
-			chosen = *peer;
-	if (!chosen || tracer->queues[QUEUE_SKETCH].n || now < tracer->relearn_due)
+	if (tracer->queues[QUEUE_SKETCH].n || now < tracer->relearn_due)
+		return;
+	chosen = tracer_choose_checked(tracer, now);
+	if (!chosen)
 		return;
 	tracer->checks.peer = chosen;
+	tracer->checks.began_at = now;
+	chosen->checked_port = chosen->peer->rule.resolution.ports[0];
+	tracer->checks.qpn =
+		qp_offsets_are_known(&chosen->trace.qp_offsets) ? audit_any_qpn(&tracer->rng) : 0;
 	/* A draft may lack paths, and has yet to be audited. */
 	if (!chosen->trace.paths.draft && !tracer_is_searching(tracer))
 		check_anywhere(tracer, chosen);
-	if (!chosen->trace.paths.loose && chosen->trace.paths.nr_hops > 2 && !tracer->visit.peer)
+	if (!peer_is_unpredictable(chosen) && chosen->trace.paths.nr_hops > 2 &&
+	    !tracer->visit.peer)
 		check_tops(tracer, chosen);
 	timer_arm(&tracer->checks.repeat, MAX(REPEAT_GAP, 2 * tracer->rtt));
 }

@@ -52,6 +52,21 @@ static void visit_begin(struct tracer *tracer, uint64_t now)
 	}
 }
 
+void tracer_suspect(struct tracer *tracer, struct tracee *peer, uint32_t path)
+{
+	struct visit *visit = &tracer->visit;
+
+	if (visit->peer || !peer_wants_visit(peer, io_now(tracer->io)))
+		return;
+	liveness_begin(&visit->liveness, &peer->trace.peer, &peer->trace.paths, path,
+		       peer->nr_visits);
+	if (!liveness_suspect(&visit->liveness, path, device_now_ns(tracer->device)))
+		return;
+	visit->peer = peer;
+	visit->begins_at = 0;
+	timer_hasten(&visit->timer, 0);
+}
+
 /* A search needs all the replies that the switches will give, and an inquiry needs quiet. */
 static bool tracer_may_visit(const struct tracer *tracer, uint64_t now)
 {

@@ -2,19 +2,34 @@
 /* Sends the probes that model/sketch.c asks for, and gives it what the NIC knows already. */
 #include "engine/paths/tracer.h"
 
+#include "engine/state/job.h"
+
 /* A sketch that waits has timeouts to look at, and a lost port to repeat. */
 #define WAIT_GAP (50 * USEC_PER_MSEC)
+#define ECHO_PATIENCE (12 * USEC_PER_SEC)
+
+static struct uplinks *tracer_find_uplinks(const struct tracer *tracer, const struct addr *like,
+					   uint32_t nr_hops)
+{
+	vec_for_each(uplinks, &tracer->uplinks)
+		if ((*uplinks)->family == addr_family(like) && (*uplinks)->nr_hops == nr_hops)
+			return *uplinks;
+	return NULL;
+}
 
 struct uplinks *tracer_uplinks(struct tracer *tracer, const struct tracee *peer, uint32_t nr_hops)
 {
-	/* The agent before this one may have been tracing until the end. */
-	uint64_t heard_at = MAX(tracer->heard_at[(nr_hops + 1) / 2], tracer->opened_at);
-	int family = addr_family(&peer->trace.peer);
+	struct uplinks *uplinks = tracer_find_uplinks(tracer, &peer->trace.peer, nr_hops);
+	uint64_t heard_at = tracer->heard_at[(nr_hops + 1) / 2];
 
-	vec_for_each(uplinks, &tracer->uplinks)
-		if ((*uplinks)->family == family && (*uplinks)->nr_hops == nr_hops)
-			return *uplinks;
-	return *vec_push(&tracer->uplinks) = uplinks_new(family, nr_hops, heard_at + LIMITER_REST);
+	if (uplinks)
+		return uplinks;
+	/* The agent before this one may have been tracing until the end. */
+	uplinks = *vec_push(&tracer->uplinks) =
+		uplinks_new(addr_family(&peer->trace.peer), nr_hops,
+			    MAX(heard_at, tracer->opened_at) + LIMITER_REST);
+	uplinks->drained = heard_at && io_now(tracer->io) - heard_at < LIMITER_BURST * LIMITER_REST;
+	return uplinks;
 }
 
 void tracer_forget_uplinks(struct tracer *tracer)
@@ -32,6 +47,39 @@ static bool device_has_bad_link(const struct device *device)
 		if (link.state >= HEALTH_LOSSY)
 			return true;
 	return false;
+}
+
+const struct uplink_map *tracer_map(struct device *device, const struct addr *like,
+				    uint32_t nr_hops)
+{
+	static const struct uplink_map coming;
+	const struct tracer *tracer = device->tracers[0];
+	const struct uplinks *uplinks = tracer_find_uplinks(tracer, like, nr_hops);
+
+	if (!uplinks || uplinks->nonlinear || device_has_bad_link(device))
+		return NULL;
+	if (uplinks->map.ways.n && !uplinks->map_untested)
+		return &uplinks->map;
+	if (uplinks->settled && uplinks->tops.n < UPLINK_MAP_MIN)
+		return NULL;
+	return tracer->queues[QUEUE_SKETCH].n ? &coming : NULL;
+}
+
+bool tracer_offer_map(struct device *device, const struct addr *like, uint32_t nr_hops,
+		      struct uplink_map *map, uint64_t wait_us)
+{
+	struct uplinks *uplinks = tracer_find_uplinks(device->tracers[0], like, nr_hops);
+	bool wanted = uplinks && !uplinks->map.ways.n && !uplinks->nonlinear;
+
+	if (uplinks)
+		uplinks->map_due = wanted ? io_now(device->io) + wait_us : 0;
+	if (map && wanted && map->ways.nr_hops == uplinks_top_ttl(uplinks)) {
+		uplinks->map = *map;
+		uplinks->map_untested = true;
+	} else if (map) {
+		paths_free(&map->ways);
+	}
+	return wanted;
 }
 
 /* QPs that are dealt over all uplinks are sure to meet a bad one, where ECMP might miss it. */
@@ -57,6 +105,16 @@ void tracer_publish_linear(struct tracer *tracer)
 	memcpy(device->linear, linear, sizeof(linear));
 }
 
+static size_t peer_job_size(const struct peer *peer)
+{
+	size_t most = 0;
+
+	vec_for_each(job, &peer->device->engine->jobs)
+		if (job_member(*job, &peer->addr))
+			most = MAX(most, (*job)->members.n / (*job)->rails.nr_rails);
+	return most;
+}
+
 /* A draft would hide what the last search found about a mute switch, or about the hash. */
 bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer)
 {
@@ -69,14 +127,36 @@ bool peer_begin_sketch(struct tracer *tracer, struct tracee *peer)
 		return false;
 	if (!peer->trace.complete)
 		paths = memory_find(tracer->memory, &peer->trace.peer);
-	peer->sketch = sketch_new(tracer_uplinks(tracer, peer, peer->nr_hops), now);
+	peer->sketch = sketch_new(tracer_uplinks(tracer, peer, peer->nr_hops),
+				  peer_job_size(peer->peer), now);
 	if (paths)
 		sketch_recall(peer->sketch, paths,
-			      !peer->outdated && !paths_are_partial(paths) && paths->dead <= 0);
+			      !peer->outdated && !paths_are_partial(paths) && paths->dead <= 0,
+			      tracer->memory->limited);
 	vec_for_each(kept, &peer->kept)
 		sketch_keep(peer->sketch, kept->port);
 	peer->compared = 0;
 	return true;
+}
+
+/* Its search begins. */
+static void peer_end_sketch(struct tracer *tracer, struct tracee *peer)
+{
+	bool limited = sketch_met_loss(peer->sketch);
+
+	sketch_paths(peer->sketch, &peer->held);
+	tracer->memory->limited = limited;
+	peer->held_at = io_now(tracer->io);
+	peer->nr_tops = sketch_nr_tops(peer->sketch);
+	/* The proof first finds the echo ports, which do better than any visit. */
+	tracer->visit.due = MAX(tracer->visit.due, peer->held_at + ECHO_PATIENCE);
+	peer_search(tracer, peer);
+	sketch_free(peer->sketch);
+	peer->sketch = NULL;
+	peer_requeue(tracer, peer);
+	tracer_publish_linear(tracer);
+	if (limited)
+		peer_release_draft(tracer, peer);
 }
 
 /* Peers under one leaf share the way down, whose replies all come from that leaf. */
@@ -93,10 +173,11 @@ static void peer_borrow(const struct tracer *tracer, struct tracee *peer)
 		sketch_borrow(peer->sketch, &memory->peers.at[i].paths);
 }
 
-/* Gives true if it has sent a probe or has ended. */
+/* Gives true if it has sent a probe, or may have changed the queues. */
 static bool peer_step_sketch(struct tracer *tracer, struct tracee *peer,
 			     const struct sketch_turn *turn)
 {
+	struct uplinks *uplinks = tracer_uplinks(tracer, peer, peer->nr_hops);
 	struct search_probe probe;
 
 	if (peer->leisurely && turn->now < peer->step_due)
@@ -105,6 +186,11 @@ static bool peer_step_sketch(struct tracer *tracer, struct tracee *peer,
 	peer_borrow(tracer, peer);
 	if (sketch_is_over(peer->sketch, turn->now)) {
 		peer_end_sketch(tracer, peer);
+		return true;
+	}
+	if (!uplinks->map_sought && sketch_wants_map(peer->sketch)) {
+		uplinks->map_sought = true;
+		engine_tell(tracer->device->engine, map_wanted, peer->peer, peer->nr_hops);
 		return true;
 	}
 	if (!sketch_next(peer->sketch, &probe, turn))

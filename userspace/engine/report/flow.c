@@ -45,17 +45,17 @@ static json_t *rule_reason(const struct peer_rule *rule)
 	return rule->job ? plan_reason(rule) : json_string("from the plan of a deleted job");
 }
 
-static json_t *flow_row(struct peer *peer, uint16_t port, bool busy, const struct peer_rule *rule,
-			const char *state, json_t *reason)
+static json_t *flow_row(struct peer *peer, uint16_t port, uint16_t traced_port, bool busy,
+			const struct peer_rule *rule, const char *state, json_t *reason)
 {
 	const struct device *device = peer->device;
 	const struct paths *paths = &peer->paths;
-	int path = paths_follow_port(paths, port);
+	int path = paths_follow_port(paths, traced_port);
 	json_t *row;
 
 	/* A port that rocemp did not choose takes probes to find: only a busy QP is worth them. */
 	if (peer->trace && path < 0 && busy)
-		path = device->engine->paths->locate(peer, port);
+		path = device->engine->paths->locate(peer, traced_port);
 	row = json_pack("{ss so ss so}", "dev", device->nic.name, "peer", addr_json(&peer->addr),
 			"state", state, "reason", reason);
 	if (path >= 0 && device_rail_name(device, path_ends(paths, path).near))
@@ -137,7 +137,7 @@ static const struct peer_rule *rule_of_qp(const struct queue_pair *qp)
 	if (!qp->info.steered)
 		return rule->resolution.nr_ports ? NULL : rule;
 	return resolution_covers(&rule->resolution, peer->trace ? &peer->paths : NULL,
-				 qp->info.port) ?
+				 qp_traced_port(qp)) ?
 		       rule :
 		       NULL;
 }
@@ -149,7 +149,7 @@ static json_t *flow_live_row(const struct queue_pair *qp, const struct peer_rule
 	bool measured = !device->ops->counts && !info->packets;
 	uint64_t bytes = measured ? qp->metered.total.bytes : info->bytes;
 	bool busy = bytes && meter_is_busy(&qp->metered, io_now(device->io));
-	json_t *row = flow_row(qp->peer, info->port, busy, rule,
+	json_t *row = flow_row(qp->peer, info->port, qp_traced_port(qp), busy, rule,
 			       info->steered ? "steered" : "unsteered", flow_live_reason(qp, rule));
 
 	json_object_update_new(row, flow_qp_json(device, info));
@@ -167,7 +167,8 @@ static void flow_planned_rows(struct peer *peer, uint32_t nr_live, json_t *rows)
 	for (uint32_t i = nr_live; i < rule->nr_expected; i++)
 		json_array_append_new(
 			rows, flow_row(peer, resolution->ports[i % MAX(resolution->nr_ports, 1)],
-				       false, rule, "planned", rule_reason(rule)));
+				       resolution->ports[i % MAX(resolution->nr_ports, 1)], false,
+				       rule, "planned", rule_reason(rule)));
 }
 
 int flow_show(struct request *request)

@@ -86,22 +86,21 @@ static json_t *link_own_row(const struct device *device, const struct link_healt
 	return row;
 }
 
-/* A link that was dead before it could be traced has no address. */
+/* A link that was dead before this agent could trace it has no address, unless one is remembered.
+ */
 static json_t *untraced_row(const struct device *device, const struct paths *paths,
 			    const struct error *why)
 {
 	json_t *row = link_fields(&(struct link_health){ .state = HEALTH_DEAD, .speed = 1 }, 0);
-	/* Every path has the same first switch, unless it begins at a bond. */
-	bool at_leaf = paths->silent.ttl == 2 && !paths->ends;
-	const struct link_key leaf = hop_key(paths->hops, 0);
+	const struct link_key key = { paths->silent.from, .to = paths->silent.to };
 
-	json_object_set_new(row, "from", at_leaf ? addr_json(paths->hops) : json_null());
-	if (at_leaf)
-		json_object_set_new(
-			row, "from_name",
-			json_string(engine_hop_name(device->engine, device, &leaf).node));
+	json_object_set_new(row, "from",
+			    addr_is_none(&key.from) ? json_null() : addr_json(&key.from));
+	json_object_set_new(row, "to", addr_is_none(&key.to) ? json_null() : addr_json(&key.to));
+	link_add_names(row, device->engine, device, &key.from, &key);
+	if (addr_is_none(&key.to))
+		json_object_set_new(row, "to_name", json_null());
 	json_object_set_new(row, "dev", json_string(device->nic.name));
-	json_object_set_new(row, "to", json_null());
 	json_object_set_new(row, "detail", json_string(why->text));
 	return row;
 }

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#define MAX_OTHER_LINKS 3
+
 struct hop_name engine_hop_name(const struct engine *engine, const struct device *device,
 				const struct link_key *key)
 {
@@ -37,6 +39,46 @@ struct link_text link_format(const struct device *device, const struct link_heal
 
 	snprintf(out.text, sizeof(out.text), "%s%s%s%s", link->role == LINK_PEER ? "host " : "",
 		 hop_format(&to).text, from.named ? " from " : "", from.named ? from.node : "");
+	return out;
+}
+
+/* A link that never answered has no address, so it goes by its switch and that one's other links.
+ */
+struct error silent_link_format(const struct device *device, const struct paths *paths)
+{
+	const struct silent_port *silent = &paths->silent;
+	struct link_key key = { .to = silent->from };
+	struct hop_name from = engine_hop_name(device->engine, device, &key), to;
+	struct intern others = INTERN_INIT(struct addr);
+	struct error out = {}, before;
+
+	if (addr_is_none(&silent->from))
+		return out;
+	if (!addr_is_none(&silent->to)) {
+		to = engine_hop_name(device->engine, device,
+				     &(struct link_key){ silent->from, .to = silent->to });
+		error_set(&out, ": the link from %s to %s is dead", from.node,
+			  hop_format(&to).text);
+		return out;
+	}
+	error_set(&out, ": the dead link leaves %s", from.node);
+	for (uint32_t i = 0; i < paths->n; i++) {
+		uint32_t n = others.n;
+
+		key = hop_key(path_hops(paths, i), silent->ttl - 1);
+		if (!addr_equal(&key.from, &silent->from) || intern_add(&others, &key.to) < n ||
+		    n >= MAX_OTHER_LINKS)
+			continue;
+		to = engine_hop_name(device->engine, device, &key);
+		before = out;
+		error_set(&out, "%s%s%s", before.text, n ? ", " : ", and is not that to ",
+			  hop_format(&to).text);
+	}
+	before = out;
+	if (others.n > MAX_OTHER_LINKS)
+		error_set(&out, "%s or %u more in 'rocemp path show'", before.text,
+			  others.n - MAX_OTHER_LINKS);
+	intern_free(&others);
 	return out;
 }
 

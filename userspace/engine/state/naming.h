@@ -19,6 +19,8 @@ json_t *device_hop_names(const struct device *device, const struct paths *paths,
 struct link_text link_format(const struct device *device, const struct link_health *link);
 /* Valid until the end of the calling expression. */
 #define link_str(device, link) (link_format(device, link).text)
+/* A clause that says which link loses the dead share of @paths; empty if that is not known. */
+struct error silent_link_format(const struct device *device, const struct paths *paths);
 /* Names the worst link of one of the peer's paths, or gives null if none is bad. */
 json_t *path_bad_link(const struct peer *peer, int path);
 

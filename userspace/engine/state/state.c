@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "engine/state/state.h"
 
+#include "engine/state/naming.h"
+
 #define PEER_LINGERS (60 * USEC_PER_SEC)
 /* Changes that come close together are applied together. */
 #define RULES_DELAY (20 * USEC_PER_MSEC)
@@ -69,8 +71,9 @@ int peer_check_untraced(const struct peer *peer, struct error *why)
 
 	if (!peer->probed || !trace->paths.n || trace->paths.dead <= 0 || trace->stale)
 		return 0;
-	return error_set(why, "about %.0f%% of source ports get no packet through to %s",
-			 100 * trace->paths.dead, addr_str(&peer->addr));
+	return error_set(why, "about %.0f%% of source ports get no packet through to %s%s",
+			 100 * trace->paths.dead, addr_str(&peer->addr),
+			 silent_link_format(peer->device, &trace->paths).text);
 }
 
 void peer_share_paths(const struct peer *peer, struct paths *paths)

@@ -24,6 +24,7 @@
 #include "model/linear.h"
 #include "model/probe_pace.h"
 #include "model/trace.h"
+#include "model/uplink_map.h"
 
 #define DEVICE_MAX_PINS 1024
 /* A device's rails are itself, as number 0, and the other NICs that it may send through. */
@@ -219,6 +220,7 @@ struct device {
 	/* Set by coord/. */
 	struct exchange *exchange;
 	struct group *group; /* or NULL */
+	struct map_fetch *map_fetch; /* the latest, or NULL */
 	struct planner_view planner;
 	LIST_HEAD(, agent_call) calls; /* that are open */
 
@@ -242,6 +244,7 @@ enum trace_need {
 	NEED_NOW, /* a trace is kept true, and kept at all, only while it is asked for */
 	NEED_FRESH, /* a known peer must first show that it still answers */
 	NEED_SOME_DAY, /* nothing waits for it, so it is traced slowly, one peer at a time */
+	NEED_IF_NEAR, /* it ends with the distance, unless the peer is under our leaf */
 	NEED_FOR_OTHER, /* another host asks, so it runs only while none of our own does */
 	NEED_FIRST, /* data flows to it already, so it goes before the others */
 	NEED_CHECKS, /* it answers no probe, so tracing is to judge its paths for a while */
@@ -255,7 +258,7 @@ enum {
 };
 
 struct path_source {
-	/* Gives the peer's trace. The first four needs start it, or set any @err if they cannot. */
+	/* Gives the peer's trace. The first five needs start it, or set any @err if they cannot. */
 	const struct trace *(*want)(struct peer *peer, enum trace_need need, struct error *err);
 	/* A rule or a QP uses @port, so the next search is to list it among its path's ports. */
 	void (*keep)(struct peer *peer, uint16_t port);
@@ -263,6 +266,13 @@ struct path_source {
 	int (*locate)(struct peer *peer, uint16_t port);
 	/* Keeps paths through @other for a while. Gives false if there are none to be had. */
 	bool (*use_alt_nic)(struct peer *peer, struct device *other);
+	/* For peers of the family of @like, @nr_hops away. Empty if it is coming; NULL if it is
+	 * not. */
+	const struct uplink_map *(*map)(struct device *device, const struct addr *like,
+					uint32_t nr_hops);
+	/* Takes another NIC's @map, or with NULL waits so long for one. False if none is wanted. */
+	bool (*offer_map)(struct device *device, const struct addr *like, uint32_t nr_hops,
+			  struct uplink_map *map, uint64_t wait_us);
 };
 
 struct engine {
@@ -340,6 +350,8 @@ struct feature {
 	/* Its trace has more paths, has turned stale, has ended or has been forgotten. */
 	void (*peer_traced)(struct peer *peer);
 	void (*peer_speeds_changed)(struct peer *peer);
+	/* Its draft would take more replies than the top switches have to spare. */
+	void (*map_wanted)(struct peer *peer, uint32_t nr_hops);
 	/* The switch at @hop, which is @ttl away, has named the port by which a probe came in. */
 	void (*port_heard)(struct peer *peer, const struct trace_reply *reply, uint8_t ttl,
 			   const struct addr *hop);
@@ -428,6 +440,19 @@ static inline const struct trace *device_trace(const struct device *device, cons
 	const struct peer *peer = peer_find(device, addr);
 
 	return peer ? peer->trace : NULL;
+}
+
+/* The port that takes the same path towards QP 0, as traces name it; or the other way round. */
+static inline uint16_t qp_offset_port(const struct queue_pair *qp, uint16_t port)
+{
+	const struct trace *trace = qp->peer->trace;
+
+	return port && trace ? port ^ qp_offset(&trace->qp_offsets, qp->info.peer_qpn) : port;
+}
+
+static inline uint16_t qp_traced_port(const struct queue_pair *qp)
+{
+	return qp_offset_port(qp, qp->info.port);
 }
 
 /* Its address in the family of @peer, or none. */

@@ -67,7 +67,7 @@ static void qp_move(struct queue_pair *qp, bool paused)
 
 	qp->asked = (struct move_order){
 		.reason = qp->due.reason,
-		.port = qp->due.to_port,
+		.port = qp_offset_port(qp, qp->due.to_port),
 		.unpaused = !paused && qp->due.use == QP_SENDS && qp->due.urgency != MOVE_NOW,
 	};
 	qp->due.to_port = 0;
@@ -78,7 +78,7 @@ static void qp_move(struct queue_pair *qp, bool paused)
 		return;
 	}
 	qp->moving = true;
-	device->engine->paths->keep(qp->peer, qp->asked.port);
+	device->engine->paths->keep(qp->peer, qp_offset_port(qp, qp->asked.port));
 }
 
 /*
@@ -92,7 +92,7 @@ static bool qp_has_drained(struct queue_pair *qp, uint64_t silence)
 	const struct steer *steer = peer->device->steer;
 	uint64_t since_ns = (qp->metered.asked_us - silence) * NSEC_PER_USEC;
 	uint64_t left_ns = since_ns + policy_host_wait_ns(&steer->host, steer->nr_senders);
-	int own = paths_follow_port(&peer->viewed, qp->info.port);
+	int own = paths_follow_port(&peer->viewed, qp_traced_port(qp));
 	bool unprobed = false, drained = true;
 
 	for (int path = 0; path < (int)peer->viewed.n; path++) {
@@ -187,7 +187,8 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 			most = MAX(most, qps[i]->metered.total.sent);
 	for (size_t i = 0; i < n; i++)
 		followers[i] = (struct follower){
-			.port = qps[i]->moving ? qps[i]->asked.port : qps[i]->info.port,
+			.port = qp_offset_port(qps[i], qps[i]->moving ? qps[i]->asked.port :
+									qps[i]->info.port),
 			.use = qp_use(qps[i], most, now_us),
 			.movable = qps[i]->info.movable && !qps[i]->moving &&
 				   now_us >= qps[i]->rest_until_us,

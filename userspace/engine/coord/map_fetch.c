@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Where the top switches' replies are scarce, one NIC under a leaf maps its uplinks for all. A NIC
+ * asks only one with a lower address, so none waits in a circle. A fetch is in one of these states:
+ *
+ *   measuring  The source is the NIC before ours in a job, or a peer. Is it under our leaf?
+ *   asking     It has a map; or says to wait, and may name the NIC that it waits for; or has none,
+ *              and the next source is tried.
+ *
+ * The tracer waits only while it is told to, and tests whatever it is given.
+ */
+#include "engine/coord/map_fetch.h"
+
+#include <errno.h>
+
+#include "engine/coord/calls.h"
+#include "engine/state/job.h"
+#include "formats/paths_record.h"
+
+#define MEASURE_GAP (10 * USEC_PER_MSEC)
+#define POLL_GAP (200 * USEC_PER_MSEC)
+/* For a distance, or for one answer. */
+#define STEP_TIME (500 * USEC_PER_MSEC)
+#define MAX_SOURCES 4
+#define PATIENCE (10 * USEC_PER_SEC)
+
+struct map_fetch {
+	struct device *device;
+	struct caller caller;
+	struct agent_call call; /* its host is the source */
+	struct timer timer;
+	uint32_t nr_hops, nr_sources;
+	uint64_t began_at;
+};
+
+void map_fetch_close(struct device *device)
+{
+	struct map_fetch *fetch = device->map_fetch;
+
+	if (!fetch)
+		return;
+	call_drop(&fetch->call);
+	caller_free(&fetch->caller);
+	timer_free(&fetch->timer);
+	free(fetch);
+	device->map_fetch = NULL;
+}
+
+static bool fetch_is_running(const struct map_fetch *fetch)
+{
+	return fetch && (fetch->timer.due || !call_is_idle(&fetch->call));
+}
+
+/* Takes @map, which may be NULL. */
+static bool fetch_tell(struct map_fetch *fetch, struct uplink_map *map, uint64_t wait_us)
+{
+	return fetch->device->engine->paths->offer_map(fetch->device, &fetch->call.host,
+						       fetch->nr_hops, map, wait_us);
+}
+
+static void fetch_ask(struct map_fetch *fetch, uint64_t delay_us)
+{
+	if (fetch_tell(fetch, NULL, delay_us + STEP_TIME))
+		call_make(&fetch->call, &fetch->caller,
+			  json_pack("{si}", "uplinks", fetch->nr_hops), delay_us);
+}
+
+static bool trace_ends_at_leaf(const struct trace *trace)
+{
+	return trace && trace->complete && trace->paths.nr_hops == 1;
+}
+
+/* Neighbours in address are only likely to share a leaf. Gives NULL if there is nobody to ask. */
+static const struct addr *fetch_choose_source(const struct map_fetch *fetch)
+{
+	const struct addr *last = &fetch->call.host, *best = last;
+
+	device_for_each_peer(peer, fetch->device)
+		if (trace_ends_at_leaf(peer->trace) &&
+		    addr_family(&peer->addr) == addr_family(last) &&
+		    addr_compare(&peer->addr, best) < 0)
+			best = &peer->addr;
+	if (best != last)
+		return best;
+	vec_for_each(job, &fetch->device->engine->jobs) {
+		const struct member *after = job_member(*job, last);
+
+		for (const struct member *member = after; after && member > (*job)->members.at;)
+			if (!(--member)->device && member->rail == after->rail)
+				return &member->addr;
+	}
+	return NULL;
+}
+
+static void fetch_next_source(struct map_fetch *fetch)
+{
+	const struct addr *source =
+		fetch->nr_sources++ < MAX_SOURCES ? fetch_choose_source(fetch) : NULL;
+
+	if (!fetch_tell(fetch, NULL, source ? STEP_TIME : 0) || !source)
+		return;
+	fetch->call.host = *source;
+	timer_arm(&fetch->timer, MEASURE_GAP);
+	peer_want(peer_get(fetch->device, source), NEED_IF_NEAR, NULL);
+}
+
+static void fetch_hear(struct agent_call *call, json_t *answer, int error)
+{
+	struct map_fetch *fetch = container_of(call, struct map_fetch, call);
+	const struct device *device = fetch->device;
+	struct uplink_map map;
+	struct addr next;
+
+	if (uplink_map_unpack(answer, &map)) {
+		fetch_tell(fetch, &map, 0);
+	} else if (error == ETIMEDOUT || io_now(device->io) - fetch->began_at > PATIENCE) {
+		fetch_tell(fetch, NULL, 0);
+	} else if (!json_is_true(json_object_get(answer, "wait"))) {
+		fetch_next_source(fetch);
+	} else if (addr_from_json(&next, json_object_get(answer, "source")) &&
+		   addr_family(&next) == addr_family(&call->host) &&
+		   addr_compare(&next, &call->host) < 0 &&
+		   engine_has_member(device->engine, &next)) {
+		call->host = next;
+		fetch_ask(fetch, 0);
+	} else {
+		fetch_ask(fetch, POLL_GAP);
+	}
+}
+
+static void fetch_measure(void *context)
+{
+	struct map_fetch *fetch = context;
+	const struct trace *trace = device_trace(fetch->device, &fetch->call.host);
+
+	if (trace_ends_at_leaf(trace))
+		fetch_ask(fetch, 0);
+	else if (trace && trace->running &&
+		 io_now(fetch->device->io) - fetch->began_at < MAX_SOURCES * STEP_TIME)
+		timer_arm(&fetch->timer, MEASURE_GAP);
+	else
+		fetch_tell(fetch, NULL, 0);
+}
+
+void map_fetch_begin(struct peer *peer, uint32_t nr_hops)
+{
+	struct device *device = peer->device;
+	const struct addr *local = device_addr(device, &peer->addr);
+	struct map_fetch *fetch;
+
+	if (fetch_is_running(device->map_fetch))
+		return;
+	map_fetch_close(device);
+	fetch = device->map_fetch = xcalloc(1, sizeof(*fetch));
+	*fetch = (struct map_fetch){
+		.device = device,
+		.call = { .local = *local,
+			  .host = *local,
+			  .timeout_us = STEP_TIME,
+			  .ended = fetch_hear },
+		.nr_hops = nr_hops,
+		.began_at = io_now(device->io),
+	};
+	caller_init(&fetch->caller, device->engine);
+	timer_init(&fetch->timer, device->io, fetch_measure, fetch);
+	fetch_next_source(fetch);
+}
+
+json_t *map_answer(struct device *device, const struct addr *caller, const json_t *request)
+{
+	uint32_t nr_hops = json_integer_value(json_object_get(request, "uplinks"));
+	const struct map_fetch *fetch = device->map_fetch;
+	const struct uplink_map *map = device->engine->paths->map(device, caller, nr_hops);
+	bool waits = fetch_is_running(fetch) && fetch->nr_hops == nr_hops && !fetch->timer.due;
+
+	if (!map)
+		return json_object();
+	if (map->ways.n)
+		return uplink_map_pack(map);
+	return json_pack("{sb so*}", "wait", true, "source",
+			 waits ? addr_json(&fetch->call.host) : NULL);
+}
