@@ -92,3 +92,6 @@ check 'with etcd, four jobs move in their first short pause after the plan, and 
 	'input.placements[1] | .worst > 0.95 and .reordering_moves == 0' \
 	<(rocemp-sim -j --topology 'leaf-spine(4,4,4)' --hosts four --jobs 4 --pattern ring --declare 0 --etcd \
 		--qps 2 --idle 1 --rate 10 --queue 64K --compute 500 --warm-up 3 --starts 1 --period 12 --seed 3 --seeds 1)
+check 'without it, they turn away from each other as whole jobs' jq -en 'input.placements[1].worst > 0.95' \
+	<(rocemp-sim -j --topology 'leaf-spine(4,4,5)' --hosts four --jobs 4 --pattern ring --declare 0 --loopback \
+		--qps 2 --rate 10 --queue 64K --compute 500 --warm-up 79 --starts 1 --period 1 --seeds 1 --set probe_max_rate=30)

@@ -22,7 +22,8 @@ static int claims_make(void **state)
 		claims[host] = rings_claim(&rings, host);
 	*vec_push(&claims->jobs) = (struct claim_job){ "learned:eth0", 7, .learned = true };
 	for (uint32_t qp = 1; qp < 3; qp++) {
-		*vec_push(&claims->qps) = (struct claim_qp){ 1, 0, qp, qp, .single = qp == 1 };
+		*vec_push(&claims->qps) =
+			(struct claim_qp){ 1, 0, qp, qp, 3 * qp, qp, .single = qp == 1 };
 		*vec_push(&claims->sends) = (struct claim_send){ qp, qp, INT64_MAX };
 	}
 	*vec_push(&claims->bad_links) = (struct link_key){ .to = claims->tables.at->hops[1] };

@@ -72,8 +72,9 @@ static int reading_learn_tree(struct reading *r, struct error *err)
 				 JOINT_MAX_PATHS,
 				 r->problem->scope == JOINT_CLUSTER ? "cluster with --etcd-prefix" :
 								      "job");
+	r->problem->salt = reading_salt(r);
 	return learned_init(&r->problem->learned, r->traced.at, r->traced.n, MAX(r->hosts.n, 1),
-			    reading_salt(r), err);
+			    r->problem->salt, err);
 }
 
 static uint32_t reading_job(struct reading *r, const struct claim_job *job, uint32_t host)

@@ -31,7 +31,7 @@ struct joint_set {
 		uint16_t at[PATH_SET_MAX];
 	} lists[NR_SET_LISTS];
 	uint32_t nr_uplinks;
-	bool stays_narrow; /* as in struct placement */
+	enum set_breadth breadth;
 	bool meets_again; /* as from strand_meets_again() */
 };
 

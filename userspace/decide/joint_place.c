@@ -198,6 +198,10 @@ int joint_place(struct joint *joint, struct joint_problem *problem, struct error
 		joint->lower_bound = next.bound;
 		attempt_take_if(&best, &next, attempt_pays(&next, &best));
 	}
+	if (best.peak <= 1 && problem->scope == JOINT_GROUP &&
+	    joint_shun_strangers(problem, best.routes) &&
+	    !attempt_make(&next, problem, FREE_LIVE, err))
+		attempt_take_if(&best, &next, next.peak <= 1);
 	if (best.peak <= 1 && problem->scope == JOINT_CLUSTER &&
 	    joint_leave_room(problem, best.routes) &&
 	    !attempt_make(&next, problem, FREE_PLANNED, err))

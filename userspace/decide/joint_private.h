@@ -35,6 +35,7 @@ struct joint_qp {
 
 struct joint_problem {
 	enum joint_scope scope;
+	uint32_t salt;
 	struct learned learned;
 	VEC(struct group) groups;
 	VEC(struct rota) rotas;
@@ -43,6 +44,7 @@ struct joint_problem {
 	struct flows flows;
 	VEC(uint32_t) owners; /* each flow's QP */
 	bool exact;
+	bool crowded; /* strangers have held up most QPs, and there are other spines to try */
 };
 
 /* joint_turns.c: puts the groups into rotas. */
@@ -51,6 +53,9 @@ void joint_find_turns(struct joint_problem *problem);
 int joint_lay_flows(struct joint_problem *problem, struct error *err);
 /* joint_room.c: narrows new jobs' open routes. Gives true if that rules out one of @routes. */
 bool joint_leave_room(struct joint_problem *problem, const struct route *routes);
+/* joint_room.c: sets @problem->crowded. Gives true if it has narrowed the routes to other spines.
+ */
+bool joint_shun_strangers(struct joint_problem *problem, const struct route *routes);
 /* joint_even.c: evens out the loads of @routes, one a flow, and keeps them within @peak. */
 void joint_even_out(const struct joint_problem *problem, struct route *routes, double peak);
 /* joint_place.c: sets the places, and the figures that follow from them. */

@@ -3,8 +3,14 @@
  * A job that is scattered over all spines can leave a later one no way round it, and may never
  * move. So a job that has not connected yet gets as few spines as it needs, among those that its
  * leaves do not use. Documentation/internals/cluster.md has the argument.
+ *
+ * A group cannot know where other jobs are. If they hold it up, it gets as few spines too, drawn by
+ * lot. A few whole jobs find room far sooner than their many QPs would, each searching by itself.
  */
 #include "decide/joint_private.h"
+
+/* So many bursts show that single QPs, which move first, find no room. */
+#define CROWDED_BURSTS 2
 
 struct room {
 	struct joint_problem *problem;
@@ -21,6 +27,25 @@ struct spine {
 };
 
 typedef VEC(uint32_t) qp_numbers;
+
+static struct room room_make(struct joint_problem *problem, const struct route *routes)
+{
+	const struct topo *topo = &problem->learned.topo;
+	size_t nr_cuts = 2UL * topo_nr_nodes(topo, 1);
+
+	return (struct room){ problem,
+			      routes,
+			      topo,
+			      topo->parents[1],
+			      xcalloc(nr_cuts * topo->parents[1], sizeof(bool)),
+			      xcalloc(nr_cuts, sizeof(uint32_t)) };
+}
+
+static void room_free(struct room *room)
+{
+	free(room->demands);
+	free(room->taken);
+}
 
 static uint32_t room_cut(const struct room *room, uint32_t qp, bool down)
 {
@@ -112,14 +137,10 @@ static bool room_confine_job(struct room *room, const qp_numbers *qps)
 
 bool joint_leave_room(struct joint_problem *problem, const struct route *routes)
 {
-	const struct topo *topo = &problem->learned.topo;
-	struct room room = { problem, routes, topo, .nr_spines = topo->parents[1] };
+	struct room room = room_make(problem, routes);
 	qp_numbers *fresh = xcalloc(problem->groups.n, sizeof(*fresh));
-	size_t nr_cuts = 2UL * topo_nr_nodes(topo, 1);
 	bool changes = false;
 
-	room.taken = xcalloc(nr_cuts * room.nr_spines, sizeof(*room.taken));
-	room.demands = xcalloc(nr_cuts, sizeof(*room.demands));
 	for (uint32_t qp = 0; qp < problem->qps.n; qp++) {
 		uint32_t group = problem->qps.at[qp].group;
 
@@ -135,8 +156,56 @@ bool joint_leave_room(struct joint_problem *problem, const struct route *routes)
 			changes |= room_confine_job(&room, &fresh[group]);
 		vec_free(&fresh[group]);
 	}
-	free(room.demands);
-	free(room.taken);
+	room_free(&room);
 	free(fresh);
 	return changes;
+}
+
+/*
+ * Both jobs of a collision see it, and nothing is gained if both leave. The reports on one burst
+ * come one by one, so the lot depends on the count of bursts alone.
+ */
+static bool room_turn(struct room *room, const qp_numbers *qps, uint64_t seed, bool held_up)
+{
+	struct spine *spines = xcalloc(room->nr_spines, sizeof(*spines));
+	uint32_t nr_needed = room_survey(room, qps, spines), nr_used = 0;
+	bool turns;
+
+	room->problem->crowded = 2 * nr_needed <= room->nr_spines;
+	for (uint32_t i = 0; i < room->nr_spines; i++)
+		nr_used += spines[i].nr_qps > 0;
+	turns = room->problem->crowded && (nr_used > nr_needed || (held_up && rng_below(&seed, 2)));
+	for (uint32_t i = 0; turns && i < room->nr_spines; i++)
+		spines[i].nr_qps = spines[i].nr_qps ? 0 : 1 + rng_below(&seed, UINT16_MAX);
+	turns = turns && spines_choose(spines, room->nr_spines, nr_needed);
+	for (size_t i = 0; turns && i < qps->n; i++)
+		qp_confine(&room->problem->qps.at[qps->at[i]], spines);
+	free(spines);
+	return turns;
+}
+
+bool joint_shun_strangers(struct joint_problem *problem, const struct route *routes)
+{
+	uint32_t nr_crowded = 0, most = 0;
+	bool held_up = false, turns = false;
+	qp_numbers crossing = {};
+
+	vec_for_each(qp, &problem->qps) {
+		const struct claim_qp *claimed = qp->claimed;
+
+		if (routes[qp - problem->qps.at].height < 2 || claimed->state == CLAIM_FIXED)
+			continue;
+		*vec_push(&crossing) = qp - problem->qps.at;
+		nr_crowded += claimed->nr_crowded >= CROWDED_BURSTS;
+		held_up |= claimed->crowded_path && claimed->crowded_path == claimed->path + 1;
+		most = MAX(most, claimed->nr_crowded);
+	}
+	if (nr_crowded && 2UL * nr_crowded >= crossing.n) {
+		struct room room = room_make(problem, routes);
+
+		turns = room_turn(&room, &crossing, mix64(problem->salt) + mix64(most), held_up);
+		room_free(&room);
+	}
+	vec_free(&crossing);
+	return turns;
 }

@@ -64,7 +64,9 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 	joint->sets = xcalloc(places.n, sizeof(*joint->sets));
 	for (size_t n = 0; n < places.n; n++) {
 		set_fill(&joint->sets[n], &plan, &plan.strands.at[n]);
-		joint->sets[n].stays_narrow = full;
+		joint->sets[n].breadth = problem->crowded ? SET_WIDE :
+					 full		  ? SET_NARROW :
+							    SET_BY_QPS;
 		places.at[n]->set = &joint->sets[n];
 	}
 	set_plan_free(&plan);

@@ -25,9 +25,13 @@ static json_t *pack_qp(const struct claim_qp *qp, bool whole)
 {
 	bool with_path = qp->path != CLAIM_NO_PATH && (whole || qp->state == CLAIM_FIXED);
 
-	return json_pack("{si ss so* so* s[]}", "peer", qp->peer, "state", state_names[qp->state],
-			 "path", with_path ? json_integer(qp->path) : NULL, "single",
-			 qp->single ? json_true() : NULL, "sends");
+	return json_pack("{si ss so* so* so* s[]}", "peer", qp->peer, "state",
+			 state_names[qp->state], "path", with_path ? json_integer(qp->path) : NULL,
+			 "single", qp->single ? json_true() : NULL, "crowded",
+			 qp->nr_crowded ? json_pack("[II]", (json_int_t)qp->nr_crowded,
+						    (json_int_t)qp->crowded_path) :
+					  NULL,
+			 "sends");
 }
 
 static json_t *pack_job(const struct claim_job *job)
@@ -135,7 +139,7 @@ static bool unpack_send(json_t *item, struct claim *claim)
 
 static bool unpack_qp(json_t *item, struct claim *claim)
 {
-	json_int_t peer, path = CLAIM_NO_PATH;
+	json_int_t peer, path = CLAIM_NO_PATH, nr_crowded = 0, crowded_path = 0;
 	enum claim_state state = 0;
 	const char *name;
 	json_t *sends;
@@ -147,7 +151,13 @@ static bool unpack_qp(json_t *item, struct claim *claim)
 		return false;
 	while (state < NR_CLAIM_STATES && strcmp(name, state_names[state]) != 0)
 		state++;
-	*vec_push(&claim->qps) = (struct claim_qp){ claim->jobs.n - 1, peer, path, state,
+	json_unpack(item, "{s[II]}", "crowded", &nr_crowded, &crowded_path);
+	*vec_push(&claim->qps) = (struct claim_qp){ claim->jobs.n - 1,
+						    peer,
+						    path,
+						    state,
+						    nr_crowded,
+						    crowded_path,
 						    json_is_true(json_object_get(item, "single")) };
 	return state < NR_CLAIM_STATES && unpack_each(sends, claim, unpack_send);
 }
@@ -229,9 +239,9 @@ static json_t *object_member(json_t *object, const char *key, json_t *value)
 /* Paths go by their numbers here, which hold while the table has that "size" and "index". */
 static json_t *pack_set(const struct paths *paths, const struct joint_place *place)
 {
-	json_t *item = json_pack("{si si si sb sb}", "size", paths->n, "index", place->path,
+	json_t *item = json_pack("{si si si sb si}", "size", paths->n, "index", place->path,
 				 "uplinks", place->set->nr_uplinks, "meets_again",
-				 place->set->meets_again, "narrow", place->set->stays_narrow);
+				 place->set->meets_again, "breadth", place->set->breadth);
 
 	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
 		const struct path_list *list = &place->set->lists[kind];
@@ -307,10 +317,12 @@ static bool unpack_set(json_t *item, const struct paths *paths, uint32_t path,
 			&nr_uplinks) ||
 	    size != paths->n || index != path)
 		return false;
-	*set = (struct joint_set){ .nr_uplinks = nr_uplinks,
-				   .stays_narrow = json_is_true(json_object_get(item, "narrow")),
-				   .meets_again =
-					   json_is_true(json_object_get(item, "meets_again")) };
+	*set = (struct joint_set){
+		.nr_uplinks = nr_uplinks,
+		.breadth = MIN((uint64_t)json_integer_value(json_object_get(item, "breadth")),
+			       SET_WIDE),
+		.meets_again = json_is_true(json_object_get(item, "meets_again"))
+	};
 	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
 		const json_t *numbers = json_object_get(item, list_names[kind]);
 		struct path_list *list = &set->lists[kind];

@@ -46,6 +46,8 @@ struct claim_qp {
 	uint32_t job, peer;
 	uint32_t path; /* where it is now, or CLAIM_NO_PATH */
 	enum claim_state state;
+	uint32_t nr_crowded; /* its bursts that have met strangers' traffic */
+	uint32_t crowded_path; /* where the plan had it then, plus one, if the last two did */
 	bool single; /* it stands for one QP of a schedule, and not for a set of them */
 };
 

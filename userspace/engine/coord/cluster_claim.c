@@ -63,6 +63,14 @@ static uint32_t draft_add_qp(struct draft *d, struct job *job, struct job_placem
 		.path = draft_path(d, peer, known->pin ?: port),
 		.state = known->pin || fixed ? CLAIM_FIXED : CLAIM_PLANNED,
 	};
+	if (d->in_group && job->spec.learned) {
+		struct claim_qp *qp = &d->claim->qps.at[d->claim->qps.n - 1];
+
+		qp->nr_crowded = known->crowding.nr_bursts;
+		/* One burst may only have met a job that was half-way through its own move. */
+		qp->crowded_path =
+			known->crowding.again && port == known->crowding.port ? qp->path + 1 : 0;
+	}
 	return d->claim->qps.n - 1;
 }
 

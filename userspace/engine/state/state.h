@@ -103,6 +103,12 @@ struct peer {
 	struct policy_peer view;
 	struct rail_peer rail;
 	uint64_t shunned_id, speeds_id; /* change with the bad paths, and the slow; 0 for none */
+	struct {
+		uint32_t nr_bursts; /* that have met a queue on paths which the plan keeps free */
+		uint16_t port; /* the plan's, if the last burst did; else 0 */
+		bool again; /* so did the one before, on that port */
+		uint64_t noted_us;
+	} crowding;
 	struct spread spread; /* in force */
 	VEC(struct alt_route) alt_routes; /* likewise */
 	uint32_t nr_qps_reordered; /* when reordering was last asked for */
