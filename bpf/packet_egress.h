@@ -58,7 +58,6 @@ __noinline int flow_read_ahead(struct packet_flow *flow, const struct roce_packe
 	for (int i = PACKET_READ_AHEAD - 1; i >= 0; i--)
 		flow->ahead[i] = spread_port(spread, flow->cursor++);
 	flow->nr_ahead = PACKET_READ_AHEAD;
-	flow->has_sprayed = true;
 	return 0;
 }
 
@@ -163,6 +162,8 @@ static __always_inline int flow_send(struct __sk_buff *skb, struct packet_flow *
 		if (flow->mode == PACKET_FLOWLET && flow_may_draw(flow, p, now))
 			flow_draw(flow, p, now);
 	}
+	if (flow->has_sprayed)
+		roce_mark_sprayed(skb, p);
 	stream = stream_of(flow, p);
 	if (unlikely(stream->port != flow->want || stream->hold_id))
 		held = stream_move(skb, flow, p, now);

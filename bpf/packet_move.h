@@ -109,8 +109,6 @@ static __always_inline bool hold_packet(struct __sk_buff *skb, struct packet_flo
 	for (int i = 0; i < 5; i++)
 		skb->cb[i] = u.cb[i];
 
-	if (stream->port && roce_rewrite(skb, p, stream->port))
-		return false;
 	result = bpf_clone_redirect(skb, state.hold_ifindex, 0);
 	if (!result || result == -ENOMEM)
 		return !result;
@@ -118,9 +116,6 @@ static __always_inline bool hold_packet(struct __sk_buff *skb, struct packet_flo
 	stream->hold_id = 0;
 	if (result == ROCEMP_HOLD_MOVED || stream->forced) {
 		stream_switch(flow, p, stream->hold_port);
-		/* The packet has the old port by now, and will not be touched if the new is 0. */
-		if (!stream->port)
-			roce_rewrite(skb, p, flow->own_port);
 	} else {
 		stream->hold_barred = true;
 		count(PACKET_HOLDS_REFUSED);
@@ -153,26 +148,28 @@ static __noinline int stream_move(struct __sk_buff *skb, struct packet_flow *flo
 	return hold_packet(skb, flow, stream, p);
 }
 
-/* A packet that the module gives back. It tells us how the move ended, if no other comes. */
+/*
+ * A packet that the module gives back. It tells us how the move ended, if no other comes. It was
+ * held as the QP made it, so one that returns to the QP's own port has the QP's own flow label too.
+ */
 static __noinline int stream_release(struct __sk_buff *skb, struct packet_flow *flow,
 				     const struct roce_packet *p)
 {
-	__u32 port = skb->tc_index;
+	bool moved = skb->tc_index;
 	struct packet_stream *stream;
+	__u32 port;
 
-	if (!p)
-		return 0;
 	skb->tc_index = 0;
+	if (!flow || !p)
+		return 0;
+	stream = stream_of(flow, p);
+	port = moved ? stream->hold_port : stream->port;
 	if (port && roce_rewrite(skb, p, port))
 		count(PACKET_WRITE_FAILED);
-	if (!flow)
-		return 0;
-
-	stream = stream_of(flow, p);
 	stream->sent_ns = bpf_ktime_get_ns();
-	if (port && port != stream->port) {
+	if (port != stream->port) {
 		stream_switch(flow, p, port);
-	} else if (!port && flow->ordered && !stream->forced && flow->want == stream->hold_port) {
+	} else if (!moved && flow->ordered && !stream->forced && flow->want == stream->hold_port) {
 		flow->chosen = stream->port ?: flow->own_port;
 		flow->want = stream->port;
 		flow->ordered = false;

@@ -13,6 +13,8 @@
 #include "bpf/packet_maps.h"
 
 #define EPOCH_SHIFT 30 /* about a second */
+/* Within so many whole epochs, the last packets of a spray have arrived. */
+#define SPRAY_TAIL_EPOCHS 2
 
 /*
  * QPs with a load are dealt apart from those that send only ACKs and short notes, so that each sort
@@ -226,6 +228,19 @@ static __always_inline __u16 spread_deal(struct packet_spread *spread)
 	return spread_port(spread, turn);
 }
 
+/* The packets that follow a spray may overtake it, so they are marked for a while too. */
+static __always_inline void flow_set_mode(struct packet_flow *flow, const struct roce_packet *p,
+					  __u8 mode, __u8 epoch)
+{
+	if (flow->mode == PACKET_SPRAY)
+		flow->spray_epoch = epoch;
+	flow->mode = mode;
+	if (mode == PACKET_SPRAY)
+		flow->has_sprayed |= p->op != OP(ACK);
+	else if ((__u8)(epoch - flow->spray_epoch) > SPRAY_TAIL_EPOCHS)
+		flow->has_sprayed = false;
+}
+
 __noinline int flow_review(struct packet_flow *flow, const struct roce_packet *p, __u64 now)
 {
 	struct packet_spread *spread;
@@ -246,7 +261,8 @@ __noinline int flow_review(struct packet_flow *flow, const struct roce_packet *p
 	flow->cursor -= flow->nr_ahead;
 	flow->nr_ahead = 0;
 	spread = now < state.lease_ns ? spread_find(p) : NULL;
-	flow->mode = spread && state.enabled ? spread->mode : PACKET_STAY;
+	flow_set_mode(flow, p, spread && state.enabled ? spread->mode : PACKET_STAY,
+		      now >> EPOCH_SHIFT);
 	flow->skew_ns = spread ? spread->skew_ns : 0;
 	if (spread && p->op != OP(ACK) && !flow->packets && !(flow->chosen | flow->planned))
 		flow->chosen = spread_deal(spread);

@@ -22,8 +22,9 @@ enum probe_type {
 };
 
 /* What the answering host's agent tells the prober. Unknown flags are ignored. */
-#define PROBE_F_REORDERS 0x01 /* I restore the order of your packets */
 #define PROBE_F_SENDING 0x02 /* I am sending to you, so your ACKs need a live path */
+/* I restore the order of your marked packets. 0x01 asked for no marks, and is not to be used. */
+#define PROBE_F_REORDERS 0x04
 
 struct probe_message {
 	__be32 magic; /* reply: XOR the high half of its pass, for which there is no other room */

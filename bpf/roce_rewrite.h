@@ -4,6 +4,7 @@
 #define ROCEMP_BPF_ROCE_REWRITE_H
 
 #include "bpf/roce_parse.h"
+#include "kmod/uapi/rocemp.h"
 
 static const __u32 icrc_table[ICRC_NR_ROWS][4][16] = {
 #include "icrc_table.inc"
@@ -81,6 +82,23 @@ static __always_inline int __roce_rewrite(struct __sk_buff *skb, const struct ro
 static __noinline int roce_rewrite(struct __sk_buff *skb, const struct roce_packet *p, __u32 port)
 {
 	return p ? __roce_rewrite(skb, p, port) : -1;
+}
+
+/* Tells the peer's module that the packet may overtake earlier ones. */
+static __always_inline void roce_mark_sprayed(struct __sk_buff *skb, const struct roce_packet *p)
+{
+	__u64 offset = (__u8)p->offset;
+	struct roce_headers *h = ctx_data(skb) + offset;
+	__be32 old, marked;
+
+	if ((void *)(h + 1) > ctx_end(skb))
+		return;
+	old = h->qpn;
+	marked = old | bpf_htonl(ROCEMP_BTH_SPRAYED << 24);
+	h->qpn = marked;
+	if (unlikely(p->checksummed))
+		bpf_l4_csum_replace(skb, offset + offsetof(struct udphdr, check), old, marked,
+				    BPF_F_MARK_MANGLED_0 | sizeof(old));
 }
 
 #endif

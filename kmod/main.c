@@ -15,7 +15,7 @@
  *	qp
  *			streams
  *			hold, reorder
- *	ports, rules	spray, budget, packet
+ *	ports, rules	budget, packet
  *	device
  */
 #include <linux/module.h>

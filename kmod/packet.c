@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#ifdef __KERNEL__
 #include <linux/udp.h>
 #include <net/ip.h>
 #include <net/ipv6.h>
 #include <rdma/ib_pack.h>
 #include <rdma/ib_verbs.h>
+#endif
 
 #include "packet.h"
+#include "uapi/rocemp.h"
 
 #define ROCEMP_QPN_MASK GENMASK(23, 0)
 #define ROCEMP_RETH_LEN_OFFSET 12
@@ -63,7 +66,7 @@ static bool rocemp_packet_parse_transport(struct rocemp_packet *packet, const st
 	    skb_copy_bits(skb, offset + ROCEMP_RETH_LEN_OFFSET, &read_len, sizeof(read_len)))
 		return false;
 
-	packet->sport = ntohs(head->udp.source);
+	packet->sprayed = ntohl(head->dest_qpn) >> 24 & ROCEMP_BTH_SPRAYED;
 	packet->opcode = head->opcode;
 	packet->stream = ROCEMP_REQUESTS;
 	if (head->opcode >= IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST &&

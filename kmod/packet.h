@@ -2,9 +2,12 @@
 #ifndef ROCEMP_PACKET_H
 #define ROCEMP_PACKET_H
 
+/* The parser is also built for fuzzing, against a stand-in for these. */
+#ifdef __KERNEL__
 #include <linux/bitops.h>
 #include <linux/in6.h>
 #include <linux/skbuff.h>
+#endif
 
 #define ROCEMP_PSN_BITS 24
 
@@ -22,9 +25,9 @@ struct rocemp_packet {
 	u32 dest_qpn;
 	u32 psn;
 	u32 read_len; /* the bytes that a READ request asks for; otherwise 0 */
-	u16 sport;
 	u8 opcode;
 	bool nak;
+	bool sprayed; /* its sender says that it may have overtaken others */
 };
 
 /* Reads from the network header on. False for anything else than a whole RC packet. */

@@ -3,10 +3,10 @@
  * Restores the order of one incoming stream.
  *
  *	stopped	Packets pass unseen. The first one after reordering is switched on syncs the stream.
- *	synced	The next PSN is known. An early packet makes the stream wait, unless spray.c has
- *		found that it keeps to one path. A packet stops it if reordering is switched off.
- *	waiting	Early packets queue until the missing ones come. A timeout, a full budget or the
- *		finding that the stream is not sprayed delivers them all, and it is synced again.
+ *	synced	The next PSN is known. An early packet makes the stream wait, if its sender has
+ *		marked it as sprayed. A packet stops it if reordering is switched off.
+ *	waiting	Early packets queue until the missing ones come. A timeout, a full budget or an
+ *		early packet with no mark delivers them all, and it is synced again.
  *
  * Nothing is dropped, and nothing is done about loss: when the wait ends the QP sees the gap, and
  * recovers as it always does.
@@ -54,7 +54,7 @@ static bool rocemp_reorder_wanted(const struct rocemp_dev *dev)
 /* A spray that is under way is served past the lease, or its QP would go back at every gap. */
 static bool rocemp_reorder_serves(const struct rocemp_reorder *reorder)
 {
-	if (reorder->spray.state == ROCEMP_SPRAY_SPRAYED)
+	if (reorder->sprayed)
 		return rocemp_dev_enabled(reorder->dev);
 	return rocemp_reorder_wanted(reorder->dev);
 }
@@ -128,7 +128,7 @@ static void rocemp_reorder_stop(struct rocemp_reorder *reorder)
 {
 	rocemp_reorder_flush(reorder);
 	reorder->has_next_psn = false;
-	reorder->spray = (struct rocemp_spray){};
+	reorder->sprayed = false;
 	/* Pairs with rocemp_reorder_receive(): a packet that skips the lock overtakes nothing. */
 	smp_store_release(&reorder->synced, false);
 }
@@ -160,7 +160,6 @@ static enum hrtimer_restart rocemp_reorder_expire(struct hrtimer *timer)
 			rocemp_reorder_arm(reorder);
 		} else {
 			rocemp_count(reorder->dev, reorder_timeouts);
-			rocemp_spray_timeout(&reorder->spray);
 			rocemp_reorder_flush(reorder);
 		}
 	}
@@ -186,12 +185,11 @@ static bool rocemp_reorder_less(struct rb_node *a, const struct rb_node *b)
 			       rocemp_reorder_cb(rb_entry(b, struct sk_buff, rbnode))->psn) < 0;
 }
 
-/* With no room for @skb, everything is delivered, and @skb in its place among the rest. */
-static void rocemp_reorder_overflow(struct rocemp_reorder *reorder, struct sk_buff *skb)
+/* Delivers everything, and @skb in its place among the rest. */
+static void rocemp_reorder_give_up(struct rocemp_reorder *reorder, struct sk_buff *skb)
 {
 	struct sk_buff *first;
 
-	rocemp_count(reorder->dev, reorder_overflows);
 	while ((first = rocemp_reorder_peek(reorder)) &&
 	       rocemp_reorder_less(&first->rbnode, &skb->rbnode))
 		rocemp_reorder_release(reorder, first);
@@ -199,7 +197,8 @@ static void rocemp_reorder_overflow(struct rocemp_reorder *reorder, struct sk_bu
 	rocemp_reorder_flush(reorder);
 }
 
-static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff *skb)
+static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff *skb,
+				  bool may_wait)
 {
 	if (rocemp_reorder_ready(reorder, skb)) {
 		rocemp_reorder_deliver(reorder, skb);
@@ -207,41 +206,35 @@ static void rocemp_reorder_accept(struct rocemp_reorder *reorder, struct sk_buff
 			rocemp_reorder_release(reorder, skb);
 		if (skb)
 			rocemp_reorder_wait(reorder);
+	} else if (!may_wait) {
+		rocemp_reorder_give_up(reorder, skb);
 	} else if (rocemp_reorder_pin(skb) && rocemp_budget_charge(reorder->dev, skb)) {
 		rocemp_count(reorder->dev, reorder_packets);
 		if (!rocemp_reorder_peek(reorder))
 			rocemp_reorder_wait(reorder);
 		rb_add_cached(&skb->rbnode, &reorder->queue, rocemp_reorder_less);
 	} else {
-		rocemp_reorder_overflow(reorder, skb);
+		rocemp_count(reorder->dev, reorder_overflows);
+		rocemp_reorder_give_up(reorder, skb);
 	}
 }
 
-/* Returns whether the stream may wait. The sysfs file "reorder" lets every stream do so. */
-static bool rocemp_reorder_classify(struct rocemp_reorder *reorder,
-				    const struct rocemp_packet *packet, u32 nr_psns)
-{
-	if (READ_ONCE(reorder->dev->tunables.reorder))
-		return true;
-	rocemp_spray_observe(&reorder->spray, packet, nr_psns);
-	return reorder->spray.state != ROCEMP_SPRAY_STEADY;
-}
-
+/* On one path a gap means loss, and to wait would only delay the QP's recovery. */
 static bool rocemp_reorder_take(struct rocemp_reorder *reorder, const struct rocemp_packet *packet,
 				struct sk_buff *skb)
 {
+	bool may_wait = packet->sprayed || READ_ONCE(reorder->dev->tunables.reorder);
 	struct rocemp_reorder_cb *cb = rocemp_reorder_cb(skb);
 
 	cb->psn = packet->psn;
 	cb->nr_psns = packet->read_len ? (packet->read_len - 1) / reorder->mtu + 1 : 1;
 	cb->opcode = packet->opcode;
 	cb->response = packet->stream == ROCEMP_RESPONSES;
-	if (rocemp_reorder_classify(reorder, packet, cb->nr_psns)) {
-		rocemp_reorder_accept(reorder, skb);
+	if (may_wait || rocemp_reorder_peek(reorder)) {
+		rocemp_reorder_accept(reorder, skb, may_wait);
 		return true;
 	}
 	/* The PSNs are still followed, because a spray may begin with any packet. */
-	rocemp_reorder_flush(reorder);
 	rocemp_reorder_advance(reorder, cb);
 	return false;
 }
@@ -256,7 +249,11 @@ bool rocemp_reorder_receive(struct rocemp_reorder *reorder, const struct rocemp_
 		return false;
 
 	spin_lock(&reorder->lock);
+	/* A packet from before the spray may still come in among the marked ones. */
+	if (!packet->sprayed && !rocemp_reorder_peek(reorder))
+		reorder->sprayed = false;
 	if (rocemp_reorder_serves(reorder)) {
+		reorder->sprayed |= packet->sprayed;
 		reorder->deliver = deliver;
 		taken = rocemp_reorder_take(reorder, packet, skb);
 	} else {
@@ -280,7 +277,7 @@ bool rocemp_reorder_sprayed(struct rocemp_reorder *reorder)
 	bool sprayed;
 
 	spin_lock_bh(&reorder->lock);
-	sprayed = reorder->spray.state == ROCEMP_SPRAY_SPRAYED;
+	sprayed = reorder->sprayed;
 	spin_unlock_bh(&reorder->lock);
 	return sprayed;
 }

@@ -6,7 +6,7 @@
 #include <linux/rbtree.h>
 
 #include "device.h"
-#include "spray.h"
+#include "packet.h"
 
 /* What netfilter would have called next. */
 typedef int rocemp_deliver_fn(struct net *net, struct sock *sk, struct sk_buff *skb);
@@ -18,12 +18,12 @@ struct rocemp_reorder {
 	spinlock_t lock;
 	struct rb_root_cached queue; /* of skbs, by PSN */
 	rocemp_deliver_fn *deliver;
-	struct rocemp_spray spray;
 	u16 mtu;
 	u32 next_psn; /* the one after the last packet delivered */
 	bool has_next_psn;
 	bool synced; /* the state is that of the stream; if not, the next packet sets it */
 	bool gap_allowed; /* no READ is in progress, so the next response may skip PSNs */
+	bool sprayed; /* its last packet was marked, or marked ones were waiting */
 	bool timer_armed;
 	ktime_t deadline;
 	struct hrtimer timer;

@@ -83,8 +83,8 @@
  * ===============
  *
  * An RC QP sends two streams, each with its own order: requests, and responses (opcodes 0x0d to
- * 0x12). To move one to another port, a tc egress program gives each of its packets the old port,
- * puts a struct rocemp_hold_request in skb->cb, and calls
+ * 0x12). To move one to another port, a tc egress program puts a struct rocemp_hold_request in
+ * the skb->cb of each of its packets, and calls
  * bpf_clone_redirect(skb, ROCEMP_A_HOLD_IFINDEX, 0), until the result is not 0:
  *
  *	0			The module has the packet. Return TC_ACT_STOLEN.
@@ -94,7 +94,7 @@
  *
  * The last two rows include a module that is gone. When a move is over or off, all its packets
  * have already been sent, in order. They pass tc egress again, with skb->ingress_ifindex set to
- * ROCEMP_A_HOLD_IFINDEX and skb->tc_index to the port to give them, or to 0 for the one they have.
+ * ROCEMP_A_HOLD_IFINDEX and skb->tc_index to the port to give them, or to 0 for the old one.
  * That can happen inside the call to bpf_clone_redirect().
  *
  * A move is off when its time is up, memory is short, the QP retransmits, the device is disabled,
@@ -108,11 +108,10 @@
  * time. Retransmissions and all other responses must keep to one path: their PSNs do not tell
  * whether an earlier packet is still to come.
  *
- * ROCEMP_CMD_REORDER does the same, but only for streams whose UDP source port keeps changing. If a
- * stream has kept to one port, the first packet to overtake another must come from a different
- * port, or the QP sees a gap. That does not hold for a spray that resumes, unless a packet was lost
- * meanwhile. A stream that is being sprayed when the lease ends is served until its spray ends or
- * it loses a packet.
+ * ROCEMP_CMD_REORDER does the same, but only a packet with ROCEMP_BTH_SPRAYED waits for earlier
+ * ones. A sender sets that bit from its first sprayed packet until its last must have arrived. Any
+ * other packet that comes early shows a loss, and is delivered at once with all that wait. A stream
+ * that is being sprayed when the lease ends is served until a packet comes without the bit.
  */
 #ifndef _UAPI_ROCEMP_H
 #define _UAPI_ROCEMP_H
@@ -127,6 +126,8 @@
 #define ROCEMP_MAX_RULES 65536
 #define ROCEMP_MAX_PORTS 64
 #define ROCEMP_MIN_PORT 0xc000
+/* A reserved bit of the byte before the BTH's QP number. The ICRC does not cover that byte. */
+#define ROCEMP_BTH_SPRAYED 0x01
 #define ROCEMP_MAX_LEASE_MS 3600000
 
 enum rocemp_cmd {

@@ -67,6 +67,38 @@ transfer_with_loss()
 		(($(fabric_bytes s1.0 's2.*') - before > 540000))
 }
 
+# The first packet to overtake another has the port that the QP had before.
+sprays_begin_and_end()
+{
+	local turn
+
+	for turn in 1 2 3; do
+		actuator_do h0 spread "$H1=$FAST,$SLOW,$FAST,$FAST" spray 40000 && carries s2.0 &&
+			actuator_do h0 spread "$H1=" stay 0 && sleep $((turn < 3 ? 1 : 4)) || return
+	done
+	stream_stop "$CLEAN"
+}
+
+# Every other packet is lost at first, so the stream has a gap among its first four.
+early_loss_passes()
+{
+	local waited load
+
+	waited=$(</sys/class/net/h1/rocemp/counters/reorder_packets)
+	fabric_loss_even s2.1 s1.1 2 1000
+	rocemp-load --flows <(echo "$H0 $H1 32K") --ack-timeout 18 --retries 7 >"$TEST_TMP/load" &
+	load=$!
+	sleep 0.5 && fabric_heal
+	wait $load && loaded 'out_of_seq_request > 0' &&
+		(($(</sys/class/net/h1/rocemp/counters/reorder_packets) == waited))
+}
+
+# has_label PRIORITY: whether that filter has counted a packet.
+has_label()
+{
+	[[ $(tc -s filter show dev h0 egress prio "$1") =~ Sent\ [1-9] ]]
+}
+
 two_paths --family 4
 defer rmmod rocemp
 actuator_start packet h0 h1
@@ -76,6 +108,8 @@ check 'the module is noticed when it loads' module_load
 actuator_do h0 apply "$H1=$SLOW"
 stream_start --psn 0xffff00
 check "a flow has its QP's record" flow_is "qpn == $QP0 && pid == $stream"
+ip link del rocemp0
+check "the module's interface comes back if it is deleted" wait_for 10 test -e /sys/class/net/rocemp0
 check 'it moves to and fro, in order' moves_to_and_fro
 check 'by being held' actuator_has h0 counters 'held > 0 && hold_moves == 4'
 actuator_do h0 apply "$H1=$FAST"
@@ -139,6 +173,13 @@ for op in write read; do
 	check "sprayed ${op}s survive loss" transfer_with_loss --op $op
 done
 fabric_heal
+actuator_do h0 spread "$H1=" stay 0
+actuator_do h0 apply "$H1=$FAST"
+check 'a new QP that is not sprayed waits for no lost packet' early_loss_passes
+stream_start
+check 'sprays begin and end on a settled QP, in order' sprays_begin_and_end
+actuator_do h0 apply "$H1=$SLOW"
+actuator_do h0 spread "$H1=$SLOW,$FAST,$FAST,$FAST" spray 40000
 actuator_do h1 reorder "$H0" 0
 transfer --op write >/dev/null
 check 'they would not, were the order not restored' loaded 'out_of_seq_request > 0'
@@ -162,3 +203,20 @@ check 'loss shows as NAKs' wait_for 20 flow_is 'naks > 0'
 fabric_heal
 check 'the QP survives all that' stream_stop 'completer_retry_err > 0'
 actuator_stop h0 h1
+fabric_destroy
+
+# Label 0x40001 gives port 0xc011, for which rocemp would write label 0x11. rxe itself sends label 0.
+two_paths --family 6
+actuator_start packet h0
+actuator_do h0 apply "$H1=$SLOW"
+stream_start --label $((0x40001))
+tc filter add dev h0 egress prio 5000 protocol ipv6 u32 match u32 0x11 0xfffff at 0 action pass
+tc filter add dev h0 egress prio 5001 protocol ipv6 u32 match u32 0 0xfffff at 0 match ip6 dport 4791 0xffff action pass
+held=$(</sys/class/net/h0/rocemp/counters/hold_moves)
+actuator_do h0 apply
+check "an IPv6 flow returns to its QP's port by being held" \
+	wait_for 10 actuator_has h0 counters "hold_moves == $held + 1"
+check "with its QP's label" wait_for 10 has_label 5001
+check_eq 'and no other' 'Sent 0' "$(tc -s filter show dev h0 egress prio 5000 | grep -o 'Sent [0-9]*')"
+check 'in order' stream_stop
+actuator_stop h0
