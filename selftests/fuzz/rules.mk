@@ -5,7 +5,7 @@
 
 FUZZ_PARSERS := $(wildcard $(addprefix userspace/,formats/*.c model/topo_parse.c model/pattern.c \
 	linux/call.c linux/store.c linux/stream.c actuators/verbs/socket.c engine/health/probe_log.c \
-	engine/coord/exchange.c engine/state/drain.c engine/jobs/store.c))
+	engine/coord/exchange.c engine/state/drain.c engine/jobs/store.c cli/verify_host.c))
 FUZZ_HARNESS := $(addprefix build/fuzz/selftests/fuzz/,fuzz_harness.o fuzz_harness_network.o text.o) \
 	build/san/userspace/sim/fabric.o build/san/userspace/sim/hash.o
 
@@ -18,7 +18,8 @@ build/fuzz/%.o: %.c | $(GENERATED)
 define fuzz_link
 	$(call say,LD)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(LDFLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $$(sed -n \
+	$(Q)$(CLANG) $(LDFLAGS) $(SANITIZE) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(LDLIBS) $$(sed -n \
 		's/^WRAP(\(.*\));/-Wl,--wrap=\1/p' selftests/fuzz/fuzz_harness*.c selftests/fuzz/target_$*.c)
 endef
 
@@ -28,5 +29,11 @@ build/fuzz/deep/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) $(SOURCE
 build/fuzz/quick/%: build/fuzz/selftests/fuzz/target_%.o $(FUZZ_HARNESS) \
 		$(FUZZ_PARSERS:%.c=build/fuzz/%.o) build/san/librocemp.a
 	$(fuzz_link)
+
+# What these two targets test is no part of the agent.
+build/fuzz/deep/frames build/fuzz/quick/frames: build/fuzz/kmod/packet.o
+build/fuzz/kmod/packet.o: CPPFLAGS += -include selftests/fuzz/skbuff.h
+build/fuzz/deep/library build/fuzz/quick/library: \
+	$(addprefix build/fuzz/userspace/preload/,library.o link.o tracked_qp.o)
 
 -include $(shell find build/fuzz -name corpus -prune -o -name '*.d' -print 2>/dev/null)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The BPF programs' parser, rewriter and reflector, built for the host. Each line with a MASK makes
- * a true frame, damages it, and gives it to all three.
+ * The BPF programs' parser, rewriter and reflector, and the module's parser, built for the host.
+ * Each line with a MASK makes a true frame, damages it, and gives it to all four.
  *
  *	data MASK	a RoCE packet
  *	probe MASK	a small probe
@@ -10,6 +10,7 @@
  *	paged		only their Ethernet header is linear, or all of them is again
  */
 #include "selftests/fuzz/frame.h"
+#include "selftests/fuzz/skbuff.h"
 
 #include <assert.h>
 
@@ -17,6 +18,7 @@
 #include "bpf/roce_rewrite.h"
 #include "base/datagram.h"
 #include "base/util.h"
+#include "kmod/packet.h"
 #include "selftests/fuzz/text.h"
 
 #define MAX_FRAMES 16
@@ -111,6 +113,38 @@ static void check_rewrite(struct frame *frame, const uint8_t *before)
 	assert(!memcmp(after, before, frame->len));
 }
 
+/* The kernel has taken @link bytes of Ethernet header and tags off. */
+static bool module_parse(struct rocemp_packet *packet, const struct frame *frame, size_t link)
+{
+	struct sk_buff skb = { frame->data, frame->len, frame->data_end - frame->data, (int)link };
+
+	return !skb_copy_bits(&skb, (int)link - 2, &skb.protocol, 2) &&
+	       rocemp_packet_parse(packet, &skb);
+}
+
+/* The module must read what BPF may hand it alike, and see the mark of a spray. */
+static void check_module(struct frame *frame, size_t link)
+{
+	struct rocemp_packet packet;
+	bool parsed = module_parse(&packet, frame, link);
+	struct roce_packet p = {};
+	__u32 sum;
+
+	if (roce_parse_skb(&p, frame) != PARSE_OK ||
+	    p.offset != link + (p.ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr)))
+		return;
+	assert(parsed || p.op == OP(READ_REQUEST));
+	if (!parsed)
+		return;
+	assert(packet.dest_qpn == p.to.qpn && packet.psn == p.psn && packet.opcode == p.opcode);
+	assert(!memcmp(&packet.daddr, p.to.addr, 16) && !memcmp(&packet.saddr, p.from, 16));
+	assert((packet.stream == ROCEMP_RESPONSES) == !!(p.op & OPS_RESPONSE));
+	sum = frame_sum(frame->data + p.offset, p.length, 0);
+	roce_mark_sprayed(frame, &p);
+	assert(module_parse(&packet, frame, link) && packet.sprayed && packet.dest_qpn == p.to.qpn);
+	assert(!p.checksummed || frame_sum(frame->data + p.offset, p.length, 0) == sum);
+}
+
 /* The frame arrives at the host that it is addressed to. */
 static int frame_reflect(struct frame *frame, struct roce_packet *p)
 {
@@ -146,6 +180,9 @@ static void frame_play(const struct shape *shape, bool probe, struct text mask)
 	uint8_t *memory = xcalloc(len + 2, 1);
 	struct frame frame = { .data = memcpy(memory + 2, bytes, len), .len = len };
 
+	frame.data_end = frame.data + (shape->paged ? MIN(len, ETH_HLEN) : len);
+	check_module(&frame, ETH_HLEN + shape->tags * VLAN_LEN);
+	memcpy(frame.data, bytes, len);
 	frame.data_end = frame.data + (shape->paged ? MIN(len, ETH_HLEN) : len);
 	check_rewrite(&frame, bytes);
 	check_reflect(&frame, bytes);

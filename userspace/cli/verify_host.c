@@ -278,15 +278,12 @@ static int self_accept(const struct verify_host *self, const struct addr *leader
 	return fd;
 }
 
-int verify_host_serve(struct verify_host *self, const struct addr *leader, struct error *err)
+int verify_host_obey(struct verify_host *self, FILE *connection, const struct addr *leader,
+		     struct error *err)
 {
-	FILE *connection = connection_adopt(self_accept(self, leader));
 	json_t *request;
 	int ret = 0;
 
-	if (!connection)
-		return error_set(err, "cannot listen on %s, TCP port %d: %s; end the other test",
-				 addr_str(&self->addr), VERIFY_PORT, strerror(errno));
 	while (!ret && (request = line_receive(connection))) {
 		json_t *result = self_answer(self, request, err);
 
@@ -297,6 +294,18 @@ int verify_host_serve(struct verify_host *self, const struct addr *leader, struc
 	if (!ret && !feof(connection))
 		ret = error_set(err, "%s fell silent, or sent no request; start again",
 				addr_str(leader));
+	return ret;
+}
+
+int verify_host_serve(struct verify_host *self, const struct addr *leader, struct error *err)
+{
+	FILE *connection = connection_adopt(self_accept(self, leader));
+	int ret;
+
+	if (!connection)
+		return error_set(err, "cannot listen on %s, TCP port %d: %s; end the other test",
+				 addr_str(&self->addr), VERIFY_PORT, strerror(errno));
+	ret = verify_host_obey(self, connection, leader, err);
 	fclose(connection);
 	return ret;
 }

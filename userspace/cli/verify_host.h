@@ -35,6 +35,9 @@ void verify_host_ask(struct verify_host *host, json_t *request);
 /* Gives NULL with @err set. */
 json_t *verify_host_reply(struct verify_host *host, struct error *err);
 
+/* Answers the requests on @connection, until it ends or one fails. */
+int verify_host_obey(struct verify_host *self, FILE *connection, const struct addr *leader,
+		     struct error *err);
 /* Obeys @leader, and nobody else, for one test. */
 int verify_host_serve(struct verify_host *self, const struct addr *leader, struct error *err);
 
