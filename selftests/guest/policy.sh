@@ -95,7 +95,7 @@ test_label()
 	start label
 	check_fails 'label: it refuses a policy that holds packets' "cannot hold a QP's packets" \
 		agent_run 0 set policy adaptive
-	# The QP that shows the rule would be moved off the dead spine, and an idle one never goes back.
+	# The rule is shown only while no QP has taken one of its ports.
 	agent_run 0 set policy static && agent_run 2 set policy static || exit
 	load_start --pause
 	await_probes

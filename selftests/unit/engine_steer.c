@@ -69,6 +69,34 @@ static void a_nic_that_is_switched_off_gets_ecmp(void **state)
 	assert_int_equal(ring_nr_steered(ring_start(ring, 4)), 8);
 }
 
+static size_t nr_guarantees(const struct ring *ring)
+{
+	size_t n = 0;
+
+	for (size_t rank = 0; rank < ring->job.ranks.n; rank++)
+		n += field_holds(ring_show(ring, rank), "guarantee");
+	return n;
+}
+
+/* The first host leads the job. */
+static void a_host_that_is_switched_off_tells_its_jobs(void **state)
+{
+	struct ring *ring;
+
+	case_begin("leaf-spine(2,2,2)");
+	engines_start();
+	ring = ring_add(ring_of(0, 0, 2, 1, 3));
+	run_until(nr_guarantees(ring) == 4, 30);
+	for (uint32_t host = 0; host < 4; host += 3) {
+		tune(host, "enabled", "0");
+		run(1);
+		assert_int_equal(nr_guarantees(ring), 0);
+		tune(host, "enabled", "1");
+		run(1);
+		assert_int_equal(nr_guarantees(ring), 4);
+	}
+}
+
 static void an_observer_steers_nothing(void **state)
 {
 	struct ring *ring;
@@ -82,6 +110,87 @@ static void an_observer_steers_nothing(void **state)
 	assert_int_equal(json_array_size(ask(0, "path-show", peer_args(1))), 4);
 }
 
+static bool is_on_its_port(struct fluid_qp *const *qps, const uint16_t *ports, size_t n)
+{
+	for (size_t i = 0; i < n; i++)
+		if (qps[i]->ends[QP_SENDER].port != ports[i])
+			return false;
+	return true;
+}
+
+/* The first QPs connect before the paths are known, and so keep ports that no trace has tried. */
+static void idle_qps_leave_a_dead_spine_and_return(void **state)
+{
+	struct fluid_qp *qps[16];
+	uint16_t ports[16];
+
+	case_begin("leaf-spine(2,1,4)");
+	engines_start();
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++) {
+		qps[i] = sim_qp_connect(sim, 0, 1);
+		ports[i] = qps[i]->ends[QP_SENDER].port;
+		run(i == 7 ? 20 : 0);
+	}
+	run(2);
+	strike("dead:s2.1");
+	run(5);
+	for (size_t i = 0; i < ARRAY_SIZE(qps); i++)
+		assert_int_not_equal(qp_spine(qps[i]), 1);
+	assert_true(count_rows(
+		ask(0, "flow-show", NULL), "reason",
+		"moved here because a path was dead, and its port may have taken that one"));
+	strike("heal:s2.1");
+	run_until(is_on_its_port(qps, ports, ARRAY_SIZE(qps)), 20);
+}
+
+static void so_do_the_idle_qps_of_a_plan(void **state)
+{
+	struct ring *ring = begin();
+
+	run(20);
+	for (int i = 0; i < 4; i++)
+		*vec_push(&ring->qps) = sim_qp_connect(sim, 0, 1);
+	run(2);
+	strike("dead:s2.1");
+	run_until(spines_used(ring) == 0xd, 5);
+	strike("heal:s2.1");
+	run_until(spines_used(ring) == 0xf, 20);
+}
+
+/* The answer takes 0.4 s, in which no PSN moves. */
+static void read_once(struct fluid_qp *qp)
+{
+	fluid_send(&sim->fluid, qp, SIM_SECONDS(0.4) * fabric_line_rate(&sim->fabric));
+	for (fluid_settle(&sim->fluid); sim->fluid.sending.n;)
+		events_step(&sim->events, UINT64_MAX);
+}
+
+static void a_long_read_is_not_taken_for_a_pause(void **state)
+{
+	uint16_t port = ROCE_PORT_MIN;
+	struct fluid_qp *qp;
+	json_t *args;
+
+	case_begin("leaf-spine(2,1,4)");
+	engines_start();
+	qp = sim_qp_connect(sim, 0, 1);
+	qp->read = true;
+	for (int n = 0; n < 30; n++)
+		read_once(qp);
+	while (spine_of(0, 1, port) == qp_spine(qp))
+		port++;
+	args = peer_args(1);
+	json_object_set_new(args, "port", json_integer(port));
+	ask(0, "path-pin", args);
+	for (int n = 0; n < 100 && qp->ends[QP_SENDER].port != port; n++)
+		read_once(qp);
+	run(0.1);
+	assert_int_equal(qp->ends[QP_SENDER].port, port);
+	assert_int_equal(json_integer_value(field(field(ask(0, "status", NULL), "counters"),
+						  "moves_unpaused")),
+			 sim->nr_reordering);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -89,7 +198,11 @@ int main(void)
 		engine_test(new_qps_avoid_a_dead_spine_until_it_is_trusted_again),
 		engine_test(a_pin_comes_before_the_plan_and_outlives_the_engine),
 		engine_test(a_nic_that_is_switched_off_gets_ecmp),
+		engine_test(a_host_that_is_switched_off_tells_its_jobs),
 		engine_test(an_observer_steers_nothing),
+		engine_test(idle_qps_leave_a_dead_spine_and_return),
+		engine_test(so_do_the_idle_qps_of_a_plan),
+		engine_test(a_long_read_is_not_taken_for_a_pause),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

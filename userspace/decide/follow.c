@@ -122,7 +122,7 @@ void follow_rule(const struct follow_facts *facts, struct follower *qps, size_t 
 				       pays && (entry == NOWHERE || in_order) ? MOVE_IF_LASTING :
 										MOVE_IF_FREE);
 		if (!qp->reason && qp->may_be_stalled)
-			follower_leave(qp, REASON_UNPROBED, MOVE_IF_FREE);
+			follower_leave(qp, REASON_SUSPECT, MOVE_IF_FREE);
 		if (!qp->reason && entry != NOWHERE)
 			entries.nr_senders[entry] += qp->use == QP_SENDS;
 	}

@@ -59,6 +59,7 @@ struct policy_peer {
 	uint64_t plan_id; /* changes with the ports of its plan or pin; 0 if it has neither */
 	double planned_load; /* on the plan's busiest link */
 	bool pinned, reorders;
+	bool learned; /* its plan is from the traffic, and no operator has asked for it */
 
 	bool has_dead, has_trouble;
 	bool in_outage; /* a path is dead or held, and several good ones remain */
@@ -107,6 +108,7 @@ enum move_reason {
 	REASON_HEALED,
 	REASON_RAIL,
 	REASON_DRAINED,
+	REASON_SUSPECT,
 };
 
 struct verdict {

@@ -7,7 +7,7 @@
  * that: longest if its plan put it there. Equals draw lots. The wait doubles as tries fail, so a
  * fabric with no room comes to rest.
  *
- * An outage takes away the room that such tries need. While it lasts, flows that no plan places are
+ * An outage takes away the room that such tries need. While it lasts, flows of no declared job are
  * dealt over the paths that remain, if their peer has seen the outage too and offers to reorder.
  */
 #include "decide/policy_parts.h"
@@ -35,7 +35,7 @@
 
 static bool outage_wants_spray(const struct policy_host *host, const struct policy_peer *peer)
 {
-	return host->config.outage_spray && peer->in_outage && !peer->plan_id;
+	return host->config.outage_spray && peer->in_outage && (!peer->plan_id || peer->learned);
 }
 
 static bool peer_is_dealt(const struct policy_host *host, const struct policy_peer *peer)

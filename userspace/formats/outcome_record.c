@@ -75,12 +75,14 @@ static bool unpack_survey(json_t *record, struct joint_survey *survey)
 
 json_t *outcome_pack(const struct outcome *outcome)
 {
-	return json_pack(
-		"{so so sI so so so so*}", "failure", text_json(outcome->failure.text), "survey",
-		pack_survey(&outcome->survey), "unplanned", (json_int_t)outcome->nr_unplanned,
-		"unreachable", member_list_pack(&outcome->unreachable), "absent",
-		member_list_pack(&outcome->absent), "why_absent",
-		text_json(outcome->why_absent.text), "failed", pack_sighting(&outcome->failed));
+	return json_pack("{so so sI so so so so* so*}", "failure", text_json(outcome->failure.text),
+			 "survey", pack_survey(&outcome->survey), "unplanned",
+			 (json_int_t)outcome->nr_unplanned, "unreachable",
+			 member_list_pack(&outcome->unreachable), "absent",
+			 member_list_pack(&outcome->absent), "why_absent",
+			 text_json(outcome->why_absent.text), "failed",
+			 pack_sighting(&outcome->failed), "off",
+			 addr_is_none(&outcome->off) ? NULL : addr_json(&outcome->off));
 }
 
 bool outcome_unpack(json_t *record, uint32_t nr_members, struct outcome *outcome)
@@ -100,6 +102,8 @@ bool outcome_unpack(json_t *record, uint32_t nr_members, struct outcome *outcome
 		outcome_free(outcome);
 		return false;
 	}
+	if (!addr_from_json(&outcome->off, json_object_get(record, "off")))
+		outcome->off = (struct addr){};
 	outcome->nr_unplanned = nr_unplanned;
 	error_set(&outcome->failure, "%s", failure);
 	error_set(&outcome->why_absent, "%s", why_absent);

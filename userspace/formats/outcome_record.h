@@ -19,6 +19,7 @@ struct outcome {
 	uint32_t nr_unplanned; /* flows */
 	struct member_list unreachable, absent;
 	struct sighting failed; /* a pair that could not be traced */
+	struct addr off; /* a NIC whose host has one that is switched off; or none */
 	struct error why_absent; /* of the first that is */
 };
 

@@ -6,6 +6,8 @@
 #define PSN_WINDOW (1 << 16)
 /* The interval is the time in which the NIC moves so many packets. */
 #define PACKETS_PER_POLL 256
+/* A queue that empties may deliver somewhat more than the line's rate between two polls. */
+#define LEAP_FACTOR 2
 
 void meter_init(struct meter *meter)
 {
@@ -106,6 +108,22 @@ bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
 	return true;
 }
 
+/* A READ takes a PSN for each packet of its answer, and the responder passes them all at once. */
+static void meter_find_leap(const struct meter *meter, struct meter_qp *qp, uint64_t received,
+			    uint64_t now_us)
+{
+	if (qp->leapt && !received)
+		qp->long_read_us = now_us;
+	qp->leapt = qp->moved_us != qp->read_us &&
+		    received * meter->packet_ns / 1000 > LEAP_FACTOR * (now_us - qp->read_us);
+	qp->read_us = now_us;
+}
+
+bool meter_may_be_answering(const struct meter_qp *qp)
+{
+	return qp->leapt || (qp->long_read_us && qp->read_us - qp->long_read_us < METER_BUSY_US);
+}
+
 void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answer,
 		const struct psns *psns, uint32_t payload, uint64_t now_us)
 {
@@ -122,6 +140,7 @@ void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answ
 	qp->total.sent += moved.sent;
 	qp->total.received += moved.received;
 	qp->total.bytes += moved.bytes;
+	meter_find_leap(meter, qp, moved.received, now_us);
 	meter_note(meter, qp, &moved, now_us);
 	qp->based = true;
 }

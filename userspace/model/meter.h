@@ -28,7 +28,10 @@ struct meter_qp {
 	struct psns psns;
 	bool based, gone;
 	bool may_have_wrapped; /* since it was last asked, so its counts may be too low */
+	bool leapt; /* its receive PSN stood still, and then passed more than the line can carry */
 	uint64_t added_us, asked_us, moved_us;
+	uint64_t read_us; /* when its PSNs were last read */
+	uint64_t long_read_us; /* when it last stood still again after such a leap */
 };
 
 /* Start from meter_init(). */
@@ -65,6 +68,9 @@ void meter_end_poll(struct meter *meter, uint64_t now_us, bool in_flight);
 
 /* Whether it has moved anything within METER_BUSY_US. */
 bool meter_is_busy(const struct meter_qp *qp, uint64_t now_us);
+
+/* Whether it has lately answered READs so long that its PSNs stand still while it sends. */
+bool meter_may_be_answering(const struct meter_qp *qp);
 
 /* The time to the next poll. */
 uint64_t meter_delay(const struct meter *meter);

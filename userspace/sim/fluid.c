@@ -102,6 +102,7 @@ static void fluid_sweep(struct fluid *fluid)
 			continue;
 		}
 		qp->sent += qp->left;
+		qp->completed = qp->sent;
 		qp->left = qp->rate = 0;
 	}
 	fluid->sending.n = kept;

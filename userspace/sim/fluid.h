@@ -18,11 +18,13 @@ struct fluid_qp {
 		uint16_t port;
 		bool steered;
 	} ends[2];
+	bool read; /* the receiver asks for the data, so PSNs move only as each message ends */
 
 	/* The rest is the fluid's own. */
 	struct way way;
 	bool passes; /* data and ACKs both get through */
 	double sent, left; /* bytes of payload, at the time of the last change */
+	double completed; /* what it had sent when it last had nothing left */
 	double share; /* of line rate, with headers and what is sent again */
 	double rate; /* bytes of payload a nanosecond */
 };

@@ -382,12 +382,14 @@ static enum meter_answer sim_psn_read(struct psn_reader *reader, uint32_t qpn,
 	size_t i = nic_seek(nic, qpn);
 	const struct sim_qp_end *end = i < nic->qps.n ? &nic->qps.at[i] : NULL;
 	uint32_t psn;
+	double bytes;
 
 	if (!end || end_own(end)->qpn != qpn || end_peer(end)->qpn != name->peer_qpn)
 		return METER_GONE;
-	psn = (uint64_t)(fluid_sent(fluid, end->qp) / fluid_payload(fluid)) & PSN_MASK;
-	*psns = end->side == QP_SENDER ? (struct psns){ .send = psn } :
-					 (struct psns){ .receive = psn };
+	bytes = end->qp->read ? end->qp->completed : fluid_sent(fluid, end->qp);
+	psn = (uint64_t)(bytes / fluid_payload(fluid)) & PSN_MASK;
+	*psns = (end->side == QP_SENDER) != end->qp->read ? (struct psns){ .send = psn } :
+							    (struct psns){ .receive = psn };
 	return METER_READ;
 }
 

@@ -7,7 +7,7 @@
  *   waiting  Its demand is new, or the plan rests on drafts. It tells the leader at once, and again
  *            ever more seldom, since the leader may have gone. The last plan serves meanwhile, with
  *            the ports that lead onto its paths now.
- *   settled  It calls nobody.
+ *   settled  It calls nobody, unless one of its NICs is switched off or on.
  */
 #include "engine/coord/job_follower.h"
 
@@ -24,6 +24,7 @@ struct job_follower {
 	uint64_t revision; /* of the demand, as the leader has been told */
 	uint64_t tell_us, unheard_us; /* when to tell it again; since when that has been in vain */
 	unsigned int nr_tellings;
+	bool off, told_off; /* one of our NICs is switched off; as the leader last heard */
 	struct outcome outcome;
 	bool has_outcome; /* that the job has yet to take */
 	bool has_plans; /* likewise */
@@ -38,6 +39,14 @@ static struct job_follower *job_follower(struct job *job)
 		job->follower->revision = UINT64_MAX;
 	}
 	return job->follower;
+}
+
+static bool job_is_off(const struct job *job)
+{
+	vec_for_each(local, &job->locals)
+		if ((*local)->device->is_off)
+			return true;
+	return false;
 }
 
 static const struct pair *demand_pair(const struct job *job, const struct job_placement *strand)
@@ -138,6 +147,7 @@ json_t *job_follower_answer(const struct member *local, const struct member *lea
 	struct job_follower *follower = job_follower(job);
 	uint64_t revision = job->demand.revision;
 	struct outcome outcome;
+	json_t *reply;
 
 	job->led_by = leader;
 	follower->unheard_us = 0;
@@ -154,8 +164,13 @@ json_t *job_follower_answer(const struct member *local, const struct member *lea
 	}
 	if (revision &&
 	    (uint64_t)json_integer_value(json_object_get(request, "revision")) != revision)
-		return member_report(local);
-	return json_pack("{sI}", "revision", (json_int_t)revision);
+		reply = member_report(local);
+	else
+		reply = json_pack("{sI}", "revision", (json_int_t)revision);
+	follower->told_off = job_is_off(job);
+	if (follower->told_off)
+		json_object_set_new(reply, "off", json_true());
+	return reply;
 }
 
 static void member_follow(const struct member *local, json_t *plan, struct placements *placements)
@@ -249,10 +264,12 @@ bool job_follower_advance(struct job *job)
 	struct error unheard;
 
 	follower_take_news(follower, job);
-	if (follower->revision != job->demand.revision) {
+	if (follower->revision != job->demand.revision || follower->off != job_is_off(job)) {
 		follower->revision = job->demand.revision;
+		follower->off = job_is_off(job);
 		follower->nr_tellings = 0;
-	} else if (!job->demand.urgent && !job->outcome.survey.draft.seen) {
+	} else if (!job->demand.urgent && !job->outcome.survey.draft.seen &&
+		   follower->told_off == follower->off) {
 		return false;
 	} else if (now_us < follower->tell_us) {
 		timer_hasten(&job->timer, follower->tell_us - now_us);

@@ -53,7 +53,7 @@ struct source {
 	 */
 	json_int_t revision; /* 0 if it has made none */
 	bool urgent; /* it has no plan that fits its paths */
-	bool draft;
+	bool draft, off;
 	uint32_t nr_flows; /* that it sends, and has a path for */
 	struct member_list failed;
 };
@@ -177,6 +177,8 @@ static void source_heard(struct agent_call *call, json_t *reply, int error)
 		source_fail(source, EBADMSG);
 		return;
 	}
+	job->leader->outdated |= source->off != json_is_true(json_object_get(reply, "off"));
+	source->off = json_is_true(json_object_get(reply, "off"));
 	source->told = source->asked;
 	source->failures = 0;
 	source->heard_us = now_us;
@@ -241,6 +243,8 @@ static void outcome_add_source(struct outcome *outcome, const struct source *sou
 
 	outcome->nr_unplanned -=
 		MIN(outcome->nr_unplanned, source->revision ? source->nr_flows : 0);
+	if (source->off && addr_is_none(&outcome->off))
+		outcome->off = source->member->addr;
 	vec_for_each(dst, &source->failed) {
 		failed[*dst] = true;
 		if (!outcome->failed.seen)

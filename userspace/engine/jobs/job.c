@@ -327,7 +327,7 @@ static int job_check_room(const struct job *job, bool stored, struct error *err)
 				      "RoCE addresses, which 'rocemp status' shows");
 	if (job->spec.learned && !engine_has_etcd(engine) && job->locals.n &&
 	    !device_plans_in_group(job->locals.at[0]->device))
-		return error_set(err, "under this actuator, a learned job needs --etcd");
+		return error_set(err, "under this policy, a learned job needs --etcd");
 	if (engine->jobs.n == JOBS_MAX && !job_find(engine, job->spec.name, NULL))
 		return error_set(err, "the agent has reached the limit of %d jobs; delete one",
 				 JOBS_MAX);

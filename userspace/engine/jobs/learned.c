@@ -129,14 +129,16 @@ static void spec_scale_flows(struct job_spec *spec)
 
 void device_learn(struct device *device, const struct collective *collective)
 {
+	static const struct collective none;
 	const struct job *old = device_learned_job(device);
 	struct engine *engine = device->engine;
 	struct job_spec spec;
 	struct error err;
 	int ret = 0;
 
+	/* The policy may have changed since the old job was learned. */
 	if (!engine_has_etcd(engine) && !device_plans_in_group(device))
-		return;
+		collective = &none;
 	spec = (struct job_spec){
 		.name = learned_name(device),
 		.scheme = xstrdup(PLAN_DEFAULT_SCHEME),

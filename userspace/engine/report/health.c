@@ -27,7 +27,7 @@ int device_check_steering(struct device *device, struct error *why)
 {
 	if (device_read(device, why))
 		return -1;
-	if (!json_integer_value(json_object_get(device->act_tunables, "enabled")))
+	if (device->is_off)
 		return error_set(why, "%s is switched off; see 'rocemp on'", device->nic.name);
 	if (*device->refusal.text)
 		return error_set(why, "%s", device->refusal.text);

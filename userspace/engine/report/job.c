@@ -182,6 +182,9 @@ static void account_list_doubts(struct account *account, const struct job *job)
 			      outcome->absent.n, job->members.n,
 			      addr_str(&job->members.at[outcome->absent.at[0]].addr),
 			      outcome->why_absent.text);
+	if (!addr_is_none(&outcome->off) && !engine_device(job->engine, &outcome->off))
+		account_doubt(account, "the host of %s is switched off; see 'rocemp on' there",
+			      addr_str(&outcome->off));
 	if (survey->loose.seen)
 		account_doubt(account, "from %s to %s, %s", addr_str(&survey->loose.src),
 			      addr_str(&survey->loose.dst),

@@ -18,6 +18,7 @@ static const struct {
 	[REASON_PLAN] = { "plan", "its plan or pin names this path" },
 	[REASON_HEALED] = { "healed", "its former path works again" },
 	[REASON_DRAINED] = { "drained", "its path was drained" },
+	[REASON_SUSPECT] = { "suspect", "a path was dead, and its port may have taken that one" },
 	[REASON_RAIL] = { "rail", "another rail had less to send" },
 };
 

@@ -142,6 +142,7 @@ struct queue_pair {
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;
+	uint16_t former_port; /* from which a fault drove it; or 0 */
 	uint64_t drawn_us; /* when it last had the chance to avoid other jobs */
 };
 
@@ -233,6 +234,7 @@ struct device {
 	struct error why_no_reorder; /* while that is wanted */
 	uint64_t moves, moves_abandoned, moves_refused, moves_unpaused;
 	/* As of the last device_read(): */
+	bool is_off;
 	json_t *act_counters, *act_tunables;
 	struct actuator_state act_state;
 };
@@ -446,13 +448,13 @@ static inline const char *engine_planner_name(const struct engine *engine)
 }
 
 /*
- * Whether its traffic is planned with the NICs that its QPs lead to. An actuator that sees packets
- * is left to its policy, which can spray where no plan has room.
+ * Whether its traffic is planned with the NICs that its QPs lead to. Flowlets and sprays need no
+ * plan.
  */
 static inline bool device_plans_in_group(const struct device *device)
 {
 	return !engine_has_etcd(device->engine) && !device->engine->config.observe &&
-	       !device->ops->spread;
+	       !device->policy->needs_draws;
 }
 
 /* Whether its live QPs go where a planner puts them. */

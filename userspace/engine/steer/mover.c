@@ -9,6 +9,7 @@
  *            pause comes and the gain lasts, it moves anyway, and its window is sent again.
  *   moving   The actuator has been asked. When it tells the result, the QP is settled.
  *
+ * A QP that a fault has driven off its port is due again once that is over, even if it is idle.
  * A review that finds nothing to gain settles a QP that is due.
  */
 #include "engine/steer/mover.h"
@@ -68,7 +69,8 @@ static void qp_move(struct queue_pair *qp, bool paused)
 	qp->asked = (struct move_order){
 		.reason = qp->due.reason,
 		.port = qp->due.to_port,
-		.unpaused = !paused && qp->due.use == QP_SENDS && qp->due.urgency != MOVE_NOW,
+		.unpaused = !paused && qp->due.urgency != MOVE_NOW &&
+			    (qp->due.use == QP_SENDS || meter_may_be_answering(&qp->metered)),
 	};
 	qp->due.to_port = 0;
 	qp->arrived_us = io_now(device->io);
@@ -125,7 +127,7 @@ static bool qp_is_paused(const struct queue_pair *qp)
 	uint64_t silence = qp_silence(qp);
 
 	if (qp->metered.asked_us != qp->peer->device->meter.activity.polled_us ||
-	    silence < MIN_PAUSE)
+	    silence < MIN_PAUSE || meter_may_be_answering(&qp->metered))
 		return false;
 	return (qp->due.may_be_stalled || qp_is_silent(qp)) && qp_has_drained(qp, silence);
 }
@@ -166,6 +168,45 @@ static void qp_avoid_strangers(struct queue_pair *qp, const struct follow_facts 
 	follower->reason = follower->to_port ? REASON_QUEUE : REASON_NONE;
 }
 
+static bool reason_is_fault(enum move_reason reason)
+{
+	return reason != REASON_PLAN && reason != REASON_QUEUE && reason != REASON_HEALED;
+}
+
+/* A port whose path is not known may take any of them. */
+static bool port_is_trusted(const struct peer *peer, uint16_t port)
+{
+	int own = paths_follow_port(&peer->viewed, port);
+
+	for (int path = 0; path < (int)peer->viewed.n; path++)
+		if ((own < 0 || path == own) &&
+		    peer->view.paths.at[path].health.state >= HEALTH_LOSSY)
+			return false;
+	return own >= 0 || !peer->viewed.dead;
+}
+
+/* The rule itself brings back only those of a plan's QPs that are in use. */
+static void qp_return(struct queue_pair *qp, const struct follow_facts *facts,
+		      struct follower *follower)
+{
+	const struct resolution *rule = facts->rule;
+	bool binds = rule->reason == PORTS_PINNED || reason_is_plan(rule->reason);
+
+	if (!qp->former_port || follower->reason || !follower->movable ||
+	    rule->reason == PORTS_DETOURED || !port_is_trusted(qp->peer, qp->former_port))
+		return;
+	if (!binds ||
+	    (follower->use == QP_IDLE && resolution_covers(rule, facts->paths, qp->former_port))) {
+		follower->reason = REASON_HEALED;
+		follower->to_port = qp->former_port;
+	} else if (!resolution_covers(rule, facts->paths, follower->port)) {
+		follower->reason = REASON_PLAN;
+		follower->to_port = rule->ports[qp->key.qpn % rule->nr_ports];
+	} else {
+		qp->former_port = 0;
+	}
+}
+
 static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 {
 	const struct follow_facts facts = { &peer->rule.resolution, &peer->viewed, &peer->view,
@@ -189,6 +230,7 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 	for (size_t i = 0; i < n; i++) {
 		struct queue_pair *qp = qps[i];
 
+		qp_return(qp, &facts, &followers[i]);
 		qp_avoid_strangers(qp, &facts, followers, n, &followers[i]);
 		if (followers[i].to_port != qp->due.to_port)
 			qp->due_us = now_us;
@@ -247,10 +289,12 @@ void mover_move_ended(struct queue_pair *qp, const struct move_report *report)
 	if (!qp->moving)
 		return;
 	qp->moving = false;
-	if (report->abandoned)
+	if (report->abandoned) {
 		qp->rest_until_us = io_now(qp->peer->device->io) + PATIENCE;
-	else
-		qp->info.port = report->to;
+		return;
+	}
+	qp->former_port = reason_is_fault(qp->asked.reason) ? qp->former_port ?: report->from : 0;
+	qp->info.port = report->to;
 }
 
 void mover_metered(struct device *device)
@@ -270,7 +314,7 @@ void mover_metered(struct device *device)
 	device_for_each_qp(qp, device) {
 		bool paused;
 
-		if (qp_is_silent(qp))
+		if (qp_is_silent(qp) && !meter_may_be_answering(&qp->metered))
 			qp->paused_us = now_us;
 		if (!qp->due.to_port || nr_moves >= MAX_UNDER_WAY)
 			continue;

@@ -11,6 +11,7 @@
  */
 #include "engine/steer/policy_pass.h"
 
+#include "engine/state/job.h"
 #include "engine/state/naming.h"
 #include "engine/steer/mover.h"
 #include "engine/steer/rules.h"
@@ -197,6 +198,7 @@ static void peer_read_rule(struct peer *peer)
 	uint64_t id = 0;
 
 	view->pinned = peer->pin;
+	view->learned = peer->rule.job && peer->rule.job->spec.learned;
 	view->plan_id = 0;
 	view->planned_load = 0;
 	peer->rail.keeps_rail = peer->rule.meets_again;

@@ -32,13 +32,21 @@ static void steer_list(struct device *device)
 static int steer_read(struct device *device, struct error *err)
 {
 	const struct actuator_ops *ops = device->ops;
+	bool was_off = device->is_off;
 
 	if (ops->state)
 		ops->state(device->act, &device->act_state);
 	json_object_clear(device->act_counters);
 	json_object_clear(device->act_tunables);
-	return ops->counters(device->act, device->act_counters, err) ?:
-		       ops->tunables(device->act, device->act_tunables, err);
+	if (ops->counters(device->act, device->act_counters, err) ||
+	    ops->tunables(device->act, device->act_tunables, err))
+		return -1;
+	device->is_off = !json_integer_value(json_object_get(device->act_tunables, "enabled"));
+	/* A job's other hosts must learn that its plan is not followed here. */
+	if (device->is_off != was_off)
+		vec_for_each(job, &device->engine->jobs)
+			job_wake(*job);
+	return 0;
 }
 
 static int steer_set_policy(struct device *device, const char *name, struct error *err)
@@ -66,9 +74,12 @@ static int steer_tune(struct device *device, const char *name, const char *text,
 {
 	uint64_t value;
 
-	if (strcmp(name, "policy") != 0)
-		return number_parse(&value, text, 0, INT64_MAX, name, err) ?:
-			       device->ops->tune(device->act, name, value, err);
+	if (strcmp(name, "policy") != 0) {
+		if (number_parse(&value, text, 0, INT64_MAX, name, err) ||
+		    device->ops->tune(device->act, name, value, err))
+			return -1;
+		return strcmp(name, "enabled") != 0 ? 0 : steer_read(device, err);
+	}
 	if (steer_set_policy(device, text, err))
 		return -1;
 	policy_pass(device, true);
