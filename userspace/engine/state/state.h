@@ -24,6 +24,7 @@
 #include "model/linear.h"
 #include "model/probe_pace.h"
 #include "model/trace.h"
+#include "model/uplink_map.h"
 
 #define DEVICE_MAX_PINS 1024
 /* A device's rails are itself, as number 0, and the other NICs that it may send through. */
@@ -75,7 +76,7 @@ struct peer {
 	bool answers;
 	uint8_t offers; /* the PROBE_F_ flags of its latest reply */
 	bool wanted, seen_sending;
-	uint8_t traffic_class;
+	uint8_t traffic_class, priority;
 	uint64_t qp_ns, sent_ns; /* when it last had a QP, and data */
 	uint64_t answered_ns; /* when it last answered probes, or they began */
 
@@ -142,7 +143,8 @@ struct queue_pair {
 	struct follower due; /* as of the mover's last review */
 	uint64_t due_us; /* since when it has been due to take that port */
 	uint64_t arrived_us, paused_us, rest_until_us;
-	uint16_t former_port; /* from which a fault drove it; or 0 */
+	uint16_t former_port; /* from which a fault drove it, as traces name it; or 0 */
+	uint64_t left_ns; /* a probe that came behind its last packet left the host then */
 	uint64_t drawn_us; /* when it last had the chance to avoid other jobs */
 };
 
@@ -219,6 +221,7 @@ struct device {
 	/* Set by coord/. */
 	struct exchange *exchange;
 	struct group *group; /* or NULL */
+	struct map_fetch *map_fetch; /* the latest, or NULL */
 	struct planner_view planner;
 	LIST_HEAD(, agent_call) calls; /* that are open */
 
@@ -243,6 +246,7 @@ enum trace_need {
 	NEED_NOW, /* a trace is kept true, and kept at all, only while it is asked for */
 	NEED_FRESH, /* a known peer must first show that it still answers */
 	NEED_SOME_DAY, /* nothing waits for it, so it is traced slowly, one peer at a time */
+	NEED_IF_NEAR, /* it ends with the distance, unless the peer is under our leaf */
 	NEED_FOR_OTHER, /* another host asks, so it runs only while none of our own does */
 	NEED_FIRST, /* data flows to it already, so it goes before the others */
 	NEED_CHECKS, /* it answers no probe, so tracing is to judge its paths for a while */
@@ -256,7 +260,7 @@ enum {
 };
 
 struct path_source {
-	/* Gives the peer's trace. The first four needs start it, or set any @err if they cannot. */
+	/* Gives the peer's trace. The first five needs start it, or set any @err if they cannot. */
 	const struct trace *(*want)(struct peer *peer, enum trace_need need, struct error *err);
 	/* A rule or a QP uses @port, so the next search is to list it among its path's ports. */
 	void (*keep)(struct peer *peer, uint16_t port);
@@ -264,6 +268,13 @@ struct path_source {
 	int (*locate)(struct peer *peer, uint16_t port);
 	/* Keeps paths through @other for a while. Gives false if there are none to be had. */
 	bool (*use_alt_nic)(struct peer *peer, struct device *other);
+	/* For peers of the family of @like, @nr_hops away. Empty if it is coming; NULL if it is
+	 * not. */
+	const struct uplink_map *(*map)(struct device *device, const struct addr *like,
+					uint32_t nr_hops);
+	/* Takes another NIC's @map, or with NULL waits so long for one. False if none is wanted. */
+	bool (*offer_map)(struct device *device, const struct addr *like, uint32_t nr_hops,
+			  struct uplink_map *map, uint64_t wait_us);
 };
 
 struct engine {
@@ -341,6 +352,8 @@ struct feature {
 	/* Its trace has more paths, has turned stale, has ended or has been forgotten. */
 	void (*peer_traced)(struct peer *peer);
 	void (*peer_speeds_changed)(struct peer *peer);
+	/* Its draft would take more replies than the top switches have to spare. */
+	void (*map_wanted)(struct peer *peer, uint32_t nr_hops);
 	/* The switch at @hop, which is @ttl away, has named the port by which a probe came in. */
 	void (*port_heard)(struct peer *peer, const struct trace_reply *reply, uint8_t ttl,
 			   const struct addr *hop);
@@ -398,6 +411,8 @@ const char *device_rail_name(const struct device *device, uint8_t rail);
 /* Whether the task may run now, as it always may if it is @urgent. If so, call budget_end(). */
 bool budget_begin(struct device *device, enum budget_task task, bool urgent);
 void budget_end(struct device *device);
+/* A task that has ended to wait for something goes on. Call budget_end() again. */
+void budget_resume(struct device *device);
 /* The time until the share allows another round. */
 uint64_t budget_wait_us(const struct device *device);
 
@@ -429,6 +444,19 @@ static inline const struct trace *device_trace(const struct device *device, cons
 	const struct peer *peer = peer_find(device, addr);
 
 	return peer ? peer->trace : NULL;
+}
+
+/* The port that takes the same path towards QP 0, as traces name it; or the other way round. */
+static inline uint16_t qp_offset_port(const struct queue_pair *qp, uint16_t port)
+{
+	const struct trace *trace = qp->peer->trace;
+
+	return port && trace ? port ^ qp_offset(&trace->qp_offsets, qp->info.peer_qpn) : port;
+}
+
+static inline uint16_t qp_traced_port(const struct queue_pair *qp)
+{
+	return qp_offset_port(qp, qp->info.port);
 }
 
 /* Its address in the family of @peer, or none. */

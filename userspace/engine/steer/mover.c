@@ -68,7 +68,7 @@ static void qp_move(struct queue_pair *qp, bool paused)
 
 	qp->asked = (struct move_order){
 		.reason = qp->due.reason,
-		.port = qp->due.to_port,
+		.port = qp_offset_port(qp, qp->due.to_port),
 		.unpaused = !paused && qp->due.urgency != MOVE_NOW &&
 			    (qp->due.use == QP_SENDS || meter_may_be_answering(&qp->metered)),
 	};
@@ -80,31 +80,39 @@ static void qp_move(struct queue_pair *qp, bool paused)
 		return;
 	}
 	qp->moving = true;
-	device->engine->paths->keep(qp->peer, qp->asked.port);
+	device->engine->paths->keep(qp->peer, qp_offset_port(qp, qp->asked.port));
 }
 
 /*
  * Whether the QP's last packet has arrived, on each path that it may have. A probe that was sent
- * later shows that. The clock must do where no probe can, since a queue may have grown unseen.
+ * later shows that. The clock must do where no probe can, since a queue may have grown unseen. Even
+ * then, a probe on another path shows when the packet had left the host.
  */
-static bool qp_has_drained(const struct queue_pair *qp, uint64_t silence)
+static bool qp_has_drained(struct queue_pair *qp, uint64_t silence)
 {
 	const struct peer *peer = qp->peer;
 	const struct steer *steer = peer->device->steer;
 	uint64_t since_ns = (qp->metered.asked_us - silence) * NSEC_PER_USEC;
-	bool waited =
-		silence * NSEC_PER_USEC > policy_host_wait_ns(&steer->host, steer->nr_senders) +
-						  policy_fabric_wait_ns(&peer->view);
-	int own = paths_follow_port(&peer->viewed, qp->info.port);
+	uint64_t left_ns = since_ns + policy_host_wait_ns(&steer->host, steer->nr_senders);
+	int own = paths_follow_port(&peer->viewed, qp_traced_port(qp));
+	bool unprobed = false, drained = true;
 
 	for (int path = 0; path < (int)peer->viewed.n; path++) {
 		struct path_health health = health_path(peer->device->health, &peer->addr, path);
 		bool probed = peer->answers && health.sampled_ns && health.state != HEALTH_DEAD;
+		bool followed = probed && health.sent_ns > since_ns;
 
-		if ((own < 0 || path == own) && !(probed ? health.sent_ns > since_ns : waited))
-			return false;
+		if (followed && qp->left_ns <= since_ns && !peer->viewed.ends)
+			qp->left_ns = health.sampled_ns;
+		if (own >= 0 && path != own)
+			continue;
+		unprobed |= !probed;
+		drained &= followed || !probed;
 	}
-	return true;
+	if (qp->left_ns > since_ns)
+		left_ns = MIN(left_ns, qp->left_ns);
+	return drained && (!unprobed || qp->metered.asked_us * NSEC_PER_USEC >
+						left_ns + policy_fabric_wait_ns(&peer->view));
 }
 
 /* As of the last time that its PSNs were read. A poll of many QPs takes a while. */
@@ -122,7 +130,7 @@ static bool qp_is_silent(const struct queue_pair *qp)
 }
 
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
-static bool qp_is_paused(const struct queue_pair *qp)
+static bool qp_is_paused(struct queue_pair *qp)
 {
 	uint64_t silence = qp_silence(qp);
 
@@ -220,7 +228,8 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 			most = MAX(most, qps[i]->metered.total.sent);
 	for (size_t i = 0; i < n; i++)
 		followers[i] = (struct follower){
-			.port = qps[i]->moving ? qps[i]->asked.port : qps[i]->info.port,
+			.port = qp_offset_port(qps[i], qps[i]->moving ? qps[i]->asked.port :
+									qps[i]->info.port),
 			.use = qp_use(qps[i], most, now_us),
 			.movable = qps[i]->info.movable && !qps[i]->moving &&
 				   now_us >= qps[i]->rest_until_us,
@@ -293,7 +302,10 @@ void mover_move_ended(struct queue_pair *qp, const struct move_report *report)
 		qp->rest_until_us = io_now(qp->peer->device->io) + PATIENCE;
 		return;
 	}
-	qp->former_port = reason_is_fault(qp->asked.reason) ? qp->former_port ?: report->from : 0;
+	if (!reason_is_fault(qp->asked.reason))
+		qp->former_port = 0;
+	else if (!qp->former_port)
+		qp->former_port = qp_offset_port(qp, report->from);
 	qp->info.port = report->to;
 }
 
