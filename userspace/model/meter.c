@@ -1,5 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Firmware may take so long over hundreds of QPs that polls of them all would be too far apart to
+ * show a rhythm. Each poll is then a sample. It reads a few scouts, which are the first QPs to
+ * have moved, and the others in turn. A job's QPs keep step, so each of the others is taken to have
+ * moved its usual multiple of what the scouts have.
+ */
 #include "model/meter.h"
+
+#include <math.h>
 
 #define PSN_MASK 0xffffff
 /* Go-back-N sets a send PSN back, by a window at most. */
@@ -8,6 +16,12 @@
 #define PACKETS_PER_POLL 256
 /* A queue that empties may deliver somewhat more than the line's rate between two polls. */
 #define LEAP_FACTOR 2
+#define SAMPLE_SCOUTS 4
+#define SAMPLE_WATCHED 16
+/* Watched QPs take some of these. */
+#define SAMPLE_TURNS 24
+/* A QP's multiple is that of so long a time, which holds several of a job's iterations. */
+#define SAMPLE_MEMORY_US 60e6
 
 void meter_init(struct meter *meter)
 {
@@ -70,6 +84,19 @@ void meter_end_poll(struct meter *meter, uint64_t now_us, bool in_flight)
 	meter->nr_qps = meter->next_nr_qps;
 	meter->nr_busy = meter->next_nr_busy;
 	meter->next_nr_qps = meter->next_nr_busy = 0;
+	meter->sample.on = meter->nr_qps > METER_SAMPLED_QPS &&
+			   meter->nr_qps * meter->query_ns / 1000 > METER_SAMPLED_US;
+	meter->sample.round += meter->sample.nr_watched + meter->sample.nr_turns < SAMPLE_TURNS;
+	meter->sample.nr_watched = meter->sample.nr_turns = 0;
+	meter->sample.nr_scouts = meter->sample.next_nr_scouts;
+	meter->sample.next_nr_scouts = 0;
+	meter->sample.scouted_before = meter->sample.scouted;
+}
+
+static void meter_record(struct meter *meter, const struct tally *moved)
+{
+	meter->nr_sent += moved->sent;
+	*vec_push(&meter->moved) = *moved;
 }
 
 static void meter_note(struct meter *meter, struct meter_qp *qp, const struct tally *moved,
@@ -78,9 +105,64 @@ static void meter_note(struct meter *meter, struct meter_qp *qp, const struct ta
 	if (!moved->sent && !moved->received)
 		return;
 	meter->next_nr_busy += !qp_is_urgent(qp, now_us);
-	meter->nr_sent += moved->sent;
 	qp->moved_us = now_us;
-	*vec_push(&meter->moved) = *moved;
+	if (!meter->sample.on || qp->scout)
+		meter_record(meter, moved);
+}
+
+static bool sample_takes(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
+{
+	typeof(meter->sample) *sample = &meter->sample;
+
+	qp->scout &= meter_is_busy(qp, now_us);
+	if (qp->scout)
+		return true;
+	if (qp->watched && sample->nr_watched < SAMPLE_WATCHED) {
+		sample->nr_watched++;
+		return true;
+	}
+	if (qp->round == sample->round || sample->nr_watched + sample->nr_turns >= SAMPLE_TURNS)
+		return false;
+	sample->nr_turns++;
+	qp->round = sample->round;
+	return true;
+}
+
+/* What a new scout has moved may be seconds old, so it counts from its next poll on. */
+static void sample_note(struct meter *meter, struct meter_qp *qp, const struct tally *moved,
+			uint64_t now_us)
+{
+	typeof(meter->sample) *sample = &meter->sample;
+	double kept = exp(-(double)(now_us - qp->sampled_us) / SAMPLE_MEMORY_US);
+
+	if (qp->scout) {
+		sample->scouted += moved->sent + moved->received;
+	} else if (moved->sent + moved->received && sample->nr_scouts < SAMPLE_SCOUTS) {
+		qp->scout = true;
+		sample->nr_scouts++;
+	} else if (qp->scouted) {
+		qp->lately.sent = kept * qp->lately.sent + (double)moved->sent;
+		qp->lately.received = kept * qp->lately.received + (double)moved->received;
+		qp->lately.scouted =
+			kept * qp->lately.scouted + (double)(sample->scouted - qp->scouted);
+	}
+	qp->scouted = sample->scouted;
+	qp->sampled_us = now_us;
+}
+
+void meter_estimate(struct meter *meter, struct meter_qp *qp, uint32_t payload, uint64_t now_us)
+{
+	uint64_t scouted = meter->sample.scouted - meter->sample.scouted_before;
+	struct tally moved = { .qp = qp->total.qp };
+
+	meter->sample.next_nr_scouts += qp->scout && !qp->gone;
+	if (!scouted || qp->scout || qp->gone || qp->lately.scouted < 1 ||
+	    !meter_is_busy(qp, now_us))
+		return;
+	moved.sent = llround(qp->lately.sent / qp->lately.scouted * (double)scouted);
+	moved.received = llround(qp->lately.received / qp->lately.scouted * (double)scouted);
+	moved.bytes = moved.sent * payload;
+	meter_record(meter, &moved);
 }
 
 /* @highest stays put while the QP sends packets again. */
@@ -94,11 +176,17 @@ static uint32_t psn_advance(uint32_t *highest, uint32_t psn, bool may_have_wrapp
 	return ahead;
 }
 
+static bool poll_takes(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
+{
+	if (meter->sample.on)
+		return sample_takes(meter, qp, now_us);
+	return qp_is_urgent(qp, now_us) ||
+	       now_us + meter->interval_us >= qp->asked_us + METER_IDLE_INTERVAL_US;
+}
+
 bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
 {
-	return meter_admit(meter, qp, now_us) &&
-	       (qp_is_urgent(qp, now_us) ||
-		now_us + meter->interval_us >= qp->asked_us + METER_IDLE_INTERVAL_US);
+	return meter_admit(meter, qp, now_us) && poll_takes(meter, qp, now_us);
 }
 
 static void meter_note_query(struct meter *meter, struct meter_qp *qp, uint64_t now_us)
@@ -145,7 +233,16 @@ void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answ
 	qp->total.bytes += moved.bytes;
 	meter_find_leap(meter, qp, moved.received, now_us);
 	meter_note(meter, qp, &moved, now_us);
+	if (meter->sample.on)
+		sample_note(meter, qp, &moved, now_us);
 	qp->based = true;
+}
+
+/* The scheduler can only lengthen a poll, so the time falls at once and rises slowly. */
+void meter_time_queries(struct meter *meter, uint64_t n, uint64_t took_us)
+{
+	if (n)
+		meter->query_ns = MIN(took_us * 1000 / n, meter->query_ns * 9 / 8 ?: UINT64_MAX);
 }
 
 /* A count that has fallen has started again. */
@@ -174,5 +271,7 @@ void meter_count(struct meter *meter, struct meter_qp *qp, const struct tally *t
 
 uint64_t meter_delay(const struct meter *meter)
 {
+	if (meter->sample.on)
+		return METER_MAX_INTERVAL_US;
 	return meter->nr_busy ? meter->interval_us : METER_IDLE_INTERVAL_US;
 }

@@ -13,6 +13,11 @@
 /* A QP is busy for so long after it has moved anything. */
 #define METER_BUSY_US 30000000
 
+/* If there are more QPs than this, and asking them all takes longer than this, polls are samples.
+ */
+#define METER_SAMPLED_QPS 128
+#define METER_SAMPLED_US 25000
+
 struct psns {
 	uint32_t send, receive;
 };
@@ -32,17 +37,36 @@ struct meter_qp {
 	uint64_t added_us, asked_us, moved_us;
 	uint64_t read_us; /* when its PSNs were last read */
 	uint64_t long_read_us; /* when it last stood still again after such a leap */
+
+	/* While polls are samples: */
+	bool watched; /* the caller wants it in each of them */
+	bool scout;
+	uint32_t round; /* in which it last had its turn */
+	uint64_t sampled_us, scouted; /* when it was last read, and the scouts' count by then */
+	struct {
+		double sent, received, scouted;
+	} lately; /* what it has moved, and the scouts meanwhile; these fade together */
 };
 
 /* Start from meter_init(). */
 struct meter {
 	VEC(struct tally) moved; /* in this poll */
 	uint64_t packet_ns; /* at line rate, as the caller knows it; or 0 */
+	uint64_t query_ns; /* that it takes to ask for a QP's PSNs; 0 until known */
 	uint64_t interval_us;
 	uint64_t nr_queries, nr_sent; /* the latter in packets */
 	size_t nr_qps, nr_busy; /* in the last poll */
 	size_t next_nr_qps, next_nr_busy; /* so far in this one */
 	struct activity activity;
+
+	struct {
+		bool on;
+		uint32_t round;
+		uint32_t nr_scouts;
+		uint32_t next_nr_scouts, nr_watched, nr_turns; /* so far in this poll */
+		uint64_t scouted,
+			scouted_before; /* packets that scouts have moved; before this poll */
+	} sample;
 };
 
 void meter_init(struct meter *meter);
@@ -57,6 +81,10 @@ bool meter_is_due(struct meter *meter, struct meter_qp *qp, uint64_t now_us);
 /* Each packet is taken to carry @payload bytes. */
 void meter_read(struct meter *meter, struct meter_qp *qp, enum meter_answer answer,
 		const struct psns *psns, uint32_t payload, uint64_t now_us);
+void meter_time_queries(struct meter *meter, uint64_t n, uint64_t took_us);
+/* Then, for every QP if the poll is a sample: counts what those that it left out will have moved.
+ */
+void meter_estimate(struct meter *meter, struct meter_qp *qp, uint32_t payload, uint64_t now_us);
 /* The second way: the QP's totals. Those of a first poll are no activity. */
 void meter_count(struct meter *meter, struct meter_qp *qp, const struct tally *total,
 		 uint64_t now_us);

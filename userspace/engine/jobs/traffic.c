@@ -135,7 +135,11 @@ static void traffic_answered(void *context)
 			meter_read(&device->meter, &qp->metered, query->answer, &query->psns,
 				   nic_path_mtu(&device->nic), traffic->asked_us);
 	}
+	meter_time_queries(&device->meter, poll->queries.n, poll->took_us);
 	poll->queries.n = 0;
+	for (struct queue_pair *qp = device->qps; qp && device->meter.sample.on; qp = qp->hh.next)
+		meter_estimate(&device->meter, &qp->metered, nic_path_mtu(&device->nic),
+			       traffic->asked_us);
 	meter_end_poll(&device->meter, traffic->asked_us, false);
 	if (!device->meter.nr_qps)
 		traffic_close_reader(device);
@@ -164,10 +168,13 @@ static void traffic_query(struct device *device, uint64_t now_us)
 	}
 	traffic->asked_us = now_us;
 	poll->took_us = poll->cpu_us = 0;
-	device_for_each_qp(qp, device)
+	device_for_each_qp(qp, device) {
+		/* A QP can move only in a pause that has been seen in its own PSNs. */
+		qp->metered.watched = qp->due.to_port && !device->in_burst;
 		if (meter_is_due(&device->meter, &qp->metered, now_us))
 			*vec_push(&poll->queries) =
 				(struct psn_query){ qp->info.qpn, .name = qp->metered.total.qp };
+	}
 	budget_end(device);
 	if (poll->queries.n)
 		ops->psn_read(traffic->psns, poll);

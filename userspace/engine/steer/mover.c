@@ -129,6 +129,15 @@ static bool qp_is_silent(const struct queue_pair *qp)
 	return qp_silence(qp) >= MAX(qp->peer->device->pause_us, MIN_PAUSE);
 }
 
+/* Where polls are samples, most QPs are read too seldom to show their own pauses. */
+static bool sample_is_silent(const struct device *device)
+{
+	const struct activity *activity = &device->meter.activity;
+
+	return device->meter.sample.on && activity->spans.n &&
+	       activity_silence(activity) >= MAX(device->pause_us, MIN_PAUSE);
+}
+
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
 static bool qp_is_paused(struct queue_pair *qp)
 {
@@ -273,6 +282,9 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 
 		qp_return(qp, &facts, &followers[i]);
 		qp_avoid_strangers(qp, &facts, followers, n, &followers[i]);
+		/* Samples would take many seconds to show which of these QPs have stalled. */
+		if (followers[i].may_be_stalled && device->meter.sample.on)
+			followers[i].urgency = MOVE_NOW;
 		if (followers[i].to_port != qp->due.to_port)
 			qp->due_us = now_us;
 		qp->due = followers[i];
@@ -358,7 +370,8 @@ void mover_metered(struct device *device)
 	device_for_each_qp(qp, device) {
 		bool paused;
 
-		if (qp_is_silent(qp) && !meter_may_be_answering(&qp->metered))
+		if ((qp_is_silent(qp) || sample_is_silent(device)) &&
+		    !meter_may_be_answering(&qp->metered))
 			qp->paused_us = now_us;
 		if (!qp->due.to_port || nr_moves >= MAX_UNDER_WAY)
 			continue;
