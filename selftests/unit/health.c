@@ -271,6 +271,22 @@ static void test_one_flow_cannot_tell_link_from_host(void **state)
 	assert_string_equal(named(), "");
 }
 
+/* As when a NAK that the old path caused is counted after the flow has moved. */
+static void test_a_stray_loss_does_not_convict_the_host(void **state)
+{
+	struct addr peer = addr_of(PEER(0)), other = addr_of(PEER(1));
+
+	world_start(2, 1);
+	world.packets[0][1] = 60;
+	world.large_ppm[UP(1)] = 10000;
+	run(3000);
+	health_traffic(world.health, &peer, 0, 10, 3);
+	run(200);
+	assert_string_equal(named(), "1 lossy? 50 lossy? 11 lossy? 21 lossy?");
+	for (int s = 0; s < SPINES; s++)
+		assert_int_equal(health_path_may_settle_loss(world.health, &other, s), s == 1);
+}
+
 static void test_queues_are_laid_on_the_right_link(void **state)
 {
 	world_start(2, 1);
@@ -387,6 +403,38 @@ static void test_a_slow_link_is_named_and_its_speed_is_steady(void **state)
 	assert_true(path(0, 2).speed == 1 && health_generation(world.health) > generation);
 }
 
+static void test_a_path_is_gauged_again_after_traffic_and_at_its_first_queue(void **state)
+{
+	struct addr peer = addr_of(PEER(0));
+
+	world_start(1, 1);
+	gauge(0, 0, 1, 1, 1, 1);
+	health_path_sent(world.health, &peer, 0, &(struct path_traffic){ .packets = 100 });
+	assert_int_equal(need(0, 0), GAUGE_USED);
+	world.delay[UP(0)] = 50 * MS;
+	run(200);
+	assert_int_equal(need(0, 0), GAUGE_QUEUED);
+	gauge(0, 0, 1, 1, 1, 1);
+	assert_int_equal(need(0, 0), GAUGE_NONE);
+}
+
+/* The other peer's link may be so full that no gauge gets through it unspoilt. */
+static void test_the_queue_tells_which_link_is_slow(void **state)
+{
+	for (int up = 0; up < 2; up++) {
+		world_start(2, 1);
+		world.delay[up ? UP(2) : DOWN(2, 0)] = 200 * MS;
+		run(400);
+		for (int i = 0; i < 3; i++)
+			gauge(0, 2, 2, 2, 2, 2);
+		world.delay[UP(2)] = world.delay[DOWN(2, 0)] = 0;
+		run(5000);
+		assert_string_equal(named(), up ? "12 slow" : "22 slow");
+		run(60000);
+		assert_string_equal(named(), "");
+	}
+}
+
 /* Each of three links carries another flow at line rate, whose packets fall into the gaps. */
 static void test_traffic_does_not_pass_for_a_slow_link(void **state)
 {
@@ -423,10 +471,13 @@ int main(void)
 		cmocka_unit_test(test_late_probe_undoes_a_death),
 		cmocka_unit_test(test_loss_is_laid_on_the_right_link),
 		cmocka_unit_test(test_one_flow_cannot_tell_link_from_host),
+		cmocka_unit_test(test_a_stray_loss_does_not_convict_the_host),
 		cmocka_unit_test(test_queues_are_laid_on_the_right_link),
 		cmocka_unit_test(test_silent_peer_condemns_no_path),
 		cmocka_unit_test(test_a_burst_of_losses_counts_once),
 		cmocka_unit_test(test_a_slow_link_is_named_and_its_speed_is_steady),
+		cmocka_unit_test(test_a_path_is_gauged_again_after_traffic_and_at_its_first_queue),
+		cmocka_unit_test(test_the_queue_tells_which_link_is_slow),
 		cmocka_unit_test(test_traffic_does_not_pass_for_a_slow_link),
 	};
 

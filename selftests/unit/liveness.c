@@ -49,9 +49,8 @@ static struct fabric_link *downlink(int spine)
 
 static void world_start(uint64_t seed)
 {
-	static const struct health_config config = {
-		MS, 400 * MS, 5000 * MS, 60000 * MS, 1000, 16
-	};
+	static const struct health_config config = { MS,   400 * MS, 5000 * MS, 60000 * MS,
+						     1000, 16,	     false };
 	struct link_key keys[SPINES][3] = {};
 	struct error err;
 

@@ -37,8 +37,14 @@ static struct world {
 
 static int world_start(void **state)
 {
-	static const struct health_config config = { 3 * MS,	 PATIENCE_NS, 5000 * MS,
-						     60000 * MS, 1000,	      16 };
+	static const struct health_config config = {
+		.packet_ns = 3 * MS,
+		.patience_ns = PATIENCE_NS,
+		.hold_ns = 5000 * MS,
+		.memory_ns = 60000 * MS,
+		.lossy_ppm = 1000,
+		.slow_packets = 16,
+	};
 	struct link_key keys[PATHS][2] = {};
 
 	memset(&world, 0, sizeof(world));

@@ -43,7 +43,7 @@ static void test_odd_gaps_do_not_sway_it(void **state)
 
 	pace_sample(&pace, 2000, 10);
 	assert_int_equal(pace_bits_per_second(&pace), 40000000);
-	assert_false(pace_train_is_felt(&pace));
+	assert_false(pace_is_known(&pace));
 	pace = fresh;
 	pace_sample(&pace, gap_ns(10), 4 * gap_ns(10));
 	pace_sample(&pace, 2000, 10);

@@ -4,8 +4,6 @@
 
 #include "decide/policy_parts.h"
 
-/* Software timestamps show no shorter queue for certain. */
-#define QUEUE_MIN_NS 100000
 /* A QP sends a window at a time, and may be silent between two. */
 #define BUSY_TICKS 2
 #define USAGE_TICKS 4
@@ -41,7 +39,7 @@ const struct policy *policy_find(const char *name, struct error *err)
 
 uint64_t policy_queue_ns(const struct policy_host *host)
 {
-	return MAX(host->config.queue_packets * host->packet_ns, QUEUE_MIN_NS);
+	return MAX(host->config.queue_packets * host->packet_ns, host->resolution_ns);
 }
 
 void policy_host_begin(struct policy_host *host, uint64_t now_ns)
@@ -82,7 +80,7 @@ static void path_take_sample(const struct policy_host *host, struct policy_path 
 	delay_ns -= MIN(delay_ns, common_ns);
 	if (delay_ns > queue_ns)
 		path->queued_ns = path->sampled_ns;
-	if (delay_ns > MAX(host->packet_ns / 2, QUEUE_MIN_NS))
+	if (delay_ns > MAX(host->packet_ns / 2, host->resolution_ns))
 		path->full_ns = path->sampled_ns;
 }
 

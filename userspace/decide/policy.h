@@ -28,6 +28,7 @@ struct policy_host {
 	struct policy_config config;
 	uint64_t tick_ns; /* in which POLICY_TICK_PROBES probes leave: the unit of every wait */
 	uint64_t packet_ns;
+	uint64_t resolution_ns; /* probes show no shorter queue for certain */
 	uint32_t nr_rails; /* that it sends on; 0 is 1 */
 	bool holds; /* it moves a busy flow by holding it until the old path has drained */
 	uint64_t seed;

@@ -28,6 +28,7 @@ struct map_link {
 	uint32_t reverse; /* MAP_NONE unless there is one link each way between its nodes */
 	uint32_t nr_marked[NR_PATH_MARKS]; /* of the paths that cross it */
 	uint32_t nr_flows;
+	uint32_t sender; /* the NIC that they come from, or MAP_SEVERAL */
 	struct link_health verdict;
 	uint32_t nr_witnesses, last_witness; /* NICs that blame it */
 	VEC(uint32_t) jobs; /* that have a path across it, if it is bad */

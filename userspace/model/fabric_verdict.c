@@ -37,9 +37,17 @@ static void pair_count(struct fabric_map *map, const struct pair_findings *pair)
 			for (uint32_t hop = 0; hop < n; hop++)
 				map->links.at[links[hop]].nr_marked[__builtin_ctz(marks)]++;
 	}
-	vec_for_each(path, &pair->flows)
-		for (uint32_t hop = 0; hop < n; hop++)
-			map->links.at[map_path_links(map, pair, *path)[hop]].nr_flows++;
+	vec_for_each(path, &pair->flows) {
+		for (uint32_t hop = 0; hop < n; hop++) {
+			struct map_link *link =
+				&map->links.at[map_path_links(map, pair, *path)[hop]];
+
+			if (!link->nr_flows++)
+				link->sender = pair->src;
+			else if (link->sender != pair->src)
+				link->sender = MAP_SEVERAL;
+		}
+	}
 }
 
 /* While a fault is young, what speaks for a path may date from before it. */
@@ -55,6 +63,14 @@ static int64_t link_votes(const struct map_link *link, const struct link_health 
 	if (fault->speed < 1)
 		return (int64_t)nr[MARK_SLOW] - (lasting ? nr[MARK_FAST] : 0);
 	return 2 * (int64_t)nr[MARK_QUEUED] - nr[MARK_WORKS];
+}
+
+/* A host's link is on all of its paths, so one stray loss must not put it ahead of the others. */
+static bool link_is_held_back(const struct fabric_map *map, const struct map_link *link,
+			      const struct link_health *fault)
+{
+	return !map_link_level(map, link) && fault->state == HEALTH_LOSSY &&
+	       2 * link->nr_marked[MARK_LOSES] <= link->nr_marked[MARK_WORKS];
 }
 
 /* A drained link is expected to die, so that outranks all else. */
@@ -100,10 +116,11 @@ static bool link_explains(const struct map_link *link, const struct link_health 
 }
 
 /* A lone suspect has its rival on another of the NIC's paths, where the two are judged. */
-static void suspects_judge(const struct suspects *suspects, enum round round)
+static void suspects_judge(const struct fabric_map *map, const struct suspects *suspects,
+			   enum round round)
 {
-	uint32_t nr_best = 0, best = 0;
-	int64_t votes[PATH_MAX_HOPS + 1];
+	int64_t votes[PATH_MAX_HOPS + 1], most = INT64_MIN;
+	uint32_t nr_best = 0;
 
 	if (suspects->n < 2)
 		return;
@@ -115,12 +132,13 @@ static void suspects_judge(const struct suspects *suspects, enum round round)
 			return;
 		}
 		votes[i] = link_votes(suspects->links[i], suspects->health[i], suspects->lasting);
-		best = votes[i] > votes[best] ? i : best;
+		if (!link_is_held_back(map, suspects->links[i], suspects->health[i]))
+			most = MAX(most, votes[i]);
 	}
 	for (uint32_t i = 0; i < suspects->n; i++)
-		nr_best += votes[i] == votes[best];
+		nr_best += votes[i] >= most;
 	for (uint32_t i = 0; i < suspects->n; i++)
-		if (votes[i] == votes[best] && (nr_best > 1) == (round == ROUND_TIES))
+		if (votes[i] >= most && (nr_best > 1) == (round == ROUND_TIES))
 			link_blame(suspects->links[i], suspects->health[i], suspects->nic,
 				   nr_best > 1);
 }
@@ -148,7 +166,24 @@ static void finding_judge_doubt(struct fabric_map *map, const struct pair_findin
 		suspects.links[suspects.n] = &map->links.at[links[each->hop]];
 		suspects.health[suspects.n++] = &each->health;
 	}
-	suspects_judge(&suspects, round);
+	suspects_judge(map, &suspects, round);
+}
+
+/* A NIC that judges a link by its own traffic cannot see that another NIC sends across it too. */
+static bool finding_is_others_traffic(const struct fabric_map *map,
+				      const struct pair_findings *pair, const struct finding *first)
+{
+	if (!first->health.inferred || first->health.state != HEALTH_SLOW)
+		return false;
+	vec_for_each(each, &pair->findings) {
+		const struct map_link *link =
+			&map->links.at[map_path_links(map, pair, each->path)[each->hop]];
+
+		if (each->path == first->path && each->health.inferred && link->nr_flows &&
+		    link->sender != pair->src)
+			return true;
+	}
+	return false;
 }
 
 static void pair_judge(struct fabric_map *map, const struct pair_findings *pair, enum round round)
@@ -156,6 +191,8 @@ static void pair_judge(struct fabric_map *map, const struct pair_findings *pair,
 	vec_for_each(finding, &pair->findings) {
 		const uint32_t *links = map_path_links(map, pair, finding->path);
 
+		if (finding_is_others_traffic(map, pair, finding))
+			continue;
 		if (round == ROUND_SURE && !finding->health.ambiguous)
 			link_blame(&map->links.at[links[finding->hop]], &finding->health, pair->src,
 				   false);

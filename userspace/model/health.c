@@ -7,7 +7,7 @@
 
 #define LINK_LINGERS_NS (600 * NSEC_PER_SEC)
 
-/* A queue of so many packets halves a path's weight. */
+/* A queue of so many packets halves a path's weight, if probes can show one so short. */
 #define HALF_WEIGHT_PACKETS 4
 /* Go-back-N sends about so many packets again for each one lost. */
 #define PACKETS_PER_LOSS 128
@@ -153,8 +153,10 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 	if (result->fate == FATE_LOST || (result->large && result->fate == FATE_ARRIVED))
 		path_count_clean(path, 1, result->fate == FATE_LOST);
 	health_loss_probe(health, path, result);
-	if (result->timed)
+	if (result->timed) {
 		health_delay_add(health, path, result);
+		health_rate_probe(health, path);
+	}
 	health_outage_probe(health, path, result);
 }
 
@@ -169,6 +171,18 @@ void health_traffic(struct health *health, const struct addr *addr, uint32_t ind
 	/* Go-back-N sends one NAK for a whole burst of losses. */
 	health_loss_add(health, &path->tally[SIZE_LARGE],
 			(struct tally){ MAX(packets, naks), naks, naks });
+}
+
+void health_path_sent(struct health *health, const struct addr *addr, uint32_t index,
+		      const struct path_traffic *traffic)
+{
+	struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	if (!path)
+		return;
+	path->gauge.used = true;
+	if (health->config.infers_speed)
+		health_rate_add(health, path, traffic);
 }
 
 void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable)
@@ -261,7 +275,7 @@ void health_update(struct health *health, uint64_t now_ns)
 	health_outage_update(health, now_ns);
 	health_loss_update(health, now_ns);
 	health_delay_update(health);
-	health_speed_update(health);
+	health_speed_update(health, now_ns);
 	evidence_age(health, now_ns);
 	health->updated_ns = now_ns;
 }
@@ -293,6 +307,7 @@ struct path_health health_path(const struct health *health, const struct addr *a
 			if (path->lossy[size])
 				out.loss = MAX(out.loss, link->loss[size].rate);
 	}
+	out.gauged_ns = path->gauge.gauged_ns;
 	out.delay_ns = path->delay_ns;
 	out.sampled_ns = path->sampled_ns;
 	out.sent_ns = path->sent_ns;
@@ -311,7 +326,8 @@ struct path_health health_path(const struct health *health, const struct addr *a
 	out.traced_only = out.state == HEALTH_OK && !peer->answering;
 	out.weight *= out.speed;
 	out.weight /= 1 + (double)out.mean_delay_ns /
-				  (double)(HALF_WEIGHT_PACKETS * health->config.packet_ns);
+				  (double)MAX(HALF_WEIGHT_PACKETS * health->config.packet_ns,
+					      health_resolution_ns(health));
 	out.weight /= 1 + out.loss * PACKETS_PER_LOSS;
 	return out;
 }
@@ -329,6 +345,14 @@ bool health_path_in_doubt(const struct health *health, const struct addr *addr, 
 		doubt |= link->outage.run || link->outage.quarantined;
 	}
 	return doubt;
+}
+
+bool health_path_may_settle_loss(const struct health *health, const struct addr *addr,
+				 uint32_t index)
+{
+	const struct health_path *path = peer_path(peer_find(health, addr), index);
+
+	return path && health_loss_may_settle(health, path);
 }
 
 static void link_judge(const struct health *health, const struct health_link *link,
@@ -411,8 +435,8 @@ struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
 	struct error detail = {};
 
 	if (link->state == HEALTH_SLOW)
-		error_set(&detail, "queues for %.1f ms%s", (double)link->delay_ns / NSEC_PER_MSEC,
-			  doubt);
+		error_set(&detail, "queues for %.*f ms%s", link->delay_ns < NSEC_PER_MSEC ? 3 : 1,
+			  (double)link->delay_ns / NSEC_PER_MSEC, doubt);
 	else if (link->state == HEALTH_LOSSY)
 		error_set(&detail, "loses %.3g%% of %s packets%s",
 			  100 * (link->loss_small ?: link->loss_large),
@@ -425,8 +449,8 @@ struct error health_link_detail(const struct link_health *link, uint64_t now_ns)
 	else if (link->state == HEALTH_SILENT)
 		error_set(&detail, "no path works, or its agent no longer answers");
 	if (link->state == HEALTH_SLOW && link->speed < 1)
-		error_set(&detail, "runs at %.0f%% of this host's line rate%s", 100 * link->speed,
-			  doubt);
+		error_set(&detail, "runs at %.0f%% of this host's line rate%s%s", 100 * link->speed,
+			  link->inferred ? ", unless unplanned traffic fills it" : "", doubt);
 	return detail;
 }
 
@@ -440,6 +464,7 @@ static struct link_health link_describe(const struct health *health, const struc
 		.loss_small = link->loss[SIZE_SMALL].rate,
 		.loss_large = link->loss[SIZE_LARGE].rate,
 		.speed = slowdown_speed(link->gauge.slowdown),
+		.inferred = link->gauge.slowdown && health->config.infers_speed,
 		.lasting = link->blamed_ns && health->updated_ns > link->blamed_ns + MARK_WINDOW_NS,
 		.outages = link->outage.count,
 		.quarantined_until_ns = link->outage.quarantined_until_ns,

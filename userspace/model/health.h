@@ -31,6 +31,7 @@ struct health_config {
 	uint64_t memory_ns; /* over which losses and outages are forgotten */
 	uint32_t lossy_ppm;
 	uint32_t slow_packets; /* a queue this long is slow */
+	bool infers_speed; /* from traffic, because no gauge can time so fast a link */
 };
 
 /* Names a link for good. @from is none where @to belongs to that link alone. */
@@ -52,17 +53,29 @@ struct probe_result {
 	bool timed; /* @delay_ns is known */
 	uint64_t left_ns, delay_ns;
 	uint64_t sent_ns; /* before it waited in the host */
+	uint64_t empty_rtt_ns; /* the least that any probe to the peer has had */
 };
 
-#define GAUGE_GAPS 4
-/* A longer queue than this is not just the packet that was being sent. */
-#define GAUGE_QUEUED_PACKETS 2
+/* What one QP has sent between two polls. */
+struct path_traffic {
+	uint64_t packets, from_ns, to_ns;
+	bool alone; /* a plan keeps the path's links for this NIC, which could send faster */
+};
 
-/* Why a path should be gauged. More pressing is greater. */
+/* A stretch is the time that packets took, over their time at line rate. */
+#define STRETCH_FAST 1.35
+#define STRETCH_SLOW 1.55
+#define GAUGE_GAPS 4
+/* A longer queue than this is more than the packet that was being sent, and a train of probes. */
+#define GAUGE_QUEUED_PACKETS 4
+
+/* Why a path should be gauged. More pressing is greater. The first three can wait for a pause. */
 enum gauge_need {
 	GAUGE_NONE,
 	GAUGE_ROUTINE, /* one of its links has not been gauged lately */
-	GAUGE_QUEUED, /* traffic queues on it */
+	GAUGE_USED, /* it has carried data since its last gauge */
+	GAUGE_WAITED, /* and a probe has had to wait on it */
+	GAUGE_QUEUED, /* traffic has queued on it */
 	GAUGE_DOUBT, /* a verdict is to be made, placed or renewed */
 };
 
@@ -75,6 +88,7 @@ struct path_health {
 	double waiting; /* share of recent probes that queued at all */
 	double loss;
 	double speed; /* the least of its links' */
+	uint64_t gauged_ns; /* 0 if never */
 	double weight; /* 1 if idle and clean, 0 if not usable */
 };
 
@@ -113,6 +127,8 @@ struct link_health {
 	uint64_t delay_ns;
 	double loss_small, loss_large; /* 0 unless it is blamed for them */
 	double speed; /* its capacity as a share of this host's line rate; 1 unless clearly less */
+	bool inferred; /* that speed is what traffic got, so unknown traffic may have had the rest
+			*/
 	uint32_t outages; /* in a row, each within the memory of the last */
 	uint64_t quarantined_until_ns;
 	bool lasting; /* it has been blamed for longer than MARK_WINDOW_NS */
@@ -140,6 +156,8 @@ void health_probe(struct health *health, const struct addr *addr, uint32_t index
 		  const struct probe_result *result);
 void health_traffic(struct health *health, const struct addr *addr, uint32_t index,
 		    uint64_t packets, uint64_t naks);
+void health_path_sent(struct health *health, const struct addr *addr, uint32_t index,
+		      const struct path_traffic *traffic);
 void health_peer_silent(struct health *health, const struct addr *addr);
 /* Whether tracing stands in for the peer's replies whenever they stop. */
 void health_peer_traceable(struct health *health, const struct addr *addr, bool traceable);
@@ -163,10 +181,16 @@ void health_update(struct health *health, uint64_t now_ns);
 /* Grows whenever a path may have become, or ceased to be, lossy or unusable, or changed speed. */
 uint64_t health_generation(const struct health *health);
 
+/* The shortest queue that this NIC's probes can tell from noise, or from a longer cable. */
+uint64_t health_resolution_ns(const struct health *health);
+
 struct path_health health_path(const struct health *health, const struct addr *addr,
 			       uint32_t index);
 /* Would more probes on this path settle a doubt? */
 bool health_path_in_doubt(const struct health *health, const struct addr *addr, uint32_t index);
+/* Would some hundred more tell which of two links loses packets? */
+bool health_path_may_settle_loss(const struct health *health, const struct addr *addr,
+				 uint32_t index);
 enum gauge_need health_gauge_need(const struct health *health, const struct addr *addr,
 				  uint32_t index, uint64_t now_ns);
 unsigned int health_path_marks(const struct health *health, const struct addr *addr,

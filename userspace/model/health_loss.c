@@ -15,9 +15,8 @@
 #define LOSSES_TO_STAY 1.5
 /* A path remembers as many packets as hold so many losses at the lossy rate. */
 #define LOSSES_REMEMBERED 8
-/* Natural logarithms of odds: 20 to 1 settles between two links, 1,000 to 1 clears one. */
-#define TIE_MARGIN 3
-#define ALIBI_MARGIN 7
+/* The natural logarithm of the odds, 1,000 to 1, that clear a link or settle between two. */
+#define SURE_MARGIN 7
 #define MAX_FAULTS 16
 #define SPELL_PATIENCE 4
 
@@ -133,8 +132,28 @@ static void links_clear_by_alibi(struct health *health, enum size_class size)
 			double rate = tally_rate(&link->loss[size].pool);
 
 			if (tally_rate(tally) < rate / 4 &&
-			    tally_surprise(tally, rate) > ALIBI_MARGIN)
+			    tally_surprise(tally, rate) > SURE_MARGIN)
 				link->loss[size].gain = 0;
+		}
+	}
+}
+
+/*
+ * A host's link is on all of its paths, so one stray loss on another path would put it ahead of the
+ * link that is at fault. It only draws with that link, unless the other paths alone convict it.
+ */
+static void host_links_hold_back(struct health *health, enum size_class size)
+{
+	health_for_each_path(path, health) {
+		struct link_loss *ends[] = { &path->links[0]->loss[size],
+					     &path->links[path->nr_links - 1]->loss[size] };
+
+		for (uint32_t hop = 1; !path->lossy[size] && hop + 1 < path->nr_links; hop++) {
+			const struct link_loss *inner = &path->links[hop]->loss[size];
+
+			for (size_t i = 0; inner->gain > 0 && i < ARRAY_SIZE(ends); i++)
+				if (ends[i]->pool.lost - inner->pool.lost < LOSSES_TO_BLAME)
+					ends[i]->gain = MIN(ends[i]->gain, inner->gain);
 		}
 	}
 }
@@ -153,25 +172,17 @@ static struct health_link *links_score(struct health *health, enum size_class si
 		    tally_rate(&loss->pool) < lossy_rate(health) / (loss->was_blamed ? 2 : 1))
 			continue;
 		loss->gain = tally_surprise(&loss->pool, lossy_rate(health) / 100);
-		/* A link that surely loses small packets is the likeliest to lose large ones too.
-		 */
+		/* A link that loses small packets is the likeliest to lose large ones too. */
 		if (size == SIZE_LARGE && link->loss[SIZE_SMALL].rate > 0 &&
 		    !link->loss[SIZE_SMALL].ambiguous)
-			loss->gain += ALIBI_MARGIN;
+			loss->gain += SURE_MARGIN;
 	}
 	links_clear_by_alibi(health, size);
+	host_links_hold_back(health, size);
 	health_for_each_link(link, health)
 		if (link->loss[size].gain > (best ? best->loss[size].gain : 0))
 			best = link;
 	return best;
-}
-
-static bool path_crosses(const struct health_path *path, const struct health_link *wanted)
-{
-	path_for_each_link(link, path)
-		if (link == wanted)
-			return true;
-	return false;
 }
 
 /* Blames @best, and the links that lie on its worst path and score about as well. */
@@ -189,7 +200,7 @@ static void link_blame(struct health *health, struct health_link *best, enum siz
 	path_for_each_link(link, worst) {
 		struct link_loss *loss = &link->loss[size];
 
-		if (loss->gain > 0 && loss->gain > best->loss[size].gain - TIE_MARGIN) {
+		if (loss->gain > 0 && loss->gain > best->loss[size].gain - SURE_MARGIN) {
 			loss->rate = tally_rate(&loss->pool);
 			tied++;
 		}
@@ -212,6 +223,23 @@ static void size_blame(struct health *health, enum size_class size)
 		link->loss[size] = (struct link_loss){ .was_blamed = link->loss[size].rate > 0 };
 	for (int i = 0; i < MAX_FAULTS && (best = links_score(health, size)); i++)
 		link_blame(health, best, size);
+}
+
+/*
+ * Where only one path has shown a loss, another that shares one of its links between switches can
+ * tell which is at fault. A link that loses only large packets may never be told, so this ends.
+ */
+bool health_loss_may_settle(const struct health *health, const struct health_path *path)
+{
+	if (path->lossy[SIZE_SMALL] || path->lossy[SIZE_LARGE] ||
+	    path->tally[SIZE_SMALL].lost + path->tally[SIZE_LARGE].lost >= 0.5)
+		return false;
+	path_for_each_link(link, path)
+		for (int size = 0; link->role == LINK_FABRIC && size < NR_SIZES; size++)
+			if (link->loss[size].rate > 0 && link->loss[size].ambiguous &&
+			    health->updated_ns < link->blamed_ns + health->config.memory_ns)
+				return true;
+	return false;
 }
 
 static bool path_is_out(const struct health_path *path)

@@ -7,7 +7,6 @@
 #include "model/health_private.h"
 
 #define DEAD_RUN 3
-#define MAX_DOUBLINGS 6
 
 static void outage_begin(struct health *health, struct outage *outage)
 {

@@ -20,6 +20,9 @@ struct tally {
 	double bursts; /* losses that were close in time count once here */
 };
 
+/* A link that fails again is held for twice as long, up to so many times. */
+#define MAX_DOUBLINGS 6
+
 struct outage {
 	uint64_t arrived_ns; /* when the latest probe to get across left */
 	uint32_t run; /* probes lost since */
@@ -48,6 +51,25 @@ struct path_gauge {
 	uint8_t slowdown;
 	uint64_t gauged_ns, fast_ns; /* the latest reading, and the latest of full speed */
 	uint64_t slow_since_ns;
+	uint64_t lapses_ns; /* of the latest verdict, unless it is renewed; 0 if there has been none
+			     */
+	uint8_t nr_lapsed;
+	uint16_t cleared; /* a bit for each of its links that the verdict does not concern */
+	bool met_queue; /* the latest gauge did */
+	/* Since then: */
+	bool used;
+	uint64_t longest_ns; /* that a probe has waited */
+};
+
+struct link_usage {
+	uint64_t ns, sending_ns; /* a time, and what was sent in it would take at line rate */
+};
+
+struct path_rate {
+	uint64_t from_ns; /* the window's start */
+	struct link_usage window; /* polls that are yet to be judged */
+	struct link_usage held; /* the windows throughout which a queue stood */
+	bool alone; /* throughout the window */
 };
 
 struct link_gauge {
@@ -87,7 +109,12 @@ struct health_path {
 	bool lossy[NR_SIZES], was_lossy;
 	bool traced; /* one of its switches has answered a check */
 	struct path_gauge gauge;
+	struct path_rate rate;
 	uint64_t delay_ns, sampled_ns, sent_ns, mean_delay_ns;
+	uint64_t queued_ns; /* since when every probe has met a queue; 0 if the last did not */
+	uint64_t samples_ns[2]; /* the latest delays as they were measured, the newer first */
+	uint32_t empty_rtt_ns, nr_samples;
+	double jitter_ns; /* the mean difference between one sample and the next */
 	uint64_t unexplained_ns;
 	double waiting;
 };
@@ -105,6 +132,7 @@ struct health {
 	health_drained_t *is_drained; /* or NULL */
 	void *drain_context;
 	uint64_t updated_ns, spell_ns, generation;
+	uint64_t resolution_ns; /* 0 until it is measured */
 	uint64_t burst_ns[NR_SIZES]; /* when the first probe of the latest burst of losses left */
 };
 
@@ -135,20 +163,40 @@ void health_outage_update(struct health *health, uint64_t now_ns);
 void health_loss_add(const struct health *health, struct tally *tally, struct tally more);
 void health_loss_probe(struct health *health, struct health_path *path,
 		       const struct probe_result *result);
+bool health_loss_may_settle(const struct health *health, const struct health_path *path);
 void health_loss_update(struct health *health, uint64_t now_ns);
 
 void health_delay_add(const struct health *health, struct health_path *path,
 		      const struct probe_result *result);
 void health_delay_update(struct health *health);
 bool health_delay_is_slow(const struct health *health, uint64_t delay_ns);
+/* Whether it exceeds GAUGE_QUEUED_PACKETS, and the noise. */
+bool health_delay_is_queue(const struct health *health, uint64_t delay_ns);
+/* Gives a bit for each link of the path that is not where its queue stands now. */
+uint16_t health_delay_clear_links(const struct health *health, const struct health_path *path);
 
+void health_rate_add(const struct health *health, struct health_path *path,
+		     const struct path_traffic *traffic);
+/* The path has a new delay. */
+void health_rate_probe(struct health *health, struct health_path *path);
+
+void health_speed_set(struct health *health, struct health_path *path, uint8_t slowdown,
+		      uint64_t now_ns);
 void health_speed_add(struct health *health, struct health_path *path,
 		      const double stretch[GAUGE_GAPS], uint64_t now_ns);
 enum gauge_need health_speed_need(const struct health *health, const struct health_path *path,
 				  uint64_t now_ns);
 /* Whether the path's readings are worth keeping when its peer's paths are replaced. */
 bool health_speed_is_notable(const struct health_path *path);
-void health_speed_update(struct health *health);
+void health_speed_update(struct health *health, uint64_t now_ns);
+
+static inline bool path_crosses(const struct health_path *path, const struct health_link *wanted)
+{
+	path_for_each_link(link, path)
+		if (link == wanted)
+			return true;
+	return false;
+}
 
 static inline double slowdown_speed(uint8_t slowdown)
 {

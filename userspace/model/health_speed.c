@@ -3,7 +3,9 @@
  * Links that are slower than this host's. Such a link stretches all gaps of a gauge alike. Other
  * traffic stretches only some, each by whole packets, and a full packet is as long as four gaps. So
  * a path is slow when several gauges agree on an even stretch. The verdict then goes to the links
- * that explain the most slow paths, and that no fast gauge has crossed since.
+ * that explain the most slow paths, and that no fast gauge has crossed since. A queue that a slow
+ * gauge meets stands at the slow link, so other paths' delays can tell which that is. A verdict
+ * lapses if other traffic spoils all gauges for as long as the memory lasts.
  */
 #include <math.h>
 
@@ -16,8 +18,6 @@ enum {
 };
 
 #define READING_SCALE 8
-#define STRETCH_FAST 1.35
-#define STRETCH_SLOW 1.55
 /* From here up, a full packet of someone else's in every gap would give the same stretch. */
 #define STRETCH_CROWDED (GAUGE_GAPS + 0.6)
 #define TOLERANCE 0.25
@@ -98,34 +98,52 @@ static void link_release_paths(struct health *health, const struct health_link *
 				path->gauge.slowdown = 0;
 }
 
-void health_speed_add(struct health *health, struct health_path *path,
-		      const double stretch[GAUGE_GAPS], uint64_t now_ns)
+void health_speed_set(struct health *health, struct health_path *path, uint8_t slowdown,
+		      uint64_t now_ns)
 {
-	struct path_gauge *gauge = &path->gauge;
-	uint8_t reading = gauge_read(stretch), slowdown;
-
-	memmove(gauge->readings + 1, gauge->readings, GAUGE_HISTORY - 1);
-	gauge->readings[0] = reading;
-	gauge->gauged_ns = now_ns;
-	if (reading == READING_NONE)
+	if (slowdown == path->gauge.slowdown)
 		return;
-	if (reading == READING_FAST)
-		gauge->fast_ns = now_ns;
-	path_for_each_link(link, path)
-		link->gauge.gauged_ns = now_ns;
-	if (reading_fits(reading, gauge->slowdown))
-		return;
-	slowdown = gauge_judge(gauge);
-	if (slowdown == gauge->slowdown)
-		return;
-	if (!gauge->slowdown)
-		gauge->slow_since_ns = now_ns;
-	gauge->slowdown = slowdown;
+	if (!path->gauge.slowdown)
+		path->gauge.slow_since_ns = now_ns;
+	path->gauge.slowdown = slowdown;
 	path_for_each_link(link, path)
 		if (!slowdown && link->gauge.slowdown && !link->gauge.ambiguous)
 			link_release_paths(health, link);
 	health->generation++;
-	health_speed_update(health);
+	health_speed_update(health, now_ns);
+}
+
+void health_speed_add(struct health *health, struct health_path *path,
+		      const double stretch[GAUGE_GAPS], uint64_t now_ns)
+{
+	struct path_gauge *gauge = &path->gauge;
+	uint8_t reading = gauge_read(stretch);
+	/* The gauge's own lead makes a brief one, which no other path's probes would show. */
+	bool had_queue = path->queued_ns && now_ns > path->queued_ns + health->config.patience_ns &&
+			 health_delay_is_queue(health, path->mean_delay_ns);
+
+	memmove(gauge->readings + 1, gauge->readings, GAUGE_HISTORY - 1);
+	gauge->readings[0] = reading;
+	gauge->gauged_ns = now_ns;
+	gauge->met_queue = health_delay_is_queue(health, path->delay_ns);
+	gauge->used = false;
+	gauge->longest_ns = 0;
+	if (reading == READING_NONE)
+		return;
+	if (reading == READING_FAST) {
+		gauge->fast_ns = now_ns;
+	} else {
+		gauge->lapses_ns = now_ns + health->config.memory_ns;
+		if (!gauge->slowdown && gauge->readings[1] <= READING_FAST &&
+		    gauge->readings[2] <= READING_FAST)
+			gauge->cleared = 0;
+		if (had_queue)
+			gauge->cleared = health_delay_clear_links(health, path);
+	}
+	path_for_each_link(link, path)
+		link->gauge.gauged_ns = now_ns;
+	if (!reading_fits(reading, gauge->slowdown))
+		health_speed_set(health, path, gauge_judge(gauge), now_ns);
 }
 
 /* Whether the latest of the last three readings that says anything contradicts the verdict. */
@@ -139,7 +157,7 @@ static bool gauge_is_in_doubt(const struct path_gauge *gauge)
 
 bool health_speed_is_notable(const struct health_path *path)
 {
-	return path->gauge.slowdown || gauge_is_in_doubt(&path->gauge);
+	return path->gauge.slowdown || path->gauge.lapses_ns || gauge_is_in_doubt(&path->gauge);
 }
 
 static bool is_older(uint64_t then_ns, uint64_t now_ns, uint64_t age_ns)
@@ -162,9 +180,12 @@ enum gauge_need health_speed_need(const struct health *health, const struct heal
 		if (is_older(link->gauge.gauged_ns, now_ns, health->config.memory_ns))
 			need = GAUGE_ROUTINE;
 	}
-	if ((due || gauge->readings[0] == READING_NONE) &&
-	    path->mean_delay_ns > GAUGE_QUEUED_PACKETS * health->config.packet_ns)
+	/* A new queue may be the first sign of a link that has slowed down since its last gauge. */
+	if (health_delay_is_queue(health, gauge->longest_ns) &&
+	    (due || !gauge->met_queue || gauge->readings[0] == READING_NONE))
 		return GAUGE_QUEUED;
+	if (gauge->used)
+		return gauge->longest_ns > health->config.packet_ns / 2 ? GAUGE_WAITED : GAUGE_USED;
 	return need;
 }
 
@@ -216,15 +237,23 @@ static uint64_t links_speed_signature(const struct health *health)
 	return signature;
 }
 
-void health_speed_update(struct health *health)
+void health_speed_update(struct health *health, uint64_t now_ns)
 {
 	uint64_t before = links_speed_signature(health);
 
+	health_for_each_path(path, health) {
+		if (path->gauge.slowdown && now_ns > path->gauge.lapses_ns) {
+			path->gauge.slowdown = 0;
+			memset(path->gauge.readings, READING_NONE, GAUGE_HISTORY);
+			health->generation++;
+		}
+	}
 	health_for_each_link(link, health)
 		link->gauge = (struct link_gauge){ .gauged_ns = link->gauge.gauged_ns };
 	health_for_each_path(path, health)
-		path_for_each_link(link, path)
-			link_gather(&link->gauge, &path->gauge);
+		for (uint32_t hop = 0; hop < path->nr_links; hop++)
+			if (!path->gauge.slowdown || !(path->gauge.cleared >> hop & 1))
+				link_gather(&path->links[hop]->gauge, &path->gauge);
 	health_for_each_path(path, health)
 		if (path->gauge.slowdown)
 			path_blame_speed(path);

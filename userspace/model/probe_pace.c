@@ -39,7 +39,6 @@ void pace_sample(struct probe_pace *pace, int64_t left_gap_ns, int64_t arrived_g
 	/* No pair of system calls can time a packet that takes a fast port under a microsecond. */
 	if (pace->mbit) {
 		pace->byte_ns = pace_byte_ns(pace);
-		pace->nr_samples++;
 		return;
 	}
 	if (gap_ns <= 0 || (double)gap_ns > SECOND_NS)
@@ -91,8 +90,7 @@ uint32_t pace_train_length(const struct probe_pace *pace)
 
 bool pace_train_is_felt(const struct probe_pace *pace)
 {
-	return pace->nr_samples && !pace->rising &&
-	       pace_train_length(pace) * pace_packet_ns(pace) > FELT_NS;
+	return pace_train_length(pace) * pace_packet_ns(pace) > FELT_NS;
 }
 
 uint64_t pace_train_ns(const struct probe_pace *pace, uint32_t length)

@@ -49,7 +49,12 @@ uint32_t pace_burst_length(const struct probe_pace *pace);
 /* How many large probes make a train, and how long to wait after so many. */
 uint32_t pace_train_length(const struct probe_pace *pace);
 uint64_t pace_train_ns(const struct probe_pace *pace, uint32_t length);
-/* Whether the rate is known, and so low that traffic would feel a whole train. */
+/* Whether the rate, as far as it is known, is so low that traffic would feel a whole train. */
 bool pace_train_is_felt(const struct probe_pace *pace);
+
+static inline bool pace_is_known(const struct probe_pace *pace)
+{
+	return pace->mbit || (pace->nr_samples && !pace->rising);
+}
 
 #endif

@@ -13,6 +13,8 @@
 /* One system call, so no two probes leave a host closer together. */
 #define SEND_NS 2000
 #define SOCKET_MAX_WAITING 1024
+/* One noisy stamp in so many is off by so many times as much, as after a late interrupt. */
+#define SPIKE 100
 
 #define MAX_JUMP 0x10000
 #define MAX_SPAN 0x40000000
@@ -56,6 +58,18 @@ struct reflector {
 static uint64_t nic_clock_ns(const struct sim_nic *nic)
 {
 	return sim_now(nic->host->sim) + nic->host->clock_ahead_ns;
+}
+
+/* Software stamps a packet before it leaves, and after it has arrived. */
+static uint64_t stamp_error_ns(struct sim_host *host)
+{
+	double mean = (double)host->sim->config.stamp_noise_ns / 2;
+
+	if (!mean)
+		return 0;
+	if (!rng_below(&host->rng, SPIKE))
+		mean *= SPIKE;
+	return (uint64_t)(-mean * log(ldexp((double)(rng_next(&host->rng) | 1), -64)));
 }
 
 static bool allowance_covers(const struct allowance *allowance, const struct addr *addr)
@@ -175,7 +189,7 @@ static enum reflect_counter reflector_hear(struct reflector *reflector,
 		.ask = htonl(probe->ask),
 		.seen = htonl(sender_seen(sender, probe->ask)),
 		.first = htonl(sender->first),
-		.arrived_ns = htobe64(now_ns),
+		.arrived_ns = htobe64(now_ns + stamp_error_ns(reflector->nic->host)),
 	};
 	return REFLECT_ANSWERED;
 }
@@ -198,7 +212,9 @@ static void reply_send(struct sim_nic *from, struct sim_nic *to, const struct pr
 				      sim_now(sim));
 	if (!heard.heard_ns || !sock || sock->replies.n == SOCKET_MAX_WAITING)
 		return;
-	heard.heard_ns += to->host->clock_ahead_ns;
+	/* The reply has left no sooner than the probe's stamp says that it arrived. */
+	heard.heard_ns += be64toh(reply->arrived_ns) - nic_clock_ns(from);
+	heard.heard_ns += to->host->clock_ahead_ns + stamp_error_ns(to->host);
 	memcpy(heard.data, reply, sizeof(*reply));
 	for (place = vec_push(&sock->replies);
 	     place > sock->replies.at && place[-1].heard_ns > heard.heard_ns; place--)
@@ -263,6 +279,7 @@ static bool sim_probe_send(struct probe_socket *sock, const struct datagram_head
 	routed = fabric_route(fabric, fabric_host(sock->nic->endpoint), &tuple, &way);
 	host->sent_ns = MAX(host->sent_ns + SEND_NS, sim_now(host->sim));
 	at_ns = fabric_departure(fabric, &way, host->sent_ns) + host->clock_ahead_ns;
+	host->sent_ns += stamp_error_ns(host);
 	if (sock->stamps.n < SOCKET_MAX_WAITING)
 		*vec_push(&sock->stamps) = (struct probe_stamp){ header->dst, seq, at_ns };
 	at_ns = routed ? fabric_carry(fabric, &way, length, host->sent_ns) : 0;

@@ -16,6 +16,7 @@ struct sim_config {
 	bool etcd; /* the engines form a cluster */
 	uint64_t task_ns; /* that each task takes */
 	uint64_t query_ns; /* that a NIC takes to tell one QP's PSNs */
+	uint64_t stamp_noise_ns; /* by which a probe's timestamps are off, on average */
 	FILE *log; /* for the engines' lines, or NULL */
 };
 

@@ -28,6 +28,11 @@
 #define UNUSED_TICK_NS NSEC_PER_SEC
 /* After a move, NAKs come for what was lost or overtaken, and for the window that is sent again. */
 #define SETTLING_RTTS 4
+/* By then, the other hosts' QPs have moved to where a new plan puts them, pause or no pause. */
+#define PLAN_SETTLES_US (35 * USEC_PER_SEC)
+/* Nothing holds up a NIC that sends at this share of line rate. */
+#define NIC_FULL 0.9
+#define LOAD_ROUNDING 1e-3
 #define HOST_BITS 128
 
 /* What the log last said of a link that is in trouble. */
@@ -46,6 +51,7 @@ struct path_monitor {
 	struct prober *prober;
 	struct timer timer;
 	uint64_t review_due_ns, generation;
+	uint64_t polled_us, nr_sent; /* as of the meter's last poll */
 	uint8_t offers; /* that the reflector has */
 	struct troubles logged;
 	bool logged_untraced;
@@ -99,8 +105,25 @@ static void monitor_qp_seen(struct queue_pair *qp)
 
 	peer->qp_ns = device_now_ns(peer->device);
 	peer_take_class(peer, &qp->info);
+	prober_expect_traffic(peer->device->monitor->prober);
 	if (!peer->wanted)
 		monitor_hasten(peer->device);
+}
+
+/* Whether the QP is on a path of its plan, and no other QP of its job can be on the same links. */
+static bool qp_is_alone(const struct queue_pair *qp, uint64_t now_us)
+{
+	const struct peer *peer = qp->peer;
+	const struct peer_rule *rule = &peer->rule;
+
+	if (rule->resolution.reason != PORTS_PLANNED || rule->load > 1 + LOAD_ROUNDING ||
+	    !rule->job || rule->job->open_ended || peer->shunned_id ||
+	    !resolution_covers(&rule->resolution, &peer->paths, qp_traced_port(qp)))
+		return false;
+	if (!rule->job->spec.learned && qp->metered.added_us >= rule->job->planned_us)
+		return true;
+	return device_follows_planner(peer->device) &&
+	       now_us > MAX(rule->job->planned_us, qp->metered.added_us) + PLAN_SETTLES_US;
 }
 
 static void review_qp(struct queue_pair *qp, uint64_t now_ns)
@@ -110,9 +133,9 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	uint16_t port = info->sprayed ? 0 : info->port;
 	struct peer *peer = qp->peer;
 	bool sent = info->packets != old.packets;
-	int path;
+	int path = paths_find_port(&peer->paths, qp_offset_port(qp, port));
 
-	qp->reviewed = (typeof(old)){ info->packets, info->naks, port,
+	qp->reviewed = (typeof(old)){ info->packets, info->naks, port, .path = path,
 				      .since_ns = port == old.port ? old.since_ns : now_ns };
 	qp->reviewed.settled =
 		port && now_ns - qp->reviewed.since_ns > SETTLING_RTTS * info->rtt_ns;
@@ -126,10 +149,10 @@ static void review_qp(struct queue_pair *qp, uint64_t now_ns)
 	/* Data's class counts for more than that of a QP which is idle, or only acknowledges. */
 	if (sent || !peer->sent_ns)
 		peer_take_class(peer, info);
+	qp->reviewed.alone = path >= 0 && qp_is_alone(qp, now_ns / NSEC_PER_USEC);
 	if (!qp->reviewed.settled || !old.settled || info->packets < old.packets ||
 	    info->naks < old.naks)
 		return;
-	path = paths_find_port(&peer->paths, qp_offset_port(qp, port));
 	if (path >= 0)
 		health_traffic(peer->device->health, &peer->addr, path, info->packets - old.packets,
 			       info->naks - old.naks);
@@ -308,6 +331,43 @@ static void monitor_tick(void *context)
 	monitor->offers = device->offers;
 }
 
+static void qp_tell_sent(struct queue_pair *qp, bool nic_is_full)
+{
+	const struct meter_qp *metered = &qp->metered;
+	const typeof(qp->polled) old = qp->polled;
+	struct device *device = qp->peer->device;
+
+	qp->polled.packets = metered->total.sent;
+	qp->polled.at_us = device->ops->counts ? device->monitor->polled_us : metered->asked_us;
+	if (!old.at_us || qp->polled.packets <= old.packets || !qp->reviewed.port ||
+	    qp->reviewed.port != qp->info.port || qp->reviewed.path < 0)
+		return;
+	health_path_sent(
+		device->health, &qp->peer->addr, qp->reviewed.path,
+		&(struct path_traffic){
+			.packets = qp->polled.packets - old.packets,
+			.from_ns = old.at_us * NSEC_PER_USEC,
+			.to_ns = qp->polled.at_us * NSEC_PER_USEC,
+			.alone = qp->reviewed.alone && !nic_is_full && !metered->may_have_wrapped,
+		});
+}
+
+static void monitor_metered(struct device *device)
+{
+	struct path_monitor *monitor = device->monitor;
+	const struct meter *meter = &device->meter;
+	uint64_t sending_ns = (meter->nr_sent - monitor->nr_sent) * pace_packet_ns(&device->pace);
+	uint64_t elapsed_ns = (meter->activity.polled_us - monitor->polled_us) * NSEC_PER_USEC;
+
+	monitor->nr_sent = meter->nr_sent;
+	monitor->polled_us = meter->activity.polled_us;
+	/* A sample tells no QP's rate. */
+	if (meter->sample.on)
+		return;
+	device_for_each_qp(qp, device)
+		qp_tell_sent(qp, (double)sending_ns > NIC_FULL * (double)elapsed_ns);
+}
+
 static void monitor_tuned(struct device *device, enum tunable tunable)
 {
 	if (tunable < TUNABLE_PROBE_ENABLED || tunable > TUNABLE_LINK_SLOW_PACKETS)
@@ -387,6 +447,7 @@ const struct feature health_feature = {
 	.device_start = monitor_start,
 	.device_close = monitor_close,
 	.device_tuned = monitor_tuned,
+	.device_metered = monitor_metered,
 	.peer_traced = monitor_peer_traced,
 	.peer_close = monitor_peer_close,
 	.qp_seen = monitor_qp_seen,

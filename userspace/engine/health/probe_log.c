@@ -105,6 +105,11 @@ void probe_log_send(struct probe_log *log, uint32_t path, bool large, uint64_t n
 		record_leave(log, record);
 }
 
+void probe_log_skip(struct probe_log *log)
+{
+	log->records[log->next_seq++ % PROBE_LOG_SIZE].state = UNUSED;
+}
+
 void probe_log_stamp(struct probe_log *log, uint32_t seq, uint64_t left_ns)
 {
 	struct probe_record *record = record_find(log, seq);
@@ -150,6 +155,7 @@ static void record_tell(struct probe_log *log, struct probe_record *record, int 
 		.timed = delay_ns,
 		.sent_ns = record->sent_ns,
 		.left_ns = record->left_ns,
+		.empty_rtt_ns = log->clock.min_rtt_ns,
 		.delay_ns = delay_ns ? *delay_ns : 0,
 	};
 

@@ -54,6 +54,8 @@ bool probe_reply_parse(struct probe_reply *reply, const void *data, size_t len, 
 /* Logs probe @log->next_seq. With @await_stamp, it cannot be lost before it has been stamped. */
 void probe_log_send(struct probe_log *log, uint32_t path, bool large, uint64_t now_ns,
 		    bool await_stamp);
+/* Passes over that number. */
+void probe_log_skip(struct probe_log *log);
 void probe_log_stamp(struct probe_log *log, uint32_t seq, uint64_t left_ns);
 /* What the next probe should ask about. */
 uint32_t probe_log_ask(const struct probe_log *log, uint64_t *seed);

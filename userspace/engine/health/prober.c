@@ -4,7 +4,7 @@
  * then a few for the others in turn. Large probes go in trains, which the small ones earn: a peer
  * that thins out the small probes of many senders thereby limits their large ones too. Gauges
  * measure capacity. They get the slots that stay empty, and if those are too few, every other
- * train.
+ * train. Traffic would feel a gauge, so one that has no pressing cause waits for a pause.
  */
 #include "engine/health/prober.h"
 
@@ -26,10 +26,12 @@ _Static_assert(PROBE_PORT == ROCEMP_PORT, "echo ports are traced towards ROCEMP_
 /* Preamble, header, frame check and gap. */
 #define ETHERNET_OVERHEAD 38
 #define MAX_BATCHES 16
-/* Only trains measure the rate, so one comes now and then all the same. */
+/* A lone large probe may not measure the rate, so a whole train follows so many that do not. */
 #define MAX_LONE 64
 /* How long a gauge may take, besides the queue that it is known to meet. */
 #define GAUGE_PATIENCE 2
+/* A busy host's gauge must show any shaper that has at most this share of line rate. */
+#define GAUGE_SLOW_SPEED 0.6
 
 struct probed {
 	struct probe_log log;
@@ -49,6 +51,7 @@ struct target {
 struct train {
 	struct probed *peer;
 	uint32_t large_seq;
+	bool drained; /* large probes or a backlog went before it, and left a shaper no burst */
 	unsigned int heard; /* a bit for each end */
 	uint64_t left_ns[2], arrived_ns[2];
 	uint64_t smalls; /* sent since, to peers that answer */
@@ -63,16 +66,19 @@ struct prober {
 	struct health_config health_config;
 	struct probe_pace *pace;
 	VEC(struct target) urgent, idle;
+	VEC(struct target) witnesses; /* that may settle a loss; only during a review */
 	size_t slot, busy_slots, next_idle;
 	uint64_t review_due_ns, update_due_ns, seed;
 	struct train train;
 	struct gauge gauge;
 	struct target gauged, to_gauge; /* under way, and next; their peers are NULL if none is */
 	enum gauge_need gauge_need; /* of the next */
-	uint32_t nr_gauge_candidates; /* that have that need */
+	uint64_t gauge_last_ns; /* when the next was last gauged */
+	uint32_t nr_gauge_candidates; /* that have that need, and have waited as long */
 	uint64_t gauge_due_ns;
 	bool any_busy; /* of the peers, at the last review */
-	uint32_t nr_lone; /* large probes sent singly since the last train */
+	uint64_t connected_us; /* when the latest QP appeared */
+	uint32_t nr_lone; /* large probes sent singly since the rate was last measured */
 	uint64_t *counters;
 };
 
@@ -105,6 +111,8 @@ static void prober_rescale(struct prober *prober)
 {
 	prober->health_config.packet_ns = pace_packet_ns(prober->pace);
 	prober->health_config.patience_ns = PATIENCE_SLOTS * pace_interval_ns(prober->pace);
+	prober->health_config.infers_speed =
+		pace_is_known(prober->pace) && !gauge_is_possible(prober->pace);
 	health_configure(prober->health, &prober->health_config);
 }
 
@@ -173,6 +181,7 @@ void prober_destroy(struct prober *prober)
 		probed_free(entry);
 	vec_free(&prober->urgent);
 	vec_free(&prober->idle);
+	vec_free(&prober->witnesses);
 	free(prober);
 }
 
@@ -252,6 +261,37 @@ void prober_set_busy(struct peer *entry, bool busy)
 		entry->probed->busy = busy;
 }
 
+void prober_expect_traffic(struct prober *prober)
+{
+	prober->connected_us = io_now(prober->device->io);
+}
+
+/* Whether the NIC's QPs neither move data now, nor are about to. */
+static bool prober_is_in_pause(const struct prober *prober)
+{
+	const struct device *device = prober->device;
+	const struct activity *activity = &device->meter.activity;
+	const struct claim_rhythm *beat = &device->beat;
+	uint64_t now_us = io_now(device->io), moved_us = 0, phase_us;
+
+	if (!device->tunables[TUNABLE_LEARN_ENABLED] || *device->why_no_meter.text)
+		return !prober->any_busy;
+	if (activity->spans.n) {
+		if (device->in_burst || !activity_silence(activity))
+			return false;
+		moved_us = activity->polled_us - activity_silence(activity);
+	}
+	/* A new QP is polled slowly until it has moved something. */
+	if (moved_us < prober->connected_us &&
+	    now_us < prober->connected_us + 2 * METER_IDLE_INTERVAL_US)
+		return false;
+	if (!beat->period_us)
+		return true;
+	phase_us = (now_us - beat->start_us) % beat->period_us;
+	return phase_us > beat->busy_us / 2 &&
+	       phase_us + device->meter.interval_us < beat->period_us;
+}
+
 static void train_hear(struct prober *prober, const struct probe_record *record,
 		       const struct probe_reply *reply)
 {
@@ -266,8 +306,10 @@ static void train_hear(struct prober *prober, const struct probe_record *record,
 	train->left_ns[end] = record->left_ns;
 	train->arrived_ns[end] = reply->arrived_ns;
 	train->heard |= 1 << end;
-	if (train->heard != 3)
+	train->drained |= !end && record->left_ns > record->sent_ns + pace_packet_ns(prober->pace);
+	if (train->heard != 3 || !train->drained)
 		return;
+	prober->nr_lone = 0;
 	pace_sample(prober->pace, (int64_t)(train->left_ns[1] - train->left_ns[0]),
 		    (int64_t)(train->arrived_ns[1] - train->arrived_ns[0]));
 	prober_rescale(prober);
@@ -318,7 +360,8 @@ static void reply_take(struct prober *prober, const struct probe_heard *heard)
 	if (record && peer == prober->train.peer)
 		train_hear(prober, record, &reply);
 	if (record && record->stamped && peer == prober->gauged.peer &&
-	    gauge_hear(&prober->gauge, reply.seq, record->left_ns, reply.arrived_ns))
+	    gauge_hear(&prober->gauge, reply.seq, record->left_ns, reply.arrived_ns,
+		       record->arrived_ns - record->left_ns > pace_packet_ns(prober->pace)))
 		gauge_end(prober, reply.heard_ns);
 }
 
@@ -338,7 +381,7 @@ static void socket_read(struct prober *prober, struct probe_socket *sock)
 
 enum probe_size {
 	SMALL,
-	SPACER, /* counts as large, as it is not answered */
+	SPACER, /* it is not answered, and its fate tells nothing of either size */
 	LARGE
 };
 
@@ -370,7 +413,10 @@ static void probe_send(struct prober *prober, const struct target *target, enum 
 		prober->counters[PROBES_FAILED]++;
 		return;
 	}
-	probe_log_send(&peer->log, target->path, large, now_ns, prober->stamps_work);
+	if (size == SPACER)
+		probe_log_skip(&peer->log);
+	else
+		probe_log_send(&peer->log, target->path, large, now_ns, prober->stamps_work);
 	peer->sent++;
 	prober->counters[large ? PROBES_SENT_LARGE : PROBES_SENT]++;
 	prober->counters[PROBE_BYTES] += length + ETHERNET_OVERHEAD;
@@ -386,7 +432,9 @@ static bool train_is_due(const struct prober *prober, uint32_t length)
 /* Ranks move in step, so a train that holds up one host's traffic holds up a whole job. */
 static uint32_t train_length(const struct prober *prober)
 {
-	if (prober->any_busy && pace_train_is_felt(prober->pace) && prober->nr_lone < MAX_LONE)
+	if (pace_train_is_felt(prober->pace) &&
+	    prober->nr_lone < (pace_is_known(prober->pace) ? MAX_LONE : 1) &&
+	    (prober->any_busy || !prober_is_in_pause(prober)))
 		return 1;
 	return pace_train_length(prober->pace);
 }
@@ -399,38 +447,45 @@ static void train_send(struct prober *prober, const struct target *target, uint6
 	if (!train_is_due(prober, length) || !log->answering ||
 	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
 		return;
-	if (prober->to_gauge.peer && !gauge_is_affordable(&prober->gauge, prober->pace) &&
+	if (prober->to_gauge.peer &&
+	    !gauge_is_affordable(&prober->gauge, prober->pace, prober->gauge_need) &&
 	    rng_below(&prober->seed, 2)) {
 		gauge_earn(&prober->gauge, (uint64_t)length * prober->pace->large_size);
 		prober->train.smalls = 0;
 		return;
 	}
 	prober->nr_lone = length == 1 ? prober->nr_lone + 1 : 0;
-	if (length == 1) {
-		prober->train = (struct train){};
-		probe_send(prober, target, LARGE, 0, now_ns);
-		return;
-	}
 	for (uint32_t i = 1; i < length; i++)
 		probe_send(prober, target, LARGE, 0, now_ns);
 	probe_send(prober, target, SMALL, first, now_ns);
-	prober->train = (struct train){ .peer = target->peer, .large_seq = log->next_seq };
+	prober->train = (struct train){ .peer = target->peer,
+					.large_seq = log->next_seq,
+					.drained = length > 1 };
 	probe_send(prober, target, LARGE, 0, now_ns);
 	probe_send(prober, target, SMALL, prober->train.large_seq, now_ns);
 }
 
-/* Where traffic queues, no shaper has a burst to spare, and the large probes are left out. */
+/*
+ * A lead goes first, to use up the burst that a shaper lets through at any speed. A busy host
+ * spaces it out while the shaper recovers, so it takes more. Where traffic queues, no
+ * shaper has a burst to spare. The lead is of spacers, as the gaps would close up again behind a
+ * large probe at each later switch.
+ */
 static void gauge_send(struct prober *prober, const struct target *target, uint64_t now_ns)
 {
 	const struct probe_log *log = &target->peer->log;
 	uint64_t delay_ns = health_path(prober->health, &log->peer, target->path).delay_ns;
-	uint32_t nr_large = pace_burst_length(prober->pace) - 1;
+	uint32_t nr_lead =
+		DIV_ROUND_UP((pace_burst_length(prober->pace) - 1) * prober->pace->large_size,
+			     gauge_spacer_size(prober->pace));
 
 	if (delay_ns > GAUGE_QUEUED_PACKETS * pace_packet_ns(prober->pace))
-		nr_large = 0;
-	for (uint32_t i = 0; i < nr_large; i++)
-		probe_send(prober, target, LARGE, 0, now_ns);
-	gauge_begin(&prober->gauge, prober->pace, nr_large, log->next_seq);
+		nr_lead = 0;
+	else if (!prober_is_in_pause(prober))
+		nr_lead = (uint32_t)(nr_lead / (1 - GAUGE_SLOW_SPEED));
+	for (uint32_t i = 0; i < nr_lead; i++)
+		probe_send(prober, target, SPACER, 0, now_ns);
+	gauge_begin(&prober->gauge, prober->pace, nr_lead, log->next_seq);
 	for (int i = 0; i <= GAUGE_GAPS; i++) {
 		if (i)
 			probe_send(prober, target, SPACER, 0, now_ns);
@@ -446,25 +501,32 @@ static void gauge_consider(struct prober *prober, uint64_t now_ns)
 	if (prober->gauged.peer && now_ns >= prober->gauge_due_ns)
 		gauge_end(prober, now_ns);
 	if (!prober->gauged.peer && prober->to_gauge.peer &&
-	    gauge_is_affordable(&prober->gauge, prober->pace))
+	    gauge_is_affordable(&prober->gauge, prober->pace, prober->gauge_need) &&
+	    (prober->gauge_need >= GAUGE_QUEUED || prober_is_in_pause(prober)))
 		gauge_send(prober, &prober->to_gauge, now_ns);
 }
 
-/* Draws the next path to gauge from among those that need it most. */
+/* Draws the next path to gauge from among those that need it most, and have waited longest. */
 static void gauge_review(struct prober *prober, const struct target *target, uint64_t now_ns)
 {
 	const struct probe_log *log = &target->peer->log;
+	struct path_health path;
 	enum gauge_need need;
+	int order;
 
 	if (!log->answering || !gauge_is_possible(prober->pace))
 		return;
 	need = health_gauge_need(prober->health, &log->peer, target->path, now_ns);
-	if (!need || need < prober->gauge_need || (need == GAUGE_ROUTINE && log->thin) ||
-	    !health_usable(health_path(prober->health, &log->peer, target->path).state))
+	if (!need || (need < GAUGE_QUEUED && log->thin))
 		return;
-	if (need > prober->gauge_need)
+	path = health_path(prober->health, &log->peer, target->path);
+	order = COMPARE(need, prober->gauge_need) ?: COMPARE(prober->gauge_last_ns, path.gauged_ns);
+	if (order < 0 || !health_usable(path.state))
+		return;
+	if (order)
 		prober->nr_gauge_candidates = 0;
 	prober->gauge_need = need;
+	prober->gauge_last_ns = path.gauged_ns;
 	if (!rng_below(&prober->seed, ++prober->nr_gauge_candidates))
 		prober->to_gauge = *target;
 }
@@ -495,11 +557,24 @@ static void peer_review(struct prober *prober, struct probed *peer, uint64_t now
 		if (!peer->paths.ports[i][PORT_ECHO])
 			continue;
 		gauge_review(prober, &target, now_ns);
+		if (peer->log.answering &&
+		    health_path_may_settle_loss(prober->health, &peer->log.peer, i))
+			*vec_push(&prober->witnesses) = target;
 		if (target_is_urgent(prober, &target))
 			*vec_push(&prober->urgent) = target;
 		else
 			*vec_push(&prober->idle) = target;
 	}
+}
+
+/* It takes hundreds of probes to show a loss of 1%, so these paths get as many as all others. */
+static void urgent_add_witnesses(struct prober *prober)
+{
+	size_t n = MAX(prober->urgent.n, ROUND_MIN_SLOTS);
+
+	for (size_t i = 0; prober->witnesses.n && i < MAX(n, prober->witnesses.n); i++)
+		*vec_push(&prober->urgent) = prober->witnesses.at[i % prober->witnesses.n];
+	prober->witnesses.n = 0;
 }
 
 /*
@@ -530,9 +605,7 @@ static void round_begin(struct prober *prober, uint64_t now_ns)
 		device_for_each_peer(entry, prober->device)
 			if (entry->probed)
 				peer_review(prober, entry->probed, now_ns);
-		/* Traffic would feel a gauge, so it gets none without a cause. */
-		if (prober->any_busy && prober->gauge_need == GAUGE_ROUTINE)
-			prober->to_gauge.peer = NULL;
+		urgent_add_witnesses(prober);
 		urgent_shuffle(prober);
 		prober->review_due_ns =
 			now_ns + (prober->urgent.n + prober->idle.n) * SURVEY_NS_PER_PATH;

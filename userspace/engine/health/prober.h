@@ -17,6 +17,8 @@ void prober_configure(struct prober *prober);
 void prober_set_paths(struct prober *prober, struct peer *entry, const struct paths *paths);
 /* A busy peer is probed about eight times as often as an idle one. */
 void prober_set_busy(struct peer *entry, bool busy);
+/* A QP has appeared, and may send before any poll shows it. */
+void prober_expect_traffic(struct prober *prober);
 /* Reads replies and sends probes. Gives the time to wait before the next call. */
 uint64_t prober_run(struct prober *prober, uint64_t now_ns);
 

@@ -7,8 +7,15 @@
 #define GAP_MIN_NS 100000
 /* A gap that left so much too long says more about this host than about the path. */
 #define LEFT_STRETCH_MAX 1.3
-/* Large probes' worth that may be sent on credit, so that a new job's paths are gauged at once. */
-#define CREDIT_PACKETS 18
+
+/*
+ * Large probes' worth that may be sent on credit. A new job's paths are gauged at once, and what
+ * can wait leaves enough over to settle a doubt.
+ */
+static const uint32_t credit_packets[] = {
+	[GAUGE_ROUTINE] = 18, [GAUGE_USED] = 18,  [GAUGE_WAITED] = 21,
+	[GAUGE_QUEUED] = 27,  [GAUGE_DOUBT] = 72,
+};
 
 static double gauge_gap_ns(const struct probe_pace *pace)
 {
@@ -17,7 +24,7 @@ static double gauge_gap_ns(const struct probe_pace *pace)
 
 bool gauge_is_possible(const struct probe_pace *pace)
 {
-	return pace->nr_samples && !pace->rising && gauge_gap_ns(pace) >= GAP_MIN_NS &&
+	return pace_is_known(pace) && gauge_gap_ns(pace) >= GAP_MIN_NS &&
 	       pace->large_size / GAUGE_GAPS > 2 * pace->small_size;
 }
 
@@ -26,9 +33,10 @@ uint32_t gauge_spacer_size(const struct probe_pace *pace)
 	return pace->large_size / GAUGE_GAPS - pace->small_size;
 }
 
-bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace)
+bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace,
+			 enum gauge_need need)
 {
-	return gauge->debt <= (uint64_t)CREDIT_PACKETS * pace->large_size;
+	return gauge->debt <= (uint64_t)credit_packets[need] * pace->large_size;
 }
 
 void gauge_earn(struct gauge *gauge, uint64_t bytes)
@@ -36,21 +44,25 @@ void gauge_earn(struct gauge *gauge, uint64_t bytes)
 	gauge->debt -= MIN(gauge->debt, bytes);
 }
 
-void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_large,
+void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_lead,
 		 uint32_t first_seq)
 {
 	/* The gaps add up to one large probe. The last small probe and all replies come on top. */
-	gauge->debt += (nr_large + 1) * pace->large_size + (GAUGE_GAPS + 2) * pace->small_size;
+	gauge->debt += nr_lead * gauge_spacer_size(pace) + pace->large_size +
+		       (GAUGE_GAPS + 2) * pace->small_size;
 	gauge->first_seq = first_seq;
 	gauge->heard = 0;
+	gauge->may_be_fast = nr_lead;
 }
 
-bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns)
+bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns,
+		bool queued)
 {
 	uint32_t nth = seq - gauge->first_seq;
 
 	if (nth % 2 || nth / 2 > GAUGE_GAPS)
 		return false;
+	gauge->may_be_fast &= !queued;
 	gauge->left_ns[nth / 2] = left_ns;
 	gauge->arrived_ns[nth / 2] = arrived_ns;
 	gauge->heard |= 1 << nth / 2;
@@ -69,5 +81,7 @@ void gauge_stretch(const struct gauge *gauge, const struct probe_pace *pace,
 		stretch[i] = 0;
 		if ((gauge->heard >> i & 3) == 3 && (double)left_ns <= LEFT_STRETCH_MAX * gap_ns)
 			stretch[i] = (double)MAX(arrived_ns, 1) / gap_ns;
+		if (stretch[i] < STRETCH_FAST && !gauge->may_be_fast)
+			stretch[i] = 0;
 	}
 }

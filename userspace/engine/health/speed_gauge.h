@@ -10,6 +10,8 @@
 struct gauge {
 	uint32_t first_seq;
 	unsigned int heard; /* a bit for each small probe */
+	/* Not without a lead, nor behind a queue, in which stretched gaps would close up again. */
+	bool may_be_fast;
 	uint64_t left_ns[GAUGE_GAPS + 1], arrived_ns[GAUGE_GAPS + 1];
 	uint64_t debt; /* bytes that gauges have sent and the budget has not yet paid for */
 };
@@ -18,14 +20,16 @@ struct gauge {
 bool gauge_is_possible(const struct probe_pace *pace);
 /* The bytes of a spacer on the wire. */
 uint32_t gauge_spacer_size(const struct probe_pace *pace);
-bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace);
+bool gauge_is_affordable(const struct gauge *gauge, const struct probe_pace *pace,
+			 enum gauge_need need);
 /* The budget has @bytes that nothing else has spent. */
 void gauge_earn(struct gauge *gauge, uint64_t bytes);
-/* @nr_large probes went first, to use up the bursts that shapers allow. */
-void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_large,
+/* @nr_lead spacers went first, to use up the bursts that shapers allow. */
+void gauge_begin(struct gauge *gauge, const struct probe_pace *pace, uint32_t nr_lead,
 		 uint32_t first_seq);
 /* Takes any answered probe to the peer. Gives true once the gauge is complete. */
-bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns);
+bool gauge_hear(struct gauge *gauge, uint32_t seq, uint64_t left_ns, uint64_t arrived_ns,
+		bool queued);
 /* Gives what health_gauge() takes. */
 void gauge_stretch(const struct gauge *gauge, const struct probe_pace *pace,
 		   double stretch[GAUGE_GAPS]);

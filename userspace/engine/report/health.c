@@ -81,8 +81,9 @@ static void causes_add_link(json_t **causes, const struct device *device,
 	else if (link->speed < 1)
 		json_array_append_new(
 			causes[CAUSE_BAD_LINK],
-			json_sprintf("%s: the link to %s%s runs at %.0f%% of line rate", name,
-				     link_str(device, link), doubt, 100 * link->speed));
+			json_sprintf("%s: the link to %s%s runs at %.0f%% of line rate%s", name,
+				     link_str(device, link), doubt, 100 * link->speed,
+				     link->inferred ? ", unless unplanned traffic fills it" : ""));
 }
 
 static void causes_add_device(json_t **causes, const struct device *device)

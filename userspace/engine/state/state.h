@@ -142,7 +142,12 @@ struct queue_pair {
 		uint16_t port; /* 0 while it is sprayed */
 		bool settled; /* it has had that port for so long that no NAK is the old path's */
 		uint64_t since_ns;
-	} reviewed; /* by health/ */
+		int path; /* of that port, or negative */
+		bool alone; /* a plan keeps that path's links for this NIC */
+	} reviewed; /* this and the next by health/ */
+	struct {
+		uint64_t packets, at_us;
+	} polled;
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
 	bool moving; /* the mover has asked, and the actuator has yet to answer */

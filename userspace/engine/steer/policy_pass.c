@@ -444,6 +444,7 @@ static void pass_begin(struct device *device)
 	};
 	steer->host.tick_ns = POLICY_TICK_PROBES * pace_interval_ns(&device->pace);
 	steer->host.packet_ns = pace_packet_ns(&device->pace);
+	steer->host.resolution_ns = health_resolution_ns(device->health);
 	policy_host_begin(&steer->host, device_now_ns(device));
 	steer->rails.bonded = device->nic.bond.ifindex;
 	for (uint8_t rail = 0; rail < POLICY_MAX_RAILS; rail++) {
