@@ -31,42 +31,9 @@ static struct ring *begin(bool named)
 	return ring;
 }
 
-/* Takes @args. The answer is valid until the next question. */
-static json_t *scan(uint32_t host, const char *command, json_t *args)
-{
-	json_decref(answer);
-	answer = sim_scan(sim_host(sim, host), command, args, &err);
-	assert_ok(!answer);
-	return answer;
-}
-
-/* Whether the faults are just these: "FROM>TO:PORT STATE;" for each, with "?" if it is in doubt. */
 static bool faults_are(uint32_t host, const char *wanted)
 {
-	char text[1024] = "";
-	size_t i, len = 0;
-	json_t *faults = field(scan(host, "fabric-show", NULL), "faults"), *row;
-
-	json_array_foreach(faults, i, row)
-		len += snprintf(text + len, sizeof(text) - len, "%s>%s:%s %s%s;",
-				json_string_value(json_object_get(row, "from_name")) ?: "",
-				json_string_value(json_object_get(row, "to_name")) ?: "",
-				json_string_value(json_object_get(row, "to_port")) ?: "",
-				json_string_value(field(row, "state")),
-				json_is_true(json_object_get(row, "ambiguous")) ? "?" : "");
-	if (getenv("SIM_LOG"))
-		fprintf(stderr, "faults: %s\n", text);
-	return !strcmp(text, wanted);
-}
-
-static struct fabric_link *link_between(const char *from, const char *to)
-{
-	for (uint32_t link = 0; link < topo.nr_links; link++)
-		if (!strcmp(link_end_name(&topo, link ^ 1).text, from) &&
-		    !strcmp(link_end_name(&topo, link).text, to))
-			return &sim->fabric.links[link];
-	fail_msg("no link from %s to %s", from, to);
-	return NULL;
+	return !strcmp(faults_text(host), wanted);
 }
 
 static struct addr_text address_at(const char *from, const char *to)

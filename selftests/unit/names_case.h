@@ -41,4 +41,43 @@ static inline bool list_says(const json_t *list, const char *text)
 	return false;
 }
 
+/* Takes @args. The answer is valid until the next question. */
+static inline json_t *scan(uint32_t host, const char *command, json_t *args)
+{
+	json_decref(answer);
+	answer = sim_scan(sim_host(sim, host), command, args, &err);
+	assert_ok(!answer);
+	return answer;
+}
+
+/* "FROM>TO:PORT STATE;" for each fault that the host finds, with "?" if it is in doubt. */
+static inline const char *faults_text(uint32_t host)
+{
+	json_t *faults = field(scan(host, "fabric-show", NULL), "faults"), *row;
+	static char text[4096];
+	size_t i, len = 0;
+
+	text[0] = 0;
+	json_array_foreach(faults, i, row)
+		len += snprintf(text + len, sizeof(text) - len, "%s>%s:%s %s%s;",
+				json_string_value(json_object_get(row, "from_name")) ?: "",
+				json_string_value(json_object_get(row, "to_name")) ?: "",
+				json_string_value(json_object_get(row, "to_port")) ?: "",
+				json_string_value(field(row, "state")),
+				json_is_true(json_object_get(row, "ambiguous")) ? "?" : "");
+	if (getenv("SIM_LOG"))
+		fprintf(stderr, "%.3f faults: %s\n", (double)sim_now(sim) / NSEC_PER_SEC, text);
+	return text;
+}
+
+static inline struct fabric_link *link_between(const char *from, const char *to)
+{
+	for (uint32_t link = 0; link < topo.nr_links; link++)
+		if (!strcmp(link_end_name(&topo, link ^ 1).text, from) &&
+		    !strcmp(link_end_name(&topo, link).text, to))
+			return &sim->fabric.links[link];
+	fail_msg("no link from %s to %s", from, to);
+	return NULL;
+}
+
 #endif

@@ -5,7 +5,7 @@ SIM_SOURCES := $(filter-out %/main.c,$(wildcard userspace/sim/*.c))
 SIM_UNITS := $(filter build/unit/sim_% build/unit/engine_% build/unit/search \
 	build/unit/liveness build/unit/policy_ring,$(UNITS))
 
-all: build/rocemp-sim build/rocemp-sim-cluster build/rocemp-sim-sweep
+all: build/rocemp-sim build/rocemp-sim-cluster build/rocemp-sim-sweep build/rocemp-sim-health
 
 build/rocemp-sim: build/obj/userspace/sim/main.o $(SIM_SOURCES:%.c=build/obj/%.o) build/librocemp.a
 	$(call say,LD)
