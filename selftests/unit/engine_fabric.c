@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* All hosts' findings joined, and drains, against what the simulated switches do. */
+#include "engine/state/state.h"
 #include "selftests/unit/names_case.h"
 
 static struct ring *begin_with(const char *spec, struct address_plan addresses, bool named)
@@ -159,6 +160,25 @@ static void a_lossy_link_and_a_dead_spine_are_named_from_afar(void **state)
 	strike("heal:all");
 	strike("dead:s2.1");
 	run_until(faults_are(0, ">s2.1: dead;"), 30);
+}
+
+/* NAKs show a loss on the one path that a flow takes, and so on both hosts' own links too. */
+static void paths_that_lose_nothing_convict_no_link(void **state)
+{
+	struct health *health;
+	struct addr peer;
+	json_t *row;
+	size_t i;
+
+	begin(true);
+	health = sim_host(sim, 2)->engine->devices.at[0]->health;
+	peer = fabric_addr(&sim->fabric, 3);
+	health_traffic(health, &peer, 0, 5000, 10);
+	run(5);
+	health_traffic(health, &peer, 1, 400, 0);
+	assert_non_null(strstr(faults_text(0), "lossy?"));
+	json_array_foreach(field(answer, "faults"), i, row)
+		assert_true(field_holds(row, "ambiguous"));
 }
 
 static void a_link_is_named_in_three_tiers_that_answer_from_loopbacks(void **state)
@@ -386,6 +406,7 @@ int main(void)
 		names_test(other_hosts_tell_an_uplink_from_a_downlink_where_one_cannot),
 		names_test(links_that_no_host_can_tell_apart_both_stay_in_doubt),
 		names_test(a_lossy_link_and_a_dead_spine_are_named_from_afar),
+		names_test(paths_that_lose_nothing_convict_no_link),
 		names_test(a_link_is_named_in_three_tiers_that_answer_from_loopbacks),
 		names_test(a_scan_follows_qps_and_learns_nothing_of_strangers),
 		names_test(a_drain_names_what_cannot_move_and_outlasts_agents_and_jobs),

@@ -152,6 +152,10 @@ static void finding_judge_doubt(struct fabric_map *map, const struct pair_findin
 	struct suspects suspects = { .nic = pair->src, .lasting = true };
 	const struct finding *each = first;
 
+	/* A path that loses nothing has only some of the suspects, and the culprit may not be one.
+	 */
+	if (first->health.state == HEALTH_LOSSY && !(pair->marks[first->path] & 1 << MARK_LOSES))
+		return;
 	while (each > pair->findings.at && each[-1].path == first->path)
 		each--;
 	for (; each < end && each->path == first->path && suspects.n <= PATH_MAX_HOPS; each++) {
