@@ -452,7 +452,7 @@ const struct trace *tracer_want(struct tracer *tracer, struct peer *entry, enum 
 
 	if (!peer)
 		return NULL;
-	peer->if_near &= !starts;
+	peer->if_near &= !starts || need == NEED_IF_NEAR;
 	switch (need) {
 	case NEED_NOW:
 	case NEED_FRESH:
