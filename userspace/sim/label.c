@@ -25,6 +25,9 @@ struct sim_label {
 
 struct psn_reader {
 	struct sim_nic *nic;
+	struct psn_poll *poll;
+	size_t nr_answered;
+	struct event answer;
 };
 
 static struct sim_label *label_of(struct actuator *act)
@@ -371,24 +374,54 @@ static struct psn_reader *sim_psn_open(struct io *io, const struct nic *nic, str
 
 static void sim_psn_close(struct psn_reader *reader)
 {
+	event_cancel(&reader->nic->host->sim->events, &reader->answer);
 	free(reader);
 }
 
-static enum meter_answer sim_psn_read(struct psn_reader *reader, uint32_t qpn,
-				      const struct qp_name *name, struct psns *psns)
+static enum meter_answer psn_ask(struct psn_reader *reader, uint32_t qpn,
+				 const struct qp_name *name, struct psns *psns)
 {
 	const struct sim_nic *nic = reader->nic;
 	const struct fluid *fluid = &nic->host->sim->fluid;
 	size_t i = nic_seek(nic, qpn);
 	const struct sim_qp_end *end = i < nic->qps.n ? &nic->qps.at[i] : NULL;
 	uint32_t psn;
+	double bytes;
 
 	if (!end || end_own(end)->qpn != qpn || end_peer(end)->qpn != name->peer_qpn)
 		return METER_GONE;
-	psn = (uint64_t)(fluid_sent(fluid, end->qp) / fluid_payload(fluid)) & PSN_MASK;
-	*psns = end->side == QP_SENDER ? (struct psns){ .send = psn } :
-					 (struct psns){ .receive = psn };
+	bytes = end->qp->read ? end->qp->completed : fluid_sent(fluid, end->qp);
+	psn = (uint64_t)(bytes / fluid_payload(fluid)) & PSN_MASK;
+	*psns = (end->side == QP_SENDER) != end->qp->read ? (struct psns){ .send = psn } :
+							    (struct psns){ .receive = psn };
 	return METER_READ;
+}
+
+static void psn_answer(struct event *event)
+{
+	struct psn_reader *reader = container_of(event, struct psn_reader, answer);
+	struct sim *sim = reader->nic->host->sim;
+	struct psn_poll *poll = reader->poll;
+
+	while (reader->nr_answered < poll->queries.n) {
+		struct psn_query *query = &poll->queries.at[reader->nr_answered++];
+
+		query->answer = psn_ask(reader, query->qpn, &query->name, &query->psns);
+		if (sim->config.query_ns) {
+			event_set(&sim->events, event, sim_now(sim) + sim->config.query_ns);
+			return;
+		}
+	}
+	poll->took_us = poll->queries.n * sim->config.query_ns / NSEC_PER_USEC;
+	poll->done(poll->context);
+}
+
+static void sim_psn_read(struct psn_reader *reader, struct psn_poll *poll)
+{
+	reader->poll = poll;
+	reader->nr_answered = 0;
+	reader->answer.fire = psn_answer;
+	event_set(&reader->nic->host->sim->events, &reader->answer, 0);
 }
 
 void sim_label_ops(struct io_ops *ops)
