@@ -103,6 +103,12 @@ struct peer {
 	struct policy_peer view;
 	struct rail_peer rail;
 	uint64_t shunned_id, speeds_id; /* change with the bad paths, and the slow; 0 for none */
+	struct {
+		uint32_t nr_bursts; /* that have met a queue on paths which the plan keeps free */
+		uint16_t port; /* the plan's, if the last burst did; else 0 */
+		bool again; /* so did the one before, on that port */
+		uint64_t noted_us;
+	} crowding;
 	struct spread spread; /* in force */
 	VEC(struct alt_route) alt_routes; /* likewise */
 	uint32_t nr_qps_reordered; /* when reordering was last asked for */
@@ -136,7 +142,12 @@ struct queue_pair {
 		uint16_t port; /* 0 while it is sprayed */
 		bool settled; /* it has had that port for so long that no NAK is the old path's */
 		uint64_t since_ns;
-	} reviewed; /* by health/ */
+		int path; /* of that port, or negative */
+		bool alone; /* a plan keeps that path's links for this NIC */
+	} reviewed; /* this and the next by health/ */
+	struct {
+		uint64_t packets, at_us;
+	} polled;
 	struct policy_flow view; /* this and the rest by steer/ */
 	struct move_order asked, made;
 	bool moving; /* the mover has asked, and the actuator has yet to answer */

@@ -129,6 +129,15 @@ static bool qp_is_silent(const struct queue_pair *qp)
 	return qp_silence(qp) >= MAX(qp->peer->device->pause_us, MIN_PAUSE);
 }
 
+/* Where polls are samples, most QPs are read too seldom to show their own pauses. */
+static bool sample_is_silent(const struct device *device)
+{
+	const struct activity *activity = &device->meter.activity;
+
+	return device->meter.sample.on && activity->spans.n &&
+	       activity_silence(activity) >= MAX(device->pause_us, MIN_PAUSE);
+}
+
 /* Whether nothing of the QP's is on its way, and nothing is expected just now. */
 static bool qp_is_paused(struct queue_pair *qp)
 {
@@ -174,6 +183,37 @@ static void qp_avoid_strangers(struct queue_pair *qp, const struct follow_facts 
 	follower->to_port = follow_avoid_strangers(
 		facts, followers, n, follower, since_us * NSEC_PER_USEC, &device->steer->host.seed);
 	follower->reason = follower->to_port ? REASON_QUEUE : REASON_NONE;
+}
+
+/* After each burst. Where single QPs find no room, the planner moves the whole job. */
+static void peer_note_crowding(struct peer *peer, struct queue_pair **qps,
+			       const struct follower *followers, size_t n)
+{
+	const struct peer_rule *rule = &peer->rule;
+	struct device *device = peer->device;
+	uint16_t before = peer->crowding.port;
+	bool crowded = false, settled = true;
+
+	if (device->in_burst || !device->beat.period_us ||
+	    peer->usage.sent_us <= peer->crowding.noted_us)
+		return;
+	for (size_t i = 0; i < n; i++) {
+		uint64_t since_us = MAX(peer->crowding.noted_us, qps[i]->arrived_us);
+		int path = paths_follow_port(&peer->viewed, followers[i].port);
+
+		if (followers[i].use != QP_SENDS)
+			continue;
+		settled &= !followers[i].reason && path >= 0;
+		crowded |=
+			settled && peer->view.paths.at[path].queued_ns > since_us * NSEC_PER_USEC;
+	}
+	crowded &= settled && rule->joint && rule->load <= 1 + LOAD_ROUNDING;
+	peer->crowding.noted_us = io_now(device->io);
+	peer->crowding.nr_bursts += crowded;
+	peer->crowding.port = crowded ? rule->resolution.ports[0] : 0;
+	peer->crowding.again = crowded && peer->crowding.port == before;
+	if (crowded || before)
+		engine_tell(device->engine, jobs_changed, device->engine);
 }
 
 static bool reason_is_fault(enum move_reason reason)
@@ -236,11 +276,15 @@ static void peer_review(struct peer *peer, struct queue_pair **qps, size_t n)
 		};
 	if (peer->viewed.n > 1)
 		follow_rule(&facts, followers, n);
+	peer_note_crowding(peer, qps, followers, n);
 	for (size_t i = 0; i < n; i++) {
 		struct queue_pair *qp = qps[i];
 
 		qp_return(qp, &facts, &followers[i]);
 		qp_avoid_strangers(qp, &facts, followers, n, &followers[i]);
+		/* Samples would take many seconds to show which of these QPs have stalled. */
+		if (followers[i].may_be_stalled && device->meter.sample.on)
+			followers[i].urgency = MOVE_NOW;
 		if (followers[i].to_port != qp->due.to_port)
 			qp->due_us = now_us;
 		qp->due = followers[i];
@@ -326,7 +370,8 @@ void mover_metered(struct device *device)
 	device_for_each_qp(qp, device) {
 		bool paused;
 
-		if (qp_is_silent(qp) && !meter_may_be_answering(&qp->metered))
+		if ((qp_is_silent(qp) || sample_is_silent(device)) &&
+		    !meter_may_be_answering(&qp->metered))
 			qp->paused_us = now_us;
 		if (!qp->due.to_port || nr_moves >= MAX_UNDER_WAY)
 			continue;
