@@ -333,7 +333,8 @@ static bool sketch_tests_silence(const struct sketch *sketch)
 static bool silence_is_proven(const struct uplinks *uplinks, uint64_t now)
 {
 	const struct silence_test *test = &uplinks->silence;
-	uint64_t needed = (uint64_t)SILENCE_REPLIES * uplinks->nr_asked / MAX(uplinks->nr_heard, 1);
+	uint64_t needed = (uint64_t)SILENCE_REPLIES * (uplinks->nr_asked + uplinks->nr_early) /
+			  MAX(uplinks->nr_heard, 1);
 
 	return now - MAX(uplinks->heard_at, test->lost_at) > SILENCE_TIME &&
 	       test->nr_tries >= MIN(needed, SILENCE_MAX_TRIES);
@@ -353,6 +354,9 @@ static bool sketch_test_silence(struct sketch *sketch, struct search_probe *prob
 	double share = uplinks->tops.n ? 1.0 / (uplinks->tops.n + 1) : 0;
 	bool quiet = turn->now - uplinks->heard_at > LIMITER_REST;
 
+	/* One silent top among many does a plan no harm, and a false alarm leaves a job to ECMP. */
+	if (sketch_is_wide(sketch))
+		return false;
 	/* The sketch that had that port has ended, or gets no turn. */
 	if (!test->over && !sketch_tests_silence(sketch) &&
 	    turn->now - test->asked_at > LIMITER_REST + turn->timeout)

@@ -103,6 +103,8 @@ void uplinks_lose(struct uplinks *uplinks, uint64_t sent_at)
 {
 	if (sent_at >= uplinks->rested_at)
 		uplinks_count(uplinks);
+	else
+		uplinks->nr_early++;
 }
 
 bool linear_fits(const struct linear *linear, uint32_t nr_ways, uint32_t nr_predicted)

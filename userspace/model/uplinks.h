@@ -33,6 +33,8 @@ struct uplinks {
 	struct hop_map below; /* the hops on the way to each top */
 	bool settled; /* another top is unlikely */
 	uint32_t nr_asked, nr_heard; /* probes to the tops that have ended; their replies */
+	uint32_t nr_early; /* those that were lost before the tops had rested, and count for neither
+			    */
 	uint32_t asked_before, heard_before; /* the same, when the latest top was found */
 	uint64_t heard_at;
 	bool drained; /* this agent's own earlier traces have spent the tops' bursts */
