@@ -1,13 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 # In a root of Debian 11, whose glibc 2.31 and libbpf 0.3 are older than those of RHEL 9 and Ubuntu
-# 22.04: the RPMs build with no warning, install, run, and go again.
+# 22.04: the RPMs build with no warning, install, run, and go again. The main job then runs on its Linux 5.10.
 # shellcheck disable=SC2317 # the helpers run through check
 
 # shellcheck source=selftests/lib.sh
 source "$(dirname "$0")/../lib.sh"
-# shellcheck source=scripts/lib/debian.sh
-source "$ROCEMP_ROOT/scripts/lib/debian.sh"
+# shellcheck source=scripts/lib/portable.sh
+source "$ROCEMP_ROOT/scripts/lib/portable.sh"
 # shellcheck source=scripts/lib/packages.sh
 source "$ROCEMP_ROOT/scripts/lib/packages.sh"
 
@@ -53,3 +53,5 @@ check 'the library loads' grep librocemp-verbs <(debian_run 'rocemp run -- cat /
 
 check 'they are erased' debian_run "$RPM --erase rocemp rocemp-dkms"
 check_silent 'and leave nothing' debian_run "find /etc /usr /var/lib/dkms -name '*rocemp*'"
+
+check_main_job 5.10
