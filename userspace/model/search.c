@@ -42,12 +42,14 @@ enum sample_state {
 	SAMPLE_RETIRED
 };
 
+/* A search may have one for every port, so these are most of its memory. */
 struct sample {
 	uint32_t node;
 	uint16_t assumed; /* a bit for each depth that it passed without a probe */
-	uint8_t state, tries;
-	bool kept; /* it is probed at each hop, as it may lead to a switch that is silent */
-	bool silent; /* an inquiry got no answer from its next hop */
+	uint8_t tries;
+	uint8_t state : 2;
+	bool kept : 1; /* it is probed at each hop, as it may lead to a switch that is silent */
+	bool silent : 1; /* an inquiry got no answer from its next hop */
 };
 
 /* An echo sample that has met a switch before any RoCE sample did. */
