@@ -59,6 +59,8 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 	/* In a cluster, what one job leaves idle is for the next. */
 	if (problem->scope == JOINT_GROUP)
 		set_plan_share_idle_links(&plan);
+	/* A declared job may widen by itself, and then needs the others to do so too. */
+	full &= places.n == problem->qps.n;
 	vec_for_each(strand, &plan.strands)
 		full &= !strand->extras.n;
 	joint->sets = xcalloc(places.n, sizeof(*joint->sets));
