@@ -165,6 +165,21 @@ static void under_static_the_next_start_is_placed_until_that_proves_wrong(void *
 	run_until(!json_array_size(ask(0, "job-show", NULL)), 8);
 }
 
+/* Its data then takes the rules that were made for ACKs. */
+static void a_ring_that_starts_again_the_other_way_round_covers_all_spines(void **state)
+{
+	struct ring *ring = begin("leaf-spine(2,2,4)", "static");
+	unsigned int spines = 0;
+
+	ring_connect(ring_of(0, 0, 2, 1, 3), 1);
+	iterate_times(EARLY);
+	ring_stop(ring);
+	ring_start(ring_of(0, 3, 1, 2, 0), 4);
+	vec_for_each(qp, &ring->qps)
+		spines |= (*qp)->ends[QP_SENDER].endpoint < 2 ? 1U << qp_spine(*qp) : 0;
+	assert_int_equal(spines, 0xf);
+}
+
 static void a_dead_spine_is_left_at_once_and_planned_round(void **state)
 {
 	settle(2);
@@ -293,6 +308,7 @@ int main(void)
 		engine_test(a_qp_that_never_pauses_moves_once_and_the_cost_is_counted),
 		engine_test(a_qp_at_line_rate_is_not_disturbed),
 		engine_test(under_static_the_next_start_is_placed_until_that_proves_wrong),
+		engine_test(a_ring_that_starts_again_the_other_way_round_covers_all_spines),
 		engine_test(a_dead_spine_is_left_at_once_and_planned_round),
 		engine_test(another_nic_plans_when_the_planner_dies),
 		engine_test(a_host_with_no_engine_holds_up_no_plan),

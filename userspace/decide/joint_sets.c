@@ -63,7 +63,7 @@ void joint_make_sets(struct joint *joint, const struct joint_problem *problem, d
 	full &= places.n == problem->qps.n;
 	vec_for_each(strand, &plan.strands)
 		full &= !strand->extras.n;
-	joint->sets = xcalloc(places.n, sizeof(*joint->sets));
+	joint->sets = xcalloc(2 * problem->qps.n, sizeof(*joint->sets));
 	for (size_t n = 0; n < places.n; n++) {
 		set_fill(&joint->sets[n], &plan, &plan.strands.at[n]);
 		joint->sets[n].breadth = problem->crowded ? SET_WIDE :
@@ -135,10 +135,11 @@ struct joint_place joint_mirror(struct joint *joint, const struct joint_problem 
 
 	if (path == PATH_SET_NONE)
 		return (struct joint_place){ .path = CLAIM_NO_PATH };
-	if (problem->scope != JOINT_JOB)
+	if (!qp->place->set)
 		return (struct joint_place){ .path = path };
 	set = &joint->sets[problem->qps.n + (qp - problem->qps.at)];
 	set->nr_uplinks = qp->place->set->nr_uplinks;
+	set->breadth = qp->place->set->breadth;
 	for (int kind = 0; kind < NR_SET_LISTS; kind++) {
 		const struct path_list *data = &qp->place->set->lists[kind];
 		struct path_list *acks = &set->lists[kind];

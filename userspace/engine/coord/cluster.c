@@ -2,8 +2,8 @@
 /*
  * In each turn, every address of the agent's devices drafts its claim and follows the last plan
  * that etcd or its group gave it. A plan that would move a live QP waits for the end of the
- * device's burst, unless the policy waits for that by itself. Turns pause while a job that has placements is being traced again, so that it
- * does not drop out of the claim.
+ * device's burst, unless the policy waits for that by itself. Turns pause while a job that has
+ * placements is being traced again, so that it does not drop out of the claim.
  */
 #include "engine/coord/cluster.h"
 
@@ -128,15 +128,28 @@ static bool claimant_must_wait(struct claimant *claimant, const struct device *d
 	return claimant->waiting_since;
 }
 
-static void placement_follow(struct job *job, struct job_placement *placement, uint16_t port)
-{
-	job->joint.unapplied |= port != placement->place.port || !placement->joint;
-	placement_set_joint(placement, port);
-}
-
 static bool port_lists_equal(const struct port_list *a, const struct port_list *b)
 {
 	return a->n == b->n && !memcmp(a->at, b->at, a->n * sizeof(*a->at));
+}
+
+/* With no @paths, it keeps to @port. */
+static void placement_follow(struct job *job, struct job_placement *placement, uint16_t port,
+			     const struct joint_place *place, const struct paths *paths)
+{
+	const struct job_placement old = *placement;
+	struct placement *now = &placement->place;
+
+	placement_set_joint(placement, port);
+	now->load = place->load;
+	now->job_load = place->job_load;
+	if (paths)
+		placement_take(placement, place, paths);
+	job->joint.unapplied |=
+		!old.joint || old.place.port != now->port || old.place.load != now->load ||
+		old.place.job_load != now->job_load || old.place.breadth != now->breadth ||
+		!port_lists_equal(&old.place.extras, &now->extras) ||
+		!port_lists_equal(&old.place.rotation, &now->rotation);
 }
 
 static void origin_follow(const struct origin *origin, const struct claim *claim,
@@ -145,7 +158,6 @@ static void origin_follow(const struct origin *origin, const struct claim *claim
 	uint16_t port = qp_port(claim, qp, origin, place);
 	const struct paths *paths = claimed_paths(claim, origin);
 	struct job_placement *placement = origin->placement;
-	const struct placement old = placement->place;
 
 	if (!job_is_claimed(origin->job))
 		return;
@@ -154,15 +166,8 @@ static void origin_follow(const struct origin *origin, const struct claim *claim
 		return;
 	origin->job->joint.nr_moves +=
 		port != placement->place.port && qp->state == CLAIM_LIVE && qp->path != place->path;
-	origin->job->joint.unapplied |= old.load != place->load || old.job_load != place->job_load;
-	placement_follow(origin->job, placement, port);
-	placement->place.load = place->load;
-	placement->place.job_load = place->job_load;
-	if (qp->state != CLAIM_FIXED)
-		placement_take(placement, place, paths);
-	origin->job->joint.unapplied |=
-		!port_lists_equal(&old.extras, &placement->place.extras) ||
-		!port_lists_equal(&old.rotation, &placement->place.rotation);
+	placement_follow(origin->job, placement, port, place,
+			 qp->state == CLAIM_FIXED ? NULL : paths);
 }
 
 static void job_follow_mirrors(struct job *job, const struct device *device,
@@ -175,7 +180,7 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 	vec_for_each(placement, &job->placements) {
 		const struct trace *trace = device_trace(device, &placement->peer);
 		struct joint_set set;
-		uint32_t path;
+		struct joint_place place;
 
 		n = placement > job->placements.at && !placement_compare(placement, placement - 1) ?
 			    n + 1 :
@@ -183,10 +188,10 @@ static void job_follow_mirrors(struct job *job, const struct device *device,
 		if (!addr_equal(&placement->local, &nic->claim.nic) || !placement->place.acks ||
 		    !trace)
 			continue;
-		path = record_unpack_mirror(nic->plan, &placement->peer, n, &trace->paths, &set)
-			       .path;
-		if (path != CLAIM_NO_PATH)
-			placement_follow(job, placement, trace->paths.ports[path][PORT_ROCE]);
+		place = record_unpack_mirror(nic->plan, &placement->peer, n, &trace->paths, &set);
+		if (place.path != CLAIM_NO_PATH)
+			placement_follow(job, placement, trace->paths.ports[place.path][PORT_ROCE],
+					 &place, &trace->paths);
 	}
 }
 
@@ -204,8 +209,8 @@ static bool claimant_turn(struct claimant *claimant, struct cluster_nic *nic, st
 	cluster_nic_take_claim(nic, &claim,
 			       timed && claim_add_rhythm(&claim, claimant, device, nic->plan));
 	places = record_unpack_plan(nic->plan, &nic->claim);
-	follows = places &&
-		  (!timed || device->policy->follows || !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
+	follows = places && (!timed || device->policy->follows ||
+			     !claimant_must_wait(claimant, device, &nic->claim, &origins, places));
 	for (size_t q = 0; follows && q < nic->claim.qps.n; q++)
 		origin_follow(&origins.at[q], &nic->claim, &nic->claim.qps.at[q], &places[q]);
 	for (size_t i = 0; follows && device && i < device->engine->jobs.n; i++)
