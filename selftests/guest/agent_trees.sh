@@ -64,8 +64,9 @@ if fabric_has_seeds; then
 	check_eq 'and all hosts number the tree alike' 1 "$(ring_load --pattern 'shift(4)')"
 	end
 
-	begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)'
-	plans 'parallel and missing cables: planned' '.max_link_load == 1' '0 3 1 4 2 5' --pattern ring
+	# Only the proof tells parallel cables apart on the way down.
+	begin 'xgft(2;3,2;1,2;1,2)+missing(s1.0-s2.1:0)' --icmp-limit off
+	plans 'parallel and missing cables: planned' '.guarantee and .max_link_load == 1' '0 3 1 4 2 5' --pattern ring
 	check_eq 'and collision-free' 1 "$(ring_load)"
 	end
 else
