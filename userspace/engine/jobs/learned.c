@@ -169,12 +169,9 @@ static bool peer_refutes(const struct peer *peer, const struct job *job, uint64_
 {
 	uint64_t now_us = io_now(peer->device->io);
 
-	if (job_member(job, &peer->addr) && !peer->nr_qps)
-		return !peer->answers && peer_has_choice(peer) &&
+	if (job_member(job, &peer->addr))
+		return !peer->nr_qps && !peer->answers && peer_has_choice(peer) &&
 		       now_us > MAX(learned_us, peer->answered_ns / NSEC_PER_USEC) + PEER_PATIENCE;
-	if (job_member(job, &peer->addr) &&
-	    !job_expects_only_acks(job, device_addr(peer->device, &peer->addr), &peer->addr))
-		return false;
 	return peer->usage.nr_busy && peer->usage.sent_us > learned_us &&
 	       peer->usage.oldest_us > learned_us &&
 	       !peer_is_declared(peer->device, &peer->addr, true);
