@@ -22,7 +22,7 @@
 #define TREE "leaf-spine(128,2,2)"
 #define EXCHANGE_SOCKET "exchange"
 
-WRAP(nic_discover);
+WRAP(nic_discover_in);
 WRAP(sock_open);
 WRAP(sock_connect_as_root);
 WRAP(sock_port_is_open_to_all);
@@ -50,7 +50,8 @@ static struct {
 	struct addr from; /* of the last packet delivered */
 } network;
 
-int __wrap_nic_discover(struct nic *nic, const char *name, struct error *err)
+int __wrap_nic_discover_in(struct nic *nic, const struct netns *netns, const char *name,
+			   struct error *err)
 {
 	bool second = !strcmp(name, "nic1");
 

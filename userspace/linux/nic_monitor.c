@@ -263,7 +263,7 @@ int nic_monitor_open(struct nic_monitor *monitor, struct linux_io *host,
 	monitor->io = &host->io;
 	monitor->config = config;
 	for (size_t i = 0; i < config->nr_devs; i++) {
-		if (nic_discover(&nics[i], config->devs[i], err))
+		if (nic_discover_in(&nics[i], NULL, config->devs[i], err))
 			return -1;
 		monitor_add(monitor, NULL, config->devs[i]);
 		monitor->nics.at[i].nic = nics[i];

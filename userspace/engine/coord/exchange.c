@@ -133,7 +133,7 @@ static json_t *exchange_answer_job(struct engine *engine, const struct addr *cal
 	vec_for_each(each, &engine->jobs)
 		if ((*each)->digest == json_integer_value(digest) && job_has_leader(*each))
 			job = *each;
-	if (!job_has_host(job, caller))
+	if (!job || !job_has_host(job, caller))
 		return json_false();
 	if (json_object_get(request, "layout"))
 		return job_layout_answer(job, err);

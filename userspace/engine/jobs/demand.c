@@ -110,7 +110,8 @@ void job_make_demand(struct job *job)
 	demand->revision = 1 + (revision ?: io_random(job->engine->io) >> 2);
 	strands_make(&strands, &parts, &flows,
 		     job_lists_qps(job) ? FLOW_IS_EXPECTED_QP : FLOW_IS_PAIR, widths);
-	demand_add_strands(job, &flows, &strands, &parts);
+	if (flows.n)
+		demand_add_strands(job, &flows, &strands, &parts);
 	vec_for_each(pair, &job->pairs) {
 		struct pair *copy = vec_push(&demand->pairs);
 
