@@ -177,8 +177,7 @@ struct packet_flow {
 	__u32 cursor; /* into the spread */
 	__u8 kept; /* it keeps @planned, because the rule is for newer flows */
 	__u8 review_kind; /* of the packet at the last review */
-	__u8 has_sprayed; /* lately, and since it last sent a packet again; so it marks its packets
-			   */
+	__u8 has_sprayed; /* lately, and has sent no packet again; so it marks its packets */
 	__u8 spray_epoch; /* the last in which it may have sprayed */
 	__u32 local[4];
 	__u16 ahead[PACKET_READ_AHEAD]; /* the ports to spray next, the last one first */

@@ -371,8 +371,8 @@ struct feature {
 	void (*peer_close)(struct peer *peer);
 	void (*qp_seen)(struct queue_pair *qp);
 
-	void (*job_traced)(
-		struct job *job); /* it has looked at its traces, and may have a demand */
+	/* It has looked at its traces, and may have a demand. */
+	void (*job_traced)(struct job *job);
 	/* Its leader has placed the strands of its demand, or there is a @failure. */
 	void (*job_planned)(struct job *job, struct placements *placements,
 			    const struct error *failure);

@@ -318,8 +318,8 @@ static void delays_update(struct device *device)
 
 	for (size_t rail = 0; rail < POLICY_MAX_RAILS; rail++)
 		nr_flows += steer->rails.nr_flows[rail];
-	/* Only a policy that judges flows counts them. */
-	if (device->policy->judge && device->pace.byte_ns)
+	/* Only a policy that judges flows counts them. An unmeasured link is taken to be slow. */
+	if (device->policy->judge && device->nr_probed)
 		host_ns = policy_host_wait_ns(&steer->host, nr_flows);
 	for_each_traced_peer(peer, device)
 		fabric_ns = MAX(fabric_ns, policy_fabric_wait_ns(&peer->view));
