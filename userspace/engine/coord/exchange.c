@@ -53,7 +53,7 @@ static bool device_has_qp(struct device *device, const struct addr *addr)
 /* Whether @host is another host's NIC in a job that was declared. */
 static bool job_has_host(const struct job *job, const struct addr *host)
 {
-	const struct member *member = job && !job->spec.learned ? job_member(job, host) : NULL;
+	const struct member *member = !job->spec.learned ? job_member(job, host) : NULL;
 
 	return member && !member->device;
 }
@@ -171,7 +171,7 @@ static json_t *exchange_answer(void *context, const struct addr *caller, json_t 
 	if (job_name) {
 		const struct job *job = job_find(engine, job_name, NULL);
 
-		if (!engine->config.key.present && !job_has_host(job, caller))
+		if (!engine->config.key.present && !(job && job_has_host(job, caller)))
 			return json_false();
 		return rails_pack(engine, job);
 	}

@@ -656,6 +656,7 @@ static void train_consider(struct prober *prober, uint64_t now_ns)
 uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 {
 	unsigned int slots = prober->urgent.n ? TICK_SLOTS : ROUND_MIN_SLOTS;
+	uint64_t wait_ns;
 
 	prober->pace->mbit = prober->device->nic.mbit ?: prober->pace->mbit;
 	for (size_t i = 0; i < ARRAY_SIZE(prober->sockets); i++)
@@ -665,5 +666,9 @@ uint64_t prober_run(struct prober *prober, uint64_t now_ns)
 		slot_spend(prober, now_ns);
 	gauge_consider(prober, now_ns);
 	train_consider(prober, now_ns);
-	return slots * pace_interval_ns(prober->pace);
+	wait_ns = slots * pace_interval_ns(prober->pace);
+	/* Two hosts' gauges that kept step would stretch each other's gaps, as a slow link does. */
+	if (prober->to_gauge.peer)
+		wait_ns = wait_ns * (75 + rng_below(&prober->seed, 51)) / 100;
+	return wait_ns;
 }
