@@ -496,13 +496,15 @@ static void gauge_send(struct prober *prober, const struct target *target, uint6
 			       GAUGE_PATIENCE * prober->health_config.patience_ns;
 }
 
+/* A queue is cause enough to gauge amid traffic, unless that traffic is known to pause. */
 static void gauge_consider(struct prober *prober, uint64_t now_ns)
 {
 	if (prober->gauged.peer && now_ns >= prober->gauge_due_ns)
 		gauge_end(prober, now_ns);
 	if (!prober->gauged.peer && prober->to_gauge.peer &&
 	    gauge_is_affordable(&prober->gauge, prober->pace, prober->gauge_need) &&
-	    (prober->gauge_need >= GAUGE_QUEUED || prober_is_in_pause(prober)))
+	    ((prober->gauge_need >= GAUGE_QUEUED && !prober->device->beat.period_us) ||
+	     prober_is_in_pause(prober)))
 		gauge_send(prober, &prober->to_gauge, now_ns);
 }
 
