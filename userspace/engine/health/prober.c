@@ -496,15 +496,25 @@ static void gauge_send(struct prober *prober, const struct target *target, uint6
 			       GAUGE_PATIENCE * prober->health_config.patience_ns;
 }
 
-/* A queue is cause enough to gauge amid traffic, unless that traffic is known to pause. */
+/* A queue is cause enough to gauge amid traffic. In a loop, which pauses, it must still stand. */
+static bool gauge_is_pressing(const struct prober *prober)
+{
+	const struct target *target = &prober->to_gauge;
+	struct path_health path =
+		health_path(prober->health, &target->peer->log.peer, target->path);
+
+	return prober->gauge_need >= GAUGE_QUEUED &&
+	       (!prober->device->beat.period_us ||
+		path.delay_ns > GAUGE_QUEUED_PACKETS * pace_packet_ns(prober->pace));
+}
+
 static void gauge_consider(struct prober *prober, uint64_t now_ns)
 {
 	if (prober->gauged.peer && now_ns >= prober->gauge_due_ns)
 		gauge_end(prober, now_ns);
 	if (!prober->gauged.peer && prober->to_gauge.peer &&
 	    gauge_is_affordable(&prober->gauge, prober->pace, prober->gauge_need) &&
-	    ((prober->gauge_need >= GAUGE_QUEUED && !prober->device->beat.period_us) ||
-	     prober_is_in_pause(prober)))
+	    (gauge_is_pressing(prober) || prober_is_in_pause(prober)))
 		gauge_send(prober, &prober->to_gauge, now_ns);
 }
 
